@@ -1,0 +1,25 @@
+//! Builtin functions, each with OPA's behaviour. One that `signatures.txt` lists and no table here has is
+//! refused at load.
+
+mod args;
+
+pub use super::context::{Answer, Context, Failure, Reply};
+use super::value::Value;
+
+pub type Outcome = Result<Value, Failure>;
+
+#[derive(Clone, Copy)]
+pub enum Builtin {
+    /// Called with as many arguments as its signature has, all defined, of any type.
+    Ours(fn(&Context, &[Value]) -> Outcome),
+    /// regorus's function of the same name, where it is shown to agree with OPA.
+    Regorus,
+}
+
+type Table = &'static [(&'static str, Builtin)];
+
+const TABLES: &[Table] = &[];
+
+pub fn find(name: &str) -> Option<Builtin> {
+    TABLES.iter().copied().flatten().find(|(known, _)| *known == name).map(|(_, builtin)| *builtin)
+}

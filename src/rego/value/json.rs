@@ -1,0 +1,136 @@
+//! JSON to values and back.
+//!
+//! regorus's own serde support is not used: it rounds large integers, and it turns an object with the key
+//! `$serde_json::private::Number` into a number.
+
+use std::sync::Arc;
+
+use jiter::{Jiter, JiterError, Peek};
+use serde::ser::{Error as _, Serialize, SerializeMap, Serializer};
+
+use super::bytes::to_text;
+use super::{Object, Value, parse_number};
+
+/// How deep arrays and objects may nest.
+pub const MAX_DEPTH: usize = 256;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message} at line {line} column {column}")]
+pub struct JsonError {
+    /// Never quotes the document, which may be a request's body.
+    pub message: String,
+    pub line: usize,
+    pub column: usize,
+}
+
+pub fn parse(text: &[u8]) -> Result<Value, JsonError> {
+    let mut reader = Reader { tokens: Jiter::new(text), recent: [const { None }; RECENT] };
+    reader.document().map_err(|(message, at)| {
+        let position = reader.tokens.error_position(at);
+        JsonError { message, line: position.line, column: position.column }
+    })
+}
+
+/// Compact JSON. Sets become arrays, and a key that is not a string becomes its own JSON text.
+pub fn to_string(value: &Value) -> String {
+    serde_json::to_string(&Json(value)).unwrap_or_else(|_| "null".into())
+}
+
+const RECENT: usize = 256;
+type Fault = (String, usize);
+
+struct Reader<'a> {
+    tokens: Jiter<'a>,
+    /// Short strings by hash, so that repeated keys and values share one allocation.
+    recent: [Option<Arc<str>>; RECENT],
+}
+
+impl Reader<'_> {
+    fn document(&mut self) -> Result<Value, Fault> {
+        let first = self.tokens.peek().map_err(fault)?;
+        let value = self.value(first, 0)?;
+        self.tokens.finish().map_err(fault)?;
+        Ok(value)
+    }
+
+    fn value(&mut self, first: Peek, depth: usize) -> Result<Value, Fault> {
+        let at = self.tokens.current_index();
+        match first {
+            Peek::Null => self.tokens.known_null().map(|()| Value::Null).map_err(fault),
+            Peek::True | Peek::False => self.tokens.known_bool(first).map(Value::Bool).map_err(fault),
+            Peek::String => Ok(shared(&mut self.recent, self.tokens.known_str().map_err(fault)?)),
+            Peek::Array | Peek::Object if depth == MAX_DEPTH => {
+                Err((format!("nested more than {MAX_DEPTH} levels deep"), at))
+            }
+            Peek::Array => {
+                let mut items = Vec::new();
+                let mut next = self.tokens.known_array().map_err(fault)?;
+                while let Some(first) = next {
+                    items.push(self.value(first, depth + 1)?);
+                    next = self.tokens.array_step().map_err(fault)?;
+                }
+                Ok(Value::from(items))
+            }
+            Peek::Object => {
+                let mut members = Object::new();
+                let mut next = self.tokens.known_object().map_err(fault)?.map(|key| shared(&mut self.recent, key));
+                while let Some(key) = next {
+                    let first = self.tokens.peek().map_err(fault)?;
+                    members.insert(key, self.value(first, depth + 1)?);
+                    next = self.tokens.next_key().map_err(fault)?.map(|key| shared(&mut self.recent, key));
+                }
+                Ok(members.into_value())
+            }
+            _ if first.is_num() => {
+                let digits = self.tokens.known_number_bytes(first).map_err(fault)?;
+                str::from_utf8(digits).ok().and_then(parse_number).ok_or_else(|| ("number out of range".into(), at))
+            }
+            _ => Err(("expected value".into(), at)),
+        }
+    }
+}
+
+fn fault(error: JiterError) -> Fault {
+    (error.error_type.to_string(), error.index)
+}
+
+fn shared(recent: &mut [Option<Arc<str>>; RECENT], text: &str) -> Value {
+    use std::hash::BuildHasher;
+    let slot = (text.len() <= 64).then(|| foldhash::fast::FixedState::default().hash_one(text) as usize % RECENT);
+    Value::String(match slot.and_then(|slot| recent.get_mut(slot)) {
+        Some(Some(known)) if **known == *text => known.clone(),
+        Some(slot) => slot.insert(text.into()).clone(),
+        None => text.into(),
+    })
+}
+
+/// Serializes a value as OPA writes it in JSON.
+pub struct Json<'a>(pub &'a Value);
+
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Null | Value::Undefined => out.serialize_unit(),
+            Value::Bool(truth) => out.serialize_bool(*truth),
+            Value::Number(number) => match number.as_i64() {
+                Some(small) => out.serialize_i64(small),
+                None => serde_json::value::RawValue::from_string(number.format_decimal())
+                    .map_err(S::Error::custom)?
+                    .serialize(out),
+            },
+            Value::String(text) => out.serialize_str(&to_text(text)),
+            Value::Array(items) => out.collect_seq(items.iter().map(Json)),
+            Value::Set(items) => out.collect_seq(items.iter().map(Json)),
+            Value::Object(members) => {
+                let mut map = out.serialize_map(Some(members.len()))?;
+                for (key, value) in members.iter() {
+                    match key {
+                        Value::String(key) => map.serialize_entry(&to_text(key), &Json(value))?,
+                        other => map.serialize_entry(&to_string(other), &Json(value))?,
+                    }
+                }
+                map.end()
+            }
+        }
+    }
+}

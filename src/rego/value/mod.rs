@@ -1,0 +1,48 @@
+//! Rego values: regorus's type, with OPA's rules for reading, writing and ordering them.
+
+pub mod bytes;
+pub mod json;
+mod number;
+mod order;
+mod text;
+
+pub use number::{MAX_DIGITS, parse_number};
+pub use order::compare;
+pub use regorus::Value;
+pub use regorus::value::{Array, Object, Set};
+pub use text::to_rego;
+
+/// An object from its members. Of two equal keys the later wins.
+pub fn object<K: Into<Value>>(members: impl IntoIterator<Item = (K, Value)>) -> Value {
+    members.into_iter().map(|(key, value)| (key.into(), value)).collect::<Object>().into_value()
+}
+
+pub fn set(items: impl IntoIterator<Item = Value>) -> Value {
+    items.into_iter().collect::<Set>().into_value()
+}
+
+/// `None` for regorus's marker of an undefined value.
+pub fn defined(value: Value) -> Option<Value> {
+    (!matches!(value, Value::Undefined)).then_some(value)
+}
+
+pub fn as_str(value: &Value) -> Option<&str> {
+    match value {
+        Value::String(text) => Some(text),
+        _ => None,
+    }
+}
+
+/// The name that OPA's `type_name` gives.
+pub fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Set(_) => "set",
+        Value::Object(_) => "object",
+        Value::Undefined => "undefined",
+    }
+}
