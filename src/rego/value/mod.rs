@@ -5,8 +5,9 @@ pub mod json;
 mod number;
 mod order;
 mod text;
+pub mod yaml;
 
-pub use number::{MAX_DIGITS, parse_number};
+pub use number::{MAX_DIGITS, parse_number, shortest_float};
 pub use order::compare;
 pub use regorus::Value;
 pub use regorus::value::{Array, Object, Set};

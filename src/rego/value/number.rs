@@ -18,3 +18,13 @@ pub fn parse_number(text: &str) -> Option<Value> {
     }
     Value::from_numeric_string(text).ok()
 }
+
+/// The fewest digits that read back as `float`, as Go's `%g` writes them: with an exponent of at least two digits
+/// where that is below -4 or reaches `exponent_from`.
+pub fn shortest_float(float: impl std::fmt::Display + std::fmt::LowerExp, exponent_from: i32) -> String {
+    let scientific = format!("{float:e}");
+    match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
+        Some((digits, exponent)) if exponent < -4 || exponent >= exponent_from => format!("{digits}e{exponent:+03}"),
+        _ => float.to_string(),
+    }
+}
