@@ -2,5 +2,10 @@
 //!
 //! `docs/architecture.md` describes the layers. A module imports only from the layers under it.
 
+pub mod lifecycle;
 pub mod memory;
+pub mod net;
+pub mod policy;
 pub mod rego;
+pub mod telemetry;
+pub mod watch;

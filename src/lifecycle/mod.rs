@@ -1,0 +1,9 @@
+//! A server's life: its runtime, what it waits for before it is ready, and how it stops.
+
+mod readiness;
+mod runtime;
+mod shutdown;
+
+pub use readiness::{Readiness, Wait};
+pub use runtime::{STACK_BYTES, on_large_stack, runtime};
+pub use shutdown::{Drain, Lifecycle, Periods, Signals};

@@ -1,0 +1,11 @@
+//! Addresses, listeners, TLS, and serving HTTP on them.
+
+mod address;
+mod listener;
+mod serve;
+mod tls;
+
+pub use address::{Address, AddressError};
+pub use listener::{BindError, Listener, Stream, connect};
+pub use serve::{Connection, serve_grpc, serve_http};
+pub use tls::{Tls, TlsError, TlsFiles, TlsVersion};

@@ -1,0 +1,125 @@
+//! A server's TLS identity, which can be replaced while it serves.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig, version};
+use tokio_rustls::server::TlsStream;
+
+use super::Stream;
+use crate::watch::{Generation, ReadError, Root, Watcher, Watching};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum TlsVersion {
+    #[default]
+    #[value(name = "1.2")]
+    V1_2,
+    #[value(name = "1.3")]
+    V1_3,
+}
+
+/// Mounted PEM files.
+#[derive(Debug, Clone)]
+pub struct TlsFiles {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    /// If set, every client must show a certificate signed by one of these.
+    pub client_ca: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("the TLS {0} is not usable: {1}")]
+    Invalid(&'static str, String),
+}
+
+/// Cheap to clone; clones share one identity.
+#[derive(Clone)]
+pub struct Tls {
+    config: Arc<ArcSwapOption<ServerConfig>>,
+    min_version: TlsVersion,
+    _watching: Option<Arc<Watching>>,
+}
+
+impl Tls {
+    /// Refuses every handshake until [`Tls::set_identity`] is called.
+    pub fn new(min_version: TlsVersion) -> Self {
+        Self { config: Arc::default(), min_version, _watching: None }
+    }
+
+    /// Serves the files, and follows them when they are swapped. A bad set leaves the last good one serving.
+    pub fn from_files(files: &TlsFiles, min_version: TlsVersion) -> Result<Self, TlsError> {
+        let paths = [&files.certificate, &files.key].into_iter().chain(&files.client_ca);
+        let mut watcher = Watcher::new(paths.map(Root::file).collect());
+        let tls = Self::new(min_version);
+        tls.set_files(watcher.read()?)?;
+        let reloaded = tls.clone();
+        let watching = watcher.follow(move |generation| match reloaded.set_files(generation) {
+            Ok(()) => tracing::info!("Reloaded the TLS certificate."),
+            Err(error) => tracing::error!(err = %error, "The TLS files did not load; the last good ones keep serving."),
+        })?;
+        Ok(Self { _watching: Some(Arc::new(watching)), ..tls })
+    }
+
+    fn set_files(&self, generation: Generation) -> Result<(), TlsError> {
+        let roots = generation.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let mut pems = roots.iter().flatten().map(|file| file.bytes.as_slice());
+        self.set_identity(pems.next().unwrap_or_default(), pems.next().unwrap_or_default(), pems.next())
+    }
+
+    /// Takes PEM text. New connections get the new identity, and open ones go on.
+    pub fn set_identity(&self, chain: &[u8], key: &[u8], client_ca: Option<&[u8]>) -> Result<(), TlsError> {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let versions: &[_] = match self.min_version {
+            TlsVersion::V1_2 => &[&version::TLS13, &version::TLS12],
+            TlsVersion::V1_3 => &[&version::TLS13],
+        };
+        let builder = ServerConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(versions)
+            .map_err(invalid("version"))?;
+        let builder = match client_ca {
+            None => builder.with_no_client_auth(),
+            Some(pem) => {
+                let mut roots = RootCertStore::empty();
+                for certificate in certificates(pem, "client CA")? {
+                    roots.add(certificate).map_err(invalid("client CA"))?;
+                }
+                let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build();
+                builder.with_client_cert_verifier(verifier.map_err(invalid("client CA"))?)
+            }
+        };
+        let key = PrivateKeyDer::from_pem_slice(without_bom(key))
+            .map_err(|_| invalid("private key")("it holds no unencrypted PEM key"))?;
+        let mut config =
+            builder.with_single_cert(certificates(chain, "certificate")?, key).map_err(invalid("key pair"))?;
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        self.config.store(Some(Arc::new(config)));
+        Ok(())
+    }
+
+    pub(super) async fn accept(&self, stream: Stream) -> io::Result<Box<TlsStream<Stream>>> {
+        let config = self.config.load_full().ok_or_else(|| io::Error::other("there is no certificate yet"))?;
+        Ok(Box::new(tokio_rustls::TlsAcceptor::from(config).accept(stream).await?))
+    }
+}
+
+fn certificates(pem: &[u8], what: &'static str) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    let found: Vec<_> =
+        CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<_, _>>().map_err(invalid(what))?;
+    if found.is_empty() { Err(invalid(what)("it holds no PEM certificate")) } else { Ok(found) }
+}
+
+fn without_bom(pem: &[u8]) -> &[u8] {
+    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+}
+
+fn invalid<E: ToString>(what: &'static str) -> impl Fn(E) -> TlsError {
+    move |cause| TlsError::Invalid(what, cause.to_string())
+}

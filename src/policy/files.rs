@@ -1,0 +1,161 @@
+//! OPA's path arguments, and the Rego and data that their files hold.
+
+use std::path::Path;
+
+use globset::{Glob, GlobSetBuilder};
+
+use super::Error;
+use crate::rego::value::{json, object, to_rego, yaml};
+use crate::rego::{Options, Policy, Source, Value};
+use crate::watch::{self, File, Generation, Root};
+
+const ENDINGS: &[&str] = &[".rego", ".json", ".yaml", ".yml", ".tar.gz"];
+
+/// Files and folders to load. `a.b:PATH` puts the data of `PATH` under `data.a.b`.
+#[derive(Debug, Clone, Default)]
+pub struct Paths {
+    pub paths: Vec<String>,
+    /// Globs of base names to leave out of folders.
+    pub ignore: Vec<String>,
+}
+
+/// What a policy is compiled from.
+#[derive(Debug, Clone)]
+pub struct Files {
+    pub sources: Vec<Source>,
+    /// An object: the base document.
+    pub data: Value,
+}
+
+impl Default for Files {
+    fn default() -> Self {
+        Self { sources: Vec::new(), data: Value::new_object() }
+    }
+}
+
+impl Paths {
+    /// Reads the files once.
+    pub fn read(&self) -> Result<Files, Error> {
+        self.parse(watch::read(&self.roots()?), Files::default())
+    }
+
+    pub(super) fn roots(&self) -> Result<Vec<Root>, Error> {
+        let mut ignore = GlobSetBuilder::new();
+        for glob in &self.ignore {
+            ignore.add(Glob::new(glob)?);
+        }
+        let ignore = ignore.build()?;
+        let root =
+            |argument: &String| Root { path: split(argument).1.into(), endings: ENDINGS, ignore: ignore.clone() };
+        Ok(self.paths.iter().map(root).collect())
+    }
+
+    /// Adds a generation of [`Paths::roots`] to `files`.
+    pub(super) fn parse(&self, generation: Generation, mut files: Files) -> Result<Files, Error> {
+        for (argument, found) in self.paths.iter().zip(generation) {
+            let (prefix, root) = split(argument);
+            for file in found? {
+                let folders = file.path.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
+                let place = prefix.split_terminator('.').map(Value::from);
+                files.add(&file, place.chain(folders.map(|name| Value::from(&*name.to_string_lossy()))).collect())?;
+            }
+        }
+        Ok(files)
+    }
+}
+
+/// An argument's place under `data`, and its path.
+fn split(argument: &str) -> (&str, &str) {
+    let (prefix, path) = match argument.split_once(':') {
+        Some((prefix, path)) if !path.starts_with("//") && !prefix.contains('/') => (prefix, path),
+        _ => ("", argument),
+    };
+    (prefix, path.strip_prefix("file://").unwrap_or(path))
+}
+
+impl Files {
+    pub fn compile(&self, options: &Options) -> Result<Policy, Error> {
+        Ok(Policy::compile(&self.sources, self.data.clone(), options)?)
+    }
+
+    fn add(&mut self, file: &File, place: Vec<Value>) -> Result<(), Error> {
+        let name = file.path.display().to_string();
+        let refuse = |cause: String| Error::File { file: name.clone(), cause };
+        if name.ends_with(".tar.gz") {
+            return Err(refuse("bundles are not supported".into()));
+        }
+        let text = file.text()?;
+        let declares_package = || text.lines().any(|line| line.trim_start().starts_with("package "));
+        let extension = file.path.extension().and_then(|extension| extension.to_str());
+        if text.trim().is_empty() {
+            return Err(Error::File { file: format!("{name}:1"), cause: "the file is empty".into() });
+        }
+        let document = match extension {
+            Some("json") => json::parse(text.as_bytes()).map_err(|error| refuse(error.to_string()))?,
+            // OPA takes a file that is named outright whatever it is called.
+            other if other == Some("rego") || !matches!(other, Some("yaml" | "yml")) && declares_package() => {
+                if self.sources.iter().all(|source| source.name != name) {
+                    self.sources.push(Source { name, text: text.into() });
+                }
+                return Ok(());
+            }
+            _ => yaml::parse(text).map_err(|error| refuse(error.to_string()))?,
+        };
+        let document = place.into_iter().rev().fold(document, |inner, key| object([(key, inner)]));
+        if !matches!(document, Value::Object(_)) {
+            return Err(refuse("a data file at the root of `data` must hold an object".into()));
+        }
+        merge(&mut self.data, &document)
+            .map_err(|path| refuse(format!("merge error: another file also gives data{path} a value")))
+    }
+}
+
+/// `Err` is the path at which both have a value, and not both an object.
+fn merge(known: &mut Value, added: &Value) -> Result<(), String> {
+    let (Ok(known), Value::Object(added)) = (known.as_object_mut(), added) else { return Err(String::new()) };
+    for (key, value) in added.iter() {
+        match known.get_mut(key) {
+            Some(known) => merge(known, value).map_err(|rest| format!("[{}]{rest}", to_rego(key)))?,
+            None => _ = known.insert(key.clone(), value.clone()),
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(files: &[(&str, &str)], prefix: &str) -> Result<Files, Error> {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = folder.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        Paths { paths: vec![format!("{prefix}{}", folder.path().display())], ignore: vec!["skip*".into()] }.read()
+    }
+
+    #[test]
+    fn data_lands_at_its_folders_path() {
+        let files = [("x.json", "\u{feff}{\"a\": {\"b\": 1}}"), ("a/c/any.yml", "- 2\r\n"), ("skip/y.json", "{")];
+        assert_eq!(json::to_string(&load(&files, "").unwrap().data), r#"{"a":{"b":1,"c":[2]}}"#);
+        assert_eq!(json::to_string(&load(&files, "p.q:").unwrap().data), r#"{"p":{"q":{"a":{"b":1,"c":[2]}}}}"#);
+    }
+
+    #[test]
+    fn refusals_name_the_file_and_cause() {
+        for (files, message) in [
+            (
+                &[("a.json", r#"{"k": 1}"#), ("b.json", r#"{"k": 1}"#)][..],
+                r#"b.json: merge error: another file also gives data["k"]"#,
+            ),
+            (&[("a.json", "[]")], "a.json: a data file at the root"),
+            (&[("a.rego", " \n")], "a.rego:1: the file is empty"),
+            (&[("b.tar.gz", "x")], "b.tar.gz: bundles are not supported"),
+        ] {
+            let error = load(files, "").unwrap_err().to_string();
+            assert!(error.contains(message), "{error}");
+        }
+    }
+}
