@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` describes the layers. A module imports only from the layers under it.
 
+pub mod jws;
 pub mod lifecycle;
 pub mod memory;
 pub mod net;
