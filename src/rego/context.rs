@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::BoxFuture;
 
+use super::builtins::HttpCache;
 use super::error::{EvalError, Place};
 use super::value::Value;
 use crate::memory;
@@ -41,11 +42,19 @@ pub struct Environment {
     /// Whether `http.send` and `net.lookup_ip_addr` may be called.
     pub online: bool,
     pub printer: Option<Printer>,
+    /// The responses and connections of `http.send`.
+    pub http: Arc<HttpCache>,
 }
 
 impl Default for Environment {
     fn default() -> Self {
-        Self { limits: Limits::default(), runtime: Value::new_object(), online: false, printer: None }
+        Self {
+            limits: Limits::default(),
+            runtime: Value::new_object(),
+            online: false,
+            printer: None,
+            http: Arc::default(),
+        }
     }
 }
 

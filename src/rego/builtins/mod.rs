@@ -2,9 +2,13 @@
 //! refused at load.
 
 mod args;
+mod crypto;
+mod http;
+mod jwt;
 
 pub use super::context::{Answer, Context, Failure, Reply};
 use super::value::Value;
+pub use http::HttpCache;
 
 pub type Outcome = Result<Value, Failure>;
 
@@ -18,7 +22,7 @@ pub enum Builtin {
 
 type Table = &'static [(&'static str, Builtin)];
 
-const TABLES: &[Table] = &[];
+const TABLES: &[Table] = &[crypto::TABLE, http::TABLE, jwt::TABLE];
 
 pub fn find(name: &str) -> Option<Builtin> {
     TABLES.iter().copied().flatten().find(|(known, _)| *known == name).map(|(_, builtin)| *builtin)

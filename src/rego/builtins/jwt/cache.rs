@@ -1,0 +1,99 @@
+//! Parsed keys and good signatures, shared by all evaluations. Neither depends on the time or the policy.
+
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use foldhash::quality::RandomState;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+
+use super::verify::Verified;
+use crate::jws::{Algorithm, Error, KeySet};
+use crate::rego::value::bytes::to_bytes;
+
+const KEY_BYTES: u64 = 2 << 20;
+const TOKEN_BYTES: u64 = 4 << 20;
+/// What the cache itself spends on an entry.
+const OVERHEAD: usize = 256;
+
+// Few expected items mean few shards, so that a large key set still fits in one.
+static KEYS: LazyLock<Cache<Source, Arc<Keys>, ByBytes>> =
+    LazyLock::new(|| Cache::with_weighter(64, KEY_BYTES, ByBytes));
+static TOKENS: LazyLock<Cache<Check, Arc<Verified>, ByBytes>> =
+    LazyLock::new(|| Cache::with_weighter(2048, TOKEN_BYTES, ByBytes));
+static FINGERPRINTS: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Source {
+    Cert(Arc<str>),
+    Secret(Arc<str>),
+}
+
+pub struct Keys {
+    /// Never given twice, so it stands for exactly this source.
+    serial: u64,
+    pub set: KeySet,
+}
+
+pub fn keys(source: Source) -> Result<Arc<Keys>, Error> {
+    static SERIALS: AtomicU64 = AtomicU64::new(0);
+    if let Some(keys) = KEYS.get(&source) {
+        return Ok(keys);
+    }
+    let set = match &source {
+        Source::Cert(text) => KeySet::parse(&to_bytes(text))?,
+        Source::Secret(text) => KeySet::secret(&to_bytes(text)),
+    };
+    let keys = Arc::new(Keys { serial: SERIALS.fetch_add(1, Ordering::Relaxed), set });
+    KEYS.insert(source, keys.clone());
+    Ok(keys)
+}
+
+/// Everything that a signature's verdict depends on.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Check {
+    /// Compared first, so that the time a lookup takes says nothing of how alike two tokens are.
+    fingerprint: u64,
+    keys: u64,
+    /// The algorithm, unless the token's header chooses it.
+    algorithm: Option<Algorithm>,
+    token: Arc<str>,
+}
+
+impl std::hash::Hash for Check {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(self.fingerprint);
+    }
+}
+
+impl Check {
+    pub fn new(keys: &Keys, algorithm: Option<Algorithm>, token: &Arc<str>) -> Self {
+        let fingerprint = FINGERPRINTS.hash_one((keys.serial, algorithm, token));
+        Self { fingerprint, keys: keys.serial, algorithm, token: token.clone() }
+    }
+
+    pub fn passed_before(&self) -> Option<Arc<Verified>> {
+        TOKENS.get(self)
+    }
+
+    /// Only for a token that was accepted, so that bad ones cannot push out good ones.
+    pub fn remember(self, verified: Arc<Verified>) {
+        TOKENS.insert(self, verified);
+    }
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Source, Arc<Keys>> for ByBytes {
+    fn weight(&self, (Source::Cert(text) | Source::Secret(text)): &Source, _: &Arc<Keys>) -> u64 {
+        (2 * text.len() + OVERHEAD) as u64
+    }
+}
+
+impl Weighter<Check, Arc<Verified>> for ByBytes {
+    fn weight(&self, check: &Check, verified: &Arc<Verified>) -> u64 {
+        (check.token.len() + verified.bytes + OVERHEAD) as u64
+    }
+}

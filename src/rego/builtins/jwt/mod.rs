@@ -1,0 +1,64 @@
+//! `io.jwt.*`.
+
+mod cache;
+mod sign;
+mod token;
+mod verify;
+
+use data_encoding::HEXLOWER;
+
+use super::Builtin::Ours;
+use super::args::{Args, undefined};
+use super::{Context, Failure, Outcome, Table};
+use crate::jws::Algorithm::{Ecdsa, EdDsa, Hmac, Rsa, RsaPss};
+use crate::jws::Sha::{S256, S384, S512};
+use crate::jws::{self, Compact};
+use crate::rego::EvalError;
+use crate::rego::value::Value;
+use verify::signature;
+
+pub(super) use sign::marshal;
+
+pub(super) const TABLE: Table = &[
+    ("io.jwt.decode", Ours(decode)),
+    ("io.jwt.decode_verify", Ours(verify::decode_verify)),
+    ("io.jwt.encode_sign", Ours(sign::encode_sign)),
+    ("io.jwt.encode_sign_raw", Ours(sign::encode_sign_raw)),
+    ("io.jwt.verify_eddsa", Ours(|_, args| signature(args, EdDsa))),
+    ("io.jwt.verify_es256", Ours(|_, args| signature(args, Ecdsa(S256)))),
+    ("io.jwt.verify_es384", Ours(|_, args| signature(args, Ecdsa(S384)))),
+    ("io.jwt.verify_es512", Ours(|_, args| signature(args, Ecdsa(S512)))),
+    ("io.jwt.verify_hs256", Ours(|_, args| signature(args, Hmac(S256)))),
+    ("io.jwt.verify_hs384", Ours(|_, args| signature(args, Hmac(S384)))),
+    ("io.jwt.verify_hs512", Ours(|_, args| signature(args, Hmac(S512)))),
+    ("io.jwt.verify_ps256", Ours(|_, args| signature(args, RsaPss(S256)))),
+    ("io.jwt.verify_ps384", Ours(|_, args| signature(args, RsaPss(S384)))),
+    ("io.jwt.verify_ps512", Ours(|_, args| signature(args, RsaPss(S512)))),
+    ("io.jwt.verify_rs256", Ours(|_, args| signature(args, Rsa(S256)))),
+    ("io.jwt.verify_rs384", Ours(|_, args| signature(args, Rsa(S384)))),
+    ("io.jwt.verify_rs512", Ours(|_, args| signature(args, Rsa(S512)))),
+];
+
+impl From<jws::Error> for Failure {
+    fn from(error: jws::Error) -> Self {
+        match error {
+            jws::Error::Invalid(why) => undefined(why),
+            jws::Error::Unsupported(_) => EvalError::Unsupported(error.to_string()).into(),
+        }
+    }
+}
+
+fn decode(_: &Context, args: &[Value]) -> Outcome {
+    decode_text(args.string(0)?)
+}
+
+fn decode_text(text: &str) -> Outcome {
+    let sections = Compact::split(text)?;
+    let header = token::header(&sections)?;
+    let payload = sections.payload()?;
+    if token::text(&header, "cty")? == "JWT" {
+        // Each level is a quarter shorter than the one around it, so this cannot go deep.
+        return decode_text(String::from_utf8_lossy(&payload).trim_matches(['"', '\'']));
+    }
+    Ok(Value::from(vec![header, token::object(&payload)?, HEXLOWER.encode(&sections.signature()?).into()]))
+}
