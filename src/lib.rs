@@ -2,6 +2,11 @@
 //!
 //! `docs/architecture.md` describes the layers. A module imports only from the layers under it.
 
+pub mod api;
+pub mod app;
+pub mod authz;
+pub mod cli;
+pub mod config;
 pub mod jws;
 pub mod lifecycle;
 pub mod memory;

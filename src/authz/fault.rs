@@ -1,0 +1,56 @@
+//! Why a Check has no decision. Each reason is an explicit denial: a gRPC error would let the request through
+//! under Envoy's `failure_mode_allow`.
+
+use std::borrow::Cow;
+
+use envoy_types::pb::envoy::r#type::v3::StatusCode;
+
+use crate::rego::EvalError;
+
+/// No message holds a value from the request.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("{0}")]
+    Request(Cow<'static, str>),
+    #[error("the CheckRequest is larger than grpc-max-recv-msg-size")]
+    Oversized,
+    #[error(transparent)]
+    Evaluation(#[from] EvalError),
+    #[error("the decision is undefined")]
+    Undefined,
+    #[error("the decision is not valid: {0}")]
+    Decision(Cow<'static, str>),
+    #[error("a panic ended this check")]
+    Panic,
+}
+
+impl Fault {
+    pub(super) fn request(cause: impl Into<Cow<'static, str>>) -> Self {
+        Self::Request(cause.into())
+    }
+
+    pub(super) fn decision(cause: impl Into<Cow<'static, str>>) -> Self {
+        Self::Decision(cause.into())
+    }
+
+    /// A stable name, fit for a metric label.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Request(_) => "request_parse_error",
+            Self::Oversized => "request_too_large",
+            Self::Evaluation(error) => error.code(),
+            Self::Undefined => "envoyauth_eval_error",
+            Self::Decision(_) => "envoyauth_result_error",
+            Self::Panic => "internal_error",
+        }
+    }
+
+    /// What the caller is told: what is wrong with their own request, and nothing about the policy.
+    pub(super) fn public(&self) -> (StatusCode, String) {
+        match self {
+            Self::Request(cause) => (StatusCode::BadRequest, format!("{}: {cause}", self.code())),
+            Self::Oversized => (StatusCode::PayloadTooLarge, self.code().into()),
+            _ => (StatusCode::Forbidden, String::new()),
+        }
+    }
+}

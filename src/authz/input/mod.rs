@@ -1,0 +1,107 @@
+//! OPA-Envoy's input document, built straight from a CheckRequest's bytes: only the parts that a policy reads.
+
+mod body;
+mod headers;
+mod multipart;
+mod schema;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod url;
+mod wire;
+
+use std::sync::Arc;
+
+use prost_reflect::DescriptorPool;
+
+use super::Fault;
+use crate::rego::value::{Object, object};
+use crate::rego::{Reads, Value};
+use body::Body;
+use schema::tag;
+use shape::Shape;
+use wire::Message;
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    pub skip_body_parse: bool,
+    pub allow_dot_segments: bool,
+    /// For decoding gRPC bodies.
+    pub descriptors: Option<DescriptorPool>,
+}
+
+pub struct InputBuilder {
+    options: Options,
+    request: Shape,
+    // The key of each member that is added to the request's own, if it is read.
+    parsed_path: Option<Value>,
+    parsed_query: Option<Value>,
+    parsed_body: Option<Value>,
+    truncated_body: Option<Value>,
+    source_principal: Option<Value>,
+    version: Option<(Value, Value)>,
+}
+
+impl InputBuilder {
+    pub fn new(reads: &Reads, options: Options) -> Self {
+        let key = |name: &str| reads.field(name).map(|_| Value::from(name));
+        let version = object([("ext_authz", "v3".into()), ("encoding", "protojson".into())]);
+        Self {
+            request: Shape::new(schema::CHECK_REQUEST, reads),
+            parsed_path: key("parsed_path"),
+            parsed_query: key("parsed_query"),
+            parsed_body: key("parsed_body").filter(|_| !options.skip_body_parse),
+            truncated_body: key("truncated_body").filter(|_| !options.skip_body_parse),
+            source_principal: key("source_principal"),
+            version: key("version").map(|key| (key, version)),
+            options,
+        }
+    }
+
+    pub fn build(&self, request: &[u8]) -> Result<Value, Fault> {
+        let request = Message::scan(request)?;
+        let mut input = self.request.members(&request)?;
+        input.extend(self.version.clone());
+
+        let attributes = request.message(tag::ATTRIBUTES)?.unwrap_or_default();
+        let attributes = Message::scan(&attributes)?;
+        if let Some(key) = &self.source_principal {
+            let source = attributes.message(tag::SOURCE)?.unwrap_or_default();
+            let principal = Message::scan(&source)?.bytes(tag::PRINCIPAL)?;
+            if !principal.is_empty() {
+                input.insert(key.clone(), wire::text(principal)?);
+            }
+        }
+        let request = attributes.message(tag::REQUEST)?.unwrap_or_default();
+        let http = Message::scan(&request)?.message(tag::HTTP)?.unwrap_or_default();
+        self.add_parsed(&Message::scan(&http)?, &mut input)?;
+        Ok(loose(input))
+    }
+
+    fn add_parsed(&self, http: &Message, input: &mut Object) -> Result<(), Fault> {
+        headers::check_text(http)?;
+        let (path, query) = url::split(http.bytes(tag::PATH)?)?;
+        let path = url::decode_path(path, self.options.allow_dot_segments)?;
+        if let Some(key) = &self.parsed_path {
+            input.insert(key.clone(), url::parse_path(&path));
+        }
+        if let Some(key) = &self.parsed_query {
+            input.insert(key.clone(), url::parse_query(query)?);
+        }
+        if self.parsed_body.is_some() || self.truncated_body.is_some() {
+            let body = Body::of(http, &path, self.options.descriptors.as_ref())?;
+            if let Some(key) = &self.truncated_body {
+                input.insert(key.clone(), Value::Bool(matches!(body, Body::Truncated)));
+            }
+            if let Some(key) = &self.parsed_body {
+                input.insert(key.clone(), body.parse()?);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `Object::into_value` copies the members into a compact form, which does not pay for one request.
+fn loose(members: Object) -> Value {
+    Value::Object(Arc::new(members))
+}

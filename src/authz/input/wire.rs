@@ -1,0 +1,152 @@
+//! Protobuf's wire format, read in place.
+
+use std::borrow::Cow;
+
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+
+use crate::authz::Fault;
+use crate::rego::Value;
+use crate::rego::value::bytes::from_bytes;
+
+/// One more than the highest tag in the schema.
+const TAGS: usize = 14;
+
+/// Carries nothing, so that results stay small on the request path.
+#[derive(Debug, Clone, Copy)]
+pub struct Malformed;
+
+impl From<Malformed> for Fault {
+    fn from(_: Malformed) -> Self {
+        Self::request("the CheckRequest is not valid protobuf, or holds text that is not UTF-8")
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Payload<'a> {
+    Number(u64),
+    Bytes(&'a [u8]),
+    /// A wire type that no field in the schema has.
+    Other,
+}
+
+impl<'a> Payload<'a> {
+    fn bytes(self) -> Result<&'a [u8], Malformed> {
+        if let Self::Bytes(bytes) = self { Ok(bytes) } else { Err(Malformed) }
+    }
+}
+
+#[inline]
+fn next_field<'a>(rest: &mut &'a [u8]) -> Result<(usize, Payload<'a>), Malformed> {
+    let (tag, wire_type) = decode_key(rest).map_err(|_| Malformed)?;
+    let payload = match wire_type {
+        WireType::Varint => Payload::Number(decode_varint(rest).map_err(|_| Malformed)?),
+        WireType::LengthDelimited => {
+            let length = decode_varint(rest).ok().and_then(|length| usize::try_from(length).ok());
+            Payload::Bytes(length.and_then(|length| rest.split_off(..length)).ok_or(Malformed)?)
+        }
+        other => {
+            skip_field(other, tag, rest, DecodeContext::default()).map(|()| Payload::Other).map_err(|_| Malformed)?
+        }
+    };
+    Ok((tag as usize, payload))
+}
+
+/// A message whose own fields have been found. Those inside them have not been looked at.
+pub struct Message<'a> {
+    bytes: &'a [u8],
+    last: [Option<Payload<'a>>; TAGS],
+    /// A bit for each tag that occurs more than once.
+    repeated: u16,
+}
+
+impl<'a> Message<'a> {
+    pub fn scan(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let mut message = Self { bytes, last: [None; TAGS], repeated: 0 };
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            let (tag, payload) = next_field(&mut rest)?;
+            if message.last.get_mut(tag).and_then(|last| last.replace(payload)).is_some() {
+                message.repeated |= 1 << tag;
+            }
+        }
+        Ok(message)
+    }
+
+    fn last(&self, tag: usize) -> Option<Payload<'a>> {
+        self.last.get(tag).copied().flatten()
+    }
+
+    pub fn has(&self, tag: usize) -> bool {
+        self.last(tag).is_some()
+    }
+
+    pub fn number(&self, tag: usize) -> Result<u64, Malformed> {
+        match self.last(tag) {
+            None => Ok(0),
+            Some(Payload::Number(number)) => Ok(number),
+            Some(_) => Err(Malformed),
+        }
+    }
+
+    pub fn bytes(&self, tag: usize) -> Result<&'a [u8], Malformed> {
+        self.last(tag).map_or(Ok(&[]), Payload::bytes)
+    }
+
+    /// A message field. Protobuf merges its occurrences, which is the same as joining their bytes.
+    pub fn message(&self, tag: usize) -> Result<Option<Cow<'a, [u8]>>, Malformed> {
+        if self.repeated & (1 << tag) == 0 {
+            return self.last(tag).map(|payload| payload.bytes().map(Cow::Borrowed)).transpose();
+        }
+        let mut joined = Vec::new();
+        self.each(tag, |bytes| {
+            joined.extend_from_slice(bytes);
+            Ok(())
+        })?;
+        Ok(Some(joined.into()))
+    }
+
+    /// Visits each occurrence of a repeated or map field.
+    pub fn each(&self, tag: usize, mut visit: impl FnMut(&'a [u8]) -> Result<(), Malformed>) -> Result<(), Malformed> {
+        let mut rest = self.bytes;
+        while !rest.is_empty() {
+            match next_field(&mut rest)? {
+                (found, payload) if found == tag => visit(payload.bytes()?)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// What follows the last field with any of these tags: a member of a `oneof` cancels the others before it.
+    pub fn after_last(&self, tags: &[usize]) -> Result<Self, Malformed> {
+        let (mut rest, mut tail) = (self.bytes, self.bytes);
+        while !rest.is_empty() {
+            if tags.contains(&next_field(&mut rest)?.0) {
+                tail = rest;
+            }
+        }
+        Self::scan(tail)
+    }
+}
+
+/// The key and value of an entry in a map of strings.
+#[inline]
+pub fn entry(mut rest: &[u8]) -> Result<(&[u8], &[u8]), Malformed> {
+    let (mut key, mut value): (&[u8], &[u8]) = (&[], &[]);
+    while !rest.is_empty() {
+        match next_field(&mut rest)? {
+            (1, payload) => key = payload.bytes()?,
+            (2, payload) => value = payload.bytes()?,
+            _ => {}
+        }
+    }
+    Ok((key, value))
+}
+
+pub fn is_text(bytes: &[u8]) -> bool {
+    bytes.is_ascii() || str::from_utf8(bytes).is_ok()
+}
+
+pub fn text(bytes: &[u8]) -> Result<Value, Malformed> {
+    if is_text(bytes) { Ok(from_bytes(bytes)) } else { Err(Malformed) }
+}

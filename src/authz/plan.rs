@@ -1,0 +1,97 @@
+//! What is worked out once for each policy and configuration, so that a Check need not.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use prost_reflect::DescriptorPool;
+
+use super::input::{self, InputBuilder};
+use crate::config::{Config, Deciding, Origin};
+use crate::policy;
+use crate::rego::{Entry, Policy};
+use crate::watch::{File, ReadError};
+
+pub struct Plan {
+    pub settings: Deciding,
+    pub entry: Entry,
+    pub input: InputBuilder,
+}
+
+pub struct Planner {
+    origin: Origin,
+    started_with: Config,
+    settings: Deciding,
+    descriptors: Option<DescriptorPool>,
+    last_read: Option<Result<Vec<File>, ReadError>>,
+}
+
+impl Planner {
+    pub fn new(origin: Origin, config: Config) -> anyhow::Result<Self> {
+        let descriptors = config.serving.proto_descriptor.as_deref().map(read_descriptors).transpose()?;
+        Ok(Self { origin, settings: config.deciding.clone(), started_with: config, descriptors, last_read: None })
+    }
+}
+
+fn read_descriptors(path: &Path) -> anyhow::Result<DescriptorPool> {
+    let bytes = std::fs::read(path).with_context(|| format!("proto-descriptor {}", path.display()))?;
+    DescriptorPool::decode(bytes.as_slice()).with_context(|| {
+        format!("proto-descriptor {} is not the output of `protoc --include_imports -o`", path.display())
+    })
+}
+
+impl policy::Planner for Planner {
+    type Plan = Plan;
+
+    fn plan(&mut self, policy: &Policy) -> anyhow::Result<Plan> {
+        let settings = self.settings.clone();
+        let entry = policy.entry(&settings.path);
+        ensure!(
+            entry.exists(),
+            "the decision path {:?} names no rule in the loaded files, so every request would be denied: \
+             define data.{} or set plugins.envoy_ext_authz_grpc.path",
+            settings.path.join("/"),
+            settings.path.join("."),
+        );
+        let options = input::Options {
+            skip_body_parse: settings.skip_body_parse,
+            allow_dot_segments: settings.allow_dot_segments,
+            descriptors: self.descriptors.clone(),
+        };
+        Ok(Plan { input: InputBuilder::new(entry.reads(), options), entry, settings })
+    }
+
+    fn settings_files(&self) -> Vec<PathBuf> {
+        self.origin.file.iter().cloned().collect()
+    }
+
+    fn reconfigure(&mut self, files: Result<Vec<File>, ReadError>) -> bool {
+        if self.last_read.as_ref() == Some(&files) {
+            return false;
+        }
+        let loaded = self.origin.interpret(&files);
+        let is_first = self.last_read.replace(files).is_none();
+        let config = match loaded {
+            Ok(config) => config,
+            Err(error) => {
+                tracing::error!(err = %error, "The new configuration did not load; the last good one keeps serving.");
+                return false;
+            }
+        };
+        if !is_first {
+            config.log_warnings();
+        }
+        for setting in config.needs_restart(&self.started_with) {
+            tracing::warn!(setting, "A changed setting needs a restart to take effect.");
+        }
+        if config.deciding == self.settings {
+            return false;
+        }
+        self.settings = config.deciding;
+        tracing::info!(
+            path = self.settings.path.join("/"),
+            "dry-run" = self.settings.dry_run,
+            "Configuration changed."
+        );
+        true
+    }
+}

@@ -1,0 +1,74 @@
+//! `regogate ask`.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Args;
+
+use crate::authz::{self, Question};
+use crate::net::Address;
+
+#[derive(Args)]
+pub struct Ask {
+    /// The HTTP method, such as GET
+    method: String,
+    /// A path with its query, or a whole URL
+    target: String,
+    /// A request header; may be repeated
+    #[arg(long, short = 'H', value_name = "NAME: VALUE", value_parser = header)]
+    header: Vec<(String, String)>,
+    /// The request body, or @FILE
+    #[arg(long, short, value_name = "BODY", allow_hyphen_values = true)]
+    data: Option<String>,
+    /// The caller's mTLS identity, such as spiffe://cluster.local/ns/shop/sa/web
+    #[arg(long)]
+    principal: Option<String>,
+    /// The sidecar's gRPC address
+    #[arg(long, short, default_value = "127.0.0.1:9191")]
+    addr: Address,
+    /// How long to wait for the answer
+    #[arg(long, default_value_t = 10, value_name = "SECONDS")]
+    timeout: u32,
+}
+
+impl Ask {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let verdict =
+            super::block_on(authz::ask(&self.addr, &self.question()?, Duration::from_secs(self.timeout.into())))?;
+        // The exit code tells the answer even if the reader has gone.
+        _ = writeln!(std::io::stdout(), "{verdict}");
+        Ok(if verdict.is_allowed() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn question(&self) -> anyhow::Result<Question> {
+        // Split by hand: a URL parser would resolve the dot segments that one may want to ask about.
+        let (scheme, host, path) = match self.target.split_once("://").filter(|_| !self.target.starts_with('/')) {
+            Some((scheme, rest)) => {
+                let (host, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+                (scheme, host, path)
+            }
+            None => ("http", "localhost", self.target.as_str()),
+        };
+        let data = self.data.as_deref().unwrap_or_default();
+        let body = match data.strip_prefix('@') {
+            Some(file) => std::fs::read(file).with_context(|| format!("cannot read {file}"))?,
+            None => data.into(),
+        };
+        Ok(Question {
+            method: self.method.to_uppercase(),
+            scheme: scheme.into(),
+            host: host.into(),
+            path: if path.starts_with('/') { path.into() } else { format!("/{path}") },
+            headers: self.header.clone(),
+            principal: self.principal.clone(),
+            body,
+        })
+    }
+}
+
+fn header(line: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = line.split_once(':').filter(|(name, _)| !name.trim().is_empty()).ok_or("write NAME: VALUE")?;
+    Ok((name.trim().into(), value.trim().into()))
+}

@@ -1,0 +1,86 @@
+//! How OPA reads the flags of `run`, and those of them that regogate accepts without need or refuses.
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, Args};
+
+/// Lets `OPA_RUN_<FLAG>` set a flag, and a switch be written `--switch=false`.
+pub fn as_in_opa(flag: Arg) -> Arg {
+    let Some(name) = flag.get_long().map(|name| name.to_uppercase().replace('-', "_")) else { return flag };
+    let flag = flag.env(format!("OPA_RUN_{name}")).hide_env(true);
+    if !matches!(flag.get_action(), ArgAction::SetTrue) {
+        return flag;
+    }
+    let flag = flag.action(ArgAction::Set).value_parser(BoolishValueParser::new()).value_name("BOOL");
+    let flag = flag.num_args(0..=1).require_equals(true).default_missing_value("true").default_value("false");
+    flag.hide_default_value(true).hide_possible_values(true)
+}
+
+/// Each asks for what regogate always does, or for something that changes no answer.
+#[derive(Args)]
+pub struct Needless {
+    #[arg(long, hide = true)]
+    disable_telemetry: bool,
+    #[arg(long, hide = true)]
+    h2c: bool,
+    #[arg(long, short, hide = true, allow_negative_numbers = true)]
+    max_errors: Option<i64>,
+    #[arg(long, hide = true)]
+    optimize_store_for_read_speed: bool,
+    #[arg(long, hide = true, allow_negative_numbers = true)]
+    ready_timeout: Option<i64>,
+    #[arg(long, hide = true)]
+    skip_known_schema_check: bool,
+    #[arg(long, hide = true)]
+    skip_version_check: bool,
+    #[arg(long, hide = true)]
+    tls_cert_refresh_period: Option<String>,
+    #[arg(long, hide = true)]
+    v1_compatible: bool,
+    #[arg(long, short, hide = true)]
+    watch: bool,
+}
+
+#[derive(Args)]
+pub struct Unsupported {
+    #[arg(long, hide = true)]
+    authorization: Option<String>,
+    #[arg(long, short, hide = true)]
+    bundle: bool,
+    #[arg(long, hide = true)]
+    exclude_files_verify: Option<String>,
+    #[arg(long, hide = true)]
+    log_timestamp_format: Option<String>,
+    #[arg(long, hide = true)]
+    pprof: bool,
+    #[arg(long, hide = true)]
+    scope: Option<String>,
+    #[arg(long, hide = true)]
+    signing_alg: Option<String>,
+    #[arg(long, hide = true)]
+    skip_verify: bool,
+    #[arg(long, hide = true)]
+    tls_cipher_suites: Option<String>,
+    #[arg(long, hide = true)]
+    verification_key: Option<String>,
+    #[arg(long, hide = true)]
+    verification_key_id: Option<String>,
+}
+
+impl Unsupported {
+    pub fn given(&self) -> impl Iterator<Item = &'static str> {
+        let flags = [
+            ("--authorization", self.authorization.as_deref().is_some_and(|scheme| scheme != "off")),
+            ("--bundle", self.bundle),
+            ("--exclude-files-verify", self.exclude_files_verify.is_some()),
+            ("--log-timestamp-format", self.log_timestamp_format.is_some()),
+            ("--pprof", self.pprof),
+            ("--scope", self.scope.is_some()),
+            ("--signing-alg", self.signing_alg.is_some()),
+            ("--skip-verify", self.skip_verify),
+            ("--tls-cipher-suites", self.tls_cipher_suites.is_some()),
+            ("--verification-key", self.verification_key.is_some()),
+            ("--verification-key-id", self.verification_key_id.is_some()),
+        ];
+        flags.into_iter().filter_map(|(name, given)| given.then_some(name))
+    }
+}

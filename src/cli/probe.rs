@@ -1,0 +1,54 @@
+//! `regogate probe`, for exec probes in an image with no shell.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use clap::Args;
+use http::uri::PathAndQuery;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper_util::rt::TokioIo;
+
+use crate::net::{self, Address};
+
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+
+#[derive(Args)]
+pub struct Probe {
+    /// The sidecar's plain HTTP address
+    #[arg(long, short, default_value = "127.0.0.1:8181")]
+    addr: Address,
+    /// What to ask for, such as /health/live
+    #[arg(long, default_value = "/health")]
+    path: PathAndQuery,
+    /// How long to wait for the answer
+    #[arg(long, default_value_t = 3, value_name = "SECONDS")]
+    timeout: u32,
+}
+
+impl Probe {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        ensure!(!self.addr.wants_tls(false), "probe speaks no TLS: give the sidecar an http:// --diagnostic-addr");
+        let limit = Duration::from_secs(self.timeout.into());
+        let health = super::block_on(async { tokio::time::timeout(limit, self.get()).await.context("no answer")? });
+        Ok(match health {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("{} is not healthy: {error:#}", self.addr);
+                ExitCode::FAILURE
+            }
+        })
+    }
+
+    async fn get(&self) -> anyhow::Result<()> {
+        let stream = TokioIo::new(net::connect(&self.addr).await?);
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
+        tokio::spawn(connection);
+        let request = http::Request::get(self.path.clone()).header("host", "localhost").body(Empty::<Bytes>::new())?;
+        let (head, body) = sender.send_request(request).await?.into_parts();
+        let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?.to_bytes();
+        ensure!(head.status.is_success(), "{} {}", head.status, String::from_utf8_lossy(&body));
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! `regogate run --server`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::ensure;
+use clap::{Args, ValueEnum};
+
+use super::opa_flags::{Needless, Unsupported, as_in_opa};
+use crate::app::{App, Settings};
+use crate::config::Origin;
+use crate::lifecycle::{self, Periods, Signals};
+use crate::net::{Address, TlsFiles, TlsVersion};
+use crate::policy::Paths;
+use crate::telemetry::{LogFormat, LogLevel, init_logs};
+
+#[derive(Args)]
+#[command(args_override_self = true, mut_args = as_in_opa, after_help = "OPA_RUN_<FLAG> sets a flag from the environment.")]
+pub struct Run {
+    /// Rego, JSON and YAML files, or folders of them; a.b:PATH loads data under data.a.b
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
+    /// Serve; required, as there is no interactive shell
+    #[arg(long, short)]
+    server: bool,
+    /// The configuration file
+    #[arg(long, short, value_name = "FILE")]
+    config_file: Option<PathBuf>,
+    /// Override settings of the configuration file
+    #[arg(long, value_name = "KEY=VALUE,...")]
+    set: Vec<String>,
+    /// Override settings with the contents of files
+    #[arg(long, value_name = "KEY=FILE,...")]
+    set_file: Vec<String>,
+    /// Where to serve HTTP: HOST:PORT or unix://PATH [default: localhost:8181]
+    #[arg(long, short, value_delimiter = ',')]
+    addr: Vec<Address>,
+    /// A further address that serves only health
+    #[arg(long, value_delimiter = ',', value_name = "ADDR")]
+    diagnostic_addr: Vec<Address>,
+    /// The permissions of HTTP's Unix sockets, in octal
+    #[arg(long, value_name = "MODE", value_parser = |text: &str| u32::from_str_radix(text, 8))]
+    unix_socket_perm: Option<u32>,
+    /// Leave out files and folders whose name matches
+    #[arg(long, value_delimiter = ',', value_name = "GLOB")]
+    ignore: Vec<String>,
+    /// The least severe lines to log
+    #[arg(long, short, value_enum, default_value_t, ignore_case = true, value_name = "LEVEL")]
+    log_level: LogLevel,
+    /// How to write the log
+    #[arg(long, value_enum, default_value_t, ignore_case = true, value_name = "FORMAT")]
+    log_format: LogFormat,
+    /// How long to keep serving after SIGTERM
+    #[arg(long, default_value_t = 0, value_name = "SECONDS")]
+    shutdown_wait_period: u32,
+    /// How long calls in flight then have to finish
+    #[arg(long, default_value_t = 10, value_name = "SECONDS")]
+    shutdown_grace_period: u32,
+    /// Serve HTTPS with this certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    /// The certificate's key
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    tls_private_key_file: Option<PathBuf>,
+    /// The CAs of HTTPS clients, for --authentication=tls
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file", required_if_eq("authentication", "tls"))]
+    tls_ca_cert_file: Option<PathBuf>,
+    /// The oldest TLS version to accept
+    #[arg(long, value_enum, default_value_t, value_name = "VERSION")]
+    min_tls_version: TlsVersion,
+    /// Whether HTTPS clients must show a certificate
+    #[arg(long, value_enum, default_value = "off", value_name = "SCHEME")]
+    authentication: Authentication,
+    /// Each file's syntax tells its Rego version, so this only moves the default address, as it does in OPA.
+    #[arg(long, hide = true)]
+    v0_compatible: bool,
+    #[command(flatten)]
+    needless: Needless,
+    #[command(flatten)]
+    unsupported: Unsupported,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Authentication {
+    Off,
+    Tls,
+    #[value(hide = true)]
+    Token,
+}
+
+impl Run {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let (level, format) = (self.log_level, self.log_format);
+        let settings = self.settings()?;
+        let _logs = init_logs(level, format)?;
+        let runtime = lifecycle::runtime()?;
+        let served = runtime.block_on(async {
+            let mut signals = Signals::new()?;
+            App::start(settings).await?.run_until(signals.next()).await
+        });
+        // An evaluation that outlasted the grace period is not waited for.
+        runtime.shutdown_background();
+        Ok(served.map_or_else(
+            |error| {
+                tracing::error!(err = format!("{error:#}"), "Cannot serve.");
+                ExitCode::FAILURE
+            },
+            |()| ExitCode::SUCCESS,
+        ))
+    }
+
+    fn settings(mut self) -> anyhow::Result<Settings> {
+        let mut unsupported: Vec<_> = self.unsupported.given().collect();
+        unsupported.extend((self.authentication == Authentication::Token).then_some("--authentication=token"));
+        ensure!(unsupported.is_empty(), "not supported: {}", unsupported.join(", "));
+        ensure!(self.server, "there is no interactive shell: add --server");
+        ensure!(
+            self.tls_ca_cert_file.is_none() || self.authentication == Authentication::Tls,
+            "--tls-ca-cert-file checks no client without --authentication=tls: add that flag, or remove this one"
+        );
+        if self.addr.is_empty() {
+            self.addr.push(if self.v0_compatible { ":8181" } else { "localhost:8181" }.parse()?);
+        }
+        let key_pair = self.tls_cert_file.zip(self.tls_private_key_file);
+        Ok(Settings {
+            config: Origin { file: self.config_file, set: self.set, set_file: self.set_file },
+            paths: Paths { paths: self.paths, ignore: self.ignore },
+            addresses: self.addr,
+            diagnostic_addresses: self.diagnostic_addr,
+            socket_mode: self.unix_socket_perm,
+            tls: key_pair.map(|(certificate, key)| TlsFiles { certificate, key, client_ca: self.tls_ca_cert_file }),
+            min_tls_version: self.min_tls_version,
+            shutdown: Periods {
+                wait: Duration::from_secs(self.shutdown_wait_period.into()),
+                grace: Duration::from_secs(self.shutdown_grace_period.into()),
+            },
+        })
+    }
+}

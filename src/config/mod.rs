@@ -1,0 +1,151 @@
+//! OPA's configuration file and `--set` overrides, as typed settings.
+
+mod document;
+mod overrides;
+mod plugin;
+mod section;
+
+use serde_json::Value;
+
+pub use document::Origin;
+pub use plugin::{Deciding, PLUGIN_NAME, Serving};
+use section::Section;
+
+/// OPA's top-level keys that ask for something regogate does not do.
+const UNSUPPORTED: &[&str] = &[
+    "bundle",
+    "bundles",
+    "caching",
+    "decision_logs",
+    "default_authorization_decision",
+    "default_decision",
+    "discovery",
+    "distributed_tracing",
+    "keys",
+    "nd_builtin_cache",
+    "persistence_directory",
+    "server",
+    "services",
+    "status",
+    "storage",
+];
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// Read once, at start-up.
+    pub serving: Serving,
+    /// Read again whenever the file changes.
+    pub deciding: Deciding,
+    /// The whole configuration, with variables and overrides applied.
+    pub document: Value,
+    pub warnings: Vec<String>,
+}
+
+/// Every bad setting that was found, one to a line.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}", .0.join("\n"))]
+pub struct ConfigError(Vec<String>);
+
+impl ConfigError {
+    fn one(message: impl ToString) -> Self {
+        Self(vec![message.to_string()])
+    }
+}
+
+impl Config {
+    fn from_document(document: Value) -> Result<Self, ConfigError> {
+        let findings = section::Findings::default();
+        let mut root = Section::root(&document, &findings);
+        for name in UNSUPPORTED {
+            root.unsupported(name);
+        }
+        root.get("labels");
+        let (serving, deciding) = plugin::read(root.section("plugins"));
+        root.finish();
+        let warnings = findings.into_warnings()?;
+        Ok(Self { serving, deciding, document, warnings })
+    }
+
+    pub fn log_warnings(&self) {
+        for warning in &self.warnings {
+            tracing::warn!("{warning}");
+        }
+    }
+
+    /// The settings that differ from those the process started with, and that only a restart applies.
+    pub fn needs_restart(&self, started_with: &Self) -> Vec<&'static str> {
+        let mut names = self.serving.differences(&started_with.serving);
+        names.extend((self.document.get("labels") != started_with.document.get("labels")).then_some("labels"));
+        names
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str, set: &[&str]) -> Result<Config, ConfigError> {
+        let origin = Origin { set: set.iter().map(ToString::to_string).collect(), ..Origin::default() };
+        origin.parse(text)
+    }
+
+    fn plugin(lines: &str) -> Result<Config, ConfigError> {
+        parse(&format!("plugins:\n  envoy_ext_authz_grpc:\n    {}", lines.replace('\n', "\n    ")), &[])
+    }
+
+    #[test]
+    fn defaults_are_opas() {
+        let config = parse("# nothing\n", &[]).unwrap();
+        assert_eq!(config.serving.address.to_string(), ":9191");
+        assert_eq!(config.deciding.path, ["envoy", "authz", "allow"]);
+        assert!(!config.deciding.dry_run);
+    }
+
+    #[test]
+    fn reads_yaml_as_people_write_it() {
+        let text = "labels: &l\r\n  Dry-Run: yes\r\nplugins:\r\n  envoy.ext_authz.grpc:\r\n    <<: *l\r\n    addr: :1 # c\r\n---\r\n";
+        let config = parse(text, &[]).unwrap();
+        assert!(config.deciding.dry_run);
+        assert_eq!(config.serving.address.to_string(), ":1");
+        assert_eq!(config.warnings, [""; 0]);
+    }
+
+    #[test]
+    fn overrides_win() {
+        let set = ["plugins.envoy_ext_authz_grpc.path=a/b,plugins.envoy_ext_authz_grpc.dry-run=true"];
+        let config = parse("plugins: {envoy_ext_authz_grpc: {path: x, addr: ':2'}}", &set).unwrap();
+        assert_eq!((config.deciding.path.join("/"), config.deciding.dry_run), ("a/b".into(), true));
+        assert_eq!(config.serving.address.to_string(), ":2");
+    }
+
+    #[test]
+    fn a_query_must_be_a_reference() {
+        assert_eq!(plugin(r#"query: data.a["b.c"].d"#).unwrap().deciding.path, ["a", "b.c", "d"]);
+        for bad in ["query: data.a == true", "query: input.a", "query: data.a\npath: a"] {
+            assert!(plugin(bad).unwrap_err().to_string().contains("query"), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_a_suggestion() {
+        assert_eq!(
+            plugin("dry_run: true").unwrap().warnings,
+            [r#"plugins.envoy_ext_authz_grpc.dry_run is not a setting and has no effect; did you mean "dry-run"?"#]
+        );
+        let error = parse("plugins: {envoy_ext_auth_grpc: {}}", &[]).unwrap_err().to_string();
+        assert!(error.contains(r#"did you mean "envoy_ext_authz_grpc"?"#), "{error}");
+    }
+
+    #[test]
+    fn every_bad_setting_is_reported_at_once() {
+        let text = "discovery: {name: x}\nplugins: {envoy_ext_authz_grpc: {addr: nowhere, dry-run: 3}}";
+        let error = parse(text, &[]).unwrap_err();
+        assert_eq!(error.0.len(), 3, "{error}");
+        assert_eq!(error.0[0], "discovery is not supported");
+    }
+
+    #[test]
+    fn a_feature_that_is_switched_off_is_not_refused() {
+        assert!(parse("status: {console: false}\nservices: []", &[]).is_ok());
+    }
+}

@@ -1,0 +1,111 @@
+//! `plugins.envoy_ext_authz_grpc`: how Check is served and decided.
+
+use std::path::PathBuf;
+
+use super::section::Section;
+use crate::net::Address;
+
+pub const PLUGIN_NAME: &str = "envoy_ext_authz_grpc";
+const OLDER_NAME: &str = "envoy.ext_authz.grpc";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Serving {
+    pub address: Address,
+    pub reflection: bool,
+    pub proto_descriptor: Option<PathBuf>,
+    pub max_request_bytes: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Deciding {
+    /// The decision's place under `data`.
+    pub path: Vec<String>,
+    pub dry_run: bool,
+    pub skip_body_parse: bool,
+    pub allow_dot_segments: bool,
+    pub max_response_bytes: usize,
+}
+
+impl Serving {
+    pub(super) fn differences(&self, other: &Self) -> Vec<&'static str> {
+        let settings = [
+            ("addr", self.address != other.address),
+            ("enable-reflection", self.reflection != other.reflection),
+            ("proto-descriptor", self.proto_descriptor != other.proto_descriptor),
+            ("grpc-max-recv-msg-size", self.max_request_bytes != other.max_request_bytes),
+        ];
+        settings.into_iter().filter_map(|(name, differs)| differs.then_some(name)).collect()
+    }
+}
+
+pub fn read(mut plugins: Section) -> (Serving, Deciding) {
+    let (current, older) = (plugins.section(PLUGIN_NAME), plugins.section(OLDER_NAME));
+    if current.is_given() && older.is_given() {
+        plugins.error(OLDER_NAME, format!("is another name for {PLUGIN_NAME}: give only one"));
+    }
+    plugins.finish_strictly();
+
+    let mut plugin = if older.is_given() { older } else { current };
+    let serving = Serving {
+        address: address(&mut plugin).unwrap_or(Address::Tcp { host: String::new(), port: 9191, tls: None }),
+        reflection: plugin.flag("enable-reflection"),
+        proto_descriptor: plugin.text("proto-descriptor").map(PathBuf::from),
+        max_request_bytes: plugin.size("grpc-max-recv-msg-size").unwrap_or(4 << 20),
+    };
+    let deciding = Deciding {
+        path: decision_path(&mut plugin),
+        dry_run: plugin.flag("dry-run"),
+        skip_body_parse: plugin.flag("skip-request-body-parse"),
+        allow_dot_segments: plugin.flag("allow-dot-segments"),
+        max_response_bytes: plugin.size("grpc-max-send-msg-size").unwrap_or(i32::MAX as usize),
+    };
+    plugin.unsupported("enable-performance-metrics");
+    plugin.unsupported("grpc-request-duration-seconds-buckets");
+    plugin.finish();
+    (serving, deciding)
+}
+
+fn address(plugin: &mut Section) -> Option<Address> {
+    match plugin.text("addr")?.parse() {
+        Ok(Address::Tcp { tls: Some(_), .. }) => {
+            plugin.error("addr", "takes grpc:// or unix://, not http:// or https://")
+        }
+        Ok(address) => return Some(address),
+        Err(error) => plugin.error("addr", format!("is wrong: {error}")),
+    }
+    None
+}
+
+fn decision_path(plugin: &mut Section) -> Vec<String> {
+    let (path, query) = (plugin.text("path"), plugin.text("query"));
+    let Some(query) = query else {
+        let segments = path.unwrap_or("envoy/authz/allow").split('/');
+        return segments.filter(|segment| !segment.is_empty()).map(String::from).collect();
+    };
+    if path.is_some() {
+        plugin.error("query", "is the older form of path: give only one");
+    }
+    reference(query.trim()).unwrap_or_else(|| {
+        plugin.error("query", format!("must be a reference such as data.istio.authz.allow, not {query:?}"));
+        Vec::new()
+    })
+}
+
+/// The keys of `data.a["b"]`.
+fn reference(query: &str) -> Option<Vec<String>> {
+    let mut rest = query.strip_prefix("data")?;
+    let mut keys = Vec::new();
+    while !rest.is_empty() {
+        let (key, after) = match rest.strip_prefix("[\"") {
+            Some(quoted) => quoted.split_once("\"]").filter(|(key, _)| !key.contains(['\\', '"']))?,
+            None => {
+                let name = rest.strip_prefix('.')?;
+                let end = name.find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+                Some(name.split_at(end.unwrap_or(name.len()))).filter(|(key, _)| !key.is_empty())?
+            }
+        };
+        keys.push(key.to_owned());
+        rest = after;
+    }
+    Some(keys)
+}

@@ -1,0 +1,133 @@
+//! Reads one mapping of the configuration, and collects what is wrong with it.
+
+use std::cell::RefCell;
+
+use serde_json::Value;
+
+use super::ConfigError;
+
+#[derive(Default)]
+pub struct Findings {
+    errors: RefCell<Vec<String>>,
+    warnings: RefCell<Vec<String>>,
+}
+
+impl Findings {
+    /// With any error, the warnings join it: a misspelt key is often its cause.
+    pub fn into_warnings(self) -> Result<Vec<String>, ConfigError> {
+        let (errors, warnings) = (self.errors.into_inner(), self.warnings.into_inner());
+        if errors.is_empty() { Ok(warnings) } else { Err(ConfigError([errors, warnings].concat())) }
+    }
+}
+
+pub struct Section<'a> {
+    /// Such as `plugins.`.
+    prefix: String,
+    value: Option<&'a Value>,
+    known: Vec<&'static str>,
+    findings: &'a Findings,
+}
+
+impl<'a> Section<'a> {
+    pub fn root(value: &'a Value, findings: &'a Findings) -> Self {
+        Self { prefix: String::new(), value: Some(value), known: Vec::new(), findings }
+    }
+
+    pub fn error(&self, name: &str, problem: impl std::fmt::Display) {
+        self.findings.errors.borrow_mut().push(format!("{}{name} {problem}", self.prefix));
+    }
+
+    /// As in OPA, letter case does not matter, and `null` is the same as leaving a key out.
+    pub fn get(&mut self, name: &'static str) -> Option<&'a Value> {
+        self.known.push(name);
+        let mut found = self.value?.as_object()?.iter().filter(|(key, _)| key.eq_ignore_ascii_case(name));
+        let (_, value) = found.next()?;
+        if found.next().is_some() {
+            self.error(name, "is given twice");
+        }
+        (!value.is_null()).then_some(value)
+    }
+
+    fn typed<T>(&mut self, name: &'static str, wanted: &str, read: impl Fn(&'a Value) -> Option<T>) -> Option<T> {
+        let value = read(self.get(name)?);
+        if value.is_none() {
+            self.error(name, format!("must be {wanted}"));
+        }
+        value
+    }
+
+    pub fn section(&mut self, name: &'static str) -> Self {
+        let value = self.typed(name, "a mapping", |value| value.is_object().then_some(value));
+        Self { prefix: format!("{}{name}.", self.prefix), value, known: Vec::new(), findings: self.findings }
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.value.is_some()
+    }
+
+    /// An empty string is the same as leaving the key out.
+    pub fn text(&mut self, name: &'static str) -> Option<&'a str> {
+        self.typed(name, "a string", Value::as_str).filter(|text| !text.is_empty())
+    }
+
+    pub fn flag(&mut self, name: &'static str) -> bool {
+        self.typed(name, "true or false", truth).unwrap_or(false)
+    }
+
+    pub fn size(&mut self, name: &'static str) -> Option<usize> {
+        self.typed(name, "a whole number above 0", |value| {
+            let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+            (number >= 1.0 && number.fract() == 0.0).then_some(number as usize)
+        })
+    }
+
+    /// Refuses a setting of OPA's that regogate lacks, unless its value asks for nothing.
+    pub fn unsupported(&mut self, name: &'static str) {
+        if self.get(name).is_some_and(asks_for_something) {
+            self.error(name, "is not supported");
+        }
+    }
+
+    /// Warns of the keys that nothing has asked for.
+    pub fn finish(self) {
+        for (key, suggestion) in self.unknown() {
+            let warning = format!("{}{key} is not a setting and has no effect{suggestion}", self.prefix);
+            self.findings.warnings.borrow_mut().push(warning);
+        }
+    }
+
+    /// Refuses the keys that nothing has asked for.
+    pub fn finish_strictly(self) {
+        for (key, suggestion) in self.unknown() {
+            self.error(key, format!("is not supported{suggestion}"));
+        }
+    }
+
+    fn unknown(&self) -> impl Iterator<Item = (&str, String)> {
+        let keys = self.value.and_then(Value::as_object).into_iter().flat_map(|members| members.keys());
+        keys.filter(|key| !self.known.iter().any(|name| key.eq_ignore_ascii_case(name))).map(|key| {
+            let distances = self.known.iter().map(|name| (strsim::osa_distance(&key.to_lowercase(), name), name));
+            let nearest = distances.min().filter(|(distance, name)| *distance <= name.len().div_ceil(3));
+            (key.as_str(), nearest.map(|(_, name)| format!("; did you mean {name:?}?")).unwrap_or_default())
+        })
+    }
+}
+
+/// OPA reads YAML 1.1, which has more words for a boolean.
+fn truth(value: &Value) -> Option<bool> {
+    value.as_bool().or_else(|| match value.as_str()?.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "y" | "on" => Some(true),
+        "false" | "no" | "n" | "off" => Some(false),
+        _ => None,
+    })
+}
+
+fn asks_for_something(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Array(items) => !items.is_empty(),
+        // A member that is an empty mapping still names something, such as a bundle with every default.
+        Value::Object(members) => members.values().any(|member| truth(member) != Some(false)),
+        other => truth(other) != Some(false),
+    }
+}
