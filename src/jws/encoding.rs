@@ -95,6 +95,15 @@ pub fn elements(mut der: &[u8]) -> Result<Vec<Any<'_>>, Error> {
     Ok(found)
 }
 
+/// One DER value.
+pub fn tagged(tag: u8, content: &[u8]) -> Vec<u8> {
+    let length = content.len().to_be_bytes();
+    match u8::try_from(content.len()) {
+        Ok(short @ ..0x80) => [&[tag, short], content].concat(),
+        _ => [&[tag, 0x80 | unpadded(&length).len() as u8], unpadded(&length), content].concat(),
+    }
+}
+
 /// An object identifier in dotted form.
 pub fn oid(element: &Any) -> Result<String, Error> {
     Oid::try_from(element).map(|oid| oid.to_id_string()).map_err(|_| BAD_DER)

@@ -131,7 +131,8 @@ fn signing_key(jwk: &Json) -> Result<Option<Key>, Error> {
     let material = Material::from_jwk(jwk)?;
     let name = text(jwk, "alg")?;
     let algorithm = Algorithm::named(name);
-    let signs = text(jwk, "use")? != "enc" && (name.is_empty() || algorithm.is_some());
+    // As in OPA, `alg` decides this and `use` does not.
+    let signs = name.is_empty() || algorithm.is_some();
     Ok(signs.then_some(Key { id: text(jwk, "kid")?.into(), algorithm, material }))
 }
 

@@ -145,6 +145,7 @@ impl PrivateKey {
                 let pair = Ed25519KeyPair::from_seed_and_public_key(&self.d, x).map_err(|_| BAD_KEY)?;
                 pair.try_sign(message).map(|signature| signature.as_ref().to_vec()).map_err(|_| BAD_KEY)
             }
+            (PublicKey::Ed25519(_), _, Algorithm::Hmac(_)) => Err(Error::Unsupported("an Ed25519 key as a secret")),
             _ => Err(BAD_KEY),
         }
     }

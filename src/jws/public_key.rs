@@ -3,7 +3,7 @@
 use aws_lc_rs::signature::{self as aws, ParsedPublicKey, RsaPublicKeyComponents, UnparsedPublicKey};
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
 
-use super::encoding::{self, BAD_DER, padded, positive, unpadded};
+use super::encoding::{self, BAD_DER, padded, positive, tagged, unpadded};
 use super::{Algorithm, Error, Sha, pss};
 
 pub(super) const RSA: &str = "1.2.840.113549.1.1.1";
@@ -169,14 +169,11 @@ fn rsa_verifier(algorithm: Algorithm, bits: usize) -> Result<&'static aws::RsaPa
     })
 }
 
-/// Two numbers of at most 66 bytes each, as a DER SEQUENCE.
 fn ecdsa_der(pair: &[u8]) -> Vec<u8> {
     let (r, s) = pair.split_at(pair.len() / 2);
-    let mut body = Vec::new();
-    for digits in [unpadded(r), unpadded(s)] {
+    let integers = [unpadded(r), unpadded(s)].map(|digits| {
         let sign: &[u8] = if digits.first().is_none_or(|first| *first >= 0x80) { &[0] } else { &[] };
-        body.extend([&[2, (sign.len() + digits.len()) as u8], sign, digits].concat());
-    }
-    let start: &[u8] = if body.len() < 0x80 { &[0x30] } else { &[0x30, 0x81] };
-    [start, &[body.len() as u8], &body].concat()
+        tagged(2, &[sign, digits].concat())
+    });
+    tagged(0x30, &integers.concat())
 }

@@ -1,10 +1,11 @@
 //! Reading certificates.
 
+use x509_parser::asn1_rs::Tag;
 use x509_parser::prelude::{ASN1Time, FromDer, X509Certificate};
 
 use super::extensions::Extensions;
 use super::shape::{self, Fields, bytes, list};
-use crate::jws::encoding::{self, BAD_DER};
+use crate::jws::encoding::{self, BAD_DER, tagged};
 use crate::jws::{Error, PublicKey};
 use crate::rego::builtins::args::Args;
 use crate::rego::builtins::{Context, Outcome};
@@ -50,7 +51,7 @@ impl<'a> Certificate<'a> {
 
     fn new(raw: &'a [u8], parsed: X509Certificate<'a>) -> Result<Self, Error> {
         let is_negative = parsed.raw_serial().first().is_none_or(|first| *first >= 0x80);
-        if is_negative || parsed.version.0 > 2 || parsed.signature != parsed.signature_algorithm {
+        if is_negative || parsed.version.0 > 2 || raw != wrapped(&parsed)? {
             return Err(Error::Invalid("malformed certificate"));
         }
         let key = PublicKey::from_der(parsed.public_key().raw)?;
@@ -84,6 +85,16 @@ impl<'a> Certificate<'a> {
         let uris = list(self.extensions.names.parsed_uris()?.into_iter().map(|uri| uri.text));
         Ok(object(self.fields.iter().cloned().chain([("URIStrings", uris)])))
     }
+}
+
+/// The one right encoding of the signed part with its signature. The parser takes others too, and they would
+/// give one certificate many fingerprints.
+fn wrapped(parsed: &X509Certificate) -> Result<Vec<u8>, Error> {
+    let signed = parsed.tbs_certificate.as_ref();
+    let algorithm =
+        encoding::sequence(signed)?.into_iter().find(|member| member.tag() == Tag::Sequence).ok_or(BAD_DER)?;
+    let signature = [&[0], &*parsed.signature_value.data].concat();
+    Ok(tagged(0x30, &[signed, &tagged(0x30, algorithm.data), &tagged(3, &signature)].concat()))
 }
 
 fn timestamp(time: ASN1Time) -> Result<Value, Error> {

@@ -7,6 +7,8 @@ mod keys;
 mod name_constraints;
 mod request;
 mod shape;
+#[cfg(test)]
+mod tests;
 mod uri;
 
 use aws_lc_rs::{constant_time, digest, hmac as aws_hmac};

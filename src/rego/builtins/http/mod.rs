@@ -6,6 +6,8 @@ mod exchange;
 mod request;
 mod response;
 mod runtime;
+#[cfg(test)]
+mod tests;
 mod tls;
 
 use std::net::IpAddr;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use jiff::SignedDuration;
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use url::Url;
 
 use super::Fault;
@@ -15,6 +16,9 @@ use crate::rego::value::{Value, as_str, bytes::to_bytes};
 
 /// What stands for "no timeout": a shared fetch outlives its callers, so it has to end by itself.
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+const NOT_IN_PATHS: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
 
 static DEFAULT_TIMEOUT: LazyLock<Result<Duration, Fault>> =
     LazyLock::new(|| match std::env::var("HTTP_SEND_TIMEOUT").ok().filter(|text| !text.is_empty()) {
@@ -176,8 +180,12 @@ fn read_url(text: &str) -> Result<(Url, Option<String>), Fault> {
         "unix" if tail.starts_with('?') && !authority.is_empty() => ("http", true),
         _ => return Err(Fault::network("a URL needs a host, and the scheme http, https or unix")),
     };
-    let path = percent_encoding::percent_encode(&to_bytes(path), percent_encoding::CONTROLS).to_string();
-    let rest = [&path.replace('\\', "%5C"), tail].concat().replace(' ', "%20");
+    let escaped = percent_encode(&to_bytes(path), NOT_IN_PATHS).to_string();
+    // In a path that it has to escape, Go first undoes the escapes, which turns `%2F` into a separator.
+    if escaped != path && path.to_ascii_lowercase().contains("%2f") {
+        return Err(Fault::unsupported("a URL path with both `%2F` and letters that are not escaped"));
+    }
+    let rest = [escaped, tail.replace(' ', "%20")].concat();
     let mut url = Url::parse(&format!("{scheme}://{authority}{rest}")).map_err(|_| invalid())?;
     if let Some(url::Host::Ipv4(address)) = url.host()
         && authority.rsplit('@').next().and_then(|host| host.split(':').next()) != Some(&address.to_string())

@@ -97,3 +97,31 @@ impl Weighter<Check, Arc<Verified>> for ByBytes {
         (check.token.len() + verified.bytes + OVERHEAD) as u64
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::tests::{is_valid, sign_with_secret};
+    use super::*;
+
+    #[test]
+    fn the_cache_stays_bounded_and_holds_only_accepted_tokens() {
+        let is_kept = |token: &str| {
+            let keys = keys(Source::Secret("bounded".into())).unwrap();
+            Check::new(&keys, None, &token.into()).passed_before().is_some()
+        };
+        let filler = "x".repeat(16 << 10);
+        let mut last = String::new();
+        for number in 0..400 {
+            last = sign_with_secret(json!({"n": number, "filler": filler}), "bounded");
+            assert!(is_valid(&last, json!({"secret": "bounded"}), 0));
+        }
+        assert!(is_kept(&last));
+        assert!(TOKENS.weight() <= TOKEN_BYTES && TOKENS.len() < 200, "{} tokens", TOKENS.len());
+        for bad in [sign_with_secret(json!({}), "another"), sign_with_secret(json!({"exp": 1}), "bounded")] {
+            assert!(!is_valid(&bad, json!({"secret": "bounded"}), 5));
+            assert!(!is_kept(&bad));
+        }
+    }
+}

@@ -2,6 +2,8 @@
 
 mod cache;
 mod sign;
+#[cfg(test)]
+pub(super) mod tests;
 mod token;
 mod verify;
 
