@@ -1,0 +1,322 @@
+# The injection policy that is built into regogate-webhook. To change it, save what
+# `regogate-webhook policy` prints, edit it, and give the file to `regogate-webhook run`.
+#
+# `input` is an AdmissionReview and `inject` is the answer. `data.injector` holds the
+# webhook's flags: image, image_pull_policy, image_pull_secrets, native_sidecar, pod_defaults.
+package istio
+
+inject := {
+	"apiVersion": input.apiVersion,
+	"kind": "AdmissionReview",
+	"response": object.union({"uid": input.request.uid}, verdict),
+}
+
+verdict := {"allowed": true} if {
+	not wanted
+} else := {"allowed": true, "warnings": [host_network_warning]} if {
+	pod.spec.hostNetwork == true
+} else := patched(label_patch) if {
+	# The label is what makes Istio ask the sidecar, so a hand-written one gets it too.
+	already_injected
+} else := refused if {
+	count(problems) > 0
+} else := patched(array.concat(label_patch, sidecar_patch))
+
+patched(operations) := {"allowed": true} if {
+	operations == []
+} else := {"allowed": true, "patchType": "JSONPatch", "patch": base64.encode(json.marshal(operations))}
+
+refused := {"allowed": false, "status": {"code": 400, "reason": "BadRequest", "message": concat("; ", sort(problems))}}
+
+host_network_warning := "no authorization sidecar was injected, because the pod uses hostNetwork"
+
+# Which pods
+
+container_name := "opa-istio"
+
+system_namespaces := {"kube-system", "kube-public", "kube-node-lease"}
+
+pod := input.request.object
+
+default labels := {}
+
+labels := pod.metadata.labels if is_object(pod.metadata.labels)
+
+default annotations := {}
+
+annotations := pod.metadata.annotations if is_object(pod.metadata.annotations)
+
+listed(field) := pod.spec[field] if {
+	is_array(pod.spec[field])
+} else := []
+
+containers := array.concat(listed("initContainers"), listed("containers"))
+
+wanted if {
+	input.request.kind.kind == "Pod"
+	input.request.operation == "CREATE"
+	not object.get(input.request, "namespace", "") in system_namespaces
+	injection_label != "disabled"
+
+	# A mirror pod only reports what a kubelet already runs.
+	not "kubernetes.io/config.mirror" in object.keys(annotations)
+}
+
+injection_label := object.get(labels, "opa-istio-injection", "enabled")
+
+already_injected if {
+	some container in containers
+	container.name == container_name
+}
+
+# Options: a pod's annotation, else the webhook's --pod-default, else the value here
+
+prefix := "regogate.io/"
+
+options := {
+	"policy-configmap": {"kind": "name", "value": "opa-policy"},
+	"config-configmap": {"kind": "name", "value": "opa-istio-config"},
+	"cpu-request": {"kind": "cpu", "value": "10m"},
+	"cpu-limit": {"kind": "cpu"},
+	"memory-request": {"kind": "memory", "value": "32Mi"},
+	"memory-limit": {"kind": "memory", "value": "256Mi"},
+	"dry-run": {"kind": "boolean"},
+	"http-port": {"kind": "port", "value": "8181"},
+	"shutdown-wait-seconds": {"kind": "seconds", "value": "7"},
+}
+
+annotated := {trim_prefix(key, prefix): trim_space(value) |
+	some key, value in annotations
+	startswith(key, prefix)
+}
+
+given := object.union(object.get(data.injector, "pod_defaults", {}), annotated)
+
+option := object.union({name: about.value | some name, about in options}, given)
+
+expected := {
+	"name": "the name of a ConfigMap",
+	"cpu": "an amount of CPU such as 100m or 1",
+	"memory": "an amount of memory of at least 16Mi, such as 128Mi or 1Gi",
+	"boolean": "true or false",
+	"port": "a port from 1024 to 65535 other than 9191",
+	"seconds": "a whole number of seconds such as 30",
+}
+
+valid("name", text) if {
+	count(text) <= 253
+	regex.match(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`, text)
+}
+
+valid("cpu", text) if {
+	regex.match(`^[0-9.]+m?$`, text)
+	amount(text) >= amount("1m")
+}
+
+valid("memory", text) if amount(text) >= amount("16Mi")
+
+valid("boolean", text) if lower(text) in {"true", "false"}
+
+valid("port", text) if {
+	regex.match(`^[1-9][0-9]{3,4}$`, text)
+	to_number(text) >= 1024
+	to_number(text) <= 65535
+	to_number(text) != grpc_port
+}
+
+valid("seconds", text) if regex.match(`^(0|[1-9][0-9]{0,3})$`, text)
+
+# A Kubernetes quantity in thousandths. units.parse takes spellings that Kubernetes refuses.
+amount(text) := to_number(parts[1]) * thousandths[parts[2]] if {
+	some parts in regex.find_all_string_submatch_n(`^((?:0|[1-9][0-9]{0,11})(?:\.[0-9]{1,9})?)([A-Za-z]*)$`, text, 1)
+}
+
+thousandths := {
+	"m": 1, "": 1000,
+	"k": 1000000, "M": 1000000000, "G": 1000000000000,
+	"Ki": 1024000, "Mi": 1048576000, "Gi": 1073741824000,
+}
+
+inverted(resource) if amount(option[request_of(resource)]) > amount(option[limit_of(resource)])
+
+request_of(resource) := concat("-", [resource, "request"])
+
+limit_of(resource) := concat("-", [resource, "limit"])
+
+precedence(name) := count([source | some source in [given, annotated]; source[name]])
+
+# Where a request and a limit cross, the one that was set closer to the pod moves the other.
+request(resource) := option[limit_of(resource)] if {
+	inverted(resource)
+	precedence(limit_of(resource)) > precedence(request_of(resource))
+} else := option[request_of(resource)]
+
+limit(resource) := option[request_of(resource)] if {
+	inverted(resource)
+	precedence(request_of(resource)) > precedence(limit_of(resource))
+} else := option[limit_of(resource)]
+
+# Reasons to refuse a pod
+
+origin(name) := sprintf("annotation %s%s", [prefix, name]) if {
+	annotated[name]
+} else := sprintf("--pod-default %s", [name])
+
+problems contains sprintf("%s is unknown: use one of %s", [origin(name), concat(", ", sort(object.keys(options)))]) if {
+	some name, _ in given
+	not options[name]
+}
+
+problems contains sprintf("%s is %s: set it to %s", [origin(name), json.marshal(text), expected[kind]]) if {
+	some name, text in given
+	kind := options[name].kind
+	not valid(kind, text)
+}
+
+problems contains sprintf("%s is above %s: lower the request or raise the limit", [origin(low), origin(high)]) if {
+	some resource in ["cpu", "memory"]
+	inverted(resource)
+	low := request_of(resource)
+	high := limit_of(resource)
+	precedence(low) == precedence(high)
+}
+
+problems contains sprintf("label opa-istio-injection is %s: set it to disabled to opt out, or remove it", [text]) if {
+	injection_label != "enabled"
+	text := json.marshal(injection_label)
+}
+
+problems contains sprintf("volume %s has a name that the sidecar needs: rename the pod's volume", [volume.name]) if {
+	some volume in listed("volumes")
+	some ours in volumes
+	volume.name == ours.name
+}
+
+problems contains sprintf("container %s uses port %d, which the sidecar needs: %s", [container.name, number, fix]) if {
+	some container in containers
+	some port in container.ports
+	object.get(port, "protocol", "TCP") == "TCP"
+	some [number, fix] in [
+		[grpc_port, "move the container to another port"],
+		[http_port, "move the sidecar with annotation regogate.io/http-port"],
+	]
+	port.containerPort == number
+}
+
+problems contains "the sidecar runs only on Linux: label the pod opa-istio-injection=disabled" if {
+	pod.spec.os.name == "windows"
+}
+
+# What is injected
+
+grpc_port := 9191
+
+default http_port := 0
+
+http_port := to_number(option["http-port"])
+
+volumes := [
+	{"name": "opa-policy", "configMap": {"name": option["policy-configmap"]}},
+	object.union({"name": "opa-istio-config"}, config_source),
+]
+
+# Only the usual one may be missing: a misspelt name must not silently drop a configuration.
+# The kubelet lets a later source replace an earlier one's file, so the ConfigMap's config.yaml wins.
+config_source := {"projected": {"sources": [
+	{"downwardAPI": {"items": [{"path": "config.yaml", "fieldRef": {"fieldPath": default_config_field}}]}},
+	{"configMap": {"name": option["config-configmap"], "optional": true}},
+]}} if {
+	option["config-configmap"] == options["config-configmap"].value
+} else := {"configMap": {"name": option["config-configmap"]}}
+
+default_config_key := "injected.regogate.io/default-config"
+
+default_config_field := sprintf("metadata.annotations['%s']", [default_config_key])
+
+default_config := "plugins: {envoy_ext_authz_grpc: {path: istio/authz/allow}}"
+
+arguments := [
+	"run",
+	"--server",
+	"--config-file=/config/config.yaml",
+	sprintf("--addr=:%d", [http_port]),
+	sprintf("--set=plugins.envoy_ext_authz_grpc.addr=127.0.0.1:%d", [grpc_port]),
+	sprintf("--shutdown-wait-period=%s", [option["shutdown-wait-seconds"]]),
+]
+
+dry_run := [sprintf("--set=plugins.envoy_ext_authz_grpc.dry-run=%s", [lower(text)]) | text := option["dry-run"]]
+
+# Exec probes, because Istio would send the HTTP probes of a container injected after its turn through Envoy.
+probe(period, failures) := {
+	"exec": {"command": ["regogate", "probe", sprintf("--addr=127.0.0.1:%d", [http_port])]},
+	"periodSeconds": period,
+	"timeoutSeconds": 5,
+	"failureThreshold": failures,
+}
+
+sidecar := object.union(
+	{
+		"name": container_name,
+		"image": data.injector.image,
+		"args": array.concat(array.concat(arguments, dry_run), ["/policy"]),
+		"volumeMounts": [
+			{"name": "opa-policy", "mountPath": "/policy", "readOnly": true},
+			{"name": "opa-istio-config", "mountPath": "/config", "readOnly": true},
+		],
+		"startupProbe": probe(1, 120),
+		"readinessProbe": probe(10, 3),
+		"livenessProbe": probe(30, 3),
+		"resources": {
+			"requests": {resource: request(resource) | some resource in ["cpu", "memory"]},
+			"limits": {resource: limit(resource) | some resource in ["cpu", "memory"]},
+		},
+		"securityContext": {
+			"allowPrivilegeEscalation": false,
+			"capabilities": {"drop": ["ALL"]},
+			"readOnlyRootFilesystem": true,
+			"runAsNonRoot": true,
+			"runAsUser": 65532,
+			"runAsGroup": 65532,
+			"seccompProfile": {"type": "RuntimeDefault"},
+		},
+		"terminationMessagePolicy": "FallbackToLogsOnError",
+	},
+	{"imagePullPolicy": policy | policy := data.injector.image_pull_policy},
+)
+
+pull_secrets := [{"name": name} |
+	some name in data.injector.image_pull_secrets
+	not {"name": name} in listed("imagePullSecrets")
+]
+
+# The patch. It only adds, so whatever else the pod holds stays as it is.
+
+add(path, value) := {"op": "add", "path": path, "value": value}
+
+insert(field, position, items) := [add(sprintf("/spec/%s/%s", [field, position]), item) | some item in items] if {
+	is_array(pod.spec[field])
+} else := [add(sprintf("/spec/%s", [field]), items) | items != []]
+
+container_patch := insert("containers", "-", [sidecar]) if {
+	data.injector.native_sidecar == false
+} else := insert("initContainers", "0", [native_sidecar])
+
+# As the first init container it starts before Envoy and stops after it.
+native_sidecar := object.union(sidecar, {"restartPolicy": "Always"})
+
+sidecar_patch := array.concat(
+	array.concat(container_patch, insert("volumes", "-", volumes)),
+	array.concat(insert("imagePullSecrets", "-", pull_secrets), mark("annotations", default_config_key, default_config)),
+)
+
+mark(field, key, value) := [] if {
+	pod.metadata[field][key] == value
+} else := [add(sprintf("/metadata/%s/%s", [field, replace(key, "/", "~1")]), value)] if {
+	is_object(pod.metadata[field])
+} else := [add(sprintf("/metadata/%s", [field]), {key: value})]
+
+default metadata_patch := [{"op": "add", "path": "/metadata", "value": {}}]
+
+metadata_patch := [] if is_object(pod.metadata)
+
+label_patch := array.concat(metadata_patch, mark("labels", "regogate.io/injected", "true"))

@@ -1,0 +1,181 @@
+package istio_test
+
+import data.istio
+
+settings := {"image": "regogate:test", "native_sidecar": true}
+
+app := {"name": "app", "image": "app"}
+
+bare := {"metadata": {"generateName": "app-"}, "spec": {"containers": [app]}}
+
+review(pod) := {
+	"apiVersion": "admission.k8s.io/v1",
+	"kind": "AdmissionReview",
+	"request": {"uid": "1", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": "shop", "object": pod},
+}
+
+answer(asked, flags) := response if {
+	merged := object.union(settings, flags)
+	response := istio.inject.response with input as asked with data.injector as merged
+}
+
+response(changes) := answer(review(object.union(bare, changes)), {})
+
+injected(pod, flags) := json.patch(pod, json.unmarshal(base64.decode(answer(review(pod), flags).patch)))
+
+annotate(options) := {"metadata": {"annotations": {concat("", ["regogate.io/", k]): v | some k, v in options}}}
+
+sidecar(options) := injected(object.union(bare, annotate(options)), {}).spec.initContainers[0]
+
+refusal(changes) := refused.status.message if {
+	refused := response(changes)
+	refused.allowed == false
+}
+
+untouched := {"uid": "1", "allowed": true}
+
+test_bare_pod if {
+	pod := injected(bare, {})
+	pod.metadata.labels == {"regogate.io/injected": "true"}
+	pod.spec.containers == [app]
+	pod.spec.initContainers[0].image == "regogate:test"
+	pod.spec.initContainers[0].restartPolicy == "Always"
+	pod.spec.volumes[0] == {"name": "opa-policy", "configMap": {"name": "opa-policy"}}
+	pod.spec.volumes[1].projected.sources[1] == {"configMap": {"name": "opa-istio-config", "optional": true}}
+	object.keys(pod.spec) == {"containers", "initContainers", "volumes"}
+}
+
+test_null_and_missing_fields if {
+	nulls := {"containers": [object.union(app, {"ports": null})], "volumes": null, "initContainers": null}
+	every pod in [{"spec": bare.spec}, {"metadata": {"labels": null, "annotations": null}, "spec": nulls}] {
+		result := injected(pod, {})
+		result.metadata.labels == {"regogate.io/injected": "true"}
+		count(result.spec.volumes) == 2
+		count(result.spec.initContainers) == 1
+	}
+}
+
+test_what_the_pod_had_stays if {
+	spec := {"initContainers": [{"name": "migrate"}], "volumes": [{"name": "tmp"}], "fromTheFuture": {"a": [1]}}
+	pod := injected(object.union(bare, {"metadata": {"labels": {"app": "a"}}, "spec": spec}), {})
+	pod.metadata.labels == {"app": "a", "regogate.io/injected": "true"}
+	[c.name | some c in pod.spec.initContainers] == ["opa-istio", "migrate"]
+	[v.name | some v in pod.spec.volumes] == ["tmp", "opa-policy", "opa-istio-config"]
+	pod.spec.fromTheFuture == {"a": [1]}
+}
+
+test_ordinary_container if {
+	pod := injected(bare, {"native_sidecar": false})
+	[c.name | some c in pod.spec.containers] == ["app", "opa-istio"]
+	not pod.spec.containers[1].restartPolicy
+	not pod.spec.initContainers
+}
+
+test_second_invocation_changes_nothing if {
+	every native in [true, false] {
+		answer(review(injected(bare, {"native_sidecar": native})), {}) == untouched
+	}
+}
+
+test_hand_written_sidecar_is_only_labelled if {
+	spec := {"containers": [app, {"name": "opa-istio"}]}
+	injected({"spec": spec}, {}) == {"metadata": {"labels": {"regogate.io/injected": "true"}}, "spec": spec}
+}
+
+test_label_alone_does_not_count_as_injected if {
+	pod := object.union(bare, {"metadata": {"labels": {"regogate.io/injected": "true"}}})
+	injected(pod, {}).spec.initContainers[0].name == "opa-istio"
+}
+
+test_skipped_requests if {
+	every change in [{"namespace": "kube-system"}, {"operation": "UPDATE"}, {"kind": {"kind": "Service"}}] {
+		answer(object.union(review(bare), {"request": change}), {}) == untouched
+	}
+}
+
+test_skipped_pods if {
+	response({"metadata": {"labels": {"opa-istio-injection": "disabled"}}}) == untouched
+	response({"metadata": {"annotations": {"kubernetes.io/config.mirror": "x"}}}) == untouched
+	response({"spec": {"hostNetwork": true}}) == object.union(untouched, {"warnings": [istio.host_network_warning]})
+}
+
+test_pull_settings if {
+	pod := object.union(bare, {"spec": {"imagePullSecrets": [{"name": "a"}]}})
+	result := injected(pod, {"image_pull_policy": "Always", "image_pull_secrets": ["a", "b"]})
+	result.spec.imagePullSecrets == [{"name": "a"}, {"name": "b"}]
+	result.spec.initContainers[0].imagePullPolicy == "Always"
+}
+
+test_named_configmaps_must_exist if {
+	pod := injected(object.union(bare, annotate({"policy-configmap": "p", "config-configmap": "c"})), {})
+	[v.configMap | some v in pod.spec.volumes] == [{"name": "p"}, {"name": "c"}]
+}
+
+test_resources if {
+	sidecar({}).resources == {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}}
+	sidecar({"cpu-request": "0.5", "cpu-limit": "2", "memory-request": "1G", "memory-limit": " 1Gi\n"}).resources == {
+		"requests": {"cpu": "0.5", "memory": "1G"},
+		"limits": {"cpu": "2", "memory": "1Gi"},
+	}
+}
+
+test_default_bound_follows_an_annotation if {
+	sidecar({"memory-request": "1Gi"}).resources.limits.memory == "1Gi"
+	sidecar({"memory-limit": "24Mi"}).resources.requests.memory == "24Mi"
+}
+
+test_annotation_beats_pod_default if {
+	pod := object.union(bare, annotate({"cpu-limit": "2"}))
+	result := injected(pod, {"pod_defaults": {"cpu-limit": "1", "memory-limit": "1Gi"}})
+	result.spec.initContainers[0].resources.limits == {"cpu": "2", "memory": "1Gi"}
+}
+
+test_crossed_pod_defaults if {
+	raised := injected(bare, {"pod_defaults": {"memory-request": "1Gi"}})
+	raised.spec.initContainers[0].resources.limits.memory == "1Gi"
+	crossed := answer(review(bare), {"pod_defaults": {"cpu-request": "2", "cpu-limit": "1"}})
+	startswith(crossed.status.message, "--pod-default cpu-request is above")
+}
+
+test_dry_run if {
+	"--set=plugins.envoy_ext_authz_grpc.dry-run=true" in sidecar({"dry-run": "True"}).args
+	"--set=plugins.envoy_ext_authz_grpc.dry-run=false" in sidecar({"dry-run": "false"}).args
+	not contains(concat(" ", sidecar({}).args), "dry-run")
+}
+
+test_bad_annotations_are_named if {
+	every name, values in {
+		"policy-configmap": ["", "Policy", "a/b"],
+		"cpu-request": ["lots", "-1", "0", "1Gi", "1.2.3"],
+		"memory-limit": ["128", "128m", "128MB", "128mi", "1 Gi"],
+		"dry-run": ["yes", "true,plugins.x=1"],
+		"http-port": ["80", "9191", "70000", "http"],
+		"shutdown-wait-seconds": ["5s", "-1"],
+		"dryrun": ["true"],
+	} {
+		every value in values {
+			startswith(refusal(annotate({name: value})), sprintf("annotation regogate.io/%s is ", [name]))
+		}
+	}
+}
+
+test_request_above_limit if {
+	contains(refusal(annotate({"cpu-request": "2", "cpu-limit": "500m"})), "lower the request or raise the limit")
+}
+
+test_misspelt_opt_out if {
+	contains(refusal({"metadata": {"labels": {"opa-istio-injection": "false"}}}), "set it to disabled")
+}
+
+test_volume_clash if contains(refusal({"spec": {"volumes": [{"name": "opa-policy"}]}}), "rename the pod's volume")
+
+test_windows if contains(refusal({"spec": {"os": {"name": "windows"}}}), "only on Linux")
+
+listening(port) := {"spec": {"containers": [object.union(app, {"ports": [port]})]}}
+
+test_port_clash if {
+	contains(refusal(listening({"containerPort": 9191})), "container app uses port 9191")
+	contains(refusal(listening({"containerPort": 8181})), "regogate.io/http-port")
+	response(listening({"containerPort": 9191, "protocol": "UDP"})).allowed
+	response(object.union(listening({"containerPort": 8181}), annotate({"http-port": "8282"}))).allowed
+}
