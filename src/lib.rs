@@ -15,3 +15,4 @@ pub mod policy;
 pub mod rego;
 pub mod telemetry;
 pub mod watch;
+pub mod webhook;

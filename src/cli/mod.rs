@@ -4,6 +4,7 @@ mod ask;
 mod opa_flags;
 mod probe;
 mod run;
+pub mod webhook;
 
 use std::process::ExitCode;
 

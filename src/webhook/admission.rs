@@ -1,0 +1,169 @@
+//! AdmissionReview, v1 and v1beta1: the question, and an answer in the version that it was asked in.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{FromRequest, Request};
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use k8s_openapi::ByteString;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::rego::Value;
+use crate::rego::value::{as_str, json};
+
+const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
+
+pub struct Review {
+    /// The whole AdmissionReview, which is a policy's `input`.
+    pub document: Value,
+    pub uid: String,
+    version: &'static str,
+}
+
+impl Review {
+    pub fn parse(body: &[u8]) -> Result<Self, String> {
+        let document = json::parse(body).map_err(|error| format!("the body is not JSON: {error}"))?;
+        let version = VERSIONS
+            .into_iter()
+            .find(|version| text_at(&document, &["apiVersion"]) == Some(version))
+            .filter(|_| text_at(&document, &["kind"]) == Some("AdmissionReview"))
+            .ok_or_else(|| format!("the body must be an AdmissionReview of {}", VERSIONS.join(" or ")))?;
+        let uid = text_at(&document, &["request", "uid"]).ok_or("the AdmissionReview has no request.uid")?.into();
+        Ok(Self { document, uid, version })
+    }
+
+    /// A text field of the request, such as `namespace`.
+    pub fn field(&self, name: &str) -> Option<&str> {
+        text_at(&self.document, &["request", name])
+    }
+
+    pub fn answer(&self, verdict: &Verdict) -> Response {
+        let patch_type = verdict.patch.is_some().then_some("JSONPatch");
+        let response = Answer { uid: &self.uid, patch_type, verdict };
+        Json(json!({"apiVersion": self.version, "kind": "AdmissionReview", "response": response})).into_response()
+    }
+}
+
+impl<S: Send + Sync> FromRequest<S> for Review {
+    type Rejection = (StatusCode, String);
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Self::Rejection> {
+        let body = Bytes::from_request(request, state).await.map_err(|cause| (cause.status(), cause.body_text()))?;
+        Self::parse(&body).map_err(|cause| (StatusCode::BAD_REQUEST, cause))
+    }
+}
+
+fn text_at<'a>(document: &'a Value, path: &[&str]) -> Option<&'a str> {
+    as_str(at(document, path)?)
+}
+
+fn at<'a>(document: &'a Value, path: &[&str]) -> Option<&'a Value> {
+    path.iter().try_fold(document, |value, key| value.as_object().ok()?.get(&Value::from(*key)))
+}
+
+/// What a policy may say in a response. Nothing else that its document holds is sent.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Verdict {
+    pub allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<ByteString>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warnings: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audit_annotations: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    uid: &'a str,
+    #[serde(rename = "patchType", skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(flatten)]
+    verdict: &'a Verdict,
+}
+
+impl Verdict {
+    /// Reads a policy's whole AdmissionReview.
+    pub fn from_review(document: &Value) -> anyhow::Result<Self> {
+        let response = at(document, &["response"]).filter(|response| matches!(response, Value::Object(_)));
+        let mut verdict: Self = serde_json::from_str(&json::to_string(response.context("it has no response object")?))?;
+        verdict.patch.take_if(|patch| patch.0.is_empty());
+        if let Some(patch) = &verdict.patch {
+            serde_json::from_slice::<Vec<serde::de::IgnoredAny>>(&patch.0).context("its patch is not a JSON array")?;
+        }
+        Ok(verdict)
+    }
+
+    /// A refusal for a fault of ours or the policy's. An HTTP error would pass under `failurePolicy: Ignore`.
+    pub fn failure(message: String) -> Self {
+        Self {
+            status: Some(Status { code: Some(500), message: Some(message), ..Status::default() }),
+            ..Self::default()
+        }
+    }
+
+    pub fn message(&self) -> Option<&str> {
+        self.status.as_ref()?.message.as_deref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(document: &str) -> anyhow::Result<Verdict> {
+        Verdict::from_review(&json::parse(document.as_bytes()).unwrap())
+    }
+
+    #[tokio::test]
+    async fn the_answer_has_the_questions_version_and_uid_and_only_known_fields() {
+        let said =
+            r#"{"apiVersion": "x", "data": 1, "response": {"allowed": true, "uid": "x", "patch": "W10=", "b": 1}}"#;
+        for version in VERSIONS {
+            let asked = json!({"apiVersion": version, "kind": "AdmissionReview", "request": {"uid": "7"}});
+            let answer = Review::parse(asked.to_string().as_bytes()).unwrap().answer(&verdict(said).unwrap());
+            let body = axum::body::to_bytes(answer.into_body(), usize::MAX).await.unwrap();
+            let response = json!({"uid": "7", "allowed": true, "patchType": "JSONPatch", "patch": "W10="});
+            assert_eq!(
+                serde_json::from_slice::<serde_json::Value>(&body).unwrap(),
+                json!({"apiVersion": version, "kind": "AdmissionReview", "response": response})
+            );
+        }
+    }
+
+    #[test]
+    fn an_ill_formed_document_is_no_verdict() {
+        for document in [
+            "true",
+            "{}",
+            r#"{"response": {}}"#,
+            r#"{"response": [true, null, null, null, null]}"#,
+            r#"{"response": {"allowed": "true"}}"#,
+            r#"{"response": {"allowed": true, "patch": [{"op": "add"}]}}"#,
+            r#"{"response": {"allowed": true, "patch": "not base64"}}"#,
+            r#"{"response": {"allowed": true, "patch": "e30="}}"#,
+        ] {
+            assert!(verdict(document).is_err(), "{document}");
+        }
+    }
+
+    #[test]
+    fn what_is_not_a_review_is_refused_with_the_cause() {
+        for (body, cause) in [
+            ("{", "not JSON"),
+            ("[]", "must be an AdmissionReview"),
+            (r#"{"apiVersion": "admission.k8s.io/v2", "kind": "AdmissionReview"}"#, "must be an AdmissionReview"),
+            (r#"{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": 1}"#, "request.uid"),
+        ] {
+            assert!(Review::parse(body.as_bytes()).err().unwrap().contains(cause), "{body}");
+        }
+    }
+}
