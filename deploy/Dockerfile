@@ -1,0 +1,13 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t regogate:0.1.0 .
+FROM rust:1-trixie AS build
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/src/target \
+    cargo install --locked --path . --root /out
+
+# glibc, CA roots and time zones. No shell and no package manager.
+FROM gcr.io/distroless/cc-debian13:nonroot
+COPY --from=build /out/bin/regogate /out/bin/regogate-webhook /usr/local/bin/
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/regogate"]

@@ -1,0 +1,83 @@
+{{- if .Values.authorizer.enabled }}
+{{- $self := list . "authorizer" }}
+{{- $authorizer := .Values.authorizer }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "regogate.metadata" $self | nindent 2 }}
+spec:
+  strategy:
+    rollingUpdate: {maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "regogate.selector" $self | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "regogate.selector" $self | nindent 8 }}
+        opa-istio-injection: disabled
+    spec:
+      automountServiceAccountToken: false
+      {{- include "regogate.podSettings" $self | nindent 6 }}
+      containers:
+        - name: authorizer
+          {{- include "regogate.containerSettings" $self | nindent 10 }}
+          args:
+            - run
+            - --server
+            - --addr=:8181
+            - --set=plugins.envoy_ext_authz_grpc.addr=:9191
+            - --shutdown-wait-period=10
+            {{- if $authorizer.configConfigMap }}
+            - --config-file=/config/config.yaml
+            {{- else }}
+            - --set=plugins.envoy_ext_authz_grpc.path=istio/authz/allow
+            {{- end }}
+            - /policy
+          ports:
+            - {name: grpc, containerPort: 9191}
+            - {name: http, containerPort: 8181}
+          readinessProbe:
+            httpGet: {path: "/health?plugins&bundles", port: http}
+            periodSeconds: 2
+          livenessProbe:
+            tcpSocket: {port: http}
+          volumeMounts:
+            - {name: policy, mountPath: /policy, readOnly: true}
+            {{- if $authorizer.configConfigMap }}
+            - {name: config, mountPath: /config, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: policy
+          configMap: {name: {{ quote $authorizer.policyConfigMap }}}
+        {{- with $authorizer.configConfigMap }}
+        - name: config
+          configMap: {name: {{ quote . }}}
+        {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "regogate.metadata" $self | nindent 2 }}
+spec:
+  selector:
+    {{- include "regogate.selector" $self | nindent 4 }}
+  ports:
+    - {name: grpc, port: 9191, targetPort: grpc, appProtocol: grpc}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  {{- include "regogate.metadata" $self | nindent 2 }}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ .Release.Name }}-authorizer}
+  minReplicas: {{ $authorizer.autoscaling.minReplicas }}
+  maxReplicas: {{ $authorizer.autoscaling.maxReplicas }}
+  metrics:
+    - type: Resource
+      resource:
+        name: cpu
+        target: {type: Utilization, averageUtilization: {{ $authorizer.autoscaling.targetCPUUtilizationPercentage }}}
+---
+{{ include "regogate.disruptionBudget" $self }}
+{{- end }}

@@ -1,0 +1,45 @@
+{{- if .Values.webhook.enabled }}
+{{- $self := list . "webhook" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "regogate.metadata" $self | nindent 2 }}
+{{- if eq .Values.webhook.certificate.source "self" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "regogate.metadata" $self | nindent 2 }}
+rules:
+  # The Secret is created by server-side apply, the one way of creating that a name can restrict.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "regogate.certificateSecret" . | quote }}]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "regogate.clusterMetadata" $self | nindent 2 }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ .Release.Name }}-webhook]
+    verbs: [get, patch]
+{{- range $kind, $metadata := dict "Role" "regogate.metadata" "ClusterRole" "regogate.clusterMetadata" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- include $metadata $self | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ $.Release.Name }}-webhook
+subjects:
+  - kind: ServiceAccount
+    name: {{ $.Release.Name }}-webhook
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,287 @@
+# Rendered from deploy/chart by deploy/render. Change the chart, not this file.
+---
+# Source: regogate/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "regogate-system"
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+
+---
+# Source: regogate/templates/webhook.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: regogate-webhook
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: webhook
+  namespace: "regogate-system"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: regogate
+      app.kubernetes.io/instance: "regogate"
+      app.kubernetes.io/component: webhook
+---
+# Source: regogate/templates/webhook-access.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: regogate-webhook
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: webhook
+  namespace: "regogate-system"
+---
+# Source: regogate/templates/webhook-access.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: regogate-webhook
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: webhook
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [regogate-webhook]
+    verbs: [get, patch]
+---
+# Source: regogate/templates/webhook-access.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: regogate-webhook
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: webhook
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: regogate-webhook
+subjects:
+  - kind: ServiceAccount
+    name: regogate-webhook
+    namespace: "regogate-system"
+---
+# Source: regogate/templates/webhook-access.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: regogate-webhook
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: webhook
+  namespace: "regogate-system"
+rules:
+  # The Secret is created by server-side apply, the one way of creating that a name can restrict.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: ["regogate-webhook-self"]
+    verbs: [get, create, patch]
+---
+# Source: regogate/templates/webhook-access.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: regogate-webhook
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: webhook
+  namespace: "regogate-system"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: regogate-webhook
+subjects:
+  - kind: ServiceAccount
+    name: regogate-webhook
+    namespace: "regogate-system"
+
+---
+# Source: regogate/templates/webhook.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: regogate-webhook
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: webhook
+  namespace: "regogate-system"
+spec:
+  selector:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: webhook
+  ports:
+    - {name: https, port: 443, targetPort: https}
+---
+# Source: regogate/templates/webhook.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: regogate-webhook
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: webhook
+  namespace: "regogate-system"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: regogate
+      app.kubernetes.io/instance: "regogate"
+      app.kubernetes.io/component: webhook
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: regogate
+        app.kubernetes.io/instance: "regogate"
+        app.kubernetes.io/component: webhook
+        # The API server is not in the mesh.
+        sidecar.istio.io/inject: "false"
+        istio.io/dataplane-mode: none
+    spec:
+      serviceAccountName: regogate-webhook
+      automountServiceAccountToken: true
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: regogate
+              app.kubernetes.io/instance: "regogate"
+              app.kubernetes.io/component: webhook
+      containers:
+        - name: webhook
+          image: "regogate:0.1.0"
+          imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          command: [regogate-webhook]
+          args:
+            - run
+            - --addr=:8443
+            - --shutdown-wait-period=5
+            - --certificate-secret=regogate-webhook-self
+            - --certificate-lifetime=2160h
+            - --mutating-webhook=regogate-webhook
+            - --image=regogate:0.1.0
+            - --image-pull-policy=IfNotPresent
+            - --native-sidecar=true
+          ports:
+            - {name: https, containerPort: 8443}
+          readinessProbe:
+            httpGet: {path: /health, port: https, scheme: HTTPS}
+            periodSeconds: 2
+          # Not /health: a restart cannot help a replica that is waiting for its certificate.
+          livenessProbe:
+            tcpSocket: {port: https}
+---
+# Source: regogate/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: regogate-webhook
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: webhook
+webhooks:
+  - name: inject.regogate.io
+    admissionReviewVersions: [v1, v1beta1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service:
+        name: regogate-webhook
+        namespace: "regogate-system"
+        path: /v0/data/istio/inject
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        opa-istio-injection: enabled
+      matchExpressions:
+        # Even when labelled, these must be able to start pods while the webhook is down.
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["regogate-system","kube-system","kube-public","kube-node-lease"]
+    objectSelector:
+      matchExpressions:
+        - {key: opa-istio-injection, operator: NotIn, values: [disabled]}
+
+---
+# Source: regogate/templates/istio-sidecar.yaml
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata:
+  name: regogate-sidecar
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: sidecar
+  namespace: "istio-system"
+spec:
+  selector:
+    matchLabels:
+      regogate.io/injected: "true"
+  action: CUSTOM
+  provider:
+    name: "regogate"
+  rules:
+    - {}
+
+---
+# Source: regogate/templates/istio-sidecar.yaml
+# One entry for the whole mesh: to each Envoy, 127.0.0.1 is its own pod.
+apiVersion: networking.istio.io/v1
+kind: ServiceEntry
+metadata:
+  name: regogate-sidecar
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: sidecar
+  namespace: "istio-system"
+spec:
+  hosts: [regogate-sidecar.local]
+  exportTo: ["*"]
+  resolution: STATIC
+  endpoints:
+    - address: 127.0.0.1
+  ports:
+    - {name: grpc, number: 9191, protocol: GRPC}
