@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from cluster import cluster  # noqa: F401
 from processes import Process, binary
 
 

@@ -1,0 +1,158 @@
+"""The chart, installed in the test cluster, with its webhook's replicas running behind its Service."""
+
+import base64
+import contextlib
+import functools
+import http.client
+import itertools
+import json
+import select
+import socket
+import socketserver
+import ssl
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cluster import Cluster, Json, Reply
+from kubelet import Container
+from processes import ROOT, Process, eventually
+
+CHART = ROOT / "deploy/chart"
+INJECTED = {"opa-istio-injection": "enabled"}
+CONFIGURATION = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/regogate-webhook"
+
+
+def pod(metadata: Json | None = None, **spec: Any) -> Json:
+    """A pod with no name, labels, annotations or volumes."""
+    spec = {"containers": [{"name": "app", "image": "app"}], "automountServiceAccountToken": False, **spec}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "app-", **(metadata or {})}, "spec": spec}
+
+
+def container_names(stored: Json) -> list[str]:
+    return [c["name"] for c in stored["spec"].get("initContainers", []) + stored["spec"]["containers"]]
+
+
+def https(port: int, ca: str, method: str, path: str, body: bytes | None = None, name: str = "127.0.0.1") -> Reply:
+    """One request to loopback, on a new connection that verifies the server as `name`."""
+    trust = ssl.create_default_context(cadata=ca)
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    with contextlib.closing(connection):
+        connection.sock = trust.wrap_socket(socket.create_connection(("127.0.0.1", port), 30), server_hostname=name)
+        connection.request(method, path, body)
+        response = connection.getresponse()
+        text = response.read().decode()
+    is_json = response.headers.get_content_type() == "application/json"
+    return Reply(response.status, json.loads(text) if is_json else text, [])
+
+
+class Balancer(socketserver.ThreadingTCPServer):
+    """Stands where kube-proxy would: each connection goes to the next ready replica."""
+
+    daemon_threads = True
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
+        self.ready: list[int] = []
+        self.turns = itertools.count()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        if not (ready := self.ready):
+            return
+        address = "127.0.0.1", ready[next(self.turns) % len(ready)]
+        with contextlib.suppress(OSError), socket.create_connection(address) as replica:
+            other = {request: replica, replica: request}
+            for end in other:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while True:
+                for end in select.select(list(other), [], [])[0]:
+                    if not (data := end.recv(65536)):
+                        return
+                    other[end].sendall(data)
+
+
+class Release:
+    def __init__(self, cluster: Cluster, spawn: Callable[..., Process], folder: Path) -> None:
+        self.cluster, self.spawn, self.folder = cluster, spawn, folder
+        self.namespace = cluster.namespace({"pod-security.kubernetes.io/warn": "restricted"})
+        self.service = Balancer()
+        self.replicas: list[Container] = []
+
+    def install(self, values: Json) -> None:
+        values = {"istio": {"enabled": False}, **values}
+        self.cluster.run("helm", "install", "regogate", CHART, "-n", self.namespace, "-f-", stdin=json.dumps(values))
+        # The API server still asks for the Service by name, and so still verifies that name.
+        path = f"/api/v1/namespaces/{self.namespace}/services"
+        self.cluster.must("DELETE", f"{path}/regogate-webhook")
+        alias = {
+            "metadata": {"name": "regogate-webhook"},
+            "spec": {"type": "ExternalName", "externalName": "127.0.0.1"},
+        }
+        self.cluster.must("POST", path, alias)
+        self.configure("clientConfig/service/port", self.service.server_address[1])
+
+    def configure(self, field: str, value: Any) -> None:
+        self.cluster.must("PATCH", CONFIGURATION, [{"op": "add", "path": f"/webhooks/0/{field}", "value": value}])
+
+    def container(self, component: str) -> Container:
+        path = f"/apis/apps/v1/namespaces/{self.namespace}/deployments/regogate-{component}"
+        template = self.cluster.must("GET", path)["spec"]["template"]
+        return Container(
+            self.cluster, self.namespace, template, component, self.folder / f"{component}{len(self.replicas)}"
+        )
+
+    def add_replicas(self, count: int) -> None:
+        """Starts them at the same moment, and waits until they are ready."""
+        for _ in range(count):
+            self.replicas.append(self.container("webhook"))
+        for replica in self.replicas[-count:]:
+            replica.start(self.spawn)
+        for replica in self.replicas[-count:]:
+            replica.process.wait_until(functools.partial(self.is_trusted, replica), "a trusted certificate")
+            self.service.ready = [*self.service.ready, replica.port(8443)]
+
+    def wait_until_injecting(self) -> str:
+        """Returns a labelled namespace, once the API server's caches have caught up."""
+        namespace = self.cluster.namespace(INJECTED)
+
+        def injecting() -> bool:
+            reply = self.create(namespace, pod())
+            return reply.status == 201 and len(container_names(reply.body)) > 1
+
+        eventually(injecting, "injection", pause=0.1)
+        return namespace
+
+    def create(self, namespace: str, manifest: Json) -> Reply:
+        return self.cluster.call("POST", f"/api/v1/namespaces/{namespace}/pods", manifest)
+
+    def ca_bundle(self) -> str:
+        client = self.cluster.must("GET", CONFIGURATION)["webhooks"][0]["clientConfig"]
+        return base64.b64decode(client.get("caBundle", "")).decode()
+
+    def is_trusted(self, replica: Container) -> bool:
+        """Whether a new connection from the API server would succeed now."""
+        if not (bundle := self.ca_bundle()):
+            return False
+        name = f"regogate-webhook.{self.namespace}.svc"
+        try:
+            return https(replica.port(8443), bundle, "GET", "/health", name=name).status == 200
+        except OSError:
+            return False
+
+    def remove(self) -> None:
+        for replica in self.replicas:
+            replica.process.stop()
+        self.service.shutdown()
+        self.service.server_close()
+        self.cluster.run("helm", "uninstall", "regogate", "-n", self.namespace, "--ignore-not-found")
+
+
+@contextlib.contextmanager
+def releasing(cluster: Cluster, spawn: Callable[..., Process], folder: Path) -> Iterator[Release]:
+    release = Release(cluster, spawn, folder)
+    try:
+        yield release
+    finally:
+        release.remove()

@@ -1,0 +1,136 @@
+"""What deploy/ renders, held against the API server and Istio's published schemas."""
+
+import json
+import re
+import subprocess
+import tomllib
+
+import pytest
+import yaml
+from processes import ROOT, tool
+from release import CHART
+
+ISTIO = ROOT / "tests/e2e/istio"
+GATEWAYS = [
+    {"namespace": "default", "name": "waypoint"},
+    {"namespace": "default", "name": "in", "selector": {"a": "b"}},
+]
+EVERYTHING = {
+    "image": {"pullSecrets": ["registry"]},
+    "sidecar": {"native": False, "defaults": {"memory-limit": "1Gi", "dry-run": True}},
+    "webhook": {"policyConfigMap": "inject", "nodeSelector": {"a": "b"}, "tolerations": [{"operator": "Exists"}]},
+    "authorizer": {
+        "enabled": True,
+        "configConfigMap": "config",
+        "gateways": GATEWAYS,
+    },
+}
+
+
+def output(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def render(values):
+    command = [tool("helm"), "template", "regogate", CHART, "-n", "regogate-system", "-f-"]
+    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, check=False)
+
+
+@pytest.fixture(scope="module")
+def mesh(cluster):
+    """The cluster with Istio's CRDs, from the Go module that tests/e2e/istio/go.sum pins."""
+    module = json.loads(output(tool("go"), "mod", "download", "-json", "istio.io/api", cwd=ISTIO))["Dir"]
+    with open(f"{module}/kubernetes/customresourcedefinitions.gen.yaml") as published:
+        definitions = list(yaml.load_all(published, yaml.CSafeLoader))
+    for definition in definitions:
+        if definition["spec"]["names"]["kind"] in {"AuthorizationPolicy", "ServiceEntry", "DestinationRule"}:
+            cluster.must("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+    cluster.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+    cluster.run("kubectl", "create", "namespace", "istio-system")
+    cluster.run("kubectl", "create", "namespace", "regogate-system", "--save-config")
+    cluster.prepare("regogate-system", {"pod-security.kubernetes.io/warn": "restricted"})
+    return cluster
+
+
+def validate(mesh, manifest):
+    return mesh.run("kubectl", "apply", "--dry-run=server", "--validate=strict", "-f-", stdin=manifest)
+
+
+def test_the_manifest_is_what_the_chart_renders():
+    tool("helm")
+    assert output(ROOT / "deploy/render") == (ROOT / "deploy/regogate.yaml").read_text(), "run deploy/render"
+
+
+def test_the_chart_lints_and_has_the_crates_version():
+    output(tool("helm"), "lint", "--strict", CHART)
+    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+
+
+def test_the_manifest_applies(mesh):
+    manifest = ROOT / "deploy/regogate.yaml"
+    applied = mesh.run("kubectl", "apply", "--validate=strict", "-f", manifest)
+    mesh.run("kubectl", "delete", "-f", manifest, "-l", "app.kubernetes.io/name=regogate")
+    assert "serviceentry.networking.istio.io/regogate-sidecar created" in applied
+    assert "authorizationpolicy.security.istio.io/regogate-sidecar created" in applied
+
+
+def test_every_option_validates(mesh):
+    applied = validate(mesh, render(EVERYTHING).stdout)
+    assert applied.count("authorizationpolicy") == 3
+    assert "horizontalpodautoscaler" in applied
+
+
+@pytest.mark.parametrize(("right", "wrong"), [("action: CUSTOM", "action: ASK"), ("resolution:", "resolutions:")])
+def test_the_schemas_refuse_a_wrong_object(mesh, right, wrong):
+    with pytest.raises(AssertionError, match=wrong.split(":")[0]):
+        validate(mesh, render({}).stdout.replace(right, wrong))
+
+
+def test_the_extension_providers_are_valid_and_name_what_the_chart_makes(mesh):
+    def install(values):
+        arguments = ["install", "regogate", CHART, "-n", "regogate-system", "--dry-run=client", "-ojson", "-f-"]
+        release = json.loads(mesh.run("helm", *arguments, stdin=json.dumps(values)))
+        providers = re.search(r"extensionProviders:\n( .*\n)+", release["info"]["notes"])[0]
+        return yaml.safe_load(providers), [found for found in yaml.safe_load_all(release["manifest"]) if found]
+
+    assert install({})[0] == yaml.safe_load((ROOT / "deploy/istio-mesh.yaml").read_text())["meshConfig"]
+    config, objects = install(EVERYTHING)
+    output(tool("go"), "run", ".", cwd=ISTIO, input=json.dumps(config))
+    with pytest.raises(subprocess.CalledProcessError):
+        output(tool("go"), "run", ".", cwd=ISTIO, input=json.dumps(config).replace("timeout", "timeOut"))
+
+    def specs(kind):
+        return [(found["metadata"], found["spec"]) for found in objects if found["kind"] == kind]
+
+    hosts = {f"{m['namespace']}/{spec['hosts'][0]}:{spec['ports'][0]['number']}" for m, spec in specs("ServiceEntry")}
+    for m, spec in specs("Service"):
+        hosts.add(f"{m['namespace']}/{m['name']}.{m['namespace']}.svc.cluster.local:{spec['ports'][0]['port']}")
+    providers = {provider["name"]: provider["envoyExtAuthzGrpc"] for provider in config["extensionProviders"]}
+    assert {f"{provider['service']}:{provider['port']}" for provider in providers.values()} <= hosts
+    assert {spec["provider"]["name"] for _, spec in specs("AuthorizationPolicy")} == set(providers)
+
+
+def test_cert_manager_mode_mounts_its_certificate_and_has_no_access():
+    rendered = render({"webhook": {"certificate": {"source": "certManager"}}}).stdout
+    objects = {(found["kind"], found["metadata"]["name"]): found for found in yaml.safe_load_all(rendered) if found}
+    certificate = objects["Certificate", "regogate-webhook"]["spec"]
+    pod = objects["Deployment", "regogate-webhook"]["spec"]["template"]["spec"]
+    assert pod["volumes"][0]["secret"]["secretName"] == certificate["secretName"]
+    assert ("Issuer", certificate["issuerRef"]["name"]) in objects
+    assert certificate["dnsNames"] == ["regogate-webhook.regogate-system.svc"]
+    assert not [kind for kind, _ in objects if "Role" in kind]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"webhook": {"replica": 3}}, "replica"),
+        ({"istio": {"rules": []}}, "rules"),
+        ({"webhook": {"certificate": {"source": "secret", "secretName": "a"}}}, "caBundle is needed"),
+    ],
+)
+def test_bad_values_are_refused_by_name(values, cause):
+    refused = render(values)
+    assert refused.returncode != 0
+    assert cause in refused.stderr
