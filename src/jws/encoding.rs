@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use data_encoding::{BASE64, BASE64URL, Encoding};
-use x509_parser::asn1_rs::{Any, FromDer, Oid, Tag};
+use x509_parser::asn1_rs::{Any, Class, FromDer, Oid, Tag};
 
 use super::Error;
 
@@ -93,6 +93,23 @@ pub fn elements(mut der: &[u8]) -> Result<Vec<Any<'_>>, Error> {
         der = rest;
     }
     Ok(found)
+}
+
+/// Refuses wrong kinds of tag and lengths that do not add up, which the X.509 parser lets by or reads only in part.
+pub fn check_der(der: &[u8]) -> Result<(), Error> {
+    let mut unread = vec![der];
+    while let Some(der) = unread.pop() {
+        for element in elements(der)? {
+            let holds_others = element.header.is_constructed();
+            match element.class() {
+                Class::Universal if holds_others == [Tag::Sequence, Tag::Set].contains(&element.tag()) => {}
+                Class::ContextSpecific => {}
+                _ => return Err(BAD_DER),
+            }
+            unread.extend(holds_others.then_some(element.data));
+        }
+    }
+    Ok(())
 }
 
 /// One DER value.

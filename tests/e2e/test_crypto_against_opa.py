@@ -160,7 +160,7 @@ def parsing():
         "//h/p",
     ]
     place = names("uri:http://localhost/ca")
-    identifier = x509.ObjectIdentifier("1.2.3.4")
+    identifier = x509.ObjectIdentifier("2.999.3.4")
     extensions = [
         alternative(
             "a.example", "*.b.example", "mail:a@b.example", "ip:10.0.0.1", "ip:fe80::1", *(f"uri:{uri}" for uri in uris)

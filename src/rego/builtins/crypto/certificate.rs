@@ -54,6 +54,7 @@ impl<'a> Certificate<'a> {
         if is_negative || parsed.version.0 > 2 || raw != wrapped(&parsed)? {
             return Err(Error::Invalid("malformed certificate"));
         }
+        encoding::check_der(raw)?;
         let key = PublicKey::from_der(parsed.public_key().raw)?;
         let extensions = Extensions::read(if parsed.version.0 == 2 { parsed.extensions() } else { &[] })?;
         let mut fields = extensions.fields()?;

@@ -6,10 +6,10 @@ use std::net::IpAddr;
 use x509_parser::asn1_rs::{FromDer, Oid};
 use x509_parser::extensions::{DistributionPointName, GeneralName, GeneralSubtree, ParsedExtension, X509Extension};
 
-use super::shape::{self, Fields, arcs, list};
+use super::shape::{self, Fields, arcs, dotted, list};
 use super::uri::Uri;
 use crate::jws::Error;
-use crate::jws::encoding::BAD_DER;
+use crate::jws::encoding::{BAD_DER, check_der};
 use crate::rego::value::{Value, object};
 
 /// Extended key usages, by Go's number for each, with the names that OPA's `KeyUsages` option takes.
@@ -159,6 +159,10 @@ impl<'a> Extensions<'a> {
     /// Whether the extension was understood in full.
     fn take(&mut self, extension: &X509Extension<'a>) -> Result<bool, Error> {
         use ParsedExtension as Parsed;
+        let is_read = matches!(extension.oid.as_bytes(), [0x55, 29, last] if READ.contains(last));
+        if is_read {
+            check_der(extension.value)?;
+        }
         match extension.parsed_extension() {
             Parsed::AuthorityKeyIdentifier(_) | Parsed::SubjectKeyIdentifier(_) | Parsed::AuthorityInfoAccess(_)
                 if extension.critical =>
@@ -235,7 +239,7 @@ impl<'a> Extensions<'a> {
             Parsed::InhibitAnyPolicy(inhibit) => {
                 self.show_count(["InhibitAnyPolicy", "InhibitAnyPolicyZero"], Some(inhibit.skip_certs));
             }
-            _ if matches!(extension.oid.as_bytes(), [0x55, 29, last] if READ.contains(last)) => return Err(BAD_DER),
+            _ if is_read => return Err(BAD_DER),
             _ => return Ok(false),
         }
         Ok(true)
@@ -268,8 +272,4 @@ fn uri<'a>(name: &GeneralName<'a>) -> Option<&'a str> {
         GeneralName::URI(uri) => Some(uri),
         _ => None,
     }
-}
-
-fn dotted(oid: &Oid) -> Result<String, Error> {
-    oid.iter().map(|_| oid.to_id_string()).ok_or(Error::Unsupported("a policy identifier with a number past 64 bits"))
 }

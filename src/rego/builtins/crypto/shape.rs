@@ -2,11 +2,11 @@
 
 use data_encoding::BASE64;
 use num_bigint::BigUint;
-use x509_parser::asn1_rs::{Any, Oid, Tag};
+use x509_parser::asn1_rs::{Any, Class, Oid, Tag};
 use x509_parser::prelude::{AlgorithmIdentifier, X509Name};
 use x509_parser::signature_algorithm::RsaSsaPssParams;
 
-use crate::jws::encoding::BAD_DER;
+use crate::jws::encoding::{self, BAD_DER};
 use crate::jws::{Error, PublicKey};
 use crate::rego::value::{Value, object, parse_number};
 
@@ -27,10 +27,28 @@ pub fn integer(big_endian: &[u8]) -> Result<Value, Error> {
     number.flatten().ok_or(Error::Unsupported("a number of more than 32768 bits"))
 }
 
-/// The numbers of an identifier, which in Go have 31 bits.
+/// The numbers of an identifier. The parser's own reading goes wrong from 2.40 on, and stops at 64 bits.
+fn numbers(oid: &Oid) -> Result<Vec<BigUint>, Error> {
+    let groups = oid.as_bytes().split_inclusive(|byte| *byte < 0x80).map(|group| {
+        let is_whole = group.len() <= 64 && group.first() != Some(&0x80) && group.last() < Some(&0x80);
+        BigUint::from_radix_be(&group.iter().map(|byte| byte & 0x7f).collect::<Vec<_>>(), 128).filter(|_| is_whole)
+    });
+    let mut numbers = groups.collect::<Option<Vec<_>>>().ok_or(BAD_DER)?;
+    let first = numbers.first_mut().ok_or(BAD_DER)?;
+    let top = (&*first / 40_u8).min(2_u8.into());
+    *first -= &top * 40_u8;
+    numbers.insert(0, top);
+    Ok(numbers)
+}
+
+/// An identifier as a list, whose numbers in Go have 31 bits.
 pub fn arcs(oid: &Oid) -> Result<Value, Error> {
-    let arcs: Vec<u64> = oid.iter().ok_or(BAD_DER)?.collect();
-    if arcs.iter().any(|arc| *arc >> 31 > 0) { Err(BAD_DER) } else { Ok(list(arcs)) }
+    let arcs = numbers(oid)?.into_iter().map(|arc| i32::try_from(arc).map(i64::from).map_err(|_| BAD_DER));
+    arcs.collect::<Result<Vec<_>, _>>().map(list)
+}
+
+pub fn dotted(oid: &Oid) -> Result<String, Error> {
+    Ok(numbers(oid)?.iter().map(BigUint::to_string).collect::<Vec<_>>().join("."))
 }
 
 pub fn extension(id: &Oid, critical: bool, value: &[u8]) -> Result<Value, Error> {
@@ -41,6 +59,7 @@ pub fn string(element: &Any) -> Result<String, Error> {
     let data = element.data;
     let is_printable = |byte: &u8| byte.is_ascii_alphanumeric() || b" '()+,-./:=?*&".contains(byte);
     match element.tag() {
+        _ if element.class() != Class::Universal => None,
         Tag::PrintableString if !data.iter().all(is_printable) => None,
         Tag::NumericString if !data.iter().all(|byte| byte.is_ascii_digit() || *byte == b' ') => None,
         Tag::Ia5String if !data.is_ascii() => None,
@@ -57,7 +76,22 @@ pub fn string(element: &Any) -> Result<String, Error> {
     .ok_or(BAD_DER)
 }
 
+/// The parser passes over wrong tags in a name, and may then read only a part of it.
+fn check_name(name: &X509Name) -> Result<(), Error> {
+    let is = |element: &Any, tag| element.class() == Class::Universal && element.tag() == tag;
+    for set in encoding::sequence(name.as_raw())? {
+        for pair in encoding::elements(set.data)? {
+            let has_type = encoding::elements(pair.data)?.first().is_some_and(|id| is(id, Tag::Oid));
+            if !(is(&set, Tag::Set) && is(&pair, Tag::Sequence) && has_type) {
+                return Err(BAD_DER);
+            }
+        }
+    }
+    Ok(())
+}
+
 pub fn name(name: &X509Name) -> Result<Value, Error> {
+    check_name(name)?;
     let mut names = Vec::new();
     let mut attributes = Vec::new();
     for attribute in name.iter_attributes() {
