@@ -12,6 +12,7 @@ use crate::config::{Config, Origin};
 use crate::lifecycle::{Lifecycle, Periods};
 use crate::net::{self, Address, Listener, Tls, TlsFiles, TlsVersion};
 use crate::policy::{Live, Paths, Sources};
+use crate::rego::builtins::HttpCache;
 use crate::rego::value::{json, object};
 use crate::rego::{Environment, Place, Value};
 
@@ -101,5 +102,6 @@ fn environment(config: &Config) -> anyhow::Result<Environment> {
         ("version", env!("CARGO_PKG_VERSION").into()),
     ]);
     let print = |place: &Place, line: &str| tracing::info!(line = %place, "{line}");
-    Ok(Environment { runtime, online: true, printer: Some(Arc::new(print)), ..Environment::default() })
+    let http = Arc::new(HttpCache::new(config.http_cache_bytes));
+    Ok(Environment { runtime, online: true, http, printer: Some(Arc::new(print)), ..Environment::default() })
 }

@@ -1,5 +1,6 @@
 //! OPA's configuration file and `--set` overrides, as typed settings.
 
+mod caching;
 mod document;
 mod overrides;
 mod plugin;
@@ -15,7 +16,6 @@ use section::Section;
 const UNSUPPORTED: &[&str] = &[
     "bundle",
     "bundles",
-    "caching",
     "decision_logs",
     "default_authorization_decision",
     "default_decision",
@@ -36,6 +36,8 @@ pub struct Config {
     pub serving: Serving,
     /// Read again whenever the file changes.
     pub deciding: Deciding,
+    /// `caching.inter_query_builtin_cache.max_size_bytes`, read once.
+    pub http_cache_bytes: Option<u64>,
     /// The whole configuration, with variables and overrides applied.
     pub document: Value,
     pub warnings: Vec<String>,
@@ -61,9 +63,10 @@ impl Config {
         }
         root.get("labels");
         let (serving, deciding) = plugin::read(root.section("plugins"));
+        let http_cache_bytes = caching::read(root.section("caching"));
         root.finish();
         let warnings = findings.into_warnings()?;
-        Ok(Self { serving, deciding, document, warnings })
+        Ok(Self { serving, deciding, http_cache_bytes, document, warnings })
     }
 
     pub fn log_warnings(&self) {
@@ -76,6 +79,7 @@ impl Config {
     pub fn needs_restart(&self, started_with: &Self) -> Vec<&'static str> {
         let mut names = self.serving.differences(&started_with.serving);
         names.extend((self.document.get("labels") != started_with.document.get("labels")).then_some("labels"));
+        names.extend((self.http_cache_bytes != started_with.http_cache_bytes).then_some("caching"));
         names
     }
 }
