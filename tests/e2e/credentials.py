@@ -15,6 +15,7 @@ from cryptography.x509.oid import NameOID
 
 PEM = serialization.Encoding.PEM
 DER = serialization.Encoding.DER
+CA = x509.BasicConstraints(True, None)
 
 
 def b64(data: bytes | str) -> str:
