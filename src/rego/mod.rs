@@ -1,14 +1,33 @@
 //! Rego: text in, values out. A compiler front end that gives OPA's answers, with regorus's VM behind it.
+//!
+//! The passes run in this order: `syntax`, `tree`, `resolve`, `lower` (to `core`), `check`, `plan`, `vm`.
 
 pub mod builtins;
+mod check;
 mod context;
+mod core;
 mod error;
+mod evaluate;
+mod lower;
+mod plan;
 mod policy;
+mod program;
 mod reads;
+mod resolve;
+mod source;
+mod syntax;
+mod table;
+mod testing;
+mod tree;
+mod types;
 pub mod value;
+mod vm;
 
 pub use context::{Call, Environment, Limits, Printer};
 pub use error::{Code, EvalError, LoadError, LoadErrors, Place};
-pub use policy::{Entry, Options, Policy, Source, TestOutcome, TestResult};
+pub use plan::{Plan, RulePlan};
+pub use policy::{Entry, Options, Policy};
 pub use reads::Reads;
+pub use source::Source;
+pub use testing::{TestOutcome, TestResult};
 pub use value::Value;

@@ -3,112 +3,159 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::context::{Call, Environment};
-use super::error::{Code, EvalError, LoadError, LoadErrors, Place};
+use super::context::{Call, Environment, Limits};
+use super::core::{self, Op, Operand, Origin};
+use super::error::{Code, LoadErrors, Place};
+use super::evaluate::{Evaluated, Evaluation};
+use super::plan::{self, InputReads, Plan};
+use super::program::Program;
 use super::reads::Reads;
-use super::value::Value;
+use super::source::{Files, Source, Span};
+use super::table::RuleId;
+use super::value::{self, Value};
+use super::vm::{Goal, Linked};
 
-/// One Rego file. `name` is what messages call it.
-#[derive(Debug, Clone)]
-pub struct Source {
-    pub name: String,
-    pub text: String,
-}
+/// The front end recurses as deep as a policy nests, and must not depend on its caller's stack.
+const COMPILER_STACK: usize = 64 << 20;
+/// What computing all of a document's constant rules may take. One that is left is computed for each request.
+const LOAD_LIMITS: Limits = Limits { time: Duration::from_secs(10), memory: 1 << 30 };
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     /// Turns off the rule index, precomputed rules and input pruning. Answers are the same.
     pub unplanned: bool,
+    /// A query to compile with the policy, for [`Policy::query`].
+    pub query: Option<String>,
 }
 
 /// Rego files and their data, compiled. Cheap to clone.
 #[derive(Clone)]
-pub struct Policy;
+pub struct Policy {
+    pub(super) linked: Arc<Linked>,
+    planned: bool,
+}
+
+fn keys(path: &[impl AsRef<str>]) -> Vec<Value> {
+    path.iter().map(|key| key.as_ref().into()).collect()
+}
 
 impl Policy {
     /// `data` is the base document: an object.
-    pub fn compile(sources: &[Source], _data: Value, _options: &Options) -> Result<Self, LoadErrors> {
-        let refuse = |source: &Source| LoadError {
-            code: Code::Unsupported,
-            message: "this build has no compiler".into(),
-            place: Place { file: source.name.clone(), line: 1, column: 1 },
-            excerpt: (String::new(), 0..0),
+    pub fn compile(sources: &[Source], data: Value, options: &Options) -> Result<Self, LoadErrors> {
+        let query = options.query.clone().map(|text| Source { name: "query".into(), text });
+        let query_file = query.is_some().then_some(sources.len() as u32);
+        let planned = !options.unplanned;
+        let files = || Files::new(sources.iter().cloned().chain(query.clone()));
+        let compile = || {
+            let files = files();
+            let program = Program::new(&files, query_file, &data).map_err(|faults| files.refusal(faults))?;
+            Linked::new(files, program, data, planned).map_err(|(files, fault)| files.refusal(vec![fault]))
         };
-        if sources.is_empty() { Ok(Self) } else { Err(LoadErrors(sources.iter().map(refuse).collect())) }
+        let compiled = std::thread::scope(|scope| {
+            let compiler = std::thread::Builder::new().name("compiler".into()).stack_size(COMPILER_STACK);
+            compiler.spawn_scoped(scope, compile).ok()?.join().ok()
+        });
+        let failed = || Err(files().refusal(vec![Span::default().fault(Code::Unsupported, "the compiler failed")]));
+        Ok(Self { linked: Arc::new(compiled.unwrap_or_else(failed)?), planned })
     }
 
     /// Plans the document at `path` under `data`, and computes the rules in it that read no input.
-    pub fn entry(&self, _path: &[impl AsRef<str>]) -> Entry {
-        Entry(Reads::All)
+    pub fn entry(&self, path: &[impl AsRef<str>]) -> Entry {
+        let entry = self.document(path);
+        if !self.planned {
+            return entry;
+        }
+        let roots = entry.roots();
+        let environment = Arc::new(Environment { limits: LOAD_LIMITS, ..Environment::default() });
+        let call = Call { deadline: Some(std::time::Instant::now() + LOAD_LIMITS.time), now_ns: None };
+        let rules = self.linked.program.graph.closure(roots.clone());
+        for rule in rules.into_iter().filter(|rule| self.linked.rules[*rule].constant) {
+            // An error belongs to the requests that reach the rule, which will meet it again.
+            _ = self.goal(Goal::Constant(rule)).evaluate_here(&Value::Undefined, &environment, call);
+        }
+        Entry { reads: Arc::new(InputReads::new(&self.linked.program, &roots).tree()), ..entry }
     }
 
     /// The document at `path` with nothing planned, for a path that is asked for once.
-    pub fn document(&self, _path: &[impl AsRef<str>]) -> Entry {
-        Entry(Reads::All)
+    pub fn document(&self, path: &[impl AsRef<str>]) -> Entry {
+        self.goal(Goal::Document(keys(path)))
     }
 
-    /// Runs the `test_` rules whose full name (`data.a.test_b`) `wanted` accepts, in source order.
-    pub fn test(&self, _environment: &Arc<Environment>, _wanted: impl Fn(&str) -> bool) -> Vec<TestResult> {
-        Vec::new()
+    /// The query of [`Options::query`]. Its value is an array of `[values of its expressions, variables]`.
+    pub fn query(&self) -> Option<Entry> {
+        self.linked.query.map(|unit| self.goal(Goal::Unit(unit)))
+    }
+
+    /// The text of each of the query's expressions, and where it is.
+    pub fn query_expressions(&self) -> Vec<(&str, Place)> {
+        let files = &self.linked.files;
+        self.linked.program.query_expressions.iter().map(|span| (files.text(*span), files.place(*span))).collect()
+    }
+
+    pub(super) fn goal(&self, goal: Goal) -> Entry {
+        Entry { linked: self.linked.clone(), goal: Arc::new(goal), reads: Arc::new(Reads::All) }
     }
 }
 
 /// One document of a policy, ready to evaluate. Cheap to clone.
 #[derive(Clone)]
-pub struct Entry(Reads);
+pub struct Entry {
+    linked: Arc<Linked>,
+    goal: Arc<Goal>,
+    reads: Arc<Reads>,
+}
 
 impl Entry {
+    fn path(&self) -> &[Value] {
+        match &*self.goal {
+            Goal::Document(path) => path,
+            _ => &[],
+        }
+    }
+
+    fn roots(&self) -> Vec<RuleId> {
+        self.linked.program.tree.reachable(&self.path().iter().map(Some).collect::<Vec<_>>(), false)
+    }
+
     /// Whether any rule or data could give this document a value.
     pub fn exists(&self) -> bool {
-        false
+        !self.roots().is_empty() || !matches!(value::at(&self.linked.data, self.path()), Value::Undefined)
     }
 
     pub fn reads(&self) -> &Reads {
-        &self.0
+        &self.reads
+    }
+
+    pub fn plan(&self) -> Plan {
+        plan::report(&self.linked.files, &self.linked.program, &self.roots())
     }
 
     /// Whether a rule under this document can read base data at or under `path`.
-    pub fn reads_data(&self, _path: &[&str]) -> bool {
-        true
+    pub fn reads_data(&self, path: &[&str]) -> bool {
+        let (program, path) = (&self.linked.program, keys(path));
+        let overlaps =
+            |read: &[Operand]| read.iter().zip(&path).all(|(key, name)| key.constant().is_none_or(|key| key == name));
+        let mut found = false;
+        for rule in program.graph.closure(self.roots()) {
+            for body in program.definitions[rule].iter().flat_map(|definition| &definition.branches) {
+                core::walk(&body.steps, &mut |step| {
+                    found |=
+                        matches!(&step.op, Op::Get(_, Origin::Data, read) | Op::Document(_, read) if overlaps(read));
+                });
+            }
+        }
+        found
     }
 
     /// `None` is undefined; `input` may be `Value::Undefined`. A quick evaluation runs in place. A slow one
     /// moves to another thread, and one that waits on the network holds none. A panic becomes an error.
-    pub async fn evaluate(
-        &self,
-        input: &Value,
-        environment: &Arc<Environment>,
-        call: Call,
-    ) -> Result<Option<Value>, EvalError> {
-        self.evaluate_here(input, environment, call)
+    pub async fn evaluate(&self, input: &Value, environment: &Arc<Environment>, call: Call) -> Evaluated {
+        Evaluation { linked: &self.linked, goal: &self.goal, input, environment, call }.run().await
     }
 
-    /// Evaluates on this thread, up to the limits. Anything that would wait on the network is an error.
-    pub fn evaluate_here(
-        &self,
-        _input: &Value,
-        _environment: &Arc<Environment>,
-        _call: Call,
-    ) -> Result<Option<Value>, EvalError> {
-        Ok(None)
+    /// Evaluates on this thread, up to the limits. To wait on the network it blocks, for which the thread must
+    /// have entered a tokio runtime and must not be one that drives it.
+    pub fn evaluate_here(&self, input: &Value, environment: &Arc<Environment>, call: Call) -> Evaluated {
+        Evaluation { linked: &self.linked, goal: &self.goal, input, environment, call }.run_here()
     }
-}
-
-#[derive(Debug, Clone)]
-pub struct TestResult {
-    /// Such as `data.authz.test_admin`.
-    pub name: String,
-    pub place: Place,
-    pub outcome: TestOutcome,
-    pub printed: Vec<String>,
-    pub took: Duration,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum TestOutcome {
-    Passed,
-    Failed,
-    /// A `todo_test_` rule.
-    Skipped,
-    Error(EvalError),
 }

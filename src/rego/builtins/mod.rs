@@ -5,10 +5,13 @@ mod args;
 mod crypto;
 mod http;
 mod jwt;
+mod operators;
+pub(super) mod signatures;
 
 pub use super::context::{Answer, Context, Failure, Reply};
 use super::value::Value;
 pub use http::HttpCache;
+pub(super) use operators::join_optional;
 
 pub type Outcome = Result<Value, Failure>;
 
@@ -22,7 +25,7 @@ pub enum Builtin {
 
 type Table = &'static [(&'static str, Builtin)];
 
-const TABLES: &[Table] = &[crypto::TABLE, http::TABLE, jwt::TABLE];
+const TABLES: &[Table] = &[crypto::TABLE, http::TABLE, jwt::TABLE, operators::TABLE];
 
 pub fn find(name: &str) -> Option<Builtin> {
     TABLES.iter().copied().flatten().find(|(known, _)| *known == name).map(|(_, builtin)| *builtin)

@@ -47,3 +47,18 @@ pub fn type_name(value: &Value) -> &'static str {
         Value::Undefined => "undefined",
     }
 }
+
+/// The value at `path`, or `Value::Undefined`.
+pub fn at<'a>(value: &'a Value, path: &[Value]) -> &'a Value {
+    path.iter().fold(value, |value, key| &value[key])
+}
+
+/// A collection's keys and values, in the order that Rego goes through them. Anything else has none.
+pub fn items(value: &Value) -> Box<dyn Iterator<Item = (Value, &Value)> + '_> {
+    match value {
+        Value::Array(items) => Box::new(items.iter().enumerate().map(|(position, item)| (position.into(), item))),
+        Value::Set(items) => Box::new(items.iter().map(|item| (item.clone(), item))),
+        Value::Object(members) => Box::new(members.iter().map(|(key, value)| (key.clone(), value))),
+        _ => Box::new(std::iter::empty()),
+    }
+}

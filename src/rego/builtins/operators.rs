@@ -1,0 +1,153 @@
+//! The builtins behind Rego's syntax: operators, membership, interpolation and `walk`.
+
+use std::cmp::Ordering;
+
+use num_bigint::BigInt;
+
+use super::Builtin::Ours;
+use super::args::{Args, undefined};
+use super::{Context, Failure, Outcome, Table};
+use crate::rego::error::EvalError;
+use crate::rego::value::{self, MAX_DIGITS, Value, compare, parse_number, to_rego};
+
+pub(super) const TABLE: Table = &[
+    ("equal", Ours(|_, args| Ok(same(args.value(0), args.value(1)).into()))),
+    ("neq", Ours(|_, args| Ok((!same(args.value(0), args.value(1))).into()))),
+    ("lt", Ours(|_, args| Ok(order(args).is_lt().into()))),
+    ("lte", Ours(|_, args| Ok(order(args).is_le().into()))),
+    ("gt", Ours(|_, args| Ok(order(args).is_gt().into()))),
+    ("gte", Ours(|_, args| Ok(order(args).is_ge().into()))),
+    ("plus", Ours(|_, args| arithmetic(Operator::Plus, args))),
+    ("minus", Ours(minus)),
+    ("mul", Ours(|_, args| arithmetic(Operator::Times, args))),
+    ("div", Ours(|_, args| arithmetic(Operator::Over, args))),
+    ("rem", Ours(|_, args| arithmetic(Operator::Remainder, args))),
+    ("and", Ours(|_, args| Ok(args.set(0)?.intersection(args.set(1)?).into()))),
+    ("or", Ours(|_, args| Ok(args.set(0)?.union(args.set(1)?).into()))),
+    ("internal.member_2", Ours(member)),
+    ("internal.member_3", Ours(member_with_key)),
+    ("internal.template_string", Ours(|_, args| Ok(join_optional(args.array(0)?, "").into()))),
+    ("walk", Ours(walk)),
+];
+
+#[inline]
+fn same(left: &Value, right: &Value) -> bool {
+    match (left, right) {
+        (Value::String(left), Value::String(right)) => left == right,
+        _ => left == right,
+    }
+}
+
+fn order(args: &[Value]) -> Ordering {
+    match args {
+        [Value::Number(left), Value::Number(right)] => left.cmp(right),
+        _ => compare(args.value(0), args.value(1)),
+    }
+}
+
+fn minus(_: &Context, args: &[Value]) -> Outcome {
+    match args {
+        [Value::Set(left), Value::Set(right)] => Ok(left.difference(right).into()),
+        _ => arithmetic(Operator::Minus, args),
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Operator {
+    Plus,
+    Minus,
+    Times,
+    Over,
+    Remainder,
+}
+
+fn arithmetic(operator: Operator, args: &[Value]) -> Outcome {
+    let [Value::Number(left), Value::Number(right)] = args else { return Err(undefined("operands must be numbers")) };
+    let whole = left.is_integer() && right.is_integer();
+    let divides = matches!(operator, Operator::Over | Operator::Remainder);
+    if divides && right.as_i64() == Some(0) || !whole && matches!(operator, Operator::Remainder) {
+        return Err(undefined("division by zero, or remainder of a fraction"));
+    }
+    if !whole && let Some(exact) = in_decimal(operator, &left.format_decimal(), &right.format_decimal()) {
+        return Ok(exact);
+    }
+    let result = match operator {
+        Operator::Plus => left.add(right),
+        Operator::Minus => left.sub(right),
+        Operator::Times => left.mul(right),
+        Operator::Over => left.clone().divide(right),
+        Operator::Remainder => left.clone().modulo(right),
+    };
+    let fits = |bits: u64| bits <= MAX_DIGITS as u64 * 10 / 3;
+    match result {
+        Ok(number) if number.as_i64().is_some() || number.as_big().is_none_or(|big| fits(big.bits())) => {
+            Ok(Value::Number(number))
+        }
+        _ => Err(EvalError::Unsupported("the result of an arithmetic operation is out of range".into()).into()),
+    }
+}
+
+/// OPA computes with more bits than a double has, so there `0.1 + 0.2 == 0.3`. Computing exactly on short
+/// decimals and rounding once gives the same. `None` for an operand that was already rounded, such as 1/3.
+fn in_decimal(operator: Operator, left: &str, right: &str) -> Option<Value> {
+    const EXACT_DIGITS: usize = 15;
+    const QUOTIENT_DIGITS: u32 = 40;
+    let read = |text: &str| {
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        let digits = format!("{whole}{fraction}");
+        let exact = digits.trim_matches(['-', '0']).len() <= EXACT_DIGITS;
+        Some((digits.parse::<BigInt>().ok().filter(|_| exact)?, fraction.len() as u32))
+    };
+    let ((left, left_places), (right, right_places)) = (read(left)?, read(right)?);
+    let shifted = |digits: BigInt, places: u32| digits * BigInt::from(10).pow(places);
+    let places = left_places + right_places;
+    let (digits, places) = match operator {
+        Operator::Plus => (shifted(left, right_places) + shifted(right, left_places), places),
+        Operator::Minus => (shifted(left, right_places) - shifted(right, left_places), places),
+        Operator::Times => (left * right, places),
+        Operator::Over => {
+            let extra = QUOTIENT_DIGITS + right.bits() as u32;
+            (shifted(left, right_places + extra) / right, left_places + extra)
+        }
+        Operator::Remainder => return None,
+    };
+    parse_number(&format!("{digits}e-{places}"))
+}
+
+fn member(_: &Context, args: &[Value]) -> Outcome {
+    let wanted = args.value(0);
+    Ok(Value::Bool(match args.value(1) {
+        Value::Set(items) => items.contains(wanted),
+        Value::Array(items) => items.iter().any(|item| same(item, wanted)),
+        Value::Object(members) => members.values().any(|item| same(item, wanted)),
+        _ => false,
+    }))
+}
+
+fn member_with_key(_: &Context, args: &[Value]) -> Outcome {
+    let collection = args.value(2);
+    Ok(Value::Bool(!matches!(collection, Value::Set(_)) && same(&collection[args.value(0)], args.value(1))))
+}
+
+/// Each part is an array that holds one value, or none where the value is undefined.
+pub fn join_optional(parts: &[Value], separator: &str) -> String {
+    let text = |part: &Value| match &part[0_usize] {
+        Value::String(text) => text.to_string(),
+        other => to_rego(other),
+    };
+    parts.iter().map(text).collect::<Vec<_>>().join(separator)
+}
+
+fn walk(context: &Context, args: &[Value]) -> Outcome {
+    let (mut pairs, mut pending) = (Vec::new(), vec![(Vec::new(), args.value(0).clone())]);
+    while let Some((path, node)) = pending.pop() {
+        let first = pending.len();
+        for (key, item) in value::items(&node) {
+            context.tick()?;
+            pending.push(([path.as_slice(), &[key]].concat(), item.clone()));
+        }
+        pending.get_mut(first..).unwrap_or_default().reverse();
+        pairs.push(Value::from(vec![path.into(), node]));
+    }
+    Ok::<_, Failure>(pairs.into())
+}

@@ -1,0 +1,115 @@
+//! Every builtin that OPA has, with its types, whether or not it is implemented here.
+//!
+//! A line of `signatures.txt` is `name(parameters) result`, then `deprecated` or `varying` where that holds.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use super::Builtin;
+use crate::rego::table::{BuiltinId, Table};
+use crate::rego::types::Type;
+
+pub struct Signature {
+    pub name: &'static str,
+    pub params: Vec<Type>,
+    pub result: Type,
+    pub deprecated: bool,
+    /// It can give different results for the same arguments.
+    pub varying: bool,
+    /// `None` if it is refused at load.
+    pub builtin: Option<Builtin>,
+}
+
+static ALL: LazyLock<Table<BuiltinId, Signature>> =
+    LazyLock::new(|| include_str!("signatures.txt").lines().filter_map(signature).collect());
+
+static BY_NAME: LazyLock<foldhash::HashMap<&str, BuiltinId>> =
+    LazyLock::new(|| ALL.iter().map(|(id, signature)| (signature.name, id)).collect());
+
+pub fn find(name: &str) -> Option<BuiltinId> {
+    BY_NAME.get(name).copied()
+}
+
+pub fn get(id: BuiltinId) -> &'static Signature {
+    &ALL[id]
+}
+
+pub fn all() -> impl Iterator<Item = (BuiltinId, &'static Signature)> {
+    ALL.iter()
+}
+
+fn signature(line: &'static str) -> Option<Signature> {
+    let (name, rest) = line.split_once('(')?;
+    let mut text = Notation(rest);
+    let params = text.list(")", Notation::union)?;
+    let result = if text.eat(" ") { text.union()? } else { Type::Any };
+    let (deprecated, varying) = (text.0.contains("deprecated"), text.0.contains("varying"));
+    Some(Signature { name, params, result, deprecated, varying, builtin: super::find(name) })
+}
+
+struct Notation(&'static str);
+
+impl Notation {
+    fn eat(&mut self, token: &str) -> bool {
+        self.0.strip_prefix(token).map(|rest| self.0 = rest).is_some()
+    }
+
+    fn list<T>(&mut self, close: &str, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            items.push(item(self)?);
+            _ = self.eat(", ") || self.eat(": ");
+        }
+        Some(items)
+    }
+
+    fn optional<T>(&mut self, [open, close]: [&str; 2], item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        if self.eat(open) { self.list(close, item) } else { Some(Vec::new()) }
+    }
+
+    fn union(&mut self) -> Option<Type> {
+        let first = self.single()?;
+        if self.eat("|") { Type::union([first, self.union()?]) } else { Some(first) }
+    }
+
+    fn single(&mut self) -> Option<Type> {
+        if self.eat("array") {
+            let fixed = self.optional(["<", ">"], Self::union)?;
+            return Some(Type::Array(fixed.into(), self.optional(["[", "]"], Self::union)?.pop().map(Arc::new)));
+        }
+        if self.eat("set") {
+            return self.optional(["[", "]"], Self::union)?.pop().map(Type::set);
+        }
+        if self.eat("object") {
+            let fixed = self.optional(["<", ">"], |text| {
+                let key;
+                (key, text.0) = text.0.split_once(": ")?;
+                Some((key.into(), text.union()?))
+            })?;
+            let mut others = self.optional(["[", "]"], Self::union)?.into_iter();
+            return Some(Type::object(BTreeMap::from_iter(fixed), others.next().zip(others.next())));
+        }
+        [Type::Any, Type::Null, Type::Boolean, Type::Number, Type::String]
+            .into_iter()
+            .find(|plain| self.eat(&plain.to_string()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_line_is_read() {
+        assert_eq!(super::all().count(), include_str!("signatures.txt").lines().count());
+    }
+
+    #[test]
+    fn only_the_documented_builtins_are_refused() {
+        let refused = ["graphql.", "providers.aws.", "rego.", "strings.render_template"];
+        // These are syntax, or what OPA rewrites syntax to.
+        let syntax = ["assign", "eq", "print", "internal.print", "internal.test_case"];
+        for (_, signature) in super::all().filter(|(_, signature)| !syntax.contains(&signature.name)) {
+            let listed = refused.iter().any(|prefix| signature.name.starts_with(prefix));
+            assert_eq!(signature.builtin.is_none(), listed, "{}", signature.name);
+        }
+    }
+}

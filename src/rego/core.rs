@@ -1,0 +1,205 @@
+//! The core that all of Rego is lowered to: steps in a fixed order, each of which binds, tests or loops.
+//!
+//! A step whose result is undefined fails. Failure goes on with the next item of the innermost loop, or
+//! ends the block if there is none.
+
+use super::resolve::flat::{Callee, Target};
+use super::source::Span;
+use super::syntax::ast::Collection;
+use super::table::{Local, RuleId, Table};
+use super::value::Value;
+
+/// One definition of a rule: its body, then that of each `else`.
+pub struct Definition {
+    pub default: bool,
+    pub contains: bool,
+    pub branches: Vec<Body>,
+}
+
+pub type Definitions = Table<RuleId, Vec<Definition>>;
+
+#[derive(Clone)]
+pub struct Body {
+    pub span: Span,
+    /// The user's name for each local that has one.
+    pub locals: Table<Local, Option<String>>,
+    pub params: Vec<Local>,
+    pub steps: Block,
+    /// Yielded with `value` each time that the steps get to their end.
+    pub keys: Vec<Operand>,
+    pub value: Operand,
+}
+
+pub type Block = Vec<Step>;
+
+#[derive(Clone)]
+pub struct Step {
+    pub op: Op,
+    pub span: Span,
+    /// The whole expression that the step came from.
+    pub expr: Span,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Operand {
+    Local(Local),
+    Const(Value),
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    Input,
+    /// Base data, where no rule can be.
+    Data,
+    Value(Operand),
+}
+
+#[derive(Clone)]
+pub enum Op {
+    Copy(Local, Operand),
+    Get(Local, Origin, Vec<Operand>),
+    /// The value of a complete rule or of a set rule.
+    Rule(Local, RuleId),
+    /// A path under `data` where rules and base data may mix.
+    Document(Local, Vec<Operand>),
+    /// An array of the keys that the document at this path can have.
+    Keys(Local, Vec<Operand>),
+    Array(Local, Vec<Operand>),
+    Set(Local, Vec<Operand>),
+    Object(Local, Vec<(Operand, Operand)>),
+    Call(Local, Callee, Vec<Operand>),
+    Equal(Operand, Operand),
+    NotFalse(Operand),
+    /// The value is an array or an object of this size.
+    Shape(Operand, Collection, usize),
+    /// The rest of the block runs for each item.
+    Each(Items),
+    Every(Items, Block),
+    Not(Block),
+    Collect {
+        dest: Local,
+        collection: Collection,
+        steps: Block,
+        key: Option<Operand>,
+        value: Operand,
+    },
+    /// The rest of the block runs for each solution of `steps`, with the `outputs` that it bound.
+    With {
+        changes: Vec<(Target, Replacement)>,
+        steps: Block,
+        outputs: Vec<Local>,
+    },
+    Print(Vec<Operand>),
+}
+
+#[derive(Clone)]
+pub struct Items {
+    pub of: Operand,
+    pub key: Local,
+    pub value: Local,
+}
+
+#[derive(Clone)]
+pub enum Replacement {
+    Value(Operand),
+    Call(Callee),
+}
+
+impl Operand {
+    pub fn constant(&self) -> Option<&Value> {
+        match self {
+            Self::Const(value) => Some(value),
+            Self::Local(_) => None,
+        }
+    }
+
+    pub fn local(&self) -> Option<Local> {
+        match self {
+            Self::Local(local) => Some(*local),
+            Self::Const(_) => None,
+        }
+    }
+}
+
+impl Op {
+    pub fn inner(&self) -> Option<&Block> {
+        match self {
+            Self::Every(_, steps) | Self::Not(steps) | Self::Collect { steps, .. } | Self::With { steps, .. } => {
+                Some(steps)
+            }
+            _ => None,
+        }
+    }
+
+    /// What the step itself reads, leaving out its inner block.
+    pub fn operands(&self) -> Vec<&Operand> {
+        match self {
+            Self::Copy(_, value) | Self::NotFalse(value) | Self::Shape(value, ..) => vec![value],
+            Self::Each(items) | Self::Every(items, _) => vec![&items.of],
+            Self::Get(_, Origin::Value(origin), path) => [origin].into_iter().chain(path).collect(),
+            Self::Get(_, _, all)
+            | Self::Document(_, all)
+            | Self::Keys(_, all)
+            | Self::Array(_, all)
+            | Self::Set(_, all)
+            | Self::Call(_, _, all)
+            | Self::Print(all) => all.iter().collect(),
+            Self::Object(_, members) => members.iter().flat_map(|(key, value)| [key, value]).collect(),
+            Self::Equal(left, right) => vec![left, right],
+            Self::Collect { key, value, .. } => key.iter().chain([value]).collect(),
+            Self::With { changes, .. } => {
+                let values = changes.iter().filter_map(|(_, replacement)| match replacement {
+                    Replacement::Value(value) => Some(value),
+                    Replacement::Call(_) => None,
+                });
+                values.collect()
+            }
+            Self::Rule(..) | Self::Not(_) => Vec::new(),
+        }
+    }
+
+    /// The one value that the step computes.
+    pub fn dest(&self) -> Option<Local> {
+        match self {
+            Self::Copy(dest, _)
+            | Self::Get(dest, ..)
+            | Self::Rule(dest, _)
+            | Self::Document(dest, _)
+            | Self::Keys(dest, _)
+            | Self::Array(dest, _)
+            | Self::Set(dest, _)
+            | Self::Object(dest, _)
+            | Self::Call(dest, ..)
+            | Self::Collect { dest, .. } => Some(*dest),
+            _ => None,
+        }
+    }
+
+    /// Every local that the step binds.
+    pub fn binds(&self) -> Vec<Local> {
+        match self {
+            Self::Each(items) | Self::Every(items, _) => vec![items.key, items.value],
+            Self::With { outputs, .. } => outputs.clone(),
+            other => other.dest().into_iter().collect(),
+        }
+    }
+}
+
+/// Visits every step, each before those inside it.
+pub fn walk<'a>(steps: &'a [Step], visit: &mut impl FnMut(&'a Step)) {
+    for step in steps {
+        visit(step);
+        if let Some(inner) = step.op.inner() {
+            walk(inner, visit);
+        }
+    }
+}
+
+/// Whether the block can get to its end more than once.
+pub fn loops(steps: &[Step]) -> bool {
+    steps.iter().any(|step| match &step.op {
+        Op::Each(_) => true,
+        Op::With { steps, .. } => loops(steps),
+        _ => false,
+    })
+}

@@ -1,0 +1,13 @@
+//! Planning: what can be known of a policy at load that makes it cheaper to run and changes no answer.
+
+mod facts;
+mod guards;
+mod index;
+mod input;
+mod report;
+
+pub use facts::Facts;
+pub use guards::{Root, Subject};
+pub use index::Index;
+pub use input::InputReads;
+pub use report::{Plan, RulePlan, report};

@@ -1,0 +1,103 @@
+//! The user's files, and positions in them.
+
+use super::error::{Code, LoadError, LoadErrors, Place};
+
+/// How many reasons a refusal lists.
+const MAX_ERRORS: usize = 10;
+/// How much of a long line a message shows on each side of the fault, in bytes.
+const MARGIN: usize = 200;
+
+/// One Rego file. `name` is what messages call it.
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+/// A range of bytes in one of the files.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span {
+    pub file: u32,
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    pub fn to(self, last: Span) -> Span {
+        Span { end: last.end, ..self }
+    }
+
+    pub fn fault(self, code: Code, message: impl Into<String>) -> Fault {
+        Fault { code, span: self, message: message.into() }
+    }
+}
+
+/// A reason to refuse a policy, before it has been given its line.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Fault {
+    pub code: Code,
+    pub span: Span,
+    pub message: String,
+}
+
+pub struct Files(Vec<File>);
+
+struct File {
+    source: Source,
+    line_starts: Vec<u32>,
+}
+
+impl Files {
+    pub fn new(sources: impl IntoIterator<Item = Source>) -> Self {
+        let file = |Source { name, text }| {
+            let text = text.trim_start_matches('\u{FEFF}').to_owned();
+            let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at as u32 + 1)).collect();
+            File { source: Source { name, text }, line_starts }
+        };
+        Self(sources.into_iter().map(file).collect())
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = (u32, &str)> {
+        (0..).zip(self.0.iter().map(|file| file.source.text.as_str()))
+    }
+
+    pub fn text(&self, span: Span) -> &str {
+        let file = self.0.get(span.file as usize);
+        file.and_then(|file| file.source.text.get(span.start as usize..span.end as usize)).unwrap_or_default()
+    }
+
+    pub fn place(&self, span: Span) -> Place {
+        let file = self.0.get(span.file as usize);
+        let (line, start, _) = self.line(span);
+        Place {
+            file: file.map(|file| file.source.name.clone()).unwrap_or_default(),
+            line,
+            column: self.text(Span { start, end: span.start, ..span }).chars().count() as u32 + 1,
+        }
+    }
+
+    /// The number, start and end of the line that `span` starts on.
+    fn line(&self, span: Span) -> (u32, u32, u32) {
+        let Some(file) = self.0.get(span.file as usize) else { return (1, 0, 0) };
+        let number = file.line_starts.partition_point(|start| *start <= span.start);
+        let start = file.line_starts.get(number - 1).copied().unwrap_or(0);
+        let end = file.line_starts.get(number).map_or(file.source.text.len() as u32, |next| next - 1);
+        (number as u32, start, end)
+    }
+
+    pub fn refusal(&self, mut faults: Vec<Fault>) -> LoadErrors {
+        faults.sort_by_key(|fault| (fault.span.file, fault.span.start));
+        faults.dedup();
+        LoadErrors(faults.into_iter().take(MAX_ERRORS).map(|fault| self.locate(fault)).collect())
+    }
+
+    fn locate(&self, Fault { code, span, message }: Fault) -> LoadError {
+        let (_, start, end) = self.line(span);
+        let line = self.text(Span { start, end, ..span }).trim_end_matches('\r');
+        let at = line.floor_char_boundary((span.start - start) as usize);
+        let (from, to) = (line.floor_char_boundary(at.saturating_sub(MARGIN)), line.floor_char_boundary(at + MARGIN));
+        let fault_end = line.floor_char_boundary((span.end.max(span.start) - start) as usize).min(to);
+        let excerpt = (line.get(from..to).unwrap_or_default().to_owned(), at - from..fault_end - from);
+        LoadError { code, message, place: self.place(span), excerpt }
+    }
+}

@@ -1,0 +1,108 @@
+//! A policy's own tests: rules whose names start with `test_`.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::context::{Call, Environment};
+use super::error::{EvalError, Place};
+use super::policy::Policy;
+use super::table::UnitId;
+use super::tree::{Kind, show_path};
+use super::value::{self, Value, as_str};
+use super::vm::{Bodies, Goal};
+
+#[derive(Debug, Clone)]
+pub struct TestResult {
+    /// Such as `data.authz.test_admin`. A second test of the same name ends in `#01`.
+    pub name: String,
+    pub place: Place,
+    pub outcome: TestOutcome,
+    /// Of a test such as `test_a[name]`: each case, and whether it passed.
+    pub cases: Vec<(String, bool)>,
+    pub printed: Vec<String>,
+    pub took: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum TestOutcome {
+    Passed,
+    Failed,
+    /// A `todo_test_` rule.
+    Skipped,
+    Error(EvalError),
+}
+
+impl Policy {
+    /// Runs the tests whose full name `wanted` accepts, in source order. Each definition is a test of its own.
+    pub fn test(&self, environment: &Arc<Environment>, wanted: impl Fn(&str) -> bool) -> Vec<TestResult> {
+        let mut tests = Vec::new();
+        for (rule, head) in self.linked.program.tree.rules.iter() {
+            let named =
+                |prefix| head.path.iter().skip(head.package).filter_map(as_str).any(|name| name.starts_with(prefix));
+            if matches!(head.kind, Kind::Function(_)) || !named("test_") && !named("todo_test_") {
+                continue;
+            }
+            for (repeat, definition) in self.linked.rules[rule].definitions.iter().enumerate() {
+                let suffix = if repeat == 0 { String::new() } else { format!("#{repeat:02}") };
+                let span = definition.units.first().map_or(head.span, |unit| self.linked.span(*unit));
+                tests.push((span, format!("{}{suffix}", show_path("data", &head.path)), definition, !named("test_")));
+            }
+        }
+        tests.sort_by_key(|(span, ..)| *span);
+        let run = |(span, name, definition, skipped): (_, _, _, bool)| {
+            let (started, printed) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+            let lines = printed.clone();
+            let keep =
+                move |_: &Place, line: &str| lines.lock().into_iter().for_each(|mut lines| lines.push(line.to_owned()));
+            let environment =
+                Arc::new(Environment { printer: Some(Arc::new(keep)), ..Environment::clone(environment) });
+            let (outcome, cases) = match (!skipped).then(|| self.run_test(definition, &environment)) {
+                None => (TestOutcome::Skipped, Vec::new()),
+                Some(Ok((true, cases))) => (TestOutcome::Passed, cases),
+                Some(Ok((false, cases))) => (TestOutcome::Failed, cases),
+                Some(Err(error)) => (TestOutcome::Error(error), Vec::new()),
+            };
+            let printed = printed.lock().map(|lines| lines.clone()).unwrap_or_default();
+            TestResult { name, place: self.linked.files.place(span), outcome, cases, printed, took: started.elapsed() }
+        };
+        tests.into_iter().filter(|(_, name, ..)| wanted(name)).map(run).collect()
+    }
+
+    fn run_test(
+        &self,
+        test: &Bodies,
+        environment: &Arc<Environment>,
+    ) -> Result<(bool, Vec<(String, bool)>), EvalError> {
+        let values = |unit: &UnitId, environment| {
+            let value = self.goal(Goal::Unit(*unit)).evaluate_here(&Value::Undefined, environment, Call::default())?;
+            Ok::<_, EvalError>(self.linked.solutions(*unit, value))
+        };
+        let truth = Value::Bool(true);
+        let Some(cases) = &test.cases else {
+            for unit in &test.units {
+                let values = values(unit, environment)?;
+                if !values.is_empty() {
+                    return Ok((!test.contains && values.iter().all(|value| *value == truth), Vec::new()));
+                }
+            }
+            return Ok((false, Vec::new()));
+        };
+        let quiet = Arc::new(Environment { printer: None, ..Environment::clone(environment) });
+        let mut solutions = values(cases, &quiet)?;
+        for unit in &test.units {
+            solutions.extend(values(unit, environment)?);
+        }
+        let passed: BTreeMap<String, bool> = solutions
+            .iter()
+            .map(|solution| {
+                let mut parts: Vec<&Value> = value::items(solution).map(|(_, part)| part).collect();
+                let passed = parts.pop() == Some(&truth);
+                let names: Vec<String> =
+                    parts.into_iter().map(|key| as_str(key).map_or_else(|| value::to_rego(key), Into::into)).collect();
+                (names.join("/"), passed)
+            })
+            .collect();
+        Ok((!passed.is_empty() && passed.values().all(|passed| *passed), passed.into_iter().collect()))
+    }
+}

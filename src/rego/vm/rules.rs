@@ -1,0 +1,153 @@
+//! A rule's value from those of its definitions.
+
+use std::sync::Arc;
+
+use super::assemble::Yields;
+use super::link::{Bodies, Rule};
+use super::objects::Partial;
+use super::run::Run;
+use crate::rego::builtins::{Failure, Outcome};
+use crate::rego::error::EvalError;
+use crate::rego::plan::{Root, Subject};
+use crate::rego::source::Span;
+use crate::rego::table::{RuleId, UnitId};
+use crate::rego::tree::Kind;
+use crate::rego::value::{Set, Value, at};
+
+/// An evaluated rule.
+#[derive(Clone)]
+pub enum Known {
+    Value(Value),
+    /// An object rule that cannot be made one value: it has a conflict, or other rules lie under it.
+    Partial(Arc<Partial>),
+}
+
+impl Run {
+    pub fn conflict(&self, span: Span, message: &'static str) -> Failure {
+        EvalError::Conflict { place: self.linked.files.place(span), message }.into()
+    }
+
+    /// The value of a complete rule or of a set rule.
+    #[inline]
+    pub fn rule(&self, rule: RuleId) -> Outcome {
+        if !self.plain.get()
+            && let Some(replaced) = self.replaced_document(&self.linked.program.tree.rules[rule].path)
+        {
+            return Ok(replaced);
+        }
+        Ok(match self.known(rule)? {
+            Known::Value(value) => value,
+            Known::Partial(_) => Value::Undefined,
+        })
+    }
+
+    pub fn known(&self, rule: RuleId) -> Result<Known, Failure> {
+        if let Some(fixed) = self.linked.rules[rule].fixed.get().filter(|_| self.plain.get()) {
+            return Ok(fixed.clone());
+        }
+        if let Some(known) = self.workspace.borrow().known.get(&rule) {
+            return Ok(known.clone());
+        }
+        let known = match self.linked.program.tree.rules[rule].kind {
+            Kind::Complete => Known::Value(self.single(rule, &Value::Undefined)?),
+            Kind::Set => Known::Value(self.members(rule)?),
+            Kind::Object => self.partial(rule)?,
+            Kind::Function(_) => Known::Value(Value::Undefined),
+        };
+        self.workspace.borrow_mut().known.insert(rule, known.clone());
+        Ok(known)
+    }
+
+    pub fn fix(&self, rule: RuleId) -> Outcome {
+        let known = self.known(rule)?;
+        self.linked.rules[rule].fixed.get_or_init(|| known);
+        Ok(Value::Null)
+    }
+
+    pub fn unpacked<'a>(&self, function: RuleId, packed: &'a Value) -> &'a [Value] {
+        match (self.linked.program.tree.rules[function].kind, packed) {
+            (Kind::Function(2..), Value::Array(args)) => args.as_slice(),
+            _ => std::slice::from_ref(packed),
+        }
+    }
+
+    /// Visits the definitions that can hold, in the order written.
+    pub fn each_definition(
+        &self,
+        rule: RuleId,
+        args: &Value,
+        mut visit: impl FnMut(&Bodies) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let Rule { definitions, index, .. } = &self.linked.rules[rule];
+        let Some(index) = index.as_ref().filter(|_| self.plain.get()) else {
+            return definitions.iter().try_for_each(visit);
+        };
+        let look_up = |Subject { root, path }: &Subject| {
+            Ok::<_, Failure>(match root {
+                Root::Input => at(&self.frame.borrow().input, path).clone(),
+                Root::Data => at(&self.linked.data, path).clone(),
+                Root::Param(position) => at(self.unpacked(rule, args).get(*position).unwrap_or(args), path).clone(),
+                Root::Rule(rule) => at(&self.rule(*rule)?, path).clone(),
+            })
+        };
+        index
+            .candidates(&look_up)?
+            .into_iter()
+            .filter_map(|position| definitions.get(position))
+            .try_for_each(&mut visit)
+    }
+
+    /// The one value of a complete rule or of a function.
+    pub fn single(&self, rule: RuleId, args: &Value) -> Outcome {
+        let mut found = None;
+        self.each_definition(rule, args, |definition| {
+            if found.is_some() && found == definition.settled_by {
+                return Ok(());
+            }
+            // An `else` runs only if what is before it gave nothing.
+            for unit in &definition.units {
+                match (self.unit(*unit, args)?, self.linked.units[*unit].yields) {
+                    (Value::Undefined, _) => continue,
+                    (Value::Set(values), Yields::Set) if values.is_empty() => continue,
+                    (Value::Set(values), Yields::Set) => {
+                        return values.iter().try_for_each(|value| self.agree(rule, *unit, &mut found, value.clone()));
+                    }
+                    (value, _) => return self.agree(rule, *unit, &mut found, value),
+                }
+            }
+            Ok(())
+        })?;
+        match (found, self.linked.rules[rule].default) {
+            (Some(value), _) => Ok(value),
+            (None, Some(default)) => {
+                self.linked.rules[rule].default_value.clone().map_or_else(|| self.unit(default, args), Ok)
+            }
+            (None, None) => Ok(Value::Undefined),
+        }
+    }
+
+    fn agree(&self, rule: RuleId, unit: UnitId, found: &mut Option<Value>, value: Value) -> Result<(), Failure> {
+        if found.as_ref().is_some_and(|found| *found != value) {
+            let message = match self.linked.program.tree.rules[rule].kind {
+                Kind::Function(_) => "functions must not produce multiple outputs for same inputs",
+                _ => "complete rules must not produce multiple outputs",
+            };
+            return Err(self.conflict(self.linked.span(unit), message));
+        }
+        *found = Some(value);
+        Ok(())
+    }
+
+    fn members(&self, rule: RuleId) -> Outcome {
+        let mut all = Set::new();
+        self.each_definition(rule, &Value::Undefined, |definition| {
+            for unit in &definition.units {
+                if let Value::Set(members) = self.unit(*unit, &Value::Undefined)? {
+                    all.extend(members.iter().cloned());
+                }
+            }
+            Ok(())
+        })?;
+        Ok(all.into_value())
+    }
+}

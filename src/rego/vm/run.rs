@@ -1,0 +1,141 @@
+//! One run of a policy on one thread, and the VMs that it borrows.
+
+use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::HashMap;
+use regorus::rvm::RegoVM;
+use regorus::rvm::vm::VmError;
+
+use super::link::Linked;
+use super::rules::Known;
+use super::with::Frame;
+use crate::rego::builtins::{Context, Failure, Outcome};
+use crate::rego::check::MAX_CHAIN;
+use crate::rego::error::EvalError;
+use crate::rego::table::{RuleId, UnitId};
+use crate::rego::value::Value;
+
+/// Loading bounds the chain of rules. Each can add a `with`, whose replacements can make the chain longer.
+const MAX_NESTING: usize = 2 * MAX_CHAIN;
+
+scoped_tls::scoped_thread_local!(pub(super) static RUN: Run);
+
+/// What a run is to find.
+#[derive(Clone)]
+pub enum Goal {
+    Document(Vec<Value>),
+    /// The value of a rule that is the same in every evaluation, which is kept.
+    Constant(RuleId),
+    Unit(UnitId),
+}
+
+/// What a run needs that is worth keeping for the next.
+#[derive(Default)]
+pub struct Workspace {
+    /// For each program, the VMs that are not running. A nested call takes another.
+    #[expect(clippy::vec_box, reason = "a VM is large, and moves in and out for each call")]
+    machines: Vec<Vec<Box<RegoVM>>>,
+    /// The rules evaluated so far in the current frame.
+    pub known: HashMap<RuleId, Known>,
+}
+
+pub struct Run {
+    pub linked: Arc<Linked>,
+    pub context: Context,
+    pub frame: RefCell<Frame>,
+    /// No data or function is replaced, so what was planned at load holds.
+    pub plain: Cell<bool>,
+    pub workspace: RefCell<Box<Workspace>>,
+    /// Why a host call ended the VM's run.
+    pub stopped: Cell<Option<Failure>>,
+    nesting: Cell<usize>,
+}
+
+pub fn internal(what: &str) -> Failure {
+    EvalError::Internal(what.to_owned()).into()
+}
+
+/// Runs until there is an answer, something to wait for, or `stop_at`. The context comes back for the next run.
+pub fn attempt(
+    linked: &Arc<Linked>,
+    goal: &Goal,
+    input: &Value,
+    context: Context,
+    stop_at: Instant,
+) -> (Context, Outcome) {
+    context.begin(stop_at);
+    let run = Run {
+        linked: linked.clone(),
+        context,
+        frame: RefCell::new(Frame::new(input.clone())),
+        plain: Cell::new(true),
+        workspace: RefCell::new(linked.workspaces.pop().unwrap_or_default()),
+        stopped: Cell::new(None),
+        nesting: Cell::new(0),
+    };
+    let reach = || match goal {
+        Goal::Document(path) => run.document(path),
+        Goal::Constant(rule) => run.fix(*rule),
+        Goal::Unit(unit) => run.unit(*unit, &Value::Undefined),
+    };
+    let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| RUN.set(&run, reach))) else {
+        return (run.context, Err(internal("the evaluation panicked")));
+    };
+    let mut workspace = run.workspace.into_inner();
+    workspace.known.clear();
+    linked.workspaces.push(workspace);
+    (run.context, outcome)
+}
+
+impl Run {
+    pub fn unit(&self, unit: UnitId, args: &Value) -> Outcome {
+        let unit = &self.linked.units[unit];
+        self.context.tick()?;
+        if self.nesting.replace(self.nesting.get() + 1) > MAX_NESTING {
+            return Err(EvalError::Unsupported(format!("calls are nested more than {MAX_NESTING} deep")).into());
+        }
+        let idle = self.workspace.borrow_mut().machines.get_mut(unit.program).and_then(Vec::pop);
+        let mut machine = idle.map_or_else(|| self.new_machine(unit.program), Ok)?;
+        let replaced_data = {
+            let frame = self.frame.borrow();
+            machine.set_input(frame.input.clone());
+            frame.data.clone().map(|data| machine.set_data(data))
+        };
+        machine.set_context(args.clone());
+        machine.set_base_register_count(unit.registers);
+        let result = machine.execute_entry_point_by_index(unit.entry);
+
+        // An idle VM must not keep a request's values alive.
+        machine.set_base_register_count(1);
+        machine.set_input(Value::Undefined);
+        machine.set_context(Value::Undefined);
+        if replaced_data.is_none_or(|_| machine.set_data(self.linked.data.clone()).is_ok())
+            && let Some(idle) = self.workspace.borrow_mut().machines.get_mut(unit.program)
+        {
+            idle.push(machine);
+        }
+        self.nesting.set(self.nesting.get() - 1);
+        match result {
+            Ok(value) => Ok(value),
+            // This is how the VM reports a guard that fails outside any loop.
+            Err(VmError::AssertionFailed { .. }) => Ok(Value::Undefined),
+            Err(_) => Err(self.stopped.take().unwrap_or_else(|| internal("the VM refused an instruction"))),
+        }
+    }
+
+    #[cold]
+    fn new_machine(&self, program: usize) -> Result<Box<RegoVM>, Failure> {
+        self.workspace.borrow_mut().machines.resize_with(self.linked.programs.len(), Vec::new);
+        let mut machine = Box::new(RegoVM::new());
+        machine.load_program(self.linked.programs.get(program).ok_or_else(|| internal("no such program"))?.clone());
+        machine.set_data(self.linked.data.clone()).map_err(|_| internal("the VM refused the data"))?;
+        // Our own ticks bound a run, across all of its VMs.
+        machine.set_max_instructions(usize::MAX);
+        // Builtin errors have already become undefined, so an error that reaches the VM must stop it.
+        machine.set_strict_builtin_errors(true);
+        Ok(machine)
+    }
+}
