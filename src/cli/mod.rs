@@ -1,6 +1,7 @@
 //! The `regogate` command line.
 
 mod ask;
+mod author;
 mod opa_flags;
 mod probe;
 mod run;
@@ -31,6 +32,12 @@ enum Command {
     Ask(ask::Ask),
     /// Check a running sidecar's health; exits 0 if it is healthy and 1 if not
     Probe(probe::Probe),
+    /// Evaluate a query against policy and data files
+    Eval(author::Eval),
+    /// Check that a policy loads, and show what is made of it
+    Check(author::Check),
+    /// Run a policy's test_ rules
+    Test(author::Test),
 }
 
 impl Command {
@@ -39,6 +46,9 @@ impl Command {
             Self::Run(command) => command.execute(),
             Self::Ask(command) => command.execute(),
             Self::Probe(command) => command.execute(),
+            Self::Eval(command) => command.execute(),
+            Self::Check(command) => command.execute(),
+            Self::Test(command) => command.execute(),
         }
     }
 }

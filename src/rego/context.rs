@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 
 use super::builtins::HttpCache;
 use super::error::{EvalError, Place};
-use super::value::Value;
+use super::value::{Value, object};
 use crate::memory;
 
 /// Reading the clock costs about as much as a cheap builtin, so it is read once in this many ticks.
@@ -55,6 +55,18 @@ impl Default for Environment {
             printer: None,
             http: Arc::default(),
         }
+    }
+}
+
+impl Environment {
+    /// For a policy that is trusted: it reaches the network, and `opa.runtime()` shows it the process's
+    /// environment variables and `config`.
+    pub fn trusted(config: Option<Value>, printer: Printer) -> Self {
+        let text = |text: std::ffi::OsString| Value::from(&*text.to_string_lossy());
+        let variables = object(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
+        let facts = [("env", variables), ("version", env!("CARGO_PKG_VERSION").into())];
+        let runtime = object(facts.into_iter().chain(config.map(|config| ("config", config))));
+        Self { runtime, online: true, printer: Some(printer), ..Self::default() }
     }
 }
 

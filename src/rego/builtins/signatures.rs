@@ -31,7 +31,8 @@ pub fn find(name: &str) -> Option<BuiltinId> {
 }
 
 pub fn get(id: BuiltinId) -> &'static Signature {
-    &ALL[id]
+    let all: &Table<_, _> = &ALL;
+    &all[id]
 }
 
 pub fn all() -> impl Iterator<Item = (BuiltinId, &'static Signature)> {

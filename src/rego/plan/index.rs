@@ -124,7 +124,7 @@ impl Candidate<'_> {
 
 /// The subject that rules out the most on average. One that a single definition tests saves nothing.
 fn best_subject<'a>(candidates: &[Candidate<'a>]) -> Option<(&'a Subject, bool)> {
-    let mut tallies: BTreeMap<(&Subject, bool), (BTreeSet<usize>, BTreeSet<&Value>)> = BTreeMap::new();
+    let mut tallies = BTreeMap::<_, (BTreeSet<usize>, BTreeSet<&Value>)>::new();
     for candidate in candidates {
         for guard in candidate.guards.iter().filter(|guard| candidate.fits(guard)) {
             let (tested, values) = tallies.entry((&guard.subject, guard.prefix)).or_default();

@@ -1,0 +1,149 @@
+//! `regogate eval`: the value of a query, in the shapes that `opa eval` prints.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use super::{Loading, duration, location, online, print, print_json, report_refusal};
+use crate::cli::TROUBLE;
+use crate::rego::value::json::{self, Json};
+use crate::rego::value::{self, Object, yaml};
+use crate::rego::{Call, EvalError, Options, Policy, Value};
+
+#[derive(Args)]
+pub struct Eval {
+    /// Such as data.istio.authz.allow
+    query: String,
+    /// A policy or data file, or a folder of them; may be repeated
+    #[arg(long, short, value_name = "PATH")]
+    data: Vec<String>,
+    /// The input document, in JSON or YAML
+    #[arg(long, short, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// Read the input document from standard input
+    #[arg(long, short = 'I', conflicts_with = "input")]
+    stdin_input: bool,
+    #[arg(long, short, value_enum, default_value = "json")]
+    format: Format,
+    /// Exit 1 if the result is undefined
+    #[arg(long, conflicts_with = "fail_defined")]
+    fail: bool,
+    /// Exit 1 if the result is defined
+    #[arg(long)]
+    fail_defined: bool,
+    /// Try every definition of every rule, which changes no answer
+    #[arg(long)]
+    disable_indexing: bool,
+    /// How long the evaluation may compute; 0s is no limit
+    #[arg(long, default_value = "0s", value_parser = duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    loading: Loading,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Json,
+    /// The values of each solution, as a JSON array
+    Values,
+    /// The variables of each solution, as a JSON object
+    Bindings,
+    /// Each value as indented JSON
+    Pretty,
+    /// Each solution on a line, with strings unquoted
+    Raw,
+}
+
+struct Solution<'a> {
+    values: Vec<&'a Value>,
+    bindings: &'a Value,
+}
+
+impl Eval {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let options = Options { query: Some(self.query.clone()), unplanned: self.disable_indexing };
+        let policy = match self.loading.compile(&self.data, &options) {
+            Ok(policy) => policy,
+            Err(error) => return report_refusal(&error, self.format == Format::Json).map(|()| TROUBLE.into()),
+        };
+        let (input, query) = (self.read_input()?, policy.query().context("the query was not compiled")?);
+        let found = match online(self.timeout, |environment| query.evaluate_here(&input, environment, Call::default()))?
+        {
+            Ok(found) => found.unwrap_or(Value::Undefined),
+            Err(error) if self.format == Format::Json => {
+                return print_json(&json!({"errors": [describe(&error)]})).map(|()| TROUBLE.into());
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let solutions = value::items(&found).map(|(_, solution)| Solution {
+            values: value::items(&solution[0_usize]).map(|(_, value)| value).collect(),
+            bindings: &solution[1_usize],
+        });
+        let solutions: Vec<Solution> = solutions.collect();
+        self.show(&policy, &solutions)?;
+        let failed = if solutions.is_empty() { self.fail } else { self.fail_defined };
+        Ok(u8::from(failed).into())
+    }
+
+    fn read_input(&self) -> anyhow::Result<Value> {
+        let (name, text) = match &self.input {
+            Some(path) => (path.display().to_string(), std::fs::read_to_string(path)),
+            None if self.stdin_input => ("standard input".into(), std::io::read_to_string(std::io::stdin())),
+            None => return Ok(Value::Undefined),
+        };
+        let text = text.context(name.clone())?;
+        let text = text.trim_start_matches('\u{FEFF}');
+        match json::parse(text.as_bytes()) {
+            Ok(input) => Ok(input),
+            Err(error) if name.ends_with(".json") => Err(error).context(name),
+            Err(_) => yaml::parse(text).context(name),
+        }
+    }
+
+    fn show(&self, policy: &Policy, solutions: &[Solution]) -> anyhow::Result<()> {
+        if self.format == Format::Json {
+            let results: Vec<Value> = solutions.iter().map(|solution| in_opas_shape(policy, solution)).collect();
+            return print_json(&Json(&value::object((!results.is_empty()).then(|| ("result", results.into())))));
+        }
+        if solutions.is_empty() && self.format == Format::Pretty {
+            return print("undefined");
+        }
+        solutions.iter().try_for_each(|Solution { values, bindings }| match self.format {
+            Format::Values => print_json(&values.iter().map(|value| Json(value)).collect::<Vec<_>>()),
+            Format::Raw => {
+                let raw = |value: &&Value| {
+                    value::as_str(value)
+                        .map_or_else(|| json::to_string(value), |text| value::bytes::to_text(text).into())
+                };
+                print(&values.iter().map(raw).collect::<Vec<_>>().join(" "))
+            }
+            Format::Pretty if bindings.as_object().is_ok_and(Object::is_empty) => {
+                values.iter().try_for_each(|value| print_json(&Json(value)))
+            }
+            _ => print_json(&Json(bindings)),
+        })
+    }
+}
+
+fn in_opas_shape(policy: &Policy, solution: &Solution) -> Value {
+    let expressions = solution.values.iter().zip(policy.query_expressions()).map(|(value, (text, place))| {
+        let location = value::object([("row", place.line.into()), ("col", place.column.into())]);
+        value::object([("value", Value::clone(value)), ("text", text.into()), ("location", location)])
+    });
+    let bindings =
+        (!solution.bindings.as_object().is_ok_and(Object::is_empty)).then(|| ("bindings", solution.bindings.clone()));
+    value::object([("expressions", expressions.collect::<Vec<_>>().into())].into_iter().chain(bindings))
+}
+
+pub(super) fn describe(error: &EvalError) -> serde_json::Value {
+    match error {
+        EvalError::Conflict { place, message } => {
+            json!({"message": message, "code": error.code(), "location": location(place)})
+        }
+        other => json!({"message": other.to_string(), "code": other.code()}),
+    }
+}

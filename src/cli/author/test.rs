@@ -1,0 +1,127 @@
+//! `regogate test`: a policy's `test_` rules, with the report and exit codes of `opa test`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use regex::Regex;
+use serde_json::json;
+
+use super::{Loading, duration, eval, location, online, print, print_json, report_refusal};
+use crate::rego::{Options, TestOutcome, TestResult};
+
+/// OPA's exit code for tests that ran and did not all pass. 1 is for a policy that does not load.
+const FAILED: u8 = 2;
+
+#[derive(Args)]
+pub struct Test {
+    /// Policy and data files, or folders of them
+    #[arg(required = true)]
+    paths: Vec<String>,
+    /// List the tests that pass too
+    #[arg(long, short)]
+    verbose: bool,
+    /// Run only the tests whose full name matches
+    #[arg(long, short, value_name = "REGEX")]
+    run: Option<Regex>,
+    #[arg(long, short, value_enum, default_value = "pretty")]
+    format: Format,
+    /// Exit 0 although there are todo_test_ rules
+    #[arg(long, short = 'z')]
+    exit_zero_on_skipped: bool,
+    /// Exit 1 if there is no test to run
+    #[arg(long)]
+    fail_on_empty: bool,
+    /// How long each test may compute
+    #[arg(long, default_value = "5s", value_parser = duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    loading: Loading,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Pretty,
+    Json,
+}
+
+fn verdict(outcome: &TestOutcome) -> &'static str {
+    match outcome {
+        TestOutcome::Passed => "PASS",
+        TestOutcome::Failed => "FAIL",
+        TestOutcome::Skipped => "SKIPPED",
+        TestOutcome::Error(_) => "ERROR",
+    }
+}
+
+fn case_verdict(passed: bool) -> &'static str {
+    verdict(if passed { &TestOutcome::Passed } else { &TestOutcome::Failed })
+}
+
+impl Test {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let policy = match self.loading.compile(&self.paths, &Options::default()) {
+            Ok(policy) => policy,
+            Err(error) => return report_refusal(&error, false).map(|()| ExitCode::FAILURE),
+        };
+        let wanted = |name: &str| self.run.as_ref().is_none_or(|pattern| pattern.is_match(name));
+        let results = online(self.timeout, |environment| policy.test(environment, wanted))?;
+        match self.format {
+            Format::Json => print_json(&results.iter().map(as_json).collect::<Vec<_>>())?,
+            Format::Pretty if results.is_empty() => eprintln!("no tests were run"),
+            Format::Pretty => print(&self.report(&results).join("\n"))?,
+        }
+        let fails = |result: &TestResult| match result.outcome {
+            TestOutcome::Passed => false,
+            TestOutcome::Skipped => !self.exit_zero_on_skipped,
+            _ => true,
+        };
+        Ok(if results.iter().any(fails) { FAILED } else { u8::from(results.is_empty() && self.fail_on_empty) }.into())
+    }
+
+    fn report(&self, results: &[TestResult]) -> Vec<String> {
+        let mut lines = Vec::new();
+        for result in results.iter().filter(|result| self.verbose || result.outcome != TestOutcome::Passed) {
+            let took =
+                if result.outcome == TestOutcome::Skipped { String::new() } else { format!(" ({:.1?})", result.took) };
+            lines
+                .extend([format!("{}:", result.place), format!("{}: {}{took}", result.name, verdict(&result.outcome))]);
+            if let TestOutcome::Error(error) = &result.outcome {
+                lines.push(format!("  {error}"));
+            }
+            let cases = result.cases.iter().filter(|(_, passed)| self.verbose || !passed);
+            lines.extend(cases.map(|(name, passed)| format!("  {name}: {}", case_verdict(*passed))));
+            lines.extend(result.printed.iter().map(|line| format!("  {line}")));
+        }
+        lines.extend((!lines.is_empty()).then(|| "-".repeat(80)));
+        // A test with cases counts as that many tests.
+        let verdicts = results.iter().flat_map(|result| {
+            let cases = result.cases.iter().map(|(_, passed)| case_verdict(*passed));
+            cases.chain(result.cases.is_empty().then(|| verdict(&result.outcome)))
+        });
+        let verdicts: Vec<&str> = verdicts.collect();
+        for name in ["PASS", "FAIL", "SKIPPED", "ERROR"] {
+            let count = verdicts.iter().filter(|verdict| **verdict == name).count();
+            lines.extend((count > 0).then(|| format!("{name}: {count}/{}", verdicts.len())));
+        }
+        lines
+    }
+}
+
+fn as_json(result: &TestResult) -> serde_json::Value {
+    let (package, name) = result.name.rsplit_once('.').unwrap_or_default();
+    let outcome = match &result.outcome {
+        TestOutcome::Passed => None,
+        TestOutcome::Failed => Some(("fail", true.into())),
+        TestOutcome::Skipped => Some(("skip", true.into())),
+        TestOutcome::Error(error) => Some(("error", eval::describe(error))),
+    };
+    let duration = json!(result.took.as_nanos() as u64);
+    let always = [
+        ("location", location(&result.place)),
+        ("package", package.into()),
+        ("name", name.into()),
+        ("duration", duration),
+    ];
+    always.into_iter().chain(outcome).collect()
+}
