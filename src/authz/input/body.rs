@@ -17,7 +17,7 @@ pub enum Body<'a> {
     Truncated,
     Json(&'a [u8]),
     Form(&'a [u8]),
-    Multipart(&'a [u8], String),
+    Multipart(&'a [u8], Vec<u8>),
     Grpc(&'a [u8], MessageDescriptor),
 }
 
@@ -61,7 +61,7 @@ impl<'a> Body<'a> {
             Some(Media::Grpc) => return Self::grpc(raw, path, descriptors),
             Some(Media::Json) => Self::Json(content),
             Some(Media::Form) => Self::Form(content),
-            Some(Media::Multipart) => Self::Multipart(content, String::from_utf8_lossy(&content_type).into_owned()),
+            Some(Media::Multipart) => Self::Multipart(content, content_type.into_owned()),
         };
         let Some(length) = length else { return Ok(body) };
         match String::from_utf8_lossy(&length).parse::<i64>() {
