@@ -73,3 +73,6 @@ impl ReadError {
 pub fn read(roots: &[Root]) -> Generation {
     survey::Survey::take(roots).read()
 }
+
+#[cfg(test)]
+mod tests;

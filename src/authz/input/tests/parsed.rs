@@ -1,0 +1,107 @@
+//! The members that are parsed from the path and the body.
+
+use prost::Message;
+
+use super::super::{InputBuilder, Options};
+use super::pool;
+use crate::authz::{Fault, Question};
+use crate::rego::value::json;
+use crate::rego::{Reads, Value};
+
+fn request(path: &str, content_type: &str, body: &[u8]) -> Vec<u8> {
+    let headers = vec![("content-type".into(), content_type.into())];
+    Question { method: "POST".into(), path: path.into(), headers, body: body.into(), ..Question::default() }.encode()
+}
+
+fn read(paths: &[&str], request: &[u8]) -> Result<String, Fault> {
+    let mut reads = Reads::default();
+    paths.iter().for_each(|path| reads.add(&path.split('.').map(Value::from).collect::<Vec<_>>(), true));
+    let builder = InputBuilder::new(&reads, Options { descriptors: Some(pool()), ..Options::default() });
+    builder.build(request).map(|input| json::to_string(&input))
+}
+
+fn body(content_type: &str, body: &[u8]) -> Result<String, Fault> {
+    let input = read(&["parsed_body"], &request("/", content_type, body))?;
+    Ok(input["{\"parsed_body\":".len()..input.len() - 1].into())
+}
+
+#[test]
+fn only_what_is_read_is_built_or_parsed() {
+    let request = request("/a?%zz", "application/json", b"not json");
+    assert_eq!(
+        read(&["attributes.request.http.headers.:method", "truncated_body"], &request).unwrap(),
+        r#"{"attributes":{"request":{"http":{"headers":{":method":"POST"}}}},"truncated_body":false}"#
+    );
+    assert!(read(&["parsed_query"], &request).is_err());
+    assert!(read(&["parsed_body"], &request).is_err());
+}
+
+#[test]
+fn a_header_that_is_not_text_is_refused_even_unread() {
+    let mut request = request("/", "text/~", b"");
+    assert!(read(&[], &request).is_ok());
+    let at = request.windows(6).position(|window| window == b"text/~").unwrap();
+    request[at] = 0xFF;
+    assert!(matches!(read(&[], &request), Err(Fault::Request(_))));
+}
+
+#[test]
+fn dot_segments_are_refused_unless_allowed() {
+    let lenient = InputBuilder::new(&Reads::All, Options { allow_dot_segments: true, ..Options::default() });
+    for path in ["/a/..", "/a/.", "/a/.%2E?x", "/a\\..\\b", "/a/%2e;/b", "/a/..#b", "/a/..%00", "../a"] {
+        assert!(read(&[], &request(path, "", b"")).is_err(), "{path}");
+        assert!(lenient.build(&request(path, "", b"")).is_ok(), "{path}");
+    }
+    for path in ["/a/...", "/a?x=/../", "/a/%252e%252e/b", "/.well-known"] {
+        assert!(read(&[], &request(path, "", b"")).is_ok(), "{path}");
+    }
+}
+
+#[test]
+fn a_parameter_cannot_change_how_a_body_is_read() {
+    let both = br#""&role=admin&""#;
+    let seen = body("application/x-www-form-urlencoded; x=application/json", both).unwrap();
+    assert_eq!(seen, r#"{"\"":["",""],"role":["admin"]}"#);
+}
+
+#[test]
+fn multipart_parts_are_read_as_go_reads_them() {
+    let form = |parts: &[&str]| {
+        let content: String = parts.iter().map(|part| format!("--B\r\nContent-Disposition: {part}\r\n")).collect();
+        body("Multipart/Form-Data ; Boundary=\"B\"", format!("preamble\r\n{content}--B--\r\n").as_bytes())
+    };
+    let parts = [
+        "form-data; filename=\"f\"; name=a\r\n\r\none",
+        "form-data; name=\"a\"\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\nt=77=\r\no",
+        "form-data; filename=\"nameless\"\r\n\r\nx",
+        "attachment; name=\"b\"\r\n\r\nx",
+    ];
+    assert_eq!(form(&parts).unwrap(), r#"{"a":["one","two"]}"#);
+    assert_eq!(form(&["form-data; filename=\"x name=y\";\r\n NAME=\"z\"\r\n\r\n--Bx"]).unwrap(), r#"{"z":["--Bx"]}"#);
+    let bare_newlines = b"--B\ncontent-disposition: form-data; name=a\n\n\n--B--";
+    assert_eq!(body("multipart/form-data; boundary=B", bare_newlines).unwrap(), r#"{"a":[""]}"#);
+    assert!(form(&["form-data; name=a\r\n\r\n\r\n--B--junk", "form-data; name=role\r\n\r\nadmin"]).is_err());
+    assert!(form(&["form-data; name=a; name=role\r\n\r\nadmin"]).is_err());
+    assert!(form(&["form-data; name*=UTF-8''role\r\n\r\nadmin"]).is_err());
+    assert!(form(&["form-data; name=a\r\n\r\n"; 10_001]).is_err());
+    assert!(
+        body("multipart/form-data; boundary=B", b"--B\r\nContent-Disposition: form-data; name=a\r\n\r\ncut").is_err()
+    );
+}
+
+#[test]
+fn a_grpc_body_is_decoded_with_the_descriptors() {
+    const METHOD: &str = "/envoy.service.auth.v3.Authorization/Check";
+    let json = serde_json::json!({"attributes": {"request": {"http": {"size": "7", "rawBody": "/w=="}}}});
+    let message = prost_reflect::DynamicMessage::deserialize(super::descriptor("CheckRequest"), &json).unwrap();
+    let framed = [&[0, 0, 0, 0, message.encoded_len() as u8], message.encode_to_vec().as_slice()].concat();
+    let seen =
+        |path, content: &[u8]| read(&["parsed_body", "truncated_body"], &request(path, "application/grpc", content));
+
+    let decoded: serde_json::Value = serde_json::from_str(&seen(METHOD, &framed).unwrap()).unwrap();
+    assert_eq!(decoded["parsed_body"], json);
+    assert_eq!(seen(METHOD, &framed[..7]).unwrap(), r#"{"parsed_body":null,"truncated_body":true}"#);
+    assert_eq!(seen("/no.Such/Method", &framed).unwrap(), r#"{"parsed_body":null,"truncated_body":false}"#);
+    assert!(seen(METHOD, &[0, 0, 0, 0, 1, 0xFF]).is_err());
+    assert!(seen("/a/b/c", &framed).is_err());
+}

@@ -1,0 +1,68 @@
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use envoy_types::pb::envoy::service::auth::v3::authorization_client::AuthorizationClient;
+use envoy_types::pb::envoy::service::auth::v3::{CheckRequest, CheckResponse};
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
+use regogate::app::{App, Settings};
+use regogate::config::Origin;
+use regogate::lifecycle::{self, Periods};
+use regogate::policy::Paths;
+use serde_json::{Value, json};
+use tonic::transport::Channel;
+
+pub fn run(test: impl AsyncFnOnce() + Send) {
+    lifecycle::on_large_stack(|| lifecycle::runtime().unwrap().block_on(test())).unwrap();
+}
+
+pub fn write(path: &Path, text: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, text).unwrap();
+}
+
+/// The text of a configuration file with these plugin settings.
+pub fn config(settings: &Value) -> String {
+    let mut plugin = json!({"addr": "127.0.0.1:0", "path": "istio/authz/allow"});
+    plugin.as_object_mut().unwrap().extend(settings.as_object().cloned().unwrap_or_default());
+    json!({"plugins": {"envoy_ext_authz_grpc": plugin}}).to_string()
+}
+
+pub async fn start(config: &Path, paths: &[&Path]) -> anyhow::Result<(App, Client)> {
+    let app = App::start(Settings {
+        config: Origin { file: Some(config.into()), ..Origin::default() },
+        paths: Paths { paths: paths.iter().map(|path| path.display().to_string()).collect(), ..Paths::default() },
+        addresses: Vec::new(),
+        diagnostic_addresses: Vec::new(),
+        socket_mode: None,
+        tls: None,
+        min_tls_version: Default::default(),
+        shutdown: Periods { wait: Duration::ZERO, grace: Duration::ZERO },
+    })
+    .await?;
+    let client = AuthorizationClient::connect(format!("http://{}", app.grpc_address)).await.unwrap();
+    let pool = DescriptorPool::decode(&include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"))[..]).unwrap();
+    Ok((app, Client(client, pool)))
+}
+
+#[derive(Clone)]
+pub struct Client(AuthorizationClient<Channel>, DescriptorPool);
+
+impl Client {
+    fn descriptor(&self, name: &str) -> MessageDescriptor {
+        self.1.get_message_by_name(&format!("envoy.service.auth.v3.{name}")).unwrap()
+    }
+
+    /// Takes a CheckRequest and gives a CheckResponse, both in protobuf's JSON. A gRPC error fails the test.
+    pub async fn check(&mut self, request: &Value) -> Value {
+        let request = DynamicMessage::deserialize(self.descriptor("CheckRequest"), request).unwrap();
+        let response = self.0.check(request.transcode_to::<CheckRequest>().unwrap()).await.unwrap();
+        let mut reflected = DynamicMessage::new(self.descriptor("CheckResponse"));
+        reflected.transcode_from::<CheckResponse>(response.get_ref()).unwrap();
+        serde_json::to_value(reflected).unwrap()
+    }
+}
+
+pub fn is_allowed(response: &Value) -> bool {
+    response["status"] == json!({})
+}
