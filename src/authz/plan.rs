@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use prost_reflect::DescriptorPool;
 
 use super::input::{self, InputBuilder};
@@ -20,7 +20,10 @@ pub struct Plan {
 pub struct Planner {
     origin: Origin,
     started_with: Config,
+    /// The latest that were read.
     settings: Deciding,
+    /// Those of the latest plan.
+    in_force: Option<Deciding>,
     descriptors: Option<DescriptorPool>,
     last_read: Option<Result<Vec<File>, ReadError>>,
 }
@@ -28,7 +31,14 @@ pub struct Planner {
 impl Planner {
     pub fn new(origin: Origin, config: Config) -> anyhow::Result<Self> {
         let descriptors = config.serving.proto_descriptor.as_deref().map(read_descriptors).transpose()?;
-        Ok(Self { origin, settings: config.deciding.clone(), started_with: config, descriptors, last_read: None })
+        Ok(Self {
+            origin,
+            settings: config.deciding.clone(),
+            in_force: None,
+            started_with: config,
+            descriptors,
+            last_read: None,
+        })
     }
 }
 
@@ -39,19 +49,36 @@ fn read_descriptors(path: &Path) -> anyhow::Result<DescriptorPool> {
     })
 }
 
+fn find_decision(policy: &Policy, settings: &Deciding) -> anyhow::Result<Entry> {
+    let entry = policy.entry(&settings.path);
+    ensure!(
+        entry.exists(),
+        "the decision path {:?} names no rule in the loaded files, so every request would be denied: \
+         define data.{} or set plugins.envoy_ext_authz_grpc.path",
+        settings.path.join("/"),
+        settings.path.join("."),
+    );
+    Ok(entry)
+}
+
+fn report(error: anyhow::Error) {
+    tracing::error!(err = %error, "The new configuration did not load; the last good one keeps serving.");
+}
+
 impl policy::Planner for Planner {
     type Plan = Plan;
 
     fn plan(&mut self, policy: &Policy) -> anyhow::Result<Plan> {
-        let settings = self.settings.clone();
-        let entry = policy.entry(&settings.path);
-        ensure!(
-            entry.exists(),
-            "the decision path {:?} names no rule in the loaded files, so every request would be denied: \
-             define data.{} or set plugins.envoy_ext_authz_grpc.path",
-            settings.path.join("/"),
-            settings.path.join("."),
-        );
+        let (settings, entry) = match (find_decision(policy, &self.settings), &self.in_force) {
+            (Ok(entry), _) => (self.settings.clone(), entry),
+            // A mistyped path must not also hold back every later edit to the policy.
+            (Err(error), Some(last_good)) if let Ok(entry) = find_decision(policy, last_good) => {
+                report(error);
+                (last_good.clone(), entry)
+            }
+            (Err(error), _) => return Err(error),
+        };
+        self.in_force = Some(settings.clone());
         let options = input::Options {
             skip_body_parse: settings.skip_body_parse,
             allow_dot_segments: settings.allow_dot_segments,
@@ -69,14 +96,10 @@ impl policy::Planner for Planner {
             return false;
         }
         let loaded = self.origin.interpret(&files);
+        let is_empty = files.iter().flatten().any(|file| file.bytes.trim_ascii().is_empty());
         let is_first = self.last_read.replace(files).is_none();
-        let config = match loaded {
-            Ok(config) => config,
-            Err(error) => {
-                tracing::error!(err = %error, "The new configuration did not load; the last good one keeps serving.");
-                return false;
-            }
-        };
+        let loaded = if is_empty && !is_first { Err(anyhow!("the file is empty")) } else { loaded.map_err(Into::into) };
+        let Ok(config) = loaded.map_err(report) else { return false };
         if !is_first {
             config.log_warnings();
         }

@@ -148,6 +148,12 @@ fn the_decision_path_and_dry_run_follow_the_configuration() {
         harness::write(&policy, "package b\nallow := false\n");
         becomes(false).await;
 
+        configure(json!({"path": "mistyped"}));
+        harness::write(&policy, "package b\nallow := true\n");
+        becomes(true).await;
+        harness::write(&policy, "package b\nallow := false\n");
+        becomes(false).await;
+
         harness::write(&policy, "package b\nallow := {");
         configure(json!({"path": "b/allow", "dry-run": true}));
         becomes(true).await;
