@@ -9,7 +9,7 @@ route := input.parsed_path[0]
 
 cookies := {"set-cookie": ["a=1", "b=2"]}
 
-allow := {"allowed": false, "http_status": 302, "headers": object.union(cookies, {"location": "/in"})} if route == "login"
+allow := {"allowed": false, "http_status": 302, "headers": [cookies, {"location": "/in"}]} if route == "login"
 
 allow := {"allowed": true, "response_headers_to_add": cookies} if route == "refresh"
 
