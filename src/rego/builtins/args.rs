@@ -3,10 +3,38 @@
 use std::borrow::Cow;
 
 use super::Failure;
-use crate::rego::value::{Object, Set, Value};
+use crate::rego::EvalError;
+use crate::rego::value::{Object, Set, Value, as_str, is_float};
 
 pub fn undefined(why: impl Into<Cow<'static, str>>) -> Failure {
     Failure::Undefined(why.into())
+}
+
+/// Stops the evaluation, where OPA has an answer that we cannot give.
+pub fn unsupported(why: impl Into<String>) -> Failure {
+    EvalError::Unsupported(why.into()).into()
+}
+
+/// The items of an array or a set. `None` for any other value.
+pub fn items(value: &Value) -> Option<impl Iterator<Item = &Value>> {
+    let (array, set) = match value {
+        Value::Array(items) => (items.as_slice(), None),
+        Value::Set(items) => (&[][..], Some(items.iter())),
+        _ => return None,
+    };
+    Some(array.iter().chain(set.into_iter().flatten()))
+}
+
+pub fn string(value: &Value) -> Result<&str, Failure> {
+    as_str(value).ok_or_else(|| undefined("operand must hold only strings"))
+}
+
+/// A number that is written as an integer and fits 64 bits.
+pub fn integer(value: &Value) -> Option<i64> {
+    match value {
+        Value::Number(number) if !is_float(value) => number.as_i64(),
+        _ => None,
+    }
 }
 
 pub trait Args {
@@ -20,11 +48,11 @@ pub trait Args {
     }
 
     fn integer(&self, position: usize) -> Result<i64, Failure> {
-        match self.value(position) {
-            Value::Number(number) => number.as_i64(),
-            _ => None,
-        }
-        .ok_or_else(|| undefined("operand must be an integer"))
+        integer(self.value(position)).ok_or_else(|| undefined("operand must be an integer"))
+    }
+
+    fn items(&self, position: usize) -> Result<impl Iterator<Item = &Value>, Failure> {
+        items(self.value(position)).ok_or_else(|| undefined("operand must be an array or a set"))
     }
 
     fn array(&self, position: usize) -> Result<&[Value], Failure> {

@@ -1,12 +1,25 @@
 //! Builtin functions, each with OPA's behaviour. One that `signatures.txt` lists and no table here has is
 //! refused at load.
 
+mod aggregates;
 mod args;
+mod cidr;
+mod collections;
 mod crypto;
+mod encoding;
+mod glob;
 mod http;
+mod json;
 mod jwt;
+mod numbers;
+mod objects;
 mod operators;
+mod regex;
 pub(super) mod signatures;
+mod size;
+mod sprintf;
+mod strings;
+mod types;
 
 pub use super::context::{Answer, Context, Failure, Reply};
 use super::value::Value;
@@ -25,7 +38,24 @@ pub enum Builtin {
 
 type Table = &'static [(&'static str, Builtin)];
 
-const TABLES: &[Table] = &[crypto::TABLE, http::TABLE, jwt::TABLE, operators::TABLE];
+const TABLES: &[Table] = &[
+    aggregates::TABLE,
+    cidr::TABLE,
+    collections::TABLE,
+    crypto::TABLE,
+    encoding::TABLE,
+    glob::TABLE,
+    http::TABLE,
+    json::TABLE,
+    jwt::TABLE,
+    numbers::TABLE,
+    objects::TABLE,
+    operators::TABLE,
+    regex::TABLE,
+    sprintf::TABLE,
+    strings::TABLE,
+    types::TABLE,
+];
 
 pub fn find(name: &str) -> Option<Builtin> {
     TABLES.iter().copied().flatten().find(|(known, _)| *known == name).map(|(_, builtin)| *builtin)

@@ -35,9 +35,19 @@ pub fn from_bytes(bytes: &[u8]) -> Value {
     Value::from(text)
 }
 
+/// Whether `text` may hold a stand-in.
+pub fn has_raw(text: &str) -> bool {
+    text.as_bytes().contains(&LEAD)
+}
+
+/// A string put together from others, in which bytes that were apart may now spell a character.
+pub fn joined(text: &str) -> Value {
+    if has_raw(text) { from_bytes(&to_bytes(text)) } else { Value::from(text) }
+}
+
 /// The bytes that Go would hold for this string.
 pub fn to_bytes(text: &str) -> Cow<'_, [u8]> {
-    if !text.as_bytes().contains(&LEAD) {
+    if !has_raw(text) {
         return Cow::Borrowed(text.as_bytes());
     }
     let mut bytes = Vec::with_capacity(text.len());
@@ -52,7 +62,7 @@ pub fn to_bytes(text: &str) -> Cow<'_, [u8]> {
 
 /// The string as Go shows it where only text may go: each byte that is not text becomes U+FFFD.
 pub fn to_text(text: &str) -> Cow<'_, str> {
-    if !text.as_bytes().contains(&LEAD) {
+    if !has_raw(text) {
         return Cow::Borrowed(text);
     }
     let bytes = to_bytes(text);

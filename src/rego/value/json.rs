@@ -9,7 +9,7 @@ use jiter::{Jiter, JiterError, Peek};
 use serde::ser::{Error as _, Serialize, SerializeMap, Serializer};
 
 use super::bytes::to_text;
-use super::{Object, Value, parse_number};
+use super::{Object, Value, in_order, is_float, number_text, parse_number};
 
 /// How deep arrays and objects may nest.
 pub const MAX_DEPTH: usize = 256;
@@ -112,15 +112,15 @@ impl Serialize for Json<'_> {
         match self.0 {
             Value::Null | Value::Undefined => out.serialize_unit(),
             Value::Bool(truth) => out.serialize_bool(*truth),
-            Value::Number(number) => match number.as_i64() {
+            Value::Number(number) => match number.as_i64().filter(|_| !is_float(self.0)) {
                 Some(small) => out.serialize_i64(small),
-                None => serde_json::value::RawValue::from_string(number.format_decimal())
+                None => serde_json::value::RawValue::from_string(number_text(self.0))
                     .map_err(S::Error::custom)?
                     .serialize(out),
             },
             Value::String(text) => out.serialize_str(&to_text(text)),
             Value::Array(items) => out.collect_seq(items.iter().map(Json)),
-            Value::Set(items) => out.collect_seq(items.iter().map(Json)),
+            Value::Set(items) => out.collect_seq(in_order(items).map(Json)),
             Value::Object(members) => {
                 let mut map = out.serialize_map(Some(members.len()))?;
                 for (key, value) in members.iter() {

@@ -5,13 +5,15 @@ pub mod json;
 mod number;
 mod order;
 mod text;
+pub mod unicode;
+pub mod wide;
 pub mod yaml;
 
-pub use number::{MAX_DIGITS, parse_number, shortest_float};
-pub use order::compare;
+pub use number::{MAX_DIGITS, is_float, number_text, parse_number, shortest_float, to_f64};
+pub use order::{compare, in_order, members_in_order};
 pub use regorus::Value;
 pub use regorus::value::{Array, Object, Set};
-pub use text::to_rego;
+pub use text::{Quoting, quote, to_rego};
 
 /// An object from its members. Of two equal keys the later wins.
 pub fn object<K: Into<Value>>(members: impl IntoIterator<Item = (K, Value)>) -> Value {

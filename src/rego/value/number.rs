@@ -1,5 +1,7 @@
 //! Numbers from text: whole numbers exactly, fractions as IEEE doubles.
 
+use std::mem::discriminant;
+
 use super::Value;
 
 /// The most digits that a number may have, written out in full.
@@ -26,5 +28,27 @@ pub fn shortest_float(float: impl std::fmt::Display + std::fmt::LowerExp, expone
     match scientific.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
         Some((digits, exponent)) if exponent < -4 || exponent >= exponent_from => format!("{digits}e{exponent:+03}"),
         _ => float.to_string(),
+    }
+}
+
+/// Whether the number is held as a double. Whole results of arithmetic are not, so for a whole number this means that
+/// it was written like `1.0`, which OPA does not take where it wants an integer.
+pub fn is_float(value: &Value) -> bool {
+    matches!((value, &Value::from(0.5)), (Value::Number(a), Value::Number(b)) if discriminant(a) == discriminant(b))
+}
+
+/// The nearest double.
+pub fn to_f64(value: &Value) -> Option<f64> {
+    let Value::Number(number) = value else { return None };
+    number.as_f64().or_else(|| number.format_decimal().parse().ok())
+}
+
+/// OPA keeps a number's text. This is the likeliest text for the number that we keep instead.
+pub fn number_text(value: &Value) -> String {
+    match (value, is_float(value).then(|| to_f64(value)).flatten()) {
+        (_, Some(float)) if float != 0.0 && float.abs() < 1e-6 => format!("{float:e}"),
+        (_, Some(float)) if float.fract() == 0.0 && float.abs() < 1e15 => format!("{float:.1}"),
+        (Value::Number(number), _) => number.format_decimal(),
+        _ => String::new(),
     }
 }

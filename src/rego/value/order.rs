@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::Value;
+use super::{Object, Set, Value};
 
 /// regorus's own order is the same, except that it puts sets before objects.
 pub fn compare(left: &Value, right: &Value) -> Ordering {
@@ -10,13 +10,38 @@ pub fn compare(left: &Value, right: &Value) -> Ordering {
         (Value::Set(_), Value::Object(_)) => Ordering::Greater,
         (Value::Object(_), Value::Set(_)) => Ordering::Less,
         (Value::Array(left), Value::Array(right)) => in_sequence(left.iter(), right.iter()),
-        (Value::Set(left), Value::Set(right)) => in_sequence(left.iter(), right.iter()),
+        (Value::Set(left), Value::Set(right)) => in_sequence(in_order(left), in_order(right)),
         (Value::Object(left), Value::Object(right)) => in_sequence(
-            left.iter().flat_map(|(key, value)| [key, value]),
-            right.iter().flat_map(|(key, value)| [key, value]),
+            members_in_order(left).flat_map(|(key, value)| [key, value]),
+            members_in_order(right).flat_map(|(key, value)| [key, value]),
         ),
         _ => left.cmp(right),
     }
+}
+
+/// A set's items in OPA's order.
+pub fn in_order(items: &Set) -> impl Iterator<Item = &Value> {
+    sorted(items.iter(), items.last().is_some_and(is_collection), |item| *item)
+}
+
+/// An object's members in OPA's order of their keys.
+pub fn members_in_order(members: &Object) -> impl Iterator<Item = (&Value, &Value)> {
+    sorted(members.iter_sorted(), members.keys().any(is_collection), |(key, _)| *key)
+}
+
+fn is_collection(value: &Value) -> bool {
+    matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_))
+}
+
+/// Scalars are in order already, and cost no allocation.
+fn sorted<'a, T>(
+    mut items: impl Iterator<Item = T>,
+    may_differ: bool,
+    key: fn(&T) -> &'a Value,
+) -> impl Iterator<Item = T> {
+    let mut reordered: Vec<T> = if may_differ { items.by_ref().collect() } else { Vec::new() };
+    reordered.sort_by(|left, right| compare(key(left), key(right)));
+    reordered.into_iter().chain(items.take(if may_differ { 0 } else { usize::MAX }))
 }
 
 fn in_sequence<'a>(mut left: impl Iterator<Item = &'a Value>, mut right: impl Iterator<Item = &'a Value>) -> Ordering {

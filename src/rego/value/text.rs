@@ -2,7 +2,9 @@
 
 use std::fmt::Write;
 
-use super::Value;
+use super::bytes::raw_byte;
+use super::unicode::is_printable;
+use super::{Value, in_order, members_in_order, number_text};
 
 pub fn to_rego(value: &Value) -> String {
     let mut text = String::new();
@@ -10,17 +12,43 @@ pub fn to_rego(value: &Value) -> String {
     text
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Quoting {
+    pub single: bool,
+    pub ascii_only: bool,
+}
+
+/// Appends `string` as a Go literal, which is how OPA shows a string inside another value.
+pub fn quote(text: &mut String, string: &str, Quoting { single, ascii_only }: Quoting) {
+    let mark = if single { '\'' } else { '"' };
+    text.push(mark);
+    for letter in string.chars() {
+        let code = u32::from(letter);
+        match letter {
+            _ if letter == mark || letter == '\\' => text.extend(['\\', letter]),
+            _ if is_printable(letter) && (letter.is_ascii() || !ascii_only) => text.push(letter),
+            '\x07'..='\r' => text.extend(['\\'].into_iter().chain("abtnvfr".chars().nth(code as usize - 7))),
+            _ if letter.is_ascii() || raw_byte(letter).is_some() && !single => {
+                _ = write!(text, "\\x{:02x}", code & 0xFF)
+            }
+            ..='\u{FFFF}' => _ = write!(text, "\\u{code:04x}"),
+            _ => _ = write!(text, "\\U{code:08x}"),
+        }
+    }
+    text.push(mark);
+}
+
 fn write(text: &mut String, value: &Value) {
     match value {
         Value::Null => text.push_str("null"),
         Value::Undefined => text.push_str("<undefined>"),
         Value::Bool(truth) => text.push_str(if *truth { "true" } else { "false" }),
-        Value::Number(number) => text.push_str(&number.format_decimal()),
-        Value::String(string) => _ = write!(text, "{}", serde_json::Value::from(&**string)),
+        Value::Number(_) => text.push_str(&number_text(value)),
+        Value::String(string) => quote(text, string, Quoting::default()),
         Value::Array(items) => list(text, ['[', ']'], items.iter(), write),
         Value::Set(items) if items.is_empty() => text.push_str("set()"),
-        Value::Set(items) => list(text, ['{', '}'], items.iter(), write),
-        Value::Object(members) => list(text, ['{', '}'], members.iter(), |text, (key, value)| {
+        Value::Set(items) => list(text, ['{', '}'], in_order(items), write),
+        Value::Object(members) => list(text, ['{', '}'], members_in_order(members), |text, (key, value)| {
             write(text, key);
             text.push_str(": ");
             write(text, value);
