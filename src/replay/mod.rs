@@ -1,0 +1,1 @@
+//! Recorded decisions, run against a candidate policy.

@@ -1,0 +1,1 @@
+//! The HTTP services that bundles come from and reports go to.

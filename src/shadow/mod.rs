@@ -1,0 +1,1 @@
+//! A candidate policy, evaluated beside the live one.
