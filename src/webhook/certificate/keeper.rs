@@ -144,7 +144,8 @@ impl Keeper {
             return Ok(());
         }
         self.tls.set_identity(keyring.certificate.as_bytes(), keyring.key.as_bytes(), None)?;
-        tracing::info!(expires = %keyring.expires_at, "Serving the certificate.");
+        let expires = jiff::Timestamp::from_second(keyring.expires_at.unix_timestamp())?;
+        tracing::info!(%expires, "Serving the certificate.");
         self.serving = Some(Since { keyring, at: Instant::now() });
         self.waiting = None;
         Ok(())
