@@ -1,10 +1,16 @@
 //! OPA's configuration file and `--set` overrides, as typed settings.
 
+pub mod bundles;
 mod caching;
 mod document;
+pub mod keys;
+pub mod lists;
 mod overrides;
 mod plugin;
 mod section;
+pub mod services;
+pub mod shadow;
+pub mod test_gate;
 
 use serde_json::Value;
 

@@ -22,10 +22,10 @@ impl Findings {
 
 pub struct Section<'a> {
     /// Such as `plugins.`.
-    prefix: String,
-    value: Option<&'a Value>,
-    known: Vec<&'static str>,
-    findings: &'a Findings,
+    pub(super) prefix: String,
+    pub(super) value: Option<&'a Value>,
+    pub(super) known: Vec<&'static str>,
+    pub(super) findings: &'a Findings,
 }
 
 impl<'a> Section<'a> {
@@ -48,7 +48,7 @@ impl<'a> Section<'a> {
         (!value.is_null()).then_some(value)
     }
 
-    fn typed<T>(&mut self, name: &'static str, wanted: &str, read: impl Fn(&'a Value) -> Option<T>) -> Option<T> {
+    pub fn typed<T>(&mut self, name: &'static str, wanted: &str, read: impl Fn(&'a Value) -> Option<T>) -> Option<T> {
         let value = read(self.get(name)?);
         if value.is_none() {
             self.error(name, format!("must be {wanted}"));
@@ -114,7 +114,7 @@ impl<'a> Section<'a> {
 }
 
 /// OPA reads YAML 1.1, which has more words for a boolean.
-fn truth(value: &Value) -> Option<bool> {
+pub fn truth(value: &Value) -> Option<bool> {
     value.as_bool().or_else(|| match value.as_str()?.to_ascii_lowercase().as_str() {
         "true" | "yes" | "y" | "on" => Some(true),
         "false" | "no" | "n" | "off" => Some(false),
