@@ -3,7 +3,7 @@
 mod check;
 mod client;
 mod codec;
-mod decision;
+pub mod decision;
 mod fault;
 pub mod input;
 mod metadata;

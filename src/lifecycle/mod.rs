@@ -1,9 +1,11 @@
 //! A server's life: its runtime, what it waits for before it is ready, and how it stops.
 
+mod background;
 mod readiness;
 mod runtime;
 mod shutdown;
 
+pub use background::Background;
 pub use readiness::{Readiness, Wait};
 pub use runtime::{STACK_BYTES, on_large_stack, runtime};
 pub use shutdown::{Drain, Lifecycle, Periods, Signals};

@@ -1,9 +1,14 @@
 //! What the process tells its operator.
 
 mod log;
+mod metrics;
 mod output;
+mod process;
+mod queue;
 mod throttle;
 
 pub use log::{LogFormat, LogGuard, LogLevel, init_logs};
-pub use output::{dropped_lines, write_line};
+pub use metrics::{Counter, Histogram, Labels, Metrics, Scrape};
+pub use output::{dropped_lines, offer_lines, write_line};
+pub use queue::{Bounds, Queue};
 pub use throttle::Throttle;

@@ -6,6 +6,11 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 const MAX_QUEUED_BYTES: usize = 2 << 20;
+/// Lines offered in bulk stop here, which leaves room for warnings and errors.
+const MAX_BULK_BYTES: usize = 1 << 20;
+
+/// What a buffer keeps of its capacity between writes.
+const KEPT_BYTES: usize = 512 << 10;
 
 struct Queue {
     bytes: Vec<u8>,
@@ -23,14 +28,23 @@ fn queue() -> MutexGuard<'static, Queue> {
 
 /// Queues one line, given without its newline. False if the queue was full and the line is lost.
 pub fn write_line(line: &[u8]) -> bool {
+    let queued = append(&[line, b"\n"], MAX_QUEUED_BYTES);
+    DROPPED.fetch_add(u64::from(!queued), Ordering::Relaxed);
+    queued
+}
+
+/// Queues whole lines, each with its newline. False if there is no room for now; the caller counts what it gives up.
+pub fn offer_lines(lines: &[u8]) -> bool {
+    append(&[lines], MAX_BULK_BYTES)
+}
+
+fn append(pieces: &[&[u8]], limit: usize) -> bool {
     let mut queue = queue();
-    if queue.bytes.len() >= MAX_QUEUED_BYTES {
-        DROPPED.fetch_add(1, Ordering::Relaxed);
+    if queue.bytes.len() >= limit {
         return false;
     }
     let writer_sleeps = queue.bytes.is_empty() && !queue.writing;
-    queue.bytes.extend_from_slice(line);
-    queue.bytes.push(b'\n');
+    pieces.iter().for_each(|piece| queue.bytes.extend_from_slice(piece));
     drop(queue);
     if writer_sleeps {
         FILLED.notify_one();
@@ -43,17 +57,19 @@ pub fn dropped_lines() -> u64 {
 }
 
 pub(super) fn write_forever() {
-    let mut reported = 0;
+    let (mut reported, mut batch) = (0, Vec::new());
     loop {
-        let batch = {
+        {
             let mut queue = queue();
             queue.writing = false;
             EMPTIED.notify_all();
             queue = FILLED.wait_while(queue, |queue| queue.bytes.is_empty()).unwrap_or_else(PoisonError::into_inner);
             queue.writing = true;
-            std::mem::take(&mut queue.bytes)
-        };
+            std::mem::swap(&mut queue.bytes, &mut batch);
+        }
         _ = std::io::stderr().write_all(&batch);
+        batch.clear();
+        batch.shrink_to(KEPT_BYTES);
         let dropped = dropped_lines();
         if dropped > reported {
             tracing::warn!(lines = dropped - reported, "Standard error was not read fast enough: log lines were lost.");
