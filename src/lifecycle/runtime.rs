@@ -4,6 +4,7 @@ use std::io;
 use std::num::NonZero;
 use std::thread;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 
 /// The stack of any thread that compiles or evaluates Rego. Only the pages in use are resident.
@@ -15,6 +16,9 @@ const MAX_WORKERS: usize = 4;
 /// A runtime for the cgroup's CPU limit and the affinity mask. With one CPU it runs on the thread that calls
 /// `block_on`, so call that inside [`on_large_stack`].
 pub fn runtime() -> io::Result<Runtime> {
+    // As Go does. The usual soft limit of 1,024 files is below the limit on connections.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let mut builder = match thread::available_parallelism().map_or(1, NonZero::get) {
         1 => Builder::new_current_thread(),
         cpus => {

@@ -19,9 +19,24 @@ pub struct BindError {
     cause: io::Error,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    /// Open connections to one listener. A further one is closed at once.
+    pub connections: usize,
+    /// Calls in flight on one gRPC connection.
+    pub streams: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { connections: 4096, streams: 4096 }
+    }
+}
+
 pub struct Listener {
     socket: Socket,
     address: Address,
+    pub(super) limits: Limits,
 }
 
 enum Socket {
@@ -47,7 +62,11 @@ impl Listener {
             }
             Address::Abstract(name) => Socket::Unix(UnixListener::bind(abstract_path(name))?),
         };
-        Ok(Self { socket, address })
+        Ok(Self { socket, address, limits: Limits::default() })
+    }
+
+    pub fn limited(self, limits: Limits) -> Self {
+        Self { limits, ..self }
     }
 
     /// The address as it was asked for, with the real port in place of 0.
@@ -58,13 +77,18 @@ impl Listener {
     pub(super) async fn accept(&self) -> io::Result<(Stream, Connection)> {
         match &self.socket {
             Socket::Tcp(listener) => {
-                let (stream, _) = listener.accept().await?;
+                let (stream, peer) = listener.accept().await?;
                 // Fails only on a connection that is already gone.
                 _ = stream.set_nodelay(true);
                 let local = stream.local_addr().is_ok_and(|ours| ours.ip().to_canonical().is_loopback());
-                Ok((Either::Left(stream), Connection { local }))
+                Ok((
+                    Either::Left(stream),
+                    Connection { local, peer: Some(SocketAddr::new(peer.ip().to_canonical(), peer.port())) },
+                ))
             }
-            Socket::Unix(listener) => Ok((Either::Right(listener.accept().await?.0), Connection { local: true })),
+            Socket::Unix(listener) => {
+                Ok((Either::Right(listener.accept().await?.0), Connection { local: true, peer: None }))
+            }
         }
     }
 }

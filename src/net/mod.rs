@@ -6,6 +6,6 @@ mod serve;
 mod tls;
 
 pub use address::{Address, AddressError};
-pub use listener::{BindError, Listener, Stream, connect};
-pub use serve::{Connection, serve_grpc, serve_http};
+pub use listener::{BindError, Limits, Listener, Stream, connect};
+pub use serve::{ClientChain, Connection, open_connections, refused_connections, serve_grpc, serve_http};
 pub use tls::{Tls, TlsError, TlsFiles, TlsVersion};

@@ -2,7 +2,10 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use axum::{Extension, Router};
@@ -13,11 +16,13 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
 use rustix::io::Errno;
+use rustls::pki_types::CertificateDer;
+use tokio::sync::Semaphore;
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tower::Layer;
 
-use super::{Listener, Stream, Tls};
+use super::{Limits, Listener, Stream, Tls};
 use crate::lifecycle::Drain;
 use crate::telemetry::Throttle;
 
@@ -25,7 +30,19 @@ const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// Longer than the 90 s for which Go's clients, the API server among them, keep an idle connection.
 const HEADER_LIMIT: Duration = Duration::from_secs(120);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
-const MAX_GRPC_STREAMS: u32 = 4096;
+
+static OPEN: AtomicU64 = AtomicU64::new(0);
+static REFUSED: AtomicU64 = AtomicU64::new(0);
+
+/// Over all of the process's listeners.
+pub fn open_connections() -> u64 {
+    OPEN.load(Ordering::Relaxed)
+}
+
+/// How many were closed for being past a listener's limit.
+pub fn refused_connections() -> u64 {
+    REFUSED.load(Ordering::Relaxed)
+}
 
 /// In the extensions of every request that [`serve_http`] passes on.
 #[derive(Debug, Clone, Copy)]
@@ -33,12 +50,23 @@ pub struct Connection {
     /// Whether it was made to a loopback or Unix address. The peer's address cannot tell: Istio forwards
     /// the mesh's traffic from 127.0.0.6.
     pub local: bool,
+    /// `None` on a Unix socket.
+    pub peer: Option<SocketAddr>,
 }
+
+/// The chain that the client showed in the handshake, beside [`Connection`]. It may be empty.
+#[derive(Clone)]
+pub struct ClientChain(pub Arc<[CertificateDer<'static>]>);
 
 /// Serves HTTP/1.1 and HTTP/2 until the drain starts.
 pub async fn serve_http(listener: Listener, router: Router, tls: Option<Tls>, drain: Drain) -> io::Result<()> {
     accept(listener, tls, drain, move |stream, connection, drain| {
-        let service = TowerToHyperService::new(Extension(connection).layer(router));
+        let chain = match &stream {
+            Either::Left(_) => None,
+            Either::Right(tls) => tls.get_ref().1.peer_certificates(),
+        };
+        let chain = ClientChain(chain.unwrap_or_default().into());
+        let service = TowerToHyperService::new((Extension(connection), Extension(chain)).layer(router));
         async move {
             let mut builder = auto::Builder::new(TokioExecutor::new());
             builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_LIMIT);
@@ -56,12 +84,13 @@ where
     S::Future: Send + 'static,
     B: Body<Data: Send, Error: Into<tower::BoxError>> + Send + 'static,
 {
+    let streams = listener.limits.streams;
     accept(listener, tls, drain, move |stream, _, drain| {
         let serving = http2::Builder::new(TokioExecutor::new())
             .auto_date_header(false)
-            .max_concurrent_streams(MAX_GRPC_STREAMS)
+            .max_concurrent_streams(streams)
             // Envoy resets a Check whose client went away; a burst of those must not cost the others their connection.
-            .max_pending_accept_reset_streams(MAX_GRPC_STREAMS as usize)
+            .max_pending_accept_reset_streams(streams.max(Limits::default().streams) as usize)
             .serve_connection(TokioIo::new(stream), service.clone());
         async move { finish(serving, |serving| serving.graceful_shutdown(), &drain).await }
     })
@@ -85,6 +114,7 @@ async fn accept<F: Future<Output = ()> + Send + 'static>(
     serve: impl FnOnce(Either<Stream, Box<TlsStream<Stream>>>, Connection, Drain) -> F + Clone + Send + 'static,
 ) -> io::Result<()> {
     let throttle = Throttle::default();
+    let places = Arc::new(Semaphore::new(listener.limits.connections.min(Semaphore::MAX_PERMITS)));
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -104,6 +134,14 @@ async fn accept<F: Future<Output = ()> + Send + 'static>(
                 }
             },
         };
+        let Ok(place) = places.clone().try_acquire_owned() else {
+            REFUSED.fetch_add(1, Ordering::Relaxed);
+            if throttle.admit().is_some() {
+                let limit = listener.limits.connections;
+                tracing::warn!(addr = %listener.address(), limit, "A connection was closed: too many are open.");
+            }
+            continue;
+        };
         let (serve, tls, winding) = (serve.clone(), tls.clone(), drain.clone());
         drain.spawn(async move {
             let stream = match tls {
@@ -114,7 +152,10 @@ async fn accept<F: Future<Output = ()> + Send + 'static>(
                     Err(_) => return,
                 },
             };
+            OPEN.fetch_add(1, Ordering::Relaxed);
             serve(stream, connection, winding).await;
+            OPEN.fetch_sub(1, Ordering::Relaxed);
+            drop(place);
         });
     }
 }

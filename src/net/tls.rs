@@ -8,6 +8,7 @@ use arc_swap::ArcSwapOption;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::{RootCertStore, ServerConfig, version};
 use tokio_rustls::server::TlsStream;
 
@@ -24,7 +25,7 @@ pub enum TlsVersion {
 }
 
 /// Mounted PEM files.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TlsFiles {
     pub certificate: PathBuf,
     pub key: PathBuf,
@@ -45,27 +46,36 @@ pub enum TlsError {
 pub struct Tls {
     config: Arc<ArcSwapOption<ServerConfig>>,
     min_version: TlsVersion,
+    verifier: Option<Arc<dyn ClientCertVerifier>>,
     _watching: Option<Arc<Watching>>,
 }
 
 impl Tls {
     /// Refuses every handshake until [`Tls::set_identity`] is called.
     pub fn new(min_version: TlsVersion) -> Self {
-        Self { config: Arc::default(), min_version, _watching: None }
+        Self { config: Arc::default(), min_version, verifier: None, _watching: None }
+    }
+
+    /// Has `verifier` judge client certificates where no client CA is given. Call it before setting an identity.
+    pub fn with_verifier(self, verifier: Arc<dyn ClientCertVerifier>) -> Self {
+        Self { verifier: Some(verifier), ..self }
+    }
+
+    pub fn from_files(files: &TlsFiles, min_version: TlsVersion) -> Result<Self, TlsError> {
+        Self::new(min_version).follow(files)
     }
 
     /// Serves the files, and follows them when they are swapped. A bad set leaves the last good one serving.
-    pub fn from_files(files: &TlsFiles, min_version: TlsVersion) -> Result<Self, TlsError> {
+    pub fn follow(self, files: &TlsFiles) -> Result<Self, TlsError> {
         let paths = [&files.certificate, &files.key].into_iter().chain(&files.client_ca);
         let mut watcher = Watcher::new(paths.map(Root::file).collect());
-        let tls = Self::new(min_version);
-        tls.set_files(watcher.read()?)?;
-        let reloaded = tls.clone();
+        self.set_files(watcher.read()?)?;
+        let reloaded = self.clone();
         let watching = watcher.follow(move |generation| match reloaded.set_files(generation) {
             Ok(()) => tracing::info!("Reloaded the TLS certificate."),
             Err(error) => tracing::error!(err = %error, "The TLS files did not load; the last good ones keep serving."),
         })?;
-        Ok(Self { _watching: Some(Arc::new(watching)), ..tls })
+        Ok(Self { _watching: Some(Arc::new(watching)), ..self })
     }
 
     fn set_files(&self, generation: Generation) -> Result<(), TlsError> {
@@ -85,7 +95,10 @@ impl Tls {
             .with_protocol_versions(versions)
             .map_err(invalid("version"))?;
         let builder = match client_ca {
-            None => builder.with_no_client_auth(),
+            None => match &self.verifier {
+                Some(verifier) => builder.with_client_cert_verifier(verifier.clone()),
+                None => builder.with_no_client_auth(),
+            },
             Some(pem) => {
                 let mut roots = RootCertStore::empty();
                 for certificate in certificates(pem, "client CA")? {
