@@ -6,7 +6,7 @@
 use super::resolve::flat::{Callee, Target};
 use super::source::Span;
 use super::syntax::ast::Collection;
-use super::table::{Local, RuleId, Table};
+use super::table::{Local, ProbeId, RuleId, Table};
 use super::value::Value;
 
 /// One definition of a rule: its body, then that of each `else`.
@@ -49,7 +49,7 @@ pub enum Operand {
 #[derive(Clone)]
 pub enum Origin {
     Input,
-    /// Base data, where no rule can be.
+    /// Base data, where no rule can be, read as [`super::stored`] says.
     Data,
     Value(Operand),
 }
@@ -90,6 +90,8 @@ pub enum Op {
         outputs: Vec<Local>,
     },
     Print(Vec<Operand>),
+    /// Tells the trace that the evaluation has got here.
+    Probe(ProbeId, Option<Operand>),
 }
 
 #[derive(Clone)]
@@ -111,6 +113,11 @@ impl Operand {
             Self::Const(value) => Some(value),
             Self::Local(_) => None,
         }
+    }
+
+    /// It is known to find the same in base data as anywhere else.
+    pub fn is_plain_key(&self) -> bool {
+        self.constant().is_some_and(super::stored::is_plain)
     }
 
     pub fn local(&self) -> Option<Local> {
@@ -154,6 +161,7 @@ impl Op {
                 });
                 values.collect()
             }
+            Self::Probe(_, value) => value.iter().collect(),
             Self::Rule(..) | Self::Not(_) => Vec::new(),
         }
     }

@@ -30,7 +30,7 @@ impl Code {
 }
 
 /// A position in the user's own source. Lines and columns count from 1.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub struct Place {
     pub file: String,
     pub line: u32,

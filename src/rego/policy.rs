@@ -11,7 +11,9 @@ use super::plan::{self, InputReads, Plan};
 use super::program::Program;
 use super::reads::Reads;
 use super::source::{Files, Source, Span};
+use super::syntax;
 use super::table::RuleId;
+use super::trace::{Trace, add_probes};
 use super::value::{self, Value};
 use super::vm::{Goal, Linked};
 
@@ -39,24 +41,61 @@ fn keys(path: &[impl AsRef<str>]) -> Vec<Value> {
     path.iter().map(|key| key.as_ref().into()).collect()
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Planned,
+    Unplanned,
+    /// Unplanned, in the order written, and with probes.
+    Traced,
+}
+
+/// A query is the last of the sources.
+fn link(sources: &[Source], has_query: bool, data: Value, mode: Mode) -> Result<Arc<Linked>, LoadErrors> {
+    let query_file = has_query.then(|| sources.len() as u32 - 1);
+    let compile = || {
+        let files = Files::new(sources.iter().cloned());
+        let mut program = Program::new(&files, query_file, &data).map_err(|faults| files.refusal(faults))?;
+        let trace = (mode == Mode::Traced).then(|| Trace::new(add_probes(&files, &mut program)).into());
+        if trace.is_none() {
+            program.hoist_guards();
+        }
+        let linked = Linked::new(files, program, data, mode == Mode::Planned);
+        let mut linked = linked.map_err(|(files, fault)| files.refusal(vec![fault]))?;
+        linked.trace = trace;
+        Ok(Arc::new(linked))
+    };
+    on_compiler_stack(sources, compile)
+}
+
+/// The path under `data` of the file's package.
+pub fn package_of(source: &Source) -> Result<Vec<String>, LoadErrors> {
+    on_compiler_stack(std::slice::from_ref(source), || {
+        let files = Files::new([source.clone()]);
+        let text = files.texts().next().map_or("", |(_, text)| text);
+        syntax::parse_module(0, text).map(|module| module.package).map_err(|fault| files.refusal(vec![fault]))
+    })
+}
+
+fn on_compiler_stack<T: Send>(
+    sources: &[Source],
+    compile: impl FnOnce() -> Result<T, LoadErrors> + Send,
+) -> Result<T, LoadErrors> {
+    let compiled = std::thread::scope(|scope| {
+        let compiler = std::thread::Builder::new().name("compiler".into()).stack_size(COMPILER_STACK);
+        compiler.spawn_scoped(scope, compile).ok()?.join().ok()
+    });
+    let failed = || vec![Span::default().fault(Code::Unsupported, "the compiler failed")];
+    compiled.unwrap_or_else(|| Err(Files::new(sources.iter().cloned()).refusal(failed())))
+}
+
 impl Policy {
     /// `data` is the base document: an object.
     pub fn compile(sources: &[Source], data: Value, options: &Options) -> Result<Self, LoadErrors> {
         let query = options.query.clone().map(|text| Source { name: "query".into(), text });
-        let query_file = query.is_some().then_some(sources.len() as u32);
-        let planned = !options.unplanned;
-        let files = || Files::new(sources.iter().cloned().chain(query.clone()));
-        let compile = || {
-            let files = files();
-            let program = Program::new(&files, query_file, &data).map_err(|faults| files.refusal(faults))?;
-            Linked::new(files, program, data, planned).map_err(|(files, fault)| files.refusal(vec![fault]))
-        };
-        let compiled = std::thread::scope(|scope| {
-            let compiler = std::thread::Builder::new().name("compiler".into()).stack_size(COMPILER_STACK);
-            compiler.spawn_scoped(scope, compile).ok()?.join().ok()
-        });
-        let failed = || Err(files().refusal(vec![Span::default().fault(Code::Unsupported, "the compiler failed")]));
-        Ok(Self { linked: Arc::new(compiled.unwrap_or_else(failed)?), planned })
+        let mode = if options.unplanned { Mode::Unplanned } else { Mode::Planned };
+        let has_query = query.is_some();
+        let linked = link(&sources.iter().cloned().chain(query).collect::<Vec<_>>(), has_query, data, mode)?;
+        Ok(Self { linked, planned: mode == Mode::Planned })
     }
 
     /// Plans the document at `path` under `data`, and computes the rules in it that read no input.
@@ -100,8 +139,8 @@ impl Policy {
 /// One document of a policy, ready to evaluate. Cheap to clone.
 #[derive(Clone)]
 pub struct Entry {
-    linked: Arc<Linked>,
-    goal: Arc<Goal>,
+    pub(super) linked: Arc<Linked>,
+    pub(super) goal: Arc<Goal>,
     reads: Arc<Reads>,
 }
 
@@ -113,7 +152,18 @@ impl Entry {
         }
     }
 
-    fn roots(&self) -> Vec<RuleId> {
+    /// The same document in a copy of the policy that has probes.
+    pub(super) fn traced(&self) -> Result<Self, LoadErrors> {
+        let Linked { files, query, data, .. } = &*self.linked;
+        let linked = link(&files.sources(), query.is_some(), data.clone(), Mode::Traced)?;
+        let goal = match (&*self.goal, linked.query) {
+            (Goal::Unit(_), Some(query)) => Arc::new(Goal::Unit(query)),
+            _ => self.goal.clone(),
+        };
+        Ok(Self { linked, goal, reads: Arc::new(Reads::All) })
+    }
+
+    pub(super) fn roots(&self) -> Vec<RuleId> {
         self.linked.program.tree.reachable(&self.path().iter().map(Some).collect::<Vec<_>>(), false)
     }
 

@@ -27,12 +27,15 @@ impl Program {
     pub fn new(files: &Files, query: Option<u32>, data: &Value) -> Result<Self, Vec<Fault>> {
         let (modules, query) = parse(files, query)?;
         let query_expressions = query.iter().flatten().map(|expr| expr.span).collect();
-        let (tree, mut definitions, query) = lower_all(&modules, query, data)?;
+        let (tree, definitions, query) = lower_all(&modules, query, data)?;
         drop(modules);
         let graph = Graph::new(&tree, &definitions).map_err(|fault| vec![fault])?;
         checked((), check_types(files, &tree, &graph, &definitions, query.as_ref()))?;
-        definitions.items_mut().flatten().flat_map(|definition| &mut definition.branches).for_each(hoist_guards);
         Ok(Self { tree, definitions, graph, query, query_expressions })
+    }
+
+    pub fn hoist_guards(&mut self) {
+        self.definitions.items_mut().flatten().flat_map(|definition| &mut definition.branches).for_each(hoist_guards);
     }
 }
 

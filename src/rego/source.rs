@@ -57,6 +57,10 @@ impl Files {
         Self(sources.into_iter().map(file).collect())
     }
 
+    pub fn sources(&self) -> Vec<Source> {
+        self.0.iter().map(|file| file.source.clone()).collect()
+    }
+
     pub fn texts(&self) -> impl Iterator<Item = (u32, &str)> {
         (0..).zip(self.0.iter().map(|file| file.source.text.as_str()))
     }

@@ -37,6 +37,7 @@ ids! {
     Local,
     /// A body that the VM can be asked to run.
     UnitId,
+    ProbeId,
     BuiltinId
 }
 

@@ -35,7 +35,8 @@ pub enum TestOutcome {
 
 impl Policy {
     /// Runs the tests whose full name `wanted` accepts, in source order. Each definition is a test of its own.
-    pub fn test(&self, environment: &Arc<Environment>, wanted: impl Fn(&str) -> bool) -> Vec<TestResult> {
+    /// `call` holds for all of them, so its deadline bounds the whole run.
+    pub fn test(&self, environment: &Arc<Environment>, call: Call, wanted: impl Fn(&str) -> bool) -> Vec<TestResult> {
         let mut tests = Vec::new();
         for (rule, head) in self.linked.program.tree.rules.iter() {
             let named =
@@ -57,7 +58,7 @@ impl Policy {
                 move |_: &Place, line: &str| lines.lock().into_iter().for_each(|mut lines| lines.push(line.to_owned()));
             let environment =
                 Arc::new(Environment { printer: Some(Arc::new(keep)), ..Environment::clone(environment) });
-            let (outcome, cases) = match (!skipped).then(|| self.run_test(definition, &environment)) {
+            let (outcome, cases) = match (!skipped).then(|| self.run_test(definition, &environment, call)) {
                 None => (TestOutcome::Skipped, Vec::new()),
                 Some(Ok((true, cases))) => (TestOutcome::Passed, cases),
                 Some(Ok((false, cases))) => (TestOutcome::Failed, cases),
@@ -73,9 +74,10 @@ impl Policy {
         &self,
         test: &Bodies,
         environment: &Arc<Environment>,
+        call: Call,
     ) -> Result<(bool, Vec<(String, bool)>), EvalError> {
         let values = |unit: &UnitId, environment| {
-            let value = self.goal(Goal::Unit(*unit)).evaluate_here(&Value::Undefined, environment, Call::default())?;
+            let value = self.goal(Goal::Unit(*unit)).evaluate_here(&Value::Undefined, environment, call)?;
             Ok::<_, EvalError>(self.linked.solutions(*unit, value))
         };
         let truth = Value::Bool(true);

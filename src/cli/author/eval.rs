@@ -12,7 +12,7 @@ use super::{Loading, duration, location, online, print, print_json, report_refus
 use crate::cli::TROUBLE;
 use crate::rego::value::json::{self, Json};
 use crate::rego::value::{self, Object, yaml};
-use crate::rego::{Call, EvalError, Options, Policy, Value};
+use crate::rego::{Call, EvalError, Explanation, Options, Policy, Value};
 
 #[derive(Args)]
 pub struct Eval {
@@ -27,8 +27,13 @@ pub struct Eval {
     /// Read the input document from standard input
     #[arg(long, short = 'I', conflicts_with = "input")]
     stdin_input: bool,
-    #[arg(long, short, value_enum, default_value = "json")]
-    format: Format,
+    /// The default is json or, with --explain, pretty
+    #[arg(long, short, value_enum)]
+    format: Option<Format>,
+    /// Say which rules held, and where each of the others failed. OPA's levels are accepted
+    #[arg(long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "fails")]
+    #[arg(value_parser = ["off", "fails", "notes", "full", "debug"], hide_possible_values = true)]
+    explain: Option<String>,
     /// Exit 1 if the result is undefined
     #[arg(long, conflicts_with = "fail_defined")]
     fail: bool,
@@ -68,13 +73,20 @@ impl Eval {
         let options = Options { query: Some(self.query.clone()), unplanned: self.disable_indexing };
         let policy = match self.loading.compile(&self.data, &options) {
             Ok(policy) => policy,
-            Err(error) => return report_refusal(&error, self.format == Format::Json).map(|()| TROUBLE.into()),
+            Err(error) => return report_refusal(&error, self.format() == Format::Json).map(|()| TROUBLE.into()),
         };
         let (input, query) = (self.read_input()?, policy.query().context("the query was not compiled")?);
-        let found = match online(self.timeout, |environment| query.evaluate_here(&input, environment, Call::default()))?
-        {
+        let (outcome, explanation) = online(self.timeout, |environment| {
+            let explanation = self.explains().then(|| query.explain(&input, environment, Call::default()));
+            let explained = explanation.as_ref().map(|explanation| explanation.outcome.clone());
+            (explained.unwrap_or_else(|| query.evaluate_here(&input, environment, Call::default())), explanation)
+        })?;
+        if let Some(explanation) = explanation.as_ref().filter(|_| self.format() != Format::Json) {
+            print(&explanation.to_string())?;
+        }
+        let found = match outcome {
             Ok(found) => found.unwrap_or(Value::Undefined),
-            Err(error) if self.format == Format::Json => {
+            Err(error) if self.format() == Format::Json => {
                 return print_json(&json!({"errors": [describe(&error)]})).map(|()| TROUBLE.into());
             }
             Err(error) => return Err(error.into()),
@@ -84,9 +96,17 @@ impl Eval {
             bindings: &solution[1_usize],
         });
         let solutions: Vec<Solution> = solutions.collect();
-        self.show(&policy, &solutions)?;
+        self.show(&policy, &solutions, explanation)?;
         let failed = if solutions.is_empty() { self.fail } else { self.fail_defined };
         Ok(u8::from(failed).into())
+    }
+
+    fn explains(&self) -> bool {
+        self.explain.as_deref().is_some_and(|level| level != "off")
+    }
+
+    fn format(&self) -> Format {
+        self.format.unwrap_or(if self.explains() { Format::Pretty } else { Format::Json })
     }
 
     fn read_input(&self) -> anyhow::Result<Value> {
@@ -104,15 +124,18 @@ impl Eval {
         }
     }
 
-    fn show(&self, policy: &Policy, solutions: &[Solution]) -> anyhow::Result<()> {
-        if self.format == Format::Json {
+    fn show(&self, policy: &Policy, solutions: &[Solution], explanation: Option<Explanation>) -> anyhow::Result<()> {
+        if self.format() == Format::Json {
             let results: Vec<Value> = solutions.iter().map(|solution| in_opas_shape(policy, solution)).collect();
-            return print_json(&Json(&value::object((!results.is_empty()).then(|| ("result", results.into())))));
+            let result = (!results.is_empty()).then(|| ("result", results.into()));
+            let reasons = explanation.map(|explanation| serde_json::to_vec(&explanation.reasons)).transpose()?;
+            let reasons = reasons.map(|text| json::parse(&text)).transpose()?.map(|reasons| ("explanation", reasons));
+            return print_json(&Json(&value::object(result.into_iter().chain(reasons))));
         }
-        if solutions.is_empty() && self.format == Format::Pretty {
+        if solutions.is_empty() && self.format() == Format::Pretty {
             return print("undefined");
         }
-        solutions.iter().try_for_each(|Solution { values, bindings }| match self.format {
+        solutions.iter().try_for_each(|Solution { values, bindings }| match self.format() {
             Format::Values => print_json(&values.iter().map(|value| Json(value)).collect::<Vec<_>>()),
             Format::Raw => {
                 let raw = |value: &&Value| {

@@ -40,15 +40,20 @@ fn location(place: &Place) -> serde_json::Value {
 
 /// Says why a policy did not load: on standard output in OPA's JSON, or on standard error for a person.
 fn report_refusal(error: &policy::Error, as_json: bool) -> anyhow::Result<()> {
-    let errors = match (error, as_json) {
-        (policy::Error::Compile(errors), true) => {
+    if !as_json {
+        match error {
+            policy::Error::Compile(errors) => eprintln!("{}", errors.render()),
+            other => eprintln!("error: {other}"),
+        }
+        return Ok(());
+    }
+    let errors = match error {
+        policy::Error::Compile(errors) => {
             let each = errors.0.iter();
             each.map(|one| json!({"message": one.message, "code": one.code.as_str(), "location": location(&one.place)}))
                 .collect()
         }
-        (other, true) => vec![json!({"message": other.to_string()})],
-        (policy::Error::Compile(errors), false) => return Ok(eprintln!("{}", errors.render())),
-        (other, false) => return Ok(eprintln!("error: {other}")),
+        other => vec![json!({"message": other.to_string()})],
     };
     print_json(&json!({"errors": errors}))
 }

@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::json;
 
 use super::{Loading, duration, eval, location, online, print, print_json, report_refusal};
-use crate::rego::{Options, TestOutcome, TestResult};
+use crate::rego::{Call, Options, TestOutcome, TestResult};
 
 /// OPA's exit code for tests that ran and did not all pass. 1 is for a policy that does not load.
 const FAILED: u8 = 2;
@@ -65,7 +65,7 @@ impl Test {
             Err(error) => return report_refusal(&error, false).map(|()| ExitCode::FAILURE),
         };
         let wanted = |name: &str| self.run.as_ref().is_none_or(|pattern| pattern.is_match(name));
-        let results = online(self.timeout, |environment| policy.test(environment, wanted))?;
+        let results = online(self.timeout, |environment| policy.test(environment, Call::default(), wanted))?;
         match self.format {
             Format::Json => print_json(&results.iter().map(as_json).collect::<Vec<_>>())?,
             Format::Pretty if results.is_empty() => eprintln!("no tests were run"),

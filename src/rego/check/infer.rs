@@ -164,7 +164,7 @@ impl<'a> Inference<'a> {
                     _ => Type::list(value),
                 }
             })?,
-            Op::Print(_) => Type::Any,
+            Op::Print(_) | Op::Probe(..) => Type::Any,
         };
         if let Some(dest) = step.op.dest() {
             self.locals[dest] = Some(found);

@@ -33,8 +33,16 @@ impl<'a> Lowerer<'a> {
             Root::Data => self.data(&mut keys)?,
             Root::Var(var) => (Origin::Value(self.value(Pattern::Var(var))?), Vec::new()),
         };
+        // The whole path so far, while the reference is one into base data.
+        let mut stored = matches!(origin, Origin::Data).then(Vec::new);
         loop {
             path.extend(self.known_keys(&mut keys)?);
+            if let Some(stored) = &mut stored {
+                stored.extend(path.iter().cloned());
+                if !path.iter().all(Operand::is_plain_key) {
+                    (origin, path) = (Origin::Data, stored.clone());
+                }
+            }
             let value = match origin {
                 Origin::Value(value) if path.is_empty() => value,
                 origin => self.compute(|dest| Op::Get(dest, origin, std::mem::take(&mut path))),
@@ -45,6 +53,7 @@ impl<'a> Lowerer<'a> {
             };
             let items = self.each(value);
             self.destructure(key, Operand::Local(items.key))?;
+            stored.iter_mut().for_each(|stored| stored.push(Operand::Local(items.key)));
             origin = Origin::Value(Operand::Local(items.value));
         }
     }
@@ -77,7 +86,7 @@ impl<'a> Lowerer<'a> {
             None => return Ok((Origin::Data, path)),
         };
         // Loop over keys and not values, so that only the rules that the whole path names are evaluated.
-        while path.len() < depth
+        while (path.len() < depth || first_rule.is_none())
             && let Some(key) = keys.next()
         {
             let names = self.compute(|dest| Op::Keys(dest, path.clone()));

@@ -58,7 +58,7 @@ pub fn guards(facts: &Facts, definition: &Definition) -> (Vec<Guard>, Option<Spa
             Op::Get(_, origin, path) => {
                 let origin = match origin {
                     Origin::Input => Some(whole(Root::Input)),
-                    Origin::Data => Some(whole(Root::Data)),
+                    Origin::Data => path.iter().all(Operand::is_plain_key).then(|| whole(Root::Data)),
                     Origin::Value(value) => subject(value),
                 };
                 let keys: Option<Vec<Value>> = path.iter().map(|key| key.constant().cloned()).collect();

@@ -98,9 +98,11 @@ impl<'a> Resolver<'a> {
         self.scope = Scope::of(&branch.body);
         let params = written.rule.params.iter().map(|param| self.param(param)).collect();
         self.exprs(&branch.body);
-        self.scope.expr = branch.span;
-        let keys = written.keys.iter().map(|key| self.result(key)).collect();
-        let value = self.result(&branch.value);
+        let mut result = |term: &ast::Term| {
+            self.scope.expr = term.span;
+            self.result(term)
+        };
+        let (keys, value) = (written.keys.iter().map(&mut result).collect(), result(&branch.value));
         let body = self.finish_scope().body;
         Branch { span: branch.span, vars: self.vars, params, body, keys, value }
     }

@@ -255,6 +255,11 @@ impl<'a> Emitter<'a, '_> {
                     (self.site(Site { span: step.span, ..Site::default() }), self.temporary_array(args, 0));
                 self.host(args, Host::Print, site, &[args]);
             }
+            Op::Probe(probe, value) => {
+                let value = self.code.read(value.as_ref().unwrap_or(&Operand::Const(Value::Null)), 0);
+                let ignored = self.code.scratch(Scratch::Result(0));
+                self.host(ignored, Host::Probe, probe.position(), &[value]);
+            }
             op => {
                 let Some(local) = op.dest() else { return };
                 let (dest, partial) = self.value(local, step);
@@ -285,13 +290,13 @@ impl<'a> Emitter<'a, '_> {
     fn value(&mut self, local: Local, step: &'a Step) -> (u8, bool) {
         let dest = self.code.target(local, 0);
         match &step.op {
+            Op::Get(_, Origin::Data, path) if !path.iter().all(Operand::is_plain_key) => {
+                self.at_path(dest, Host::Stored, path)
+            }
             Op::Get(_, origin, path) => self.get(dest, origin, path),
             Op::Rule(_, rule) => self.host(dest, Host::Rule, rule.position(), &[]),
-            Op::Document(_, path) | Op::Keys(_, path) => {
-                let host = if matches!(step.op, Op::Keys(..)) { Host::Keys } else { Host::Document };
-                let path = self.temporary_array(path, 1);
-                self.code.call(dest, host.index(), &[path]);
-            }
+            Op::Document(_, path) => self.at_path(dest, Host::Document, path),
+            Op::Keys(_, path) => self.at_path(dest, Host::Keys, path),
             Op::Call(_, Callee::Builtin(id), args) => {
                 let args = self.code.read_all(args);
                 self.code.call(dest, id.position() as u16, &args);
@@ -329,6 +334,11 @@ impl<'a> Emitter<'a, '_> {
         }
         self.code.keep(local, dest);
         (dest, matches!(step.op, Op::Get(..) | Op::Rule(..) | Op::Document(..) | Op::Call(..)))
+    }
+
+    fn at_path(&mut self, dest: u8, host: Host, path: &[Operand]) {
+        let path = self.temporary_array(path, 1);
+        self.code.call(dest, host.index(), &[path]);
     }
 
     fn get(&mut self, dest: u8, origin: &Origin, path: &[Operand]) {

@@ -7,7 +7,7 @@ use regorus::unstable::{BUILTINS, BuiltinFcn, Expr, Ref, Span};
 use super::run::{RUN, Run};
 use crate::rego::builtins::{Builtin, Failure, Outcome, join_optional, signatures};
 use crate::rego::resolve::flat::Callee;
-use crate::rego::table::{BuiltinId, Id, RuleId};
+use crate::rego::table::{BuiltinId, Id, ProbeId, RuleId};
 use crate::rego::value::Value;
 
 /// Host calls come after the builtins in a program's table of functions.
@@ -20,24 +20,28 @@ pub enum Host {
     Function,
     Document,
     Keys,
+    Stored,
     With,
     Object,
     ArrayOf,
     ObjectOf,
     Print,
+    Probe,
 }
 
-const HOSTS: [(Host, u16); 10] = [
+const HOSTS: [(Host, u16); 12] = [
     (Host::Tick, 0),
     (Host::Rule, 1),
     (Host::Function, 2),
     (Host::Document, 1),
     (Host::Keys, 1),
+    (Host::Stored, 1),
     (Host::With, 3),
     (Host::Object, 2),
     (Host::ArrayOf, 2),
     (Host::ObjectOf, 2),
     (Host::Print, 2),
+    (Host::Probe, 2),
 ];
 
 impl Host {
@@ -130,6 +134,7 @@ impl Run {
                 self.call(Callee::Function(rule), caller, self.unpacked(rule, packed))
             }
             (Host::Document, [Value::Array(path)]) => self.document(path.as_slice()),
+            (Host::Stored, [Value::Array(path)]) => Ok(self.base(path.as_slice())),
             (Host::Keys, [Value::Array(path)]) => self.keys(path.as_slice()),
             (Host::With, [site, Value::Array(values), captured]) => {
                 self.with(self.site(site)?, values.as_slice(), captured)
@@ -144,6 +149,12 @@ impl Run {
                     self.context.print(place, join_optional(parts.as_slice(), " "));
                 }
                 Ok(true.into())
+            }
+            (Host::Probe, [probe, value]) => {
+                if let Some(mut trace) = self.linked.trace.as_ref().and_then(|trace| trace.lock().ok()) {
+                    trace.report(&self.linked.program.tree, self.nesting.get(), ProbeId::new(number(probe)), value);
+                }
+                Ok(Value::Null)
             }
             _ => Err(super::run::internal("a host call has the wrong arguments")),
         }

@@ -1,6 +1,6 @@
 //! A program in bytecode, with each rule tied to the units of its definitions.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_queue::SegQueue;
 
@@ -13,6 +13,7 @@ use crate::rego::plan::{Facts, Index};
 use crate::rego::program::Program;
 use crate::rego::source::{Fault, Files};
 use crate::rego::table::{RuleId, Table, UnitId};
+use crate::rego::trace::Trace;
 use crate::rego::tree::Kind;
 use crate::rego::value::{self, Value, as_str};
 
@@ -22,6 +23,8 @@ pub struct Linked {
     pub data: Value,
     pub query: Option<UnitId>,
     pub rules: Table<RuleId, Rule>,
+    /// Of a program with probes, which is evaluated once.
+    pub trace: Option<Mutex<Trace>>,
     pub(super) programs: Vec<Arc<regorus::rvm::Program>>,
     pub(super) units: Table<UnitId, Unit>,
     pub(super) sites: Vec<Site>,
@@ -60,7 +63,9 @@ impl Linked {
         let Bytecode { programs, units, sites } = linker.code;
         let (programs, workspaces) = (assemble::finish(programs), SegQueue::new());
         match linked {
-            Ok((rules, query)) => Ok(Self { files, program, data, query, rules, programs, units, sites, workspaces }),
+            Ok((rules, query)) => {
+                Ok(Self { files, program, data, query, rules, trace: None, programs, units, sites, workspaces })
+            }
             Err(fault) => Err((files, fault)),
         }
     }

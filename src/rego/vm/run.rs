@@ -51,7 +51,8 @@ pub struct Run {
     pub workspace: RefCell<Box<Workspace>>,
     /// Why a host call ended the VM's run.
     pub stopped: Cell<Option<Failure>>,
-    nesting: Cell<usize>,
+    /// How many units are running.
+    pub nesting: Cell<usize>,
 }
 
 pub fn internal(what: &str) -> Failure {

@@ -4,6 +4,7 @@ use super::emit::Site;
 use super::run::{Run, internal};
 use crate::rego::builtins::Outcome;
 use crate::rego::resolve::flat::{Callee, Target};
+use crate::rego::stored::stored_at;
 use crate::rego::value::{Object, Value, at};
 
 #[derive(Clone)]
@@ -58,11 +59,14 @@ impl Run {
 
     /// The base data at `path`.
     pub fn base(&self, path: &[Value]) -> Value {
-        at(self.frame.borrow().data.as_ref().unwrap_or(&self.linked.data), path).clone()
+        let stored = || stored_at(self.frame.borrow().data.as_ref().unwrap_or(&self.linked.data), path).clone();
+        self.replaced_document(path).unwrap_or_else(stored)
     }
 
     pub fn replaced_document(&self, path: &[Value]) -> Option<Value> {
-        self.frame.borrow().replaced.iter().any(|replaced| path.starts_with(replaced)).then(|| self.base(path))
+        let frame = self.frame.borrow();
+        let data = frame.data.as_ref()?;
+        frame.replaced.iter().any(|replaced| path.starts_with(replaced)).then(|| at(data, path).clone())
     }
 
     #[cold]

@@ -1,0 +1,155 @@
+//! Generated policies, run here as the server runs them and by the real `opa`.
+//!
+//! `REGO_PAIRS=100000 REGO_SEED=0 cargo test --lib against_opa -- --ignored --nocapture`, with `opa` on the path.
+
+use std::collections::BTreeMap;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::generate::{self, DATA, Generated};
+use super::planning::pruned;
+use super::{answer, compile, parse, setting};
+use crate::rego::Options;
+
+const INPUTS_PER_POLICY: u64 = 10;
+const REFUSED: &str = "refused";
+const CRASHED: &str = "crashed";
+
+struct Opa {
+    process: Child,
+    client: reqwest::Client,
+    _folder: tempfile::TempDir,
+}
+
+impl Drop for Opa {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+impl Opa {
+    async fn start(version: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("opa.sock");
+        std::fs::write(folder.path().join("data.json"), DATA).unwrap();
+        let process = Command::new("opa")
+            .args(["run", "--server", "--disable-telemetry", "--log-level=error", version, "data.json"])
+            .arg(format!("--addr=unix://{}", socket.display()))
+            .current_dir(folder.path())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("this test needs `opa` on the path");
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).unix_socket(socket).build().unwrap();
+        let opa = Self { process, client, _folder: folder };
+        for _ in 0..600 {
+            if opa.client.get("http://localhost/health").send().await.is_ok() {
+                return opa;
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        panic!("opa did not start");
+    }
+
+    async fn send(&self, method: http::Method, path: &str, body: String) -> Value {
+        let response = self.client.request(method, format!("http://localhost/v1/{path}")).body(body).send().await;
+        // OPA drops the connection when it panics, as its compiler does on a few generated policies.
+        let Ok(response) = response else { return json!({"code": CRASHED}) };
+        serde_json::from_slice(&response.bytes().await.unwrap()).unwrap()
+    }
+
+    async fn answers(&self, policy: &Generated, inputs: &[Value]) -> Vec<String> {
+        let loaded = self.send(http::Method::PUT, "policies/t", policy.text()).await;
+        if loaded["code"] == CRASHED {
+            assert!(self.client.get("http://localhost/health").send().await.is_ok(), "opa has died");
+            return vec![CRASHED.into()];
+        }
+        if loaded.get("code").is_some() {
+            return vec![format!("{REFUSED}: {}", loaded["errors"][0])];
+        }
+        let mut answers = Vec::new();
+        for input in inputs {
+            let path = format!("data/{}", policy.path.join("/"));
+            let reply = self.send(http::Method::POST, &path, json!({"input": input}).to_string()).await;
+            answers.push(match (reply.get("result"), reply["errors"][0]["code"].as_str()) {
+                (Some(result), _) => result.to_string(),
+                _ if reply["code"] == CRASHED => CRASHED.into(),
+                (None, code) => code.unwrap_or("undefined").into(),
+            });
+        }
+        answers
+    }
+}
+
+fn ours(policy: &Generated, inputs: &[Value]) -> Vec<String> {
+    match compile(&policy.text(), DATA, &Options::default()).map(|compiled| compiled.entry(&policy.path)) {
+        Ok(entry) => {
+            inputs.iter().map(|input| answer(&entry, &pruned(&parse(&input.to_string()), entry.reads()))).collect()
+        }
+        Err(errors) => vec![format!("{REFUSED}: {errors}")],
+    }
+}
+
+fn kind(answer: &str) -> &str {
+    [REFUSED, CRASHED, "undefined", "eval_"].into_iter().find(|kind| answer.starts_with(kind)).unwrap_or("value")
+}
+
+fn same(opas: &str, ours: &str) -> bool {
+    let read = |answer: &str| crate::rego::value::json::parse(answer.as_bytes()).ok();
+    opas == CRASHED || kind(opas) == kind(ours) && read(opas) == read(ours)
+}
+
+/// The first input on which the answers differ, with OPA's and ours.
+fn difference(inputs: &[Value], opas: Vec<String>, ours: Vec<String>) -> Option<(Value, String, String)> {
+    let mut all = inputs.iter().cloned().zip(opas).zip(ours).map(|((input, opas), ours)| (input, opas, ours));
+    all.find(|(_, opas, ours)| !same(opas, ours))
+}
+
+async fn shrink(opa: &Opa, mut policy: Generated, (mut input, mut opas, mut mine): (Value, String, String)) -> String {
+    'smaller: loop {
+        let fields = input.as_object().unwrap();
+        let inputs = fields.keys().map(|gone| {
+            fields.iter().filter(|(key, _)| *key != gone).map(|(key, value)| (key.clone(), value.clone())).collect()
+        });
+        let policies = policy.smaller().into_iter().map(|smaller| (smaller, input.clone()));
+        for (smaller, less) in policies.chain(inputs.map(|less: Value| (policy.clone(), less))).collect::<Vec<_>>() {
+            let less = [less];
+            if let Some(found) = difference(&less, opa.answers(&smaller, &less).await, ours(&smaller, &less))
+                && (kind(&found.1), kind(&found.2)) == (kind(&opas), kind(&mine))
+            {
+                (policy, (input, opas, mine)) = (smaller, found);
+                continue 'smaller;
+            }
+        }
+        return format!(
+            "{}query: data.{}\ninput: {input}\nopa:   {opas}\nours:  {mine}\n",
+            policy.text(),
+            policy.path.join(".")
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs opa; .ci/run runs it"]
+async fn generated_policies_get_opas_answers() {
+    let (v0, v1) = (Opa::start("--v0-compatible").await, Opa::start("--v1-compatible").await);
+    let (mut tally, mut differences, mut pairs) = (BTreeMap::<String, u64>::new(), Vec::new(), 0);
+    for seed in setting("REGO_SEED", 0).. {
+        if pairs >= setting("REGO_PAIRS", 3000) || differences.len() == 20 {
+            break;
+        }
+        let (policy, mut rng) = (generate::policy(seed), fastrand::Rng::with_seed(seed));
+        let inputs: Vec<Value> = (0..INPUTS_PER_POLICY).map(|_| generate::input(&mut rng)).collect();
+        let opa = if policy.v0 { &v0 } else { &v1 };
+        let opas = opa.answers(&policy, &inputs).await;
+        opas.iter().for_each(|answer| *tally.entry(kind(answer).into()).or_default() += 1);
+        pairs += opas.iter().filter(|answer| ![REFUSED, CRASHED].contains(&kind(answer))).count() as u64;
+        if let Some(found) = difference(&inputs, opas, ours(&policy, &inputs)) {
+            differences.push(format!("--- seed {seed}\n{}", shrink(opa, policy, found).await));
+        }
+    }
+    println!("{pairs} pairs evaluated; OPA's answers by kind: {tally:?}");
+    assert!(differences.is_empty(), "{} policies differ:\n{}", differences.len(), differences.join("\n"));
+}
