@@ -188,6 +188,10 @@ impl Context {
         }
     }
 
+    pub(super) fn ticks(&self) -> u32 {
+        self.ticks.get()
+    }
+
     /// Starts a run of the policy on this thread.
     pub(super) fn begin(&self, stop_at: Instant) {
         self.stop_at.set(Some(stop_at));

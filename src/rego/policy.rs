@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::{Call, Environment, Limits};
-use super::core::{self, Op, Operand, Origin};
+use super::core::{self, Op, Origin};
 use super::error::{Code, LoadErrors, Place};
 use super::evaluate::{Evaluated, Evaluation};
 use super::plan::{self, InputReads, Plan};
@@ -182,19 +182,26 @@ impl Entry {
 
     /// Whether a rule under this document can read base data at or under `path`.
     pub fn reads_data(&self, path: &[&str]) -> bool {
-        let (program, path) = (&self.linked.program, keys(path));
-        let overlaps =
-            |read: &[Operand]| read.iter().zip(&path).all(|(key, name)| key.constant().is_none_or(|key| key == name));
-        let mut found = false;
+        let path = keys(path);
+        let overlaps = |read: &Vec<Option<Value>>| {
+            read.iter().zip(&path).all(|(key, name)| key.as_ref().is_none_or(|key| key == name))
+        };
+        self.data_reads().iter().any(overlaps)
+    }
+
+    /// The paths at which rules under this document read base data. A key that is computed is `None`.
+    pub fn data_reads(&self) -> Vec<Vec<Option<Value>>> {
+        let (program, mut reads) = (&self.linked.program, Vec::new());
         for rule in program.graph.closure(self.roots()) {
             for body in program.definitions[rule].iter().flat_map(|definition| &definition.branches) {
                 core::walk(&body.steps, &mut |step| {
-                    found |=
-                        matches!(&step.op, Op::Get(_, Origin::Data, read) | Op::Document(_, read) if overlaps(read));
+                    if let Op::Get(_, Origin::Data, read) | Op::Document(_, read) = &step.op {
+                        reads.push(read.iter().map(|key| key.constant().cloned()).collect());
+                    }
                 });
             }
         }
-        found
+        reads
     }
 
     /// `None` is undefined; `input` may be `Value::Undefined`. A quick evaluation runs in place. A slow one

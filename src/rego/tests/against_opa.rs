@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::cases::{INPUT, cases};
 use super::generate::{self, DATA, Generated};
 use super::planning::pruned;
 use super::{answer, compile, parse, setting};
@@ -61,7 +62,11 @@ impl Opa {
     }
 
     async fn answers(&self, policy: &Generated, inputs: &[Value]) -> Vec<String> {
-        let loaded = self.send(http::Method::PUT, "policies/t", policy.text()).await;
+        self.evaluate(policy.text(), &policy.path.join("/"), inputs).await
+    }
+
+    async fn evaluate(&self, policy: String, path: &str, inputs: &[Value]) -> Vec<String> {
+        let loaded = self.send(http::Method::PUT, "policies/t", policy).await;
         if loaded["code"] == CRASHED {
             assert!(self.client.get("http://localhost/health").send().await.is_ok(), "opa has died");
             return vec![CRASHED.into()];
@@ -71,7 +76,7 @@ impl Opa {
         }
         let mut answers = Vec::new();
         for input in inputs {
-            let path = format!("data/{}", policy.path.join("/"));
+            let path = format!("data/{path}");
             let reply = self.send(http::Method::POST, &path, json!({"input": input}).to_string()).await;
             answers.push(match (reply.get("result"), reply["errors"][0]["code"].as_str()) {
                 (Some(result), _) => result.to_string(),
@@ -129,6 +134,23 @@ async fn shrink(opa: &Opa, mut policy: Generated, (mut input, mut opas, mut mine
             policy.path.join(".")
         );
     }
+}
+
+#[tokio::test]
+#[ignore = "needs opa; .ci/run runs it"]
+async fn the_worked_cases_have_opas_answers() {
+    let (input, mut wrong) = ([serde_json::from_str(INPUT).unwrap()], Vec::new());
+    let (v0, v1) = (Opa::start("--v0-compatible").await, Opa::start("--v1-compatible").await);
+    for (policy, expected) in cases().filter(|(policy, _)| !policy.contains("# Differs:")) {
+        let mut got = v1.evaluate(policy.clone(), "t/p", &input).await.concat();
+        if policy.contains("# v0") {
+            got = v0.evaluate(policy.clone(), "t/p", &input).await.concat();
+        }
+        if !(expected.starts_with("rego_") && got.contains(expected) || got == expected) {
+            wrong.push(format!("{policy}expected {expected}, OPA gives {got}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
 }
 
 #[tokio::test]

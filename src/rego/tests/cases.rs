@@ -1,22 +1,27 @@
-//! Worked cases in `cases.txt`, each with the answer that OPA 1.17 gives unless it says otherwise.
+//! Worked cases in `cases.txt`, each with the answer that OPA 1.17 gives unless it starts with `# Differs:`.
 
 use super::generate::DATA;
 use super::{answer, compile, parse};
 use crate::rego::Options;
 
-const INPUT: &str = r#"{"n": 3, "s": "ab", "id": 1, "xs": [1, 2], "no": false}"#;
+pub const INPUT: &str = r#"{"n": 3, "s": "ab", "id": 1, "xs": [1, 2], "no": false}"#;
+
+/// Each policy, and the answer for `data.t.p`.
+pub fn cases() -> impl Iterator<Item = (String, &'static str)> {
+    let cases = include_str!("cases.txt").split("\n\n").map(|case| case.trim().rsplit_once("\n=> ").unwrap());
+    cases.map(|(rules, expected)| (format!("package t\n{rules}\n"), expected))
+}
 
 #[test]
 fn each_case_has_its_answer() {
     let mut wrong = Vec::new();
-    for case in include_str!("cases.txt").split("\n\n") {
-        let (rules, expected) = case.trim().rsplit_once("\n=> ").unwrap();
-        let got = match compile(&format!("package t\n{rules}\n"), DATA, &Options::default()) {
+    for (policy, expected) in cases() {
+        let got = match compile(&policy, DATA, &Options::default()) {
             Ok(policy) => answer(&policy.entry(&["t", "p"]), &parse(INPUT)),
             Err(errors) => errors.0[0].code.as_str().into(),
         };
         if got != expected {
-            wrong.push(format!("{case}\ngot {got}"));
+            wrong.push(format!("{policy}expected {expected}, got {got}"));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));

@@ -108,6 +108,13 @@ fn a_policy_can_have_more_instructions_than_one_program_holds() {
     assert_eq!(value_of_p(&rules, r#"{"a": 5999, "b": [1]}"#), "5999");
 }
 
+#[test]
+fn a_costly_call_is_not_repeated() {
+    let doubling: String = (1..=40).map(|n| format!("f{n}(x) := f{0}(x) + f{0}(x)\n", n - 1)).collect();
+    let rules = format!("f0(x) := x * input\n{doubling}p := [f40(1), f40(2), y] if y := f40(1) with input as 0");
+    assert_eq!(value_of_p(&rules, "1"), "[1099511627776,2199023255552,0]");
+}
+
 const RUINOUS: &str = "package t
     p if { some a in input; some b in input; some c in input; some d in input; a + b + c + d < 0 }
     q := [[a, b, c] | some a in input; some b in input; some c in input]";

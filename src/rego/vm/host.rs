@@ -129,7 +129,7 @@ impl Run {
             (Host::Function, [rule, packed]) => {
                 let rule = RuleId::new(number(rule));
                 if self.plain.get() {
-                    return self.single(rule, packed);
+                    return self.function(rule, packed);
                 }
                 self.call(Callee::Function(rule), caller, self.unpacked(rule, packed))
             }

@@ -8,6 +8,7 @@ mod documents;
 mod emit;
 mod host;
 mod link;
+mod memo;
 mod objects;
 mod rules;
 mod run;

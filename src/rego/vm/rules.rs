@@ -14,6 +14,9 @@ use crate::rego::table::{RuleId, UnitId};
 use crate::rego::tree::Kind;
 use crate::rego::value::{Set, Value, at};
 
+/// A call that takes fewer ticks is as cheap to repeat as to keep.
+const COSTLY_CALL: u32 = 64;
+
 /// An evaluated rule.
 #[derive(Clone)]
 pub enum Known {
@@ -45,7 +48,7 @@ impl Run {
         if let Some(fixed) = self.linked.rules[rule].fixed.get().filter(|_| self.plain.get()) {
             return Ok(fixed.clone());
         }
-        if let Some(known) = self.workspace.borrow().known.get(&rule) {
+        if let Some(known) = self.workspace.borrow().memo.rules.get(&rule) {
             return Ok(known.clone());
         }
         let known = match self.linked.program.tree.rules[rule].kind {
@@ -54,7 +57,7 @@ impl Run {
             Kind::Object => self.partial(rule)?,
             Kind::Function(_) => Known::Value(Value::Undefined),
         };
-        self.workspace.borrow_mut().known.insert(rule, known.clone());
+        self.workspace.borrow_mut().memo.rules.insert(rule, known.clone());
         Ok(known)
     }
 
@@ -62,6 +65,22 @@ impl Run {
         let known = self.known(rule)?;
         self.linked.rules[rule].fixed.get_or_init(|| known);
         Ok(Value::Null)
+    }
+
+    /// The result of a function, where nothing is replaced.
+    pub fn function(&self, function: RuleId, args: &Value) -> Outcome {
+        // An explanation has to see each call.
+        if self.linked.trace.is_none()
+            && let Some(result) = self.workspace.borrow().memo.result_of(function, args)
+        {
+            return Ok(result);
+        }
+        let before = self.context.ticks();
+        let result = self.single(function, args)?;
+        if self.context.ticks().wrapping_sub(before) >= COSTLY_CALL {
+            self.workspace.borrow_mut().memo.keep_call(function, args, &result);
+        }
+        Ok(result)
     }
 
     pub fn unpacked<'a>(&self, function: RuleId, packed: &'a Value) -> &'a [Value] {

@@ -5,12 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-use foldhash::HashMap;
 use regorus::rvm::RegoVM;
 use regorus::rvm::vm::VmError;
 
 use super::link::Linked;
-use super::rules::Known;
+use super::memo::Memo;
 use super::with::Frame;
 use crate::rego::builtins::{Context, Failure, Outcome};
 use crate::rego::check::MAX_CHAIN;
@@ -38,8 +37,7 @@ pub struct Workspace {
     /// For each program, the VMs that are not running. A nested call takes another.
     #[expect(clippy::vec_box, reason = "a VM is large, and moves in and out for each call")]
     machines: Vec<Vec<Box<RegoVM>>>,
-    /// The rules evaluated so far in the current frame.
-    pub known: HashMap<RuleId, Known>,
+    pub memo: Memo,
 }
 
 pub struct Run {
@@ -86,7 +84,7 @@ pub fn attempt(
         return (run.context, Err(internal("the evaluation panicked")));
     };
     let mut workspace = run.workspace.into_inner();
-    workspace.known.clear();
+    workspace.memo.clear();
     linked.workspaces.push(workspace);
     (run.context, outcome)
 }

@@ -49,9 +49,9 @@ impl Run {
         }
         let plain = self.plain.replace(self.plain.get() && frame.data.is_none() && frame.calls.is_empty());
         let outer = self.frame.replace(frame);
-        let known = std::mem::take(&mut self.workspace.borrow_mut().known);
+        let memo = std::mem::take(&mut self.workspace.borrow_mut().memo);
         let solutions = self.unit(unit, captured);
-        self.workspace.borrow_mut().known = known;
+        self.workspace.borrow_mut().memo = memo;
         self.frame.replace(outer);
         self.plain.set(plain);
         solutions
