@@ -34,7 +34,7 @@ impl Sha {
         self.hmac().digest_algorithm()
     }
 
-    fn hmac(self) -> hmac::Algorithm {
+    pub fn hmac(self) -> hmac::Algorithm {
         match self {
             Self::S256 => hmac::HMAC_SHA256,
             Self::S384 => hmac::HMAC_SHA384,

@@ -107,7 +107,7 @@ impl PrivateKey {
         Ok(Self { public, d, factors: Some([p, q, dp, dq, qi].map(|number| number.to_bytes_be())) })
     }
 
-    fn sign(&self, algorithm: Algorithm, message: &[u8]) -> Result<Vec<u8>, Error> {
+    pub fn sign(&self, algorithm: Algorithm, message: &[u8]) -> Result<Vec<u8>, Error> {
         let random = SystemRandom::new();
         match (&self.public, &self.factors, algorithm) {
             (PublicKey::Rsa { n, e }, Some([p, q, dp, dq, qi]), _) => {
