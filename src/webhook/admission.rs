@@ -13,8 +13,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::document::{at, text_at};
 use crate::rego::Value;
-use crate::rego::value::{as_str, json};
+use crate::rego::value::json;
 
 const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
 
@@ -42,9 +43,17 @@ impl Review {
         text_at(&self.document, &["request", name])
     }
 
+    pub fn kind(&self) -> Option<&str> {
+        text_at(&self.document, &["request", "kind", "kind"])
+    }
+
     pub fn answer(&self, verdict: &Verdict) -> Response {
-        let patch_type = verdict.patch.is_some().then_some("JSONPatch");
-        let response = Answer { uid: &self.uid, patch_type, verdict };
+        let (uid, version, kind) = (self.uid.as_str(), self.version, self.kind());
+        let (namespace, allowed, reason) = (self.field("namespace"), verdict.allowed, verdict.message());
+        let patched = verdict.patch.is_some();
+        tracing::debug!(uid, version, kind, namespace, allowed, patched, reason, "Reviewed.");
+        let patch_type = patched.then_some("JSONPatch");
+        let response = Answer { uid, patch_type, verdict };
         Json(json!({"apiVersion": self.version, "kind": "AdmissionReview", "response": response})).into_response()
     }
 }
@@ -56,14 +65,6 @@ impl<S: Send + Sync> FromRequest<S> for Review {
         let body = Bytes::from_request(request, state).await.map_err(|cause| (cause.status(), cause.body_text()))?;
         Self::parse(&body).map_err(|cause| (StatusCode::BAD_REQUEST, cause))
     }
-}
-
-fn text_at<'a>(document: &'a Value, path: &[&str]) -> Option<&'a str> {
-    as_str(at(document, path)?)
-}
-
-fn at<'a>(document: &'a Value, path: &[&str]) -> Option<&'a Value> {
-    path.iter().try_fold(document, |value, key| value.as_object().ok()?.get(&Value::from(*key)))
 }
 
 /// What a policy may say in a response. Nothing else that its document holds is sent.
@@ -102,12 +103,29 @@ impl Verdict {
         Ok(verdict)
     }
 
+    /// Allows unless there is a denial.
+    pub fn from_messages(mut denials: Vec<String>, separator: &str, mut warnings: Vec<String>) -> Self {
+        for messages in [&mut denials, &mut warnings] {
+            messages.sort();
+            messages.dedup();
+        }
+        // The API server drops a warning that holds a control character.
+        let warnings: Vec<_> = warnings.iter().map(|warning| warning.replace(char::is_control, " ")).collect();
+        let verdict = match denials.is_empty() {
+            true => Self { allowed: true, ..Self::default() },
+            false => Self::refusal(StatusCode::FORBIDDEN, denials.join(separator)),
+        };
+        Self { warnings: (!warnings.is_empty()).then_some(warnings), ..verdict }
+    }
+
+    pub fn refusal(code: StatusCode, message: String) -> Self {
+        let status = Status { code: Some(code.as_u16().into()), message: Some(message), ..Status::default() };
+        Self { status: Some(status), ..Self::default() }
+    }
+
     /// A refusal for a fault of ours or the policy's. An HTTP error would pass under `failurePolicy: Ignore`.
     pub fn failure(message: String) -> Self {
-        Self {
-            status: Some(Status { code: Some(500), message: Some(message), ..Status::default() }),
-            ..Self::default()
-        }
+        Self::refusal(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
     pub fn message(&self) -> Option<&str> {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use axum::Router;
@@ -12,15 +11,12 @@ use axum::routing::post;
 use serde::Serialize;
 
 use super::admission::{Review, Verdict};
+use super::evaluator::Evaluator;
 use crate::policy::{Files, Live, Paths, Sources};
 use crate::rego::value::{json, object};
 use crate::rego::{Call, Entry, Environment, Policy, Source, Value};
-use crate::telemetry::Throttle;
 
 pub const BUILT_IN_POLICY: &str = include_str!("../../config/injector/inject.rego");
-
-/// The API server waits no longer than this for any webhook.
-const DEADLINE: Duration = Duration::from_secs(30);
 
 const PLAIN_POD: &str = r#"{"apiVersion": "admission.k8s.io/v1", "request": {"uid": "", "operation": "CREATE",
     "kind": {"kind": "Pod"}, "object": {"spec": {"containers": []}}}}"#;
@@ -38,12 +34,11 @@ pub struct Injection {
 
 struct Injector {
     policy: Live<Entry>,
-    environment: Arc<Environment>,
-    log: Throttle,
+    evaluator: Evaluator,
 }
 
 /// Loads the policy at `paths`, or the built-in one if there are none.
-pub fn router(paths: Paths, injection: &Injection, environment: Arc<Environment>) -> anyhow::Result<Router> {
+pub fn router(paths: Paths, injection: &Injection, environment: &Arc<Environment>) -> anyhow::Result<Router> {
     let built_in = paths.paths.is_empty();
     let sources = built_in.then(|| Source { name: "inject.rego".into(), text: BUILT_IN_POLICY.into() });
     let data = object([("injector", json::parse(&serde_json::to_vec(injection)?)?)]);
@@ -51,10 +46,10 @@ pub fn router(paths: Paths, injection: &Injection, environment: Arc<Environment>
     if built_in {
         // The policy is what knows the options, so a bad flag shows as a plain pod being refused.
         let pod = json::parse(PLAIN_POD.as_bytes())?;
-        let verdict = read(policy.snapshot().plan.evaluate_here(&pod, &environment, Call::default())?)?;
+        let verdict = read(policy.snapshot().plan.evaluate_here(&pod, environment, Call::default())?)?;
         ensure!(verdict.allowed, "{}", verdict.message().unwrap_or_default());
     }
-    let injector = Injector { policy, environment, log: Throttle::default() };
+    let injector = Injector { policy, evaluator: Evaluator::new("injection", environment) };
     Ok(Router::new().route("/v0/data/istio/inject", post(inject)).with_state(Arc::new(injector)))
 }
 
@@ -74,21 +69,7 @@ fn read(document: Option<Value>) -> anyhow::Result<Verdict> {
 
 async fn inject(State(injector): State<Arc<Injector>>, review: Review) -> Response {
     let entry = injector.policy.snapshot().plan.clone();
-    let call = Call { deadline: Some(Instant::now() + DEADLINE), ..Call::default() };
-    let evaluated = entry.evaluate(&review.document, &injector.environment, call).await;
-    let (uid, namespace) = (review.uid.as_str(), review.field("namespace"));
-    let verdict = match evaluated.map_err(Into::into).and_then(read) {
-        Ok(verdict) => {
-            let (allowed, patched) = (verdict.allowed, verdict.patch.is_some());
-            tracing::debug!(uid, namespace, allowed, patched, reason = verdict.message(), "Reviewed a pod.");
-            verdict
-        }
-        Err(error) => {
-            if injector.log.admit().is_some() {
-                tracing::error!(uid, namespace, err = format!("{error:#}"), "The injection policy gave no answer.");
-            }
-            Verdict::failure(format!("the injection policy gave no answer: see the webhook's log for uid {uid}"))
-        }
-    };
-    review.answer(&verdict)
+    let evaluated = injector.evaluator.evaluate(&entry, &review.document, Evaluator::call()).await;
+    let verdict = evaluated.map_err(Into::into).and_then(read);
+    review.answer(&verdict.unwrap_or_else(|error| Verdict::failure(injector.evaluator.failure(&review.uid, &error))))
 }

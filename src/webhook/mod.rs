@@ -1,10 +1,17 @@
 //! The Kubernetes API server's webhooks. Each is a [`axum::Router`] that `server` mounts.
 
 mod admission;
+mod authorize;
+mod callers;
 mod certificate;
+mod document;
+mod evaluator;
 mod inject;
 mod server;
+mod validate;
 
+pub use callers::Callers;
 pub use certificate::Managed;
 pub use inject::{BUILT_IN_POLICY, Injection};
-pub use server::{Identity, Settings, start};
+pub use server::{Identity, Settings, Webhooks, start};
+pub use validate::Validation;

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::get;
 use axum::{Json, Router};
 use http::StatusCode;
 use serde_json::json;
 
+use super::authorize;
+use super::callers::{AskForCertificate, Callers};
 use super::certificate::{self, Managed};
 use super::inject::{self, Injection};
+use super::validate::{self, Validation};
 use crate::lifecycle::{Lifecycle, Readiness};
 use crate::net::{Address, Listener, Tls, TlsFiles, TlsVersion, serve_http};
 use crate::policy::Paths;
@@ -31,12 +34,33 @@ pub struct Settings {
     pub diagnostic_addresses: Vec<Address>,
     pub identity: Option<Identity>,
     pub min_tls_version: TlsVersion,
-    pub injection_policy: Paths,
-    pub injection: Injection,
+    pub callers: Callers,
+    pub webhooks: Webhooks,
     pub environment: Environment,
 }
 
-/// Loads the policy and binds every address. Call it on a large stack.
+/// Each has a policy of its own, which cannot see the others' rules or data. One that is `None` has no path.
+pub struct Webhooks {
+    pub injection_policy: Paths,
+    pub injection: Injection,
+    pub validation: Option<Validation>,
+    pub authorization: Option<Paths>,
+}
+
+impl Webhooks {
+    async fn router(self, environment: &Arc<Environment>) -> anyhow::Result<Router> {
+        let mut router = inject::router(self.injection_policy, &self.injection, environment)?;
+        if let Some(validation) = self.validation {
+            router = router.merge(validate::router(validation, environment).context("--admission-policy")?);
+        }
+        if let Some(paths) = self.authorization {
+            router = router.merge(authorize::router(paths, environment).context("--authorization-policy")?);
+        }
+        Ok(router.layer(DefaultBodyLimit::max(MAX_BODY)))
+    }
+}
+
+/// Loads the policies and binds every address. Call it on a large stack.
 pub async fn start(settings: Settings) -> anyhow::Result<Lifecycle> {
     for address in settings.addresses.iter().chain(&settings.diagnostic_addresses) {
         // The API server speaks only HTTPS, so a review address is plain only when it says so.
@@ -45,17 +69,20 @@ pub async fn start(settings: Settings) -> anyhow::Result<Lifecycle> {
             "{address} needs a certificate: give --tls-cert-file and --tls-private-key-file, or --certificate-secret"
         );
     }
+    let mut tls = Tls::new(settings.min_tls_version);
+    if settings.callers.client_ca.is_some() {
+        ensure!(settings.addresses.iter().all(|address| address.wants_tls(true)), "--client-ca-file needs HTTPS");
+        tls = tls.with_verifier(Arc::new(AskForCertificate::default()));
+    }
     let mut lifecycle = Lifecycle::default();
     let diagnostics = Router::new().route("/health", get(health)).with_state(lifecycle.readiness.clone());
-    let reviews = inject::router(settings.injection_policy, &settings.injection, Arc::new(settings.environment))?
-        .layer(DefaultBodyLimit::max(MAX_BODY))
-        .merge(diagnostics.clone());
+    let reviews = settings.webhooks.router(&Arc::new(settings.environment)).await?;
+    let reviews = settings.callers.guard(reviews)?.merge(diagnostics.clone());
 
     let tls = match settings.identity {
         None => None,
-        Some(Identity::Mounted(files)) => Some(Tls::from_files(&files, settings.min_tls_version)?),
+        Some(Identity::Mounted(files)) => Some(tls.follow(&files)?),
         Some(Identity::Managed(managed)) => {
-            let tls = Tls::new(settings.min_tls_version);
             let waiting = lifecycle.readiness.wait_for("a certificate that the API server trusts");
             let keeper = certificate::Keeper::connect(managed, tls.clone(), waiting).await?;
             lifecycle.spawn_vital("the certificate keeper", keeper.run());

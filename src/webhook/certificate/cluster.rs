@@ -2,7 +2,9 @@
 
 use anyhow::Context;
 use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, WebhookClientConfig};
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration, WebhookClientConfig,
+};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Client, Config};
@@ -39,8 +41,13 @@ impl Cluster {
     pub async fn connect(managed: Managed) -> anyhow::Result<Self> {
         let config = Config::infer().await.context("--certificate-secret needs a service account or KUBECONFIG")?;
         let client = Client::try_from(config)?;
-        let mutating = Api::all_with(client.clone(), &ApiResource::erase::<MutatingWebhookConfiguration>(&()));
-        let configurations = managed.mutating_webhooks.into_iter().map(|name| (mutating.clone(), name)).collect();
+        let mut configurations = Vec::new();
+        for (kind, names) in [
+            (ApiResource::erase::<MutatingWebhookConfiguration>(&()), managed.mutating_webhooks),
+            (ApiResource::erase::<ValidatingWebhookConfiguration>(&()), managed.validating_webhooks),
+        ] {
+            configurations.extend(names.into_iter().map(|name| (Api::all_with(client.clone(), &kind), name)));
+        }
         Ok(Self { secrets: Api::default_namespaced(client), secret: managed.secret, configurations })
     }
 

@@ -99,7 +99,7 @@ impl Keeper {
     /// The Secret's keyring, after any change that is due.
     async fn stored(&self, webhooks: &[&Webhook]) -> anyhow::Result<Keyring> {
         let names: Names = webhooks.iter().filter_map(|webhook| webhook.host()).collect();
-        ensure!(!names.is_empty(), "the webhook configuration that --mutating-webhook names is missing or empty");
+        ensure!(!names.is_empty(), "what --mutating-webhook or --validating-webhook names is missing or empty");
         let read = self.cluster.read_secret().await?;
         let stored = read.data.as_ref().map_or(Ok(None), secret::decode);
         let now = OffsetDateTime::now_utc();

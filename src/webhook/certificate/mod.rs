@@ -19,5 +19,7 @@ pub struct Managed {
     pub secret: String,
     /// The MutatingWebhookConfigurations that call this server. They give the certificate its names.
     pub mutating_webhooks: Vec<String>,
+    /// The ValidatingWebhookConfigurations, likewise.
+    pub validating_webhooks: Vec<String>,
     pub lifetime: Duration,
 }

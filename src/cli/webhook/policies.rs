@@ -1,0 +1,80 @@
+//! Flags for which webhooks are served, and by which policies.
+
+use clap::{ArgAction, Args};
+
+use crate::policy::Paths;
+use crate::webhook::{Injection, Validation, Webhooks};
+
+#[derive(Args)]
+pub struct Policies {
+    /// Rego and data files, or folders of them, that replace the built-in injection policy
+    paths: Vec<String>,
+    /// Base names to leave out of every folder
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    ignore: Vec<String>,
+    #[command(flatten)]
+    sidecar: Sidecar,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Injected sidecar")]
+struct Sidecar {
+    /// Its image
+    #[arg(long, default_value = concat!("regogate:", env!("CARGO_PKG_VERSION")))]
+    image: String,
+    /// Its imagePullPolicy
+    #[arg(long, value_name = "POLICY", value_parser = ["Always", "IfNotPresent", "Never"])]
+    image_pull_policy: Option<String>,
+    /// A Secret to add to each pod's imagePullSecrets
+    #[arg(long, value_name = "NAME")]
+    image_pull_secret: Vec<String>,
+    /// With false it is an ordinary container, as Kubernetes before 1.29 needs
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, default_value_t = true)]
+    native_sidecar: bool,
+    /// The value for pods that have no annotation regogate.io/NAME, such as memory-limit=512Mi
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    pod_default: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster policies")]
+struct Cluster {
+    /// Rego and data files, or folders, whose `deny` and `warn` rules answer /validate
+    #[arg(long, value_name = "PATH")]
+    admission_policy: Vec<String>,
+    /// A package that holds those rules [default: kubernetes.admission]
+    #[arg(long, value_name = "PACKAGE", value_delimiter = ',', requires = "admission_policy")]
+    admission_package: Vec<String>,
+    /// Rego and data files, or folders, whose package k8s.authz answers /authorize
+    #[arg(long, value_name = "PATH")]
+    authorization_policy: Vec<String>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    Ok((name.trim_start_matches("regogate.io/").into(), value.into()))
+}
+
+impl Policies {
+    pub fn webhooks(self) -> Webhooks {
+        let Self { paths, ignore, sidecar, cluster } = self;
+        let to_load = |paths| Paths { paths, ignore: ignore.clone() };
+        let if_any = |paths: Vec<String>| (!paths.is_empty()).then(|| to_load(paths));
+        let injection = Injection {
+            image: sidecar.image,
+            image_pull_policy: sidecar.image_pull_policy,
+            image_pull_secrets: sidecar.image_pull_secret,
+            native_sidecar: sidecar.native_sidecar,
+            pod_defaults: sidecar.pod_default.into_iter().collect(),
+        };
+        Webhooks {
+            injection_policy: to_load(paths),
+            injection,
+            validation: if_any(cluster.admission_policy)
+                .map(|paths| Validation { paths, packages: cluster.admission_package }),
+            authorization: if_any(cluster.authorization_policy),
+        }
+    }
+}
