@@ -13,7 +13,7 @@ use crate::rego::value::bytes::raw_byte;
 
 pub(super) const TABLE: Table = &[("glob.match", Ours(is_match)), ("glob.quote_meta", Ours(quote))];
 
-static PATTERNS: Patterns = Patterns::new();
+pub(super) static PATTERNS: Patterns = Patterns::new();
 
 fn quote(_: &Context, args: &[Value]) -> Outcome {
     let escaped = args

@@ -10,7 +10,7 @@ use super::Builtin::Ours;
 use super::args::{Args, string, undefined, unsupported};
 use super::size::check_tree;
 use super::{Context, Failure, Outcome, Table};
-use crate::rego::value::bytes::{joined, raw_byte, to_text};
+use crate::rego::value::bytes::{has_raw, joined, raw_byte, to_text};
 use crate::rego::value::{Object, Value, in_order, json, members_in_order, number_text};
 
 pub(super) const TABLE: Table = &[
@@ -55,7 +55,7 @@ fn without_lone_surrogates(text: &str) -> String {
 }
 
 #[derive(Clone, Copy)]
-struct Layout<'a> {
+pub struct Layout<'a> {
     prefix: &'a str,
     indent: &'a str,
 }
@@ -74,7 +74,7 @@ fn marshal_with_options(context: &Context, args: &[Value]) -> Outcome {
     marshal(context, args.value(0), pretty.then_some(layout))
 }
 
-fn marshal(context: &Context, value: &Value, layout: Option<Layout>) -> Outcome {
+pub fn marshal(context: &Context, value: &Value, layout: Option<Layout>) -> Outcome {
     check_tree(context, value, 0, layout.map_or(0, |layout| layout.prefix.len() + layout.indent.len()))?;
     let mut writer = Writer { context, layout, text: layout.map_or("", |layout| layout.prefix).into() };
     writer.value(value, 0)?;
@@ -91,6 +91,30 @@ pub fn by_name<'a>(context: &Context, members: &'a Object) -> Result<BTreeMap<Co
         }
     });
     named.collect()
+}
+
+/// The value as JSON holds it: sets as arrays, keys as strings, and only text in strings.
+pub fn as_json(context: &Context, value: &Value) -> Outcome {
+    fn convert(context: &Context, value: &Value) -> Outcome {
+        let list = |items: &mut dyn Iterator<Item = &Value>| {
+            items.map(|item| convert(context, item)).collect::<Result<Vec<_>, _>>().map(Value::from)
+        };
+        context.tick()?;
+        match value {
+            Value::String(text) if has_raw(text) => Ok(to_text(text).as_ref().into()),
+            Value::Array(items) => list(&mut items.iter()),
+            Value::Set(items) => list(&mut in_order(items)),
+            Value::Object(members) => {
+                let members = by_name(context, members)?.into_iter();
+                let members =
+                    members.map(|(name, value)| Ok((to_text(&name).as_ref().into(), convert(context, value)?)));
+                members.collect::<Result<Object, Failure>>().map(Object::into_value)
+            }
+            scalar => Ok(scalar.clone()),
+        }
+    }
+    check_tree(context, value, 0, 0)?;
+    convert(context, value)
 }
 
 struct Writer<'a> {

@@ -15,6 +15,7 @@ use super::request::{Caching, Request};
 use super::response::Response;
 use super::runtime::without;
 use super::{Fault, exchange};
+use crate::rego::builtins::tally::{CacheStats, Tally};
 use crate::rego::value::{Value, as_str, object};
 
 const DEFAULT_MAX_BYTES: u64 = 32 << 20;
@@ -99,6 +100,8 @@ pub struct HttpCache {
     responses: OnceLock<Cache<Key, Arc<Response>, ByBytes>>,
     clients: OnceLock<Clients>,
     flights: Mutex<HashMap<Key, Flight>>,
+    /// Of requests that ask for caching.
+    pub(super) lookups: Tally,
 }
 
 impl Default for HttpCache {
@@ -111,7 +114,17 @@ impl HttpCache {
     /// `max_bytes` is `caching.inter_query_builtin_cache.max_size_bytes`. Zero, OPA's "no limit", gives the default.
     pub fn new(max_bytes: Option<u64>) -> Self {
         let max_bytes = max_bytes.filter(|bytes| *bytes > 0).unwrap_or(DEFAULT_MAX_BYTES);
-        Self { max_bytes, responses: OnceLock::new(), clients: OnceLock::new(), flights: Mutex::default() }
+        Self {
+            max_bytes,
+            responses: OnceLock::new(),
+            clients: OnceLock::new(),
+            flights: Mutex::default(),
+            lookups: Tally::new(),
+        }
+    }
+
+    pub fn stats(&self) -> CacheStats {
+        self.lookups.stats("http_send", self.responses.get().map(Cache::len))
     }
 
     fn responses(&self) -> &Cache<Key, Arc<Response>, ByBytes> {
@@ -132,6 +145,7 @@ impl HttpCache {
         if request.caching == Caching::Off {
             return Ok(self.download(&request, None, now_ns).await?.value.clone());
         }
+        self.lookups.record(false);
         let request = Arc::new(request);
         let (flight, unstarted) = {
             let mut flights = self.flights();

@@ -3,6 +3,8 @@
 mod cache;
 mod clients;
 mod exchange;
+#[cfg(test)]
+mod oidc_sample;
 mod request;
 mod response;
 mod runtime;
@@ -75,6 +77,7 @@ fn send(context: &Context, args: &[Value]) -> Outcome {
         Ok(key) => context.once(vec!["http.send".into(), key.0.clone()].into(), || {
             // Only a request that was valid has an entry, so a hit need not be read again.
             if let Some(response) = environment.http.fresh(&key, context.now_ns()) {
+                environment.http.lookups.record(true);
                 return Reply::Now(Ok(response));
             }
             match Request::read(args.value(0)) {

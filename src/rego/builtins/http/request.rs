@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use jiff::SignedDuration;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use url::Url;
 
 use super::Fault;
 use super::tls::TlsOptions;
 use crate::rego::builtins::jwt::marshal;
+use crate::rego::builtins::time::duration;
 use crate::rego::value::{Value, as_str, bytes::to_bytes};
 
 /// What stands for "no timeout": a shared fetch outlives its callers, so it has to end by itself.
@@ -134,11 +134,11 @@ fn integer(value: &Value) -> Option<i64> {
 
 /// Nanoseconds, or a duration such as `1m30s`.
 fn timeout(value: &Value) -> Option<Duration> {
-    let duration = match as_str(value) {
-        None => SignedDuration::from_nanos(integer(value)?),
-        Some(text) => text.parse().map(SignedDuration::from_nanos).or_else(|_| text.parse()).ok()?,
+    let nanoseconds = match as_str(value) {
+        None => integer(value)?,
+        Some(text) => text.parse().ok().or_else(|| duration::parse(text))?,
     };
-    Some(if duration.is_positive() { duration.unsigned_abs() } else { LONGEST_WAIT })
+    Some(if nanoseconds > 0 { Duration::from_nanos(nanoseconds.unsigned_abs()) } else { LONGEST_WAIT })
 }
 
 fn read_headers(value: &Value) -> Result<HeaderMap, Fault> {

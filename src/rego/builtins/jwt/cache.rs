@@ -10,6 +10,7 @@ use quick_cache::sync::Cache;
 
 use super::verify::Verified;
 use crate::jws::{Algorithm, Error, KeySet};
+use crate::rego::builtins::tally::{CacheStats, Tally};
 use crate::rego::value::bytes::to_bytes;
 
 const KEY_BYTES: u64 = 2 << 20;
@@ -23,6 +24,15 @@ static KEYS: LazyLock<Cache<Source, Arc<Keys>, ByBytes>> =
 static TOKENS: LazyLock<Cache<Check, Arc<Verified>, ByBytes>> =
     LazyLock::new(|| Cache::with_weighter(2048, TOKEN_BYTES, ByBytes));
 static FINGERPRINTS: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+static KEY_LOOKUPS: Tally = Tally::new();
+static TOKEN_LOOKUPS: Tally = Tally::new();
+
+pub fn stats() -> [CacheStats; 2] {
+    [
+        KEY_LOOKUPS.stats("jwt_keys", LazyLock::get(&KEYS).map(Cache::len)),
+        TOKEN_LOOKUPS.stats("jwt_tokens", LazyLock::get(&TOKENS).map(Cache::len)),
+    ]
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Source {
@@ -38,7 +48,7 @@ pub struct Keys {
 
 pub fn keys(source: Source) -> Result<Arc<Keys>, Error> {
     static SERIALS: AtomicU64 = AtomicU64::new(0);
-    if let Some(keys) = KEYS.get(&source) {
+    if let Some(keys) = KEY_LOOKUPS.count(KEYS.get(&source)) {
         return Ok(keys);
     }
     let set = match &source {
@@ -74,7 +84,7 @@ impl Check {
     }
 
     pub fn passed_before(&self) -> Option<Arc<Verified>> {
-        TOKENS.get(self)
+        TOKEN_LOOKUPS.count(TOKENS.get(self))
     }
 
     /// Only for a token that was accepted, so that bad ones cannot push out good ones.

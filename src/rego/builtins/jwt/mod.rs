@@ -1,6 +1,6 @@
 //! `io.jwt.*`.
 
-mod cache;
+pub(super) mod cache;
 mod sign;
 #[cfg(test)]
 pub(super) mod tests;

@@ -9,6 +9,7 @@ use regex_automata::util::syntax;
 
 use crate::rego::builtins::Failure;
 use crate::rego::builtins::args::{undefined, unsupported};
+use crate::rego::builtins::tally::{CacheStats, Tally};
 
 /// Bytes that the patterns of one cache may take.
 const CACHE_BYTES: u64 = 32 << 20;
@@ -64,25 +65,33 @@ impl Weighter<Box<str>, Entry> for ByMemory {
     }
 }
 
-pub struct Patterns(LazyLock<Option<Cache<Box<str>, Entry, ByMemory>>>);
+pub struct Patterns {
+    cache: LazyLock<Option<Cache<Box<str>, Entry, ByMemory>>>,
+    lookups: Tally,
+}
 
 impl Patterns {
     pub const fn new() -> Self {
-        Self(LazyLock::new(|| {
+        let cache: LazyLock<_> = LazyLock::new(|| {
             // One shard, so that the largest pattern fits. Readers share its lock.
             let options =
                 OptionsBuilder::new().shards(1).estimated_items_capacity(1024).weight_capacity(CACHE_BYTES).build();
             Some(Cache::with_options(options.ok()?, ByMemory, Default::default(), DefaultLifecycle::default()))
-        }))
+        });
+        Self { cache, lookups: Tally::new() }
+    }
+
+    pub fn stats(&self, name: &'static str) -> CacheStats {
+        self.lookups.stats(name, LazyLock::get(&self.cache).and_then(Option::as_ref).map(Cache::len))
     }
 
     pub fn get(&self, key: &str, translate: impl FnOnce() -> Result<Translation, Refusal>) -> Entry {
         if key.len() > MAX_PATTERN_BYTES {
             return Err(Refusal::TooLarge);
         }
-        self.0.as_ref().and_then(|cache| cache.get(key)).unwrap_or_else(|| {
+        self.lookups.count(self.cache.as_ref().and_then(|cache| cache.get(key))).unwrap_or_else(|| {
             let entry = translate().and_then(compile);
-            if let Some(cache) = &*self.0 {
+            if let Some(cache) = &*self.cache {
                 cache.insert(key.into(), entry.clone());
             }
             entry

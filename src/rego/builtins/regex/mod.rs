@@ -28,7 +28,7 @@ pub(super) const TABLE: Table = &[
     ("regex.template_match", Ours(template_match)),
 ];
 
-static PATTERNS: Patterns = Patterns::new();
+pub(super) static PATTERNS: Patterns = Patterns::new();
 
 pub(super) fn compile(pattern: &str) -> Result<Arc<Pattern>, Refusal> {
     PATTERNS.get(pattern, || syntax::translate(pattern))

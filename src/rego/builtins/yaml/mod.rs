@@ -1,0 +1,40 @@
+//! `yaml.*`.
+
+mod style;
+mod writer;
+
+use super::Builtin::Ours;
+use super::args::{Args, undefined, unsupported};
+use super::json::as_json;
+use super::{Context, Failure, Outcome, Table};
+use crate::rego::value::bytes::{has_raw, to_bytes};
+use crate::rego::value::{Value, yaml};
+
+pub(super) const TABLE: Table = &[
+    ("yaml.is_valid", Ours(is_valid)),
+    ("yaml.marshal", Ours(|context, args| writer::write(context, &as_json(context, args.value(0))?))),
+    ("yaml.unmarshal", Ours(unmarshal)),
+];
+
+/// Whether YAML allows the character to stand in a document unescaped.
+fn is_allowed(letter: char) -> bool {
+    matches!(letter, '\t' | '\n' | '\r' | '\u{85}')
+        || !letter.is_control() && !matches!(letter, '\u{FFFE}' | '\u{FFFF}')
+}
+
+fn unmarshal(_: &Context, args: &[Value]) -> Outcome {
+    let text = args.string(0)?;
+    if !text.chars().all(is_allowed) || has_raw(text) && str::from_utf8(&to_bytes(text)).is_err() {
+        return Err(undefined("YAML must be text, without control characters"));
+    }
+    yaml::parse_first(text).map_err(|error| {
+        if error.past_limit { unsupported(format!("yaml.unmarshal: {error}")) } else { undefined(error.to_string()) }
+    })
+}
+
+fn is_valid(context: &Context, args: &[Value]) -> Outcome {
+    match unmarshal(context, args) {
+        Err(Failure::Undefined(_)) => Ok(false.into()),
+        read => read.map(|_| true.into()),
+    }
+}
