@@ -2,6 +2,7 @@
 
 mod ask;
 mod author;
+pub mod bundle_flags;
 mod opa_flags;
 mod probe;
 mod run;

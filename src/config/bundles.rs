@@ -1,1 +1,205 @@
-//! Settings.
+//! The sections `bundles`, `persistence_directory` and `status`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use url::Url;
+
+use super::keys::{Keys, Secret};
+use super::section::Section;
+use super::services::{Service, Services};
+
+pub const DEFAULT_SIZE_LIMIT: u64 = 1 << 30;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Bundles {
+    pub sources: Vec<Source>,
+    pub reports: Option<Reports>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Source {
+    pub name: String,
+    pub location: Location,
+    pub signing: Signing,
+    pub polling: Polling,
+    /// Of each file in the bundle.
+    pub size_limit: u64,
+    /// With `persist`, the `persistence_directory`.
+    pub persist_in: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Location {
+    /// The resource may end in a signed query.
+    Service(Box<Service>, Secret),
+    Path(PathBuf),
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Signing {
+    /// Those that can verify. With any, a bundle must be signed.
+    pub keys: Keys,
+    pub key_id: Option<String>,
+    pub scope: Option<String>,
+    /// Globs of files that a signature need not cover.
+    pub exclude_files: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Polling {
+    pub min_delay: Duration,
+    pub max_delay: Duration,
+    pub long: Option<Duration>,
+}
+
+/// Where status reports go.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reports {
+    pub service: Option<Service>,
+    pub partition: String,
+    pub console: bool,
+}
+
+pub fn read(root: &mut Section, services: &Services, keys: &Keys) -> Bundles {
+    let folder = root.text("persistence_directory").unwrap_or(".opa");
+    if root.section("bundle").is_given() {
+        root.error("bundle", "is not supported: write its newer form, bundles.NAME");
+    }
+    let source = |(name, mut section): (&str, Section)| {
+        periodic_only(&mut section);
+        let location = location(name, &mut section, services);
+        let signing = signing(section.section("signing"), keys);
+        let polling = polling(section.section("polling"));
+        let is_zero = section.get("size_limit_bytes").is_some_and(|size| size == 0);
+        let size_limit = if is_zero { None } else { section.size("size_limit_bytes") };
+        let size_limit = size_limit.map_or(DEFAULT_SIZE_LIMIT, |bytes| bytes as u64);
+        let persist_in = section.flag("persist").then(|| folder.into());
+        section.finish();
+        Some(Source { name: name.into(), location: location?, signing, polling, size_limit, persist_in })
+    };
+    let sources = root.named("bundles").into_iter().filter_map(source).collect();
+    Bundles { sources, reports: reports(root.section("status"), services) }
+}
+
+fn periodic_only(section: &mut Section) {
+    if section.text("trigger").is_some_and(|trigger| trigger != "periodic") {
+        section.error("trigger", "is not supported, other than periodic");
+    }
+}
+
+fn location(name: &str, section: &mut Section, services: &Services) -> Option<Location> {
+    let resource = section.text("resource").map_or_else(|| format!("bundles/{name}"), String::from);
+    let service = services.pick(section).or_else(|| services.first());
+    if resource.starts_with("file://") {
+        let path = Url::parse(&resource).ok().and_then(|url| url.to_file_path().ok());
+        if path.is_none() {
+            section.error("resource", "must be file:// and then an absolute path");
+        }
+        return path.map(Location::Path);
+    }
+    if service.is_none() {
+        section.error("service", "is needed, and `services` is empty");
+    }
+    Some(Location::Service(service?.into(), resource.into()))
+}
+
+fn signing(mut section: Section, keys: &Keys) -> Signing {
+    let mut signing = Signing {
+        keys: keys.clone(),
+        key_id: section.word("keyid"),
+        scope: section.word("scope"),
+        exclude_files: section.texts("exclude_files"),
+    };
+    signing.keys.retain(|_, key| key.verifying.is_some());
+    if signing.key_id.as_ref().is_some_and(|id| !signing.keys.contains_key(id)) {
+        section.error("keyid", "must name one of `keys` that has a key");
+    } else if signing.keys.is_empty() && signing.scope.is_some() {
+        section.error("scope", "cannot be checked, since `keys` has no key");
+    }
+    section.finish_strictly();
+    signing
+}
+
+fn polling(mut section: Section) -> Polling {
+    let (min, max) = (Duration::from_secs(60), Duration::from_secs(120));
+    let (min_delay, max_delay) = match (section.seconds("min_delay_seconds"), section.seconds("max_delay_seconds")) {
+        (Some(given), None) => (given, given.max(max)),
+        (None, Some(given)) => (given.min(min), given),
+        (least, most) => (least.unwrap_or(min), most.unwrap_or(max)),
+    };
+    if min_delay > max_delay {
+        section.error("max_delay_seconds", "must be at least min_delay_seconds");
+    }
+    let long = section.seconds("long_polling_timeout_seconds");
+    if long.is_some_and(|wait| wait.as_secs() == 0) {
+        section.error("long_polling_timeout_seconds", "must be at least 1");
+    }
+    section.finish();
+    Polling { min_delay, max_delay, long }
+}
+
+fn reports(mut section: Section, services: &Services) -> Option<Reports> {
+    periodic_only(&mut section);
+    section.unsupported("plugin");
+    section.unsupported("prometheus_config");
+    // /metrics always has the bundles' state.
+    let (console, prometheus) = (section.flag("console"), section.flag("prometheus"));
+    let by_default = section.is_given() && !console && !prometheus;
+    let service = services.pick(&mut section).or_else(|| services.first().filter(|_| by_default));
+    let partition = section.word("partition_name").unwrap_or_default();
+    section.finish();
+    (console || service.is_some()).then_some(Reports { service, partition, console })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{keys, lists, services};
+
+    fn parse(text: &str) -> Result<Bundles, String> {
+        let read = |root: &mut Section| {
+            let keys = keys::read(root);
+            let services = services::read(root, &keys);
+            read(root, &services, &keys)
+        };
+        let (bundles, warnings) = lists::parse(&format!("services: [{{name: s, url: 'http://s'}}]\n{text}"), read)?;
+        assert_eq!(warnings, [""; 0]);
+        Ok(bundles)
+    }
+
+    #[test]
+    fn defaults_are_opas() {
+        let bundles = parse("bundles: {a: {persist: true}}\nstatus: {}").unwrap();
+        let source = &bundles.sources[0];
+        let Location::Service(service, resource) = &source.location else { panic!() };
+        assert_eq!((service.name.as_str(), resource.reveal()), ("s", "bundles/a"));
+        assert_eq!((source.polling.min_delay.as_secs(), source.polling.max_delay.as_secs()), (60, 120));
+        assert_eq!(source.persist_in, Some(".opa".into()));
+        assert!(bundles.reports.unwrap().service.is_some());
+        assert!(parse("status: {console: true}").unwrap().reports.unwrap().service.is_none());
+    }
+
+    #[test]
+    fn a_key_that_only_signs_does_not_call_for_signed_bundles() {
+        assert!(parse("bundles: {a: {}}\nkeys: {k: {private_key: x}}").unwrap().sources[0].signing.keys.is_empty());
+    }
+
+    #[test]
+    fn refusals_name_the_setting() {
+        for (text, message) in [
+            ("bundle: {name: a}", "bundle is not supported"),
+            ("bundles: {a: {service: t}}", r#"bundles.a.service is "t", which is not one of `services`"#),
+            ("bundles: {a: {trigger: manual}}", "bundles.a.trigger is not supported"),
+            ("bundles: {a: {signing: {keyid: k}}}", "bundles.a.signing.keyid must name one of `keys`"),
+            ("bundles: {a: {signing: {key_id: k}}}", r#"key_id is not supported; did you mean "keyid"?"#),
+            ("bundles: {a: {polling: {min_delay_seconds: 2, max_delay_seconds: 1}}}", "must be at least min_delay"),
+            ("bundles: {a: {polling: {min_delay_seconds: -1}}}", "must be a number of seconds"),
+            ("keys: {k: {key: x, algorithm: none}}", "keys.k.algorithm must be one of"),
+            ("status: {plugin: mine}", "status.plugin is not supported"),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(error.contains(message), "{error}");
+        }
+    }
+}

@@ -1,13 +1,17 @@
 //! OPA's path arguments, and the Rego and data that their files hold.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use globset::{Glob, GlobSetBuilder};
+use globset::{Glob, GlobSet, GlobSetBuilder};
 
-use super::Error;
+use super::bundles::Bundled;
+use super::{Error, Gate, surviving_panics};
+use crate::bundle::{Bundle, Verifier};
+use crate::config::bundles::DEFAULT_SIZE_LIMIT;
 use crate::rego::value::{json, object, to_rego, yaml};
 use crate::rego::{Options, Policy, Source, Value};
-use crate::watch::{self, File, Generation, Root};
+use crate::watch::{File, Generation, Root};
 
 const ENDINGS: &[&str] = &[".rego", ".json", ".yaml", ".yml", ".tar.gz"];
 
@@ -34,17 +38,8 @@ impl Default for Files {
 }
 
 impl Paths {
-    /// Reads the files once.
-    pub fn read(&self) -> Result<Files, Error> {
-        self.parse(watch::read(&self.roots()?), Files::default())
-    }
-
     pub(super) fn roots(&self) -> Result<Vec<Root>, Error> {
-        let mut ignore = GlobSetBuilder::new();
-        for glob in &self.ignore {
-            ignore.add(Glob::new(glob)?);
-        }
-        let ignore = ignore.build()?;
+        let ignore = ignoring(&self.ignore)?;
         let root =
             |argument: &String| Root { path: split(argument).1.into(), endings: ENDINGS, ignore: ignore.clone() };
         Ok(self.paths.iter().map(root).collect())
@@ -60,12 +55,23 @@ impl Paths {
                 files.add(&file, place.chain(folders.map(|name| Value::from(&*name.to_string_lossy()))).collect())?;
             }
         }
+        // A file may be named outright and also lie in a folder that is named.
+        let mut seen = BTreeSet::new();
+        files.sources.retain(|source| seen.insert(source.name.clone()));
         Ok(files)
     }
 }
 
+pub(super) fn ignoring(globs: &[String]) -> Result<GlobSet, Error> {
+    let mut ignore = GlobSetBuilder::new();
+    for glob in globs {
+        ignore.add(Glob::new(glob)?);
+    }
+    Ok(ignore.build()?)
+}
+
 /// An argument's place under `data`, and its path.
-fn split(argument: &str) -> (&str, &str) {
+pub(super) fn split(argument: &str) -> (&str, &str) {
     let (prefix, path) = match argument.split_once(':') {
         Some((prefix, path)) if !path.starts_with("//") && !prefix.contains('/') => (prefix, path),
         _ => ("", argument),
@@ -74,15 +80,39 @@ fn split(argument: &str) -> (&str, &str) {
 }
 
 impl Files {
+    /// Takes the keys and values of a ConfigMap as a sidecar would take its mount.
+    pub fn from_memory(given: impl IntoIterator<Item = (String, Vec<u8>)>) -> Result<Self, Error> {
+        let is_loaded = |name: &str| ENDINGS.iter().any(|ending| name.ends_with(ending));
+        let given: BTreeMap<_, _> = given.into_iter().filter(|(name, _)| is_loaded(name)).collect();
+        let mut files = Self::default();
+        for (name, bytes) in given {
+            surviving_panics(|| files.add(&File { path: name.into(), bytes }, Vec::new()))?;
+        }
+        Ok(files)
+    }
+
+    /// Compiles the policy to be served, and holds it to its own tests.
+    pub fn admit(&self, gate: Option<&Gate>) -> Result<Policy, Error> {
+        surviving_panics(|| {
+            let policy = self.compile(&Options::default())?;
+            gate.map_or(Ok(()), |gate| gate.check(&policy))?;
+            Ok(policy)
+        })
+    }
+
     pub fn compile(&self, options: &Options) -> Result<Policy, Error> {
         Ok(Policy::compile(&self.sources, self.data.clone(), options)?)
     }
 
-    fn add(&mut self, file: &File, place: Vec<Value>) -> Result<(), Error> {
+    pub(super) fn add(&mut self, file: &File, place: Vec<Value>) -> Result<(), Error> {
         let name = file.path.display().to_string();
         let refuse = |cause: String| Error::File { file: name.clone(), cause };
         if name.ends_with(".tar.gz") {
-            return Err(refuse("bundles are not supported".into()));
+            // One that is found in a folder is only a way to pack files: it owns no roots.
+            let bundle = Bundle::unpack(&file.bytes, DEFAULT_SIZE_LIMIT, &Verifier::default());
+            let packed = Bundled::parse(&name, &file.path, bundle.map_err(|cause| refuse(cause.to_string()))?)?.files;
+            self.sources.extend(packed.sources);
+            return self.add_data(packed.data, place).map_err(refuse);
         }
         let text = file.text()?;
         let declares_package = || text.lines().any(|line| line.trim_start().starts_with("package "));
@@ -94,24 +124,29 @@ impl Files {
             Some("json") => json::parse(text.as_bytes()).map_err(|error| refuse(error.to_string()))?,
             // OPA takes a file that is named outright whatever it is called.
             other if other == Some("rego") || !matches!(other, Some("yaml" | "yml")) && declares_package() => {
-                if self.sources.iter().all(|source| source.name != name) {
-                    self.sources.push(Source { name, text: text.into() });
-                }
+                self.sources.push(Source { name, text: text.into() });
                 return Ok(());
             }
-            _ => yaml::parse(text).map_err(|error| refuse(error.to_string()))?,
+            // As in OPA, YAML that is also JSON is read as JSON.
+            _ => json::parse(text.as_bytes())
+                .or_else(|_| yaml::parse(text))
+                .map_err(|error| refuse(error.to_string()))?,
         };
+        self.add_data(document, place).map_err(refuse)
+    }
+
+    fn add_data(&mut self, document: Value, place: Vec<Value>) -> Result<(), String> {
         let document = place.into_iter().rev().fold(document, |inner, key| object([(key, inner)]));
         if !matches!(document, Value::Object(_)) {
-            return Err(refuse("a data file at the root of `data` must hold an object".into()));
+            return Err("a data file at the root of `data` must hold an object".into());
         }
         merge(&mut self.data, &document)
-            .map_err(|path| refuse(format!("merge error: another file also gives data{path} a value")))
+            .map_err(|path| format!("merge error: another file also gives data{path} a value"))
     }
 }
 
 /// `Err` is the path at which both have a value, and not both an object.
-fn merge(known: &mut Value, added: &Value) -> Result<(), String> {
+pub(super) fn merge(known: &mut Value, added: &Value) -> Result<(), String> {
     let (Ok(known), Value::Object(added)) = (known.as_object_mut(), added) else { return Err(String::new()) };
     for (key, value) in added.iter() {
         match known.get_mut(key) {
@@ -152,7 +187,7 @@ mod tests {
             ),
             (&[("a.json", "[]")], "a.json: a data file at the root"),
             (&[("a.rego", " \n")], "a.rego:1: the file is empty"),
-            (&[("b.tar.gz", "x")], "b.tar.gz: bundles are not supported"),
+            (&[("b.tar.gz", "x")], "b.tar.gz: it is not a gzipped tar file"),
         ] {
             let error = load(files, "").unwrap_err().to_string();
             assert!(error.contains(message), "{error}");

@@ -1,30 +1,36 @@
-//! The active policy, replaced whenever its files change and the new ones load.
+//! The active policy, replaced whenever its files or bundles change and the new ones load.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
-use arc_swap::{ArcSwap, Guard};
-use aws_lc_rs::digest;
+use arc_swap::Guard;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 
-use super::{Error, Files, Paths};
+use super::feed::Feed;
+use super::loader::{Active, Loader};
+use super::sources::{Local, LocalBundle};
+use super::status::Board;
+use super::{Error, Loading, Sources, Status, reports};
+use crate::bundle::store::Store;
+use crate::bundle::{Downloader, Verifier};
+use crate::config::bundles::{Location, Reports, Source};
 use crate::memory;
-use crate::rego::{Options, Policy};
-use crate::watch::{File, Generation, ReadError, Root, Watcher, Watching};
-
-#[derive(Debug, Clone, Default)]
-pub struct Sources {
-    pub paths: Paths,
-    /// Rego and data that come from the program itself, loaded together with the files.
-    pub built_in: Files,
-}
+use crate::rego::Policy;
+use crate::services::Client;
+use crate::watch::{File, ReadError, Root, Watcher, Watching};
 
 /// Makes what a server needs from each compiled policy, or refuses the policy. A closure is one.
 pub trait Planner: Send + 'static {
     type Plan: Send + Sync + 'static;
 
     fn plan(&mut self, policy: &Policy) -> anyhow::Result<Self::Plan>;
+
+    /// Plans for the empty policy that serves until every configured bundle is active.
+    fn plan_waiting(&mut self, empty: &Policy) -> anyhow::Result<Self::Plan> {
+        self.plan(empty)
+    }
 
     /// Files of the planner's own. They are read in the same generation as the policy, so that a new
     /// decision path and the policy that defines it take effect together.
@@ -50,122 +56,91 @@ impl<P: Send + Sync + 'static, F: FnMut(&Policy) -> anyhow::Result<P> + Send + '
 pub struct Snapshot<P> {
     pub policy: Policy,
     pub plan: P,
-    /// A digest of the files' names and contents.
+    /// A digest of the files and bundles.
     pub revision: String,
+    /// Each bundle's name, and the revision in its manifest.
+    pub bundles: Vec<(String, String)>,
     pub loaded_at: SystemTime,
 }
 
-/// Cheap to clone. The files are followed until the last clone is dropped.
+/// Cheap to clone. The files and bundles are followed until the last clone is dropped.
 pub struct Live<P> {
-    active: Arc<ArcSwap<Snapshot<P>>>,
-    _watching: Arc<Watching>,
+    active: Active<P>,
+    board: watch::Receiver<Board>,
+    _following: Arc<(Watching, JoinSet<()>)>,
 }
 
 impl<P> Clone for Live<P> {
     fn clone(&self) -> Self {
-        Self { active: self.active.clone(), _watching: self._watching.clone() }
+        Self { active: self.active.clone(), board: self.board.clone(), _following: self._following.clone() }
     }
 }
 
 impl<P: Send + Sync + 'static> Live<P> {
     /// Loads the policy on this thread, which needs a large stack, and each later one on a thread of its own.
     pub fn start(sources: Sources, planner: impl Planner<Plan = P>) -> Result<Self, Error> {
-        let mut roots = sources.paths.roots()?;
+        Self::start_with(sources, Loading::default(), planner)
+    }
+
+    /// With bundles from services, it must be called in a tokio runtime. It does not wait for them.
+    pub fn start_with(sources: Sources, loading: Loading, planner: impl Planner<Plan = P>) -> Result<Self, Error> {
+        let mut local = Local::new(sources, loading.paths_are_bundles, &loading.verifier);
+        let (board, status) = watch::channel(Board::new());
+        let mut remote = Vec::new();
+        for Source { name, location, signing, polling, size_limit, persist_in } in loading.bundles.clone() {
+            let verifier = Verifier::new(&signing).map_err(|cause| Error::bundle(&name, cause))?;
+            board.send_modify(|board| _ = board.bundle(&name));
+            match location {
+                Location::Path(path) => local.bundles.push(LocalBundle { name, path, verifier, size_limit }),
+                Location::Service(service, resource) => {
+                    let downloader = Downloader::new(Client::new(*service), resource, size_limit, polling.long);
+                    let (store, board) = (persist_in.map(|folder| Store::new(&folder, &name)), board.clone());
+                    let feed = move |name, loader| Feed { name, verifier, size_limit, polling, store, loader, board };
+                    remote.push((name, feed, downloader));
+                }
+            }
+        }
+
+        let mut roots = local.roots()?;
         roots.extend(planner.settings_files().into_iter().map(Root::file));
         let mut watcher = Watcher::new(roots);
-        let mut loader = Loader { sources, planner };
+        let mut loader = Loader::new(local, &loading, planner, board);
+        let active = loader.start(watcher.read())?;
+        let loader = Arc::new(Mutex::new(loader));
 
-        let began = Instant::now();
-        let mut generation = watcher.read()?;
-        loader.reconfigure(&mut generation);
-        let snapshot = loader.load(revision(&generation), generation)?;
-        announce(&snapshot, began);
+        let feeds = remote.into_iter().map(|(name, feed, downloader)| (feed(name, loader.clone()), downloader));
+        // Every persisted copy is in before any download starts, so that none replaces a newer one.
+        let feeds: Vec<_> = feeds.inspect(|(feed, _)| feed.restore()).collect();
+        let feeds = feeds.into_iter().map(|(feed, downloader)| Arc::new(feed).run(downloader)).collect();
         memory::release_freed();
 
-        let active = Arc::new(ArcSwap::from_pointee(snapshot));
-        let swapped = active.clone();
         let watching = watcher.follow(move |generation| {
-            loader.reload(generation, &swapped);
+            loader.lock().unwrap_or_else(PoisonError::into_inner).reload(generation);
             memory::release_freed();
         })?;
-        Ok(Self { active, _watching: Arc::new(watching) })
+        Ok(Self { active, board: status, _following: Arc::new((watching, feeds)) })
     }
 
     /// The active snapshot, without a lock or a shared counter.
     pub fn snapshot(&self) -> Guard<Arc<Snapshot<P>>> {
         self.active.load()
     }
-}
 
-struct Loader<T> {
-    sources: Sources,
-    planner: T,
-}
-
-impl<T: Planner> Loader<T> {
-    /// Takes the planner's files off the end of `generation`.
-    fn reconfigure(&mut self, generation: &mut Generation) -> bool {
-        let settings = generation.split_off(self.sources.paths.paths.len());
-        self.planner.reconfigure(settings.into_iter().collect::<Result<Vec<_>, _>>().map(|roots| roots.concat()))
+    pub fn status(&self) -> Status {
+        self.board.borrow().status()
     }
 
-    fn load(&mut self, revision: String, generation: Generation) -> Result<Snapshot<T::Plan>, Error> {
-        let compile =
-            || self.sources.paths.parse(generation, self.sources.built_in.clone())?.compile(&Options::default());
-        let policy = surviving_panics(compile)?;
-        self.plan(revision, policy)
+    /// False until every bundle of the configuration is active.
+    pub fn is_ready(&self) -> bool {
+        self.board.borrow().is_ready()
     }
 
-    fn plan(&mut self, revision: String, policy: Policy) -> Result<Snapshot<T::Plan>, Error> {
-        let plan = surviving_panics(|| self.planner.plan(&policy).map_err(Error::Plan))?;
-        Ok(Snapshot { policy, plan, revision, loaded_at: SystemTime::now() })
+    pub async fn ready(&self) {
+        _ = self.board.clone().wait_for(Board::is_ready).await;
     }
 
-    fn reload(&mut self, mut generation: Generation, active: &ArcSwap<Snapshot<T::Plan>>) {
-        let began = Instant::now();
-        let reconfigured = self.reconfigure(&mut generation);
-        let (serving, revision) = (active.load_full(), revision(&generation));
-        let activate = |loaded: Result<Snapshot<T::Plan>, Error>, what: &str| match loaded {
-            Ok(snapshot) => {
-                let snapshot = Arc::new(snapshot);
-                active.store(snapshot.clone());
-                announce(&snapshot, began);
-                true
-            }
-            Err(error) => {
-                let revision = serving.revision.as_str();
-                tracing::error!(err = %error, revision, "The new {what} did not load; the last good one keeps serving.");
-                false
-            }
-        };
-        let replaced = revision != serving.revision && activate(self.load(revision, generation), "policy");
-        if reconfigured && !replaced {
-            activate(self.plan(serving.revision.clone(), serving.policy.clone()), "configuration");
-        }
+    /// Sends OPA's status reports for as long as the policy is followed.
+    pub fn report(&self, settings: Reports, labels: serde_json::Value) -> impl Future<Output = ()> + use<P> {
+        reports::send(settings, labels, self.board.clone())
     }
-}
-
-fn surviving_panics<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Error::Panic))
-}
-
-fn announce<P>(snapshot: &Snapshot<P>, began: Instant) {
-    tracing::info!(revision = snapshot.revision, took_ms = began.elapsed().as_millis() as u64, "Policy loaded.");
-}
-
-fn revision(generation: &Generation) -> String {
-    let mut hasher = digest::Context::new(&digest::SHA256);
-    let mut add = |bytes: &[u8]| {
-        hasher.update(&bytes.len().to_le_bytes());
-        hasher.update(bytes);
-    };
-    for root in generation {
-        match root {
-            Ok(files) => {
-                files.iter().flat_map(|file| [file.path.as_os_str().as_encoded_bytes(), &file.bytes]).for_each(&mut add)
-            }
-            Err(error) => add(error.to_string().as_bytes()),
-        }
-    }
-    data_encoding::HEXLOWER.encode(hasher.finish().as_ref()).chars().take(16).collect()
 }

@@ -1,10 +1,22 @@
-//! The one load path: paths → a generation of files → a compiled policy → a snapshot that is swapped in.
+//! The one load path: files and bundles → a compiled policy that passes its tests → a snapshot that is swapped in.
 
+mod bundles;
+mod feed;
 mod files;
+mod gate;
 mod live;
+mod loader;
+mod reports;
+mod sources;
+mod status;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use files::{Files, Paths};
-pub use live::{Live, Planner, Snapshot, Sources};
+pub use gate::{FailedTests, Gate};
+pub use live::{Live, Planner, Snapshot};
+pub use sources::{Loading, Sources};
+pub use status::{BundleStatus, Failure, Status};
 
 use crate::rego::LoadErrors;
 use crate::watch::ReadError;
@@ -15,12 +27,29 @@ pub enum Error {
     Read(#[from] ReadError),
     #[error("{file}: {cause}")]
     File { file: String, cause: String },
+    #[error("bundle {name}: {cause}")]
+    Bundle { name: String, cause: String },
     #[error("--ignore: {0}")]
     Ignore(#[from] globset::Error),
     #[error(transparent)]
     Compile(#[from] LoadErrors),
+    #[error(transparent)]
+    Tests(#[from] FailedTests),
     #[error("{0:#}")]
     Plan(anyhow::Error),
     #[error("the compiler panicked")]
     Panic,
 }
+
+impl Error {
+    fn bundle(name: &str, cause: impl ToString) -> Self {
+        Self::Bundle { name: name.into(), cause: cause.to_string() }
+    }
+}
+
+fn surviving_panics<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Error::Panic))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,73 @@
+//! A gzipped tar, unpacked in memory. Nothing in it is ever written to disk.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+
+use flate2::bufread::MultiGzDecoder;
+use tar::{Archive, EntryType};
+
+use super::{Error, clean};
+use crate::config::bundles::DEFAULT_SIZE_LIMIT;
+use crate::watch::File;
+
+const MAX_ENTRIES: usize = 100_000;
+/// Repetitive JSON shrinks to a fiftieth, and a run of one byte to a thousandth.
+const MAX_RATIO: u64 = 500;
+const ANY_RATIO_UP_TO: u64 = 64 << 20;
+const BLOCK: u64 = 512;
+
+/// What a whole bundle may come to, packed or not, when each of its files may come to `size_limit`.
+pub fn total_limit(size_limit: u64) -> u64 {
+    size_limit.saturating_mul(8).saturating_add(1 << 20).min(size_limit.max(DEFAULT_SIZE_LIMIT))
+}
+
+pub fn unpack(tarball: &[u8], size_limit: u64) -> Result<Vec<File>, Error> {
+    if !tarball.starts_with(&[0x1f, 0x8b]) {
+        return Err(Error("it is not a gzipped tar file".into()));
+    }
+    let limit = total_limit(size_limit).min((tarball.len() as u64 * MAX_RATIO).max(ANY_RATIO_UP_TO));
+    let mut stream = MultiGzDecoder::new(tarball).take(limit + 1);
+    let files = read(&mut stream, size_limit, limit);
+    if stream.limit() == 0 { Err(too_large(limit)) } else { files }
+}
+
+fn read(stream: &mut impl Read, size_limit: u64, limit: u64) -> Result<Vec<File>, Error> {
+    let mut files = BTreeMap::new();
+    for (count, entry) in Archive::new(&mut *stream).entries().map_err(damaged)?.enumerate() {
+        let mut entry = entry.map_err(damaged)?;
+        let (name, size) = (clean(&String::from_utf8_lossy(&entry.path_bytes())), entry.size());
+        let refuse = |problem: &str| Err(Error(format!("{name:.200?} {problem}")));
+        match entry.header().entry_type() {
+            _ if count == MAX_ENTRIES => return Err(Error(format!("it has more than {MAX_ENTRIES} entries"))),
+            _ if name.split(['/', '\\']).any(|part| part == "..") => return refuse("leads out of the bundle"),
+            EntryType::Directory | EntryType::XGlobalHeader => continue,
+            EntryType::Regular | EntryType::Continuous => {}
+            _ => return refuse("is a link or a special file: pack the file itself"),
+        }
+        if size > size_limit {
+            return refuse(&format!("is larger than the limit of {size_limit} bytes"));
+        } else if entry.raw_file_position().saturating_add(size) > limit {
+            return Err(too_large(limit));
+        } else if files.contains_key(&name) {
+            return refuse("is in the bundle twice");
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        entry.read_to_end(&mut bytes).map_err(damaged)?;
+        files.insert(name, bytes);
+    }
+    // Reading on checks gzip's checksum. A tar ends in two empty blocks, of which the first has been read.
+    if io::copy(stream, &mut io::sink()).map_err(damaged)? < BLOCK {
+        return Err(damaged(io::ErrorKind::UnexpectedEof.into()));
+    }
+    Ok(files.into_iter().map(|(name, bytes)| File { path: name.into(), bytes }).collect())
+}
+
+fn too_large(limit: u64) -> Error {
+    Error(format!("it unpacks to more than the limit of {limit} bytes"))
+}
+
+/// The tar reader's own messages quote the bytes that they met.
+fn damaged(cause: io::Error) -> Error {
+    let how = if cause.kind() == io::ErrorKind::UnexpectedEof { "truncated" } else { "truncated or damaged" };
+    Error(format!("the archive is {how}"))
+}

@@ -1,0 +1,161 @@
+//! How loading has gone: for the status endpoint, the metrics and OPA's status reports.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use serde::{Serialize, Serializer};
+
+use super::Error;
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Status {
+    /// Of the active policy. Empty until it is ready.
+    pub revision: String,
+    #[serde(serialize_with = "time")]
+    pub loaded_at: SystemTime,
+    #[serde(rename = "load_time_seconds", serialize_with = "seconds")]
+    pub load_time: Duration,
+    /// False until every bundle of the configuration is active.
+    pub ready: bool,
+    /// Policies that became active, after the first.
+    pub reloads: u64,
+    /// Versions of the files or of a bundle that were refused.
+    pub failed_reloads: u64,
+    /// The latest of the failures that nothing has put right since.
+    pub last_error: Option<Failure>,
+    pub bundles: BTreeMap<String, BundleStatus>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Failure {
+    pub message: String,
+    #[serde(serialize_with = "time")]
+    pub at: SystemTime,
+    /// At most ten.
+    pub failing_tests: Vec<String>,
+}
+
+/// In OPA's schema.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct BundleStatus {
+    pub name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub active_revision: String,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<&'static str>,
+    /// Of the last download, in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<usize>,
+    #[serde(serialize_with = "time_or_never")]
+    pub last_successful_activation: Option<SystemTime>,
+    #[serde(serialize_with = "time_or_never")]
+    pub last_successful_download: Option<SystemTime>,
+    #[serde(serialize_with = "time_or_never")]
+    pub last_successful_request: Option<SystemTime>,
+    #[serde(serialize_with = "time_or_never")]
+    pub last_request: Option<SystemTime>,
+    /// `bundle_error`, while the last attempt has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub http_code: Option<u16>,
+    /// Of the active version's bytes.
+    #[serde(skip)]
+    pub(super) digest: String,
+    #[serde(skip)]
+    pub(super) failure: Option<Failure>,
+}
+
+impl Failure {
+    pub(super) fn new(message: impl ToString) -> Self {
+        Self { message: message.to_string(), at: SystemTime::now(), failing_tests: Vec::new() }
+    }
+}
+
+impl From<&Error> for Failure {
+    fn from(error: &Error) -> Self {
+        match error {
+            Error::Tests(tests) => {
+                Self { failing_tests: tests.names().map(String::from).collect(), ..Self::new(error) }
+            }
+            other => Self::new(other),
+        }
+    }
+}
+
+/// The status, and what it takes to keep `last_error` right.
+pub(super) struct Board {
+    status: Status,
+    /// Of the files on disk.
+    pub local_failure: Option<Failure>,
+}
+
+impl Board {
+    pub fn new() -> Self {
+        let status = Status {
+            revision: String::new(),
+            loaded_at: SystemTime::now(),
+            load_time: Duration::ZERO,
+            ready: false,
+            reloads: 0,
+            failed_reloads: 0,
+            last_error: None,
+            bundles: BTreeMap::new(),
+        };
+        Self { status, local_failure: None }
+    }
+
+    pub fn status(&self) -> Status {
+        let failures = self.status.bundles.values().flat_map(|bundle| &bundle.failure).chain(&self.local_failure);
+        Status { last_error: failures.max_by_key(|failure| failure.at).cloned(), ..self.status.clone() }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.status.ready
+    }
+
+    pub fn is_active(&self, bundle: &str, digest: &str) -> bool {
+        self.status.bundles.get(bundle).is_some_and(|bundle| bundle.digest == digest)
+    }
+
+    pub fn bundle(&mut self, name: &str) -> &mut BundleStatus {
+        let unheard_of = || BundleStatus { name: name.into(), ..BundleStatus::default() };
+        self.status.bundles.entry(name.into()).or_insert_with(unheard_of)
+    }
+
+    pub fn activated(&mut self, revision: &str, loaded_at: SystemTime, load_time: Duration) {
+        let status = &mut self.status;
+        status.reloads += u64::from(status.ready);
+        (status.revision, status.loaded_at, status.load_time, status.ready) =
+            (revision.into(), loaded_at, load_time, true);
+    }
+
+    pub fn count_refusal(&mut self) {
+        self.status.failed_reloads += 1;
+    }
+}
+
+impl BundleStatus {
+    pub(super) fn set_failure(&mut self, failure: Option<Failure>, http_code: Option<u16>) {
+        self.code = failure.as_ref().map(|_| "bundle_error");
+        self.message = failure.as_ref().map(|failure| failure.message.clone());
+        (self.failure, self.http_code) = (failure, http_code);
+    }
+}
+
+fn time<S: Serializer>(time: &SystemTime, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_str(&jiff::Timestamp::try_from(*time).unwrap_or_default())
+}
+
+fn time_or_never<S: Serializer>(moment: &Option<SystemTime>, out: S) -> Result<S::Ok, S::Error> {
+    match moment {
+        Some(moment) => time(moment, out),
+        None => out.serialize_str("0001-01-01T00:00:00Z"),
+    }
+}
+
+fn seconds<S: Serializer>(duration: &Duration, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_f64(duration.as_secs_f64())
+}
