@@ -5,6 +5,7 @@ mod author;
 pub mod bundle_flags;
 mod opa_flags;
 mod probe;
+mod replay;
 mod run;
 pub mod webhook;
 
@@ -39,6 +40,8 @@ enum Command {
     Check(author::Check),
     /// Run a policy's test_ rules
     Test(author::Test),
+    /// Run decision logs against a candidate policy; exits 1 if any decision changes
+    Replay(replay::Replay),
 }
 
 impl Command {
@@ -50,6 +53,7 @@ impl Command {
             Self::Eval(command) => command.execute(),
             Self::Check(command) => command.execute(),
             Self::Test(command) => command.execute(),
+            Self::Replay(command) => command.execute(),
         }
     }
 }

@@ -1,1 +1,133 @@
-//! Recorded decisions, run against a candidate policy.
+//! Recorded decisions, made again by a candidate policy: what would change.
+
+mod event;
+mod objects;
+mod report;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::io::{self, BufRead, BufReader};
+use std::sync::Arc;
+
+use event::{Event, Unfit};
+use flate2::bufread::MultiGzDecoder;
+use objects::Objects;
+pub use report::Report;
+use report::{Example, Request};
+
+use crate::authz::Fault;
+use crate::rego::value::json;
+use crate::rego::{Call, Entry, Environment, EvalError, Policy, Value};
+use crate::shadow::{Change, Outcome};
+
+/// A log of the data API can name any number of documents.
+const MAX_ENTRIES: usize = 1000;
+
+#[derive(Default)]
+pub struct Options {
+    /// The candidate's decision, in place of the one that each event names.
+    pub path: Option<Vec<String>>,
+    /// Compare only allow and deny.
+    pub verdicts_only: bool,
+}
+
+pub struct Replay {
+    policy: Policy,
+    environment: Arc<Environment>,
+    options: Options,
+    entries: HashMap<Vec<String>, Entry>,
+    pub report: Report,
+}
+
+impl Replay {
+    pub fn new(policy: Policy, environment: Environment, options: Options) -> Self {
+        Self { policy, environment: environment.into(), options, entries: HashMap::new(), report: Report::default() }
+    }
+
+    /// Replays one log, which may be gzipped. Examples call it `name`.
+    pub fn read(&mut self, name: &str, mut log: impl BufRead) -> io::Result<()> {
+        match log.fill_buf()? {
+            [0x1f, 0x8b, ..] => self.read_text(name, BufReader::new(MultiGzDecoder::new(log))),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(io::Error::other("it is UTF-16 text; save it as UTF-8")),
+            _ => self.read_text(name, log),
+        }
+    }
+
+    fn read_text(&mut self, name: &str, text: impl BufRead) -> io::Result<()> {
+        let mut objects = Objects::new(text);
+        while let Some(line) = objects.advance()? {
+            let parsed = json::parse(objects.text());
+            let example = |event: Option<&Event>, change| Example {
+                place: format!("{name}:{line}"),
+                decision_id: event.and_then(Event::id).map(report::shortened),
+                timestamp: event.and_then(Event::time).map(|time| time.to_string()),
+                change,
+            };
+            match parsed.as_ref().map(Event::new) {
+                Ok(Some(event)) => match self.compare(&event) {
+                    Ok(None) => self.report.same += 1,
+                    Ok(Some((change, shown))) => {
+                        let (method, path) = event.request();
+                        self.report
+                            .add_change(Request::new(change, method, path), || example(Some(&event), Some(shown)));
+                    }
+                    Err(unfit) => self.report.add_unfit(unfit.to_string(), || example(Some(&event), None)),
+                },
+                Err(_) if Event::is_part_of_one(objects.text()) => {
+                    self.report.add_unfit(Unfit::Damaged.to_string(), || example(None, None));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The change, and both decisions in words.
+    fn compare(&mut self, event: &Event) -> Result<Option<(Change, String)>, Unfit> {
+        let recorded = event.recorded()?;
+        let path = self.options.path.clone().or_else(|| event.path()).ok_or(Unfit::NoPath)?;
+        let entry = self.entry(path);
+        if let Some(pointer) = event.redacted_among(entry.reads()) {
+            return Err(Unfit::Redacted(report::shortened(pointer)));
+        }
+        let now_ns = event.time().and_then(|time| time.as_nanosecond().try_into().ok()).ok_or(Unfit::NoTime)?;
+        let call = Call { now_ns: Some(now_ns), deadline: None };
+        let replayed = match entry.evaluate_here(event.input(), &self.environment, call) {
+            Err(EvalError::Offline(builtin)) => return Err(Unfit::Network(builtin)),
+            Err(error) => Err(error.into()),
+            Ok(value) => value.map(|value| event.as_logged(&value)).ok_or(Fault::Undefined),
+        };
+        let (before, after) = (Outcome::of(recorded.as_ref()), Outcome::of(replayed.as_ref()));
+        // An application that asks the data API sees the whole value, and Envoy only the response.
+        let differs = !event.is_check() && recorded.as_ref().ok() != replayed.as_ref().ok();
+        let change = before.change_to(&after).or(differs.then_some(Change::OtherResponse));
+        let change = change.filter(|change| !self.options.verdicts_only || *change != Change::OtherResponse);
+        Ok(change.map(|change| match event.is_check() {
+            true => (change, format!("{before} -> {after}")),
+            false => (change, format!("{} -> {}", in_brief(&recorded), in_brief(&replayed))),
+        }))
+    }
+
+    fn entry(&mut self, path: Vec<String>) -> Entry {
+        if self.entries.len() == MAX_ENTRIES {
+            self.entries.clear();
+        }
+        let plan = |path: &Vec<String>| {
+            let entry = self.policy.entry(path);
+            if !entry.exists() {
+                self.report.add_undefined(path);
+            }
+            entry
+        };
+        self.entries.entry(path).or_insert_with_key(plan).clone()
+    }
+}
+
+fn in_brief(result: &Result<Value, Fault>) -> String {
+    match result {
+        Ok(Value::Bool(truth)) => truth.to_string(),
+        Ok(other) => crate::rego::value::type_name(other).into(),
+        Err(fault) => fault.to_string(),
+    }
+}

@@ -1,1 +1,5 @@
-//! A candidate policy, evaluated beside the live one.
+//! A candidate policy, asked about live requests off the request path.
+
+mod change;
+
+pub use change::{Change, Outcome};

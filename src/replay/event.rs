@@ -1,0 +1,166 @@
+//! One event of a decision log, regogate's or OPA's, and whether it says enough to be replayed.
+
+use jiff::Timestamp;
+use percent_encoding::percent_decode_str;
+
+use crate::authz::Fault;
+use crate::rego::value::{self, as_str, json};
+use crate::rego::{Reads, Value};
+
+/// The errors that a policy brings about itself, and would again. Each is a denial.
+const POLICY_ERRORS: [&str; 3] = ["envoyauth_eval_error", "envoyauth_result_error", "eval_conflict_error"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("the policy reads {0}, which the log leaves out or masks")]
+    Redacted(String),
+    #[error("the log leaves out or masks the result")]
+    NoResult,
+    #[error("the request got no decision at the time: it was malformed, cancelled or past a limit")]
+    NoDecision,
+    #[error("the policy calls {0}, which needs --allow-network")]
+    Network(&'static str),
+    #[error("the event has no timestamp")]
+    NoTime,
+    #[error("the event names no decision: give one with --path")]
+    NoPath,
+    #[error("the event is cut short, damaged or larger than 64 MiB")]
+    Damaged,
+}
+
+pub struct Event<'a>(&'a Value);
+
+impl<'a> Event<'a> {
+    /// `None` for any other line of a log.
+    pub fn new(object: &'a Value) -> Option<Self> {
+        let event = Self(object);
+        let is_event = match (event.text(&["type"]), event.text(&["msg"])) {
+            (Some("openpolicyagent.org/decision_logs"), _) | (None, Some("Decision Log")) => true,
+            // An upload has neither.
+            (None, None) => event.has("decision_id") || event.has("input"),
+            _ => false,
+        };
+        is_event.then_some(event)
+    }
+
+    pub fn is_part_of_one(text: &[u8]) -> bool {
+        let text = String::from_utf8_lossy(text);
+        text.contains("\"decision_id\"") || text.contains("\"input\":")
+    }
+
+    fn at(&self, path: &[&str]) -> &'a Value {
+        path.iter().fold(self.0, |value, key| &value[*key])
+    }
+
+    fn text(&self, path: &[&str]) -> Option<&'a str> {
+        as_str(self.at(path))
+    }
+
+    fn has(&self, key: &str) -> bool {
+        *self.at(&[key]) != Value::Undefined
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        self.text(&["decision_id"])
+    }
+
+    pub fn time(&self) -> Option<Timestamp> {
+        self.text(&["timestamp"]).or_else(|| self.text(&["time"]))?.parse().ok()
+    }
+
+    pub fn input(&self) -> &Value {
+        self.at(&["input"])
+    }
+
+    /// Whether Envoy asked, and not an application through the data API.
+    pub fn is_check(&self) -> bool {
+        !self.has("requested_by")
+    }
+
+    pub fn path(&self) -> Option<Vec<String>> {
+        let by_path = self.text(&["path"]).map(|path| path.split('/'));
+        let is_plain = |query: &&str| query.chars().all(|letter| letter.is_alphanumeric() || "._".contains(letter));
+        let by_query = || Some(self.text(&["query"])?.strip_prefix("data.").filter(is_plain)?.split('.'));
+        Some(by_path.or_else(by_query)?.filter(|key| !key.is_empty()).map(String::from).collect())
+    }
+
+    /// The method, and the path less its query, which may hold a token.
+    pub fn request(&self) -> (&str, &str) {
+        let http = |name| self.text(&["input", "attributes", "request", "http", name]);
+        match (http("method"), http("path")) {
+            (None, None) if !self.is_check() => ("data", self.text(&["path"]).unwrap_or_default()),
+            (method, path) => {
+                (method.unwrap_or("-"), path.and_then(|path| path.split(['?', '#']).next()).unwrap_or("-"))
+            }
+        }
+    }
+
+    /// What the policy of the time decided, less the parts that were redacted.
+    pub fn recorded(&self) -> Result<Result<Value, Fault>, Unfit> {
+        if self.redacted("result").any(|(_, path)| path.is_empty() || path == ["allowed"]) {
+            return Err(Unfit::NoResult);
+        }
+        let is_policys = self.text(&["error", "code"]).is_some_and(|code| POLICY_ERRORS.contains(&code))
+            || self.text(&["error", "message"]).is_some_and(|message| message.contains("undefined decision"));
+        let has_failed = !matches!(self.at(&["error"]), Value::Undefined | Value::Null);
+        match self.at(&["result"]) {
+            Value::Undefined if has_failed && !is_policys => Err(Unfit::NoDecision),
+            Value::Undefined => Ok(Err(Fault::Undefined)),
+            result => Ok(Ok(self.as_logged(result))),
+        }
+    }
+
+    /// `result` as this event would hold it: in JSON's types, and less what the event's redaction touched.
+    pub fn as_logged(&self, result: &Value) -> Value {
+        if matches!(result, Value::Bool(_)) {
+            return result.clone();
+        }
+        let mut logged = json::parse(json::to_string(result).as_bytes()).unwrap_or_else(|_| result.clone());
+        self.redacted("result").for_each(|(_, path)| blank(&mut logged, &path));
+        logged
+    }
+
+    /// A redacted place of the input that `reads` touches.
+    pub fn redacted_among(&self, reads: &Reads) -> Option<&str> {
+        let is_read = |(_, path): &(_, Vec<String>)| reads.touches(path.iter().map(String::as_str));
+        self.redacted("input").find(is_read).map(|(pointer, _)| pointer)
+    }
+
+    /// The pointers under `member`, each with every path that it may mean: regogate escapes a key as a JSON
+    /// pointer does, and OPA as a URL does.
+    fn redacted(&self, member: &'static str) -> impl Iterator<Item = (&'a str, Vec<String>)> {
+        let pointers = value::items(self.at(&["erased"])).chain(value::items(self.at(&["masked"])));
+        let readings: [fn(&str) -> String; 3] = [
+            |key| key.into(),
+            |key| key.replace("~1", "/").replace("~0", "~"),
+            |key| percent_decode_str(key).decode_utf8_lossy().into(),
+        ];
+        pointers.filter_map(|(_, pointer)| as_str(pointer)).flat_map(move |pointer| {
+            let mut keys = pointer.trim_matches('/').split('/');
+            let is_under = keys.next() == Some(member);
+            let count = if pointer.contains(['~', '%']) { readings.len() } else { 1 };
+            let readings = readings.into_iter().take(if is_under { count } else { 0 });
+            readings.map(move |read| (pointer, keys.clone().map(read).collect()))
+        })
+    }
+}
+
+/// Takes out an object's member, or empties an array's item so that the others keep their places.
+fn blank(value: &mut Value, path: &[String]) {
+    let Some((key, rest)) = path.split_first() else {
+        *value = if matches!(value, Value::String(_)) { "".into() } else { Value::new_object() };
+        return;
+    };
+    let inner = if matches!(value, Value::Array(_)) {
+        value.as_array_mut().ok().zip(key.parse::<usize>().ok()).and_then(|(items, at)| items.get_mut(at))
+    } else {
+        let Ok(members) = value.as_object_mut() else { return };
+        if rest.is_empty() {
+            members.remove(&key.as_str().into());
+        }
+        members.get_mut(&key.as_str().into())
+    };
+    if let Some(inner) = inner {
+        blank(inner, rest);
+    }
+}
