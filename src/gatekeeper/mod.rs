@@ -1,1 +1,22 @@
-//! Gatekeeper's templates, constraints and suites.
+//! Gatekeeper's formats: ConstraintTemplates, their Constraints, the inventory, and the Suite files of `gator`.
+
+mod constraint;
+mod constraints;
+mod document;
+mod inventory;
+mod live;
+mod load;
+mod matching;
+mod review;
+mod schema;
+mod selector;
+mod template;
+mod verify;
+
+pub use constraint::Action;
+pub use constraints::{Constraints, Violation};
+pub use live::{Live, Sources};
+pub use verify::verify;
+
+#[cfg(test)]
+mod tests;
