@@ -47,6 +47,16 @@ impl Review {
         text_at(&self.document, &["request", "kind", "kind"])
     }
 
+    /// Frees the bulk of a review that has to wait.
+    pub fn drop_objects(&mut self) {
+        let request = self.document.as_object_mut().ok().and_then(|review| review.get_mut(&"request".into()));
+        if let Some(Ok(request)) = request.map(Value::as_object_mut) {
+            for field in ["object", "oldObject"] {
+                request.remove(&field.into());
+            }
+        }
+    }
+
     pub fn answer(&self, verdict: &Verdict) -> Response {
         let (uid, version, kind) = (self.uid.as_str(), self.version, self.kind());
         let (namespace, allowed, reason) = (self.field("namespace"), verdict.allowed, verdict.message());

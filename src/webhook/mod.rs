@@ -4,6 +4,7 @@ mod admission;
 mod authorize;
 mod callers;
 mod certificate;
+mod configmap;
 mod document;
 mod evaluator;
 mod inject;
@@ -12,6 +13,7 @@ mod validate;
 
 pub use callers::Callers;
 pub use certificate::Managed;
+pub use configmap::{CheckLimits, ConfigMaps, check_standard_input};
 pub use inject::{BUILT_IN_POLICY, Injection};
 pub use server::{Identity, Settings, Webhooks, start};
 pub use validate::Validation;

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::authorize;
 use super::callers::{AskForCertificate, Callers};
 use super::certificate::{self, Managed};
+use super::configmap::{self, ConfigMaps};
 use super::inject::{self, Injection};
 use super::validate::{self, Validation};
 use crate::lifecycle::{Lifecycle, Readiness};
@@ -43,6 +44,7 @@ pub struct Settings {
 pub struct Webhooks {
     pub injection_policy: Paths,
     pub injection: Injection,
+    pub configmaps: Option<ConfigMaps>,
     pub validation: Option<Validation>,
     pub authorization: Option<Paths>,
 }
@@ -50,6 +52,9 @@ pub struct Webhooks {
 impl Webhooks {
     async fn router(self, environment: &Arc<Environment>) -> anyhow::Result<Router> {
         let mut router = inject::router(self.injection_policy, &self.injection, environment)?;
+        if let Some(configmaps) = self.configmaps {
+            router = router.merge(configmap::router(configmaps).await.context("--validate-configmaps")?);
+        }
         if let Some(validation) = self.validation {
             router = router.merge(validate::router(validation, environment).context("--admission-policy")?);
         }

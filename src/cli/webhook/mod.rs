@@ -20,12 +20,16 @@ enum Command {
     Run(Box<Run>),
     /// Print the built-in injection policy
     Policy,
+    /// What `run --validate-configmaps` starts for each ConfigMap
+    #[command(hide = true)]
+    CheckConfigmap,
 }
 
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(run) => run.serve(),
         Command::Policy => io::stdout().write_all(webhook::BUILT_IN_POLICY.as_bytes()).map_err(Into::into),
+        Command::CheckConfigmap => webhook::check_standard_input(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,9 +1,11 @@
 //! Flags for which webhooks are served, and by which policies.
 
-use clap::{ArgAction, Args};
+use std::time::Duration;
+
+use clap::{ArgAction, Args, value_parser};
 
 use crate::policy::Paths;
-use crate::webhook::{Injection, Validation, Webhooks};
+use crate::webhook::{CheckLimits, ConfigMaps, Injection, Validation, Webhooks};
 
 #[derive(Args)]
 pub struct Policies {
@@ -14,6 +16,8 @@ pub struct Policies {
     ignore: Vec<String>,
     #[command(flatten)]
     sidecar: Sidecar,
+    #[command(flatten)]
+    configmaps: Checks,
     #[command(flatten)]
     cluster: Cluster,
 }
@@ -39,6 +43,23 @@ struct Sidecar {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Policy ConfigMaps")]
+struct Checks {
+    /// Serve /validate-configmap, which refuses a policy that does not compile or fails its tests
+    #[arg(long)]
+    validate_configmaps: bool,
+    /// How long one check may take, and how long it may wait for its turn
+    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u64).range(1..=30))]
+    configmap_time_limit: u64,
+    /// The memory of one check
+    #[arg(long, value_name = "MIB", default_value_t = 320, value_parser = value_parser!(u64).range(192..=65_536))]
+    configmap_memory_limit: u64,
+    /// How many checks may run at once
+    #[arg(long, value_name = "COUNT", default_value_t = 2, value_parser = value_parser!(u8).range(1..=32))]
+    configmap_concurrency: u8,
+}
+
+#[derive(Args)]
 #[command(next_help_heading = "Cluster policies")]
 struct Cluster {
     /// Rego and data files, or folders, whose `deny` and `warn` rules answer /validate
@@ -59,7 +80,7 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 
 impl Policies {
     pub fn webhooks(self) -> Webhooks {
-        let Self { paths, ignore, sidecar, cluster } = self;
+        let Self { paths, ignore, sidecar, configmaps, cluster } = self;
         let to_load = |paths| Paths { paths, ignore: ignore.clone() };
         let if_any = |paths: Vec<String>| (!paths.is_empty()).then(|| to_load(paths));
         let injection = Injection {
@@ -70,6 +91,14 @@ impl Policies {
             pod_defaults: sidecar.pod_default.into_iter().collect(),
         };
         Webhooks {
+            configmaps: configmaps.validate_configmaps.then(|| ConfigMaps {
+                name: injection.pod_defaults.get("policy-configmap").cloned().unwrap_or("opa-policy".into()),
+                limits: CheckLimits {
+                    time: Duration::from_secs(configmaps.configmap_time_limit),
+                    mebibytes: configmaps.configmap_memory_limit,
+                },
+                concurrency: configmaps.configmap_concurrency.into(),
+            }),
             injection_policy: to_load(paths),
             injection,
             validation: if_any(cluster.admission_policy)
