@@ -7,7 +7,9 @@ mod certificate;
 mod configmap;
 mod document;
 mod evaluator;
+mod gatekeeper;
 mod inject;
+mod namespaces;
 mod server;
 mod validate;
 

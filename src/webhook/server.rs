@@ -9,12 +9,12 @@ use axum::{Json, Router};
 use http::StatusCode;
 use serde_json::json;
 
-use super::authorize;
 use super::callers::{AskForCertificate, Callers};
 use super::certificate::{self, Managed};
 use super::configmap::{self, ConfigMaps};
 use super::inject::{self, Injection};
 use super::validate::{self, Validation};
+use super::{authorize, gatekeeper};
 use crate::lifecycle::{Lifecycle, Readiness};
 use crate::net::{Address, Listener, Tls, TlsFiles, TlsVersion, serve_http};
 use crate::policy::Paths;
@@ -46,6 +46,7 @@ pub struct Webhooks {
     pub injection: Injection,
     pub configmaps: Option<ConfigMaps>,
     pub validation: Option<Validation>,
+    pub gatekeeper: Option<crate::gatekeeper::Sources>,
     pub authorization: Option<Paths>,
 }
 
@@ -57,6 +58,9 @@ impl Webhooks {
         }
         if let Some(validation) = self.validation {
             router = router.merge(validate::router(validation, environment).context("--admission-policy")?);
+        }
+        if let Some(sources) = self.gatekeeper {
+            router = router.merge(gatekeeper::router(sources, environment).await.context("--gatekeeper-policy")?);
         }
         if let Some(paths) = self.authorization {
             router = router.merge(authorize::router(paths, environment).context("--authorization-policy")?);

@@ -1,9 +1,11 @@
 //! Flags for which webhooks are served, and by which policies.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, value_parser};
 
+use crate::gatekeeper;
 use crate::policy::Paths;
 use crate::webhook::{CheckLimits, ConfigMaps, Injection, Validation, Webhooks};
 
@@ -68,6 +70,15 @@ struct Cluster {
     /// A package that holds those rules [default: kubernetes.admission]
     #[arg(long, value_name = "PACKAGE", value_delimiter = ',', requires = "admission_policy")]
     admission_package: Vec<String>,
+    /// Files or folders of Gatekeeper's ConstraintTemplates and Constraints, which answer /v1/admit
+    #[arg(long, value_name = "PATH")]
+    gatekeeper_policy: Vec<PathBuf>,
+    /// Files or folders of Kubernetes objects, for their data.inventory
+    #[arg(long, value_name = "PATH", requires = "gatekeeper_policy")]
+    gatekeeper_inventory: Vec<PathBuf>,
+    /// Read the Namespace that a Constraint needs from the API server, rather than from the inventory
+    #[arg(long)]
+    look_up_namespaces: bool,
     /// Rego and data files, or folders, whose package k8s.authz answers /authorize
     #[arg(long, value_name = "PATH")]
     authorization_policy: Vec<String>,
@@ -103,6 +114,12 @@ impl Policies {
             injection,
             validation: if_any(cluster.admission_policy)
                 .map(|paths| Validation { paths, packages: cluster.admission_package }),
+            gatekeeper: (!cluster.gatekeeper_policy.is_empty()).then(|| gatekeeper::Sources {
+                policies: cluster.gatekeeper_policy,
+                inventory: cluster.gatekeeper_inventory,
+                ignore: ignore.clone(),
+                looks_up_namespaces: cluster.look_up_namespaces,
+            }),
             authorization: if_any(cluster.authorization_policy),
         }
     }

@@ -70,6 +70,7 @@ impl Run {
         }
     }
 
+    /// Call it on a large stack.
     pub fn serve(self) -> anyhow::Result<()> {
         let unsupported: Vec<_> = self.unsupported.given().collect();
         ensure!(unsupported.is_empty(), "not supported: {}", unsupported.join(", "));
@@ -78,14 +79,12 @@ impl Run {
             wait: Duration::from_secs(self.shutdown_wait_period),
             grace: Duration::from_secs(self.shutdown_grace_period),
         };
-        lifecycle::on_large_stack(|| {
-            let runtime = lifecycle::runtime()?;
-            let served = runtime.block_on(async {
-                let mut signals = Signals::new()?;
-                webhook::start(self.settings()).await?.run_until(signals.next(), periods).await
-            });
-            runtime.shutdown_background();
-            served
-        })?
+        let runtime = lifecycle::runtime()?;
+        let served = runtime.block_on(async {
+            let mut signals = Signals::new()?;
+            webhook::start(self.settings()).await?.run_until(signals.next(), periods).await
+        });
+        runtime.shutdown_background();
+        served
     }
 }

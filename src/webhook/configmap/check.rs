@@ -7,7 +7,6 @@ use anyhow::Context;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
-use crate::lifecycle::on_large_stack;
 use crate::policy::{Files, Gate};
 
 /// A message ends up in a terminal, an event and the API server's audit log.
@@ -65,7 +64,7 @@ impl Finding {
     }
 }
 
-/// Reads [`CheckLimits`] and a [`Job`], and prints a [`Finding`].
+/// Reads [`CheckLimits`] and a [`Job`], and prints a [`Finding`]. Call it on a large stack.
 pub fn check_standard_input() -> anyhow::Result<()> {
     let (limits, job): (CheckLimits, Job) = serde_json::from_reader(io::stdin().lock())?;
     for (resource, limit) in [
@@ -78,7 +77,7 @@ pub fn check_standard_input() -> anyhow::Result<()> {
     ] {
         setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     }
-    let finding = match on_large_stack(|| job.load())? {
+    let finding = match job.load() {
         Ok(warning) => Finding { refusal: None, warning },
         Err(error) => Finding::refused(error.to_string()),
     };

@@ -1,0 +1,67 @@
+//! Validating admission by Gatekeeper's templates and constraints.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::Router;
+use axum::extract::State;
+use axum::response::Response;
+use axum::routing::post;
+
+use super::admission::{Review, Verdict};
+use super::document::at;
+use super::evaluator::Evaluator;
+use super::namespaces::Namespaces;
+use crate::gatekeeper::{Action, Live, Sources, Violation};
+use crate::rego::Environment;
+
+struct Enforcer {
+    constraints: Live,
+    namespaces: Option<Namespaces>,
+    evaluator: Evaluator,
+}
+
+pub async fn router(sources: Sources, environment: &Arc<Environment>) -> anyhow::Result<Router> {
+    let namespaces = if sources.looks_up_namespaces { Some(Namespaces::connect().await?) } else { None };
+    let constraints = Live::start(sources)?;
+    let enforcer = Enforcer { constraints, namespaces, evaluator: Evaluator::new("Gatekeeper", environment) };
+    Ok(Router::new().route("/v1/admit", post(admit)).with_state(Arc::new(enforcer)))
+}
+
+async fn admit(State(enforcer): State<Arc<Enforcer>>, review: Review) -> Response {
+    let verdict = enforcer.judge(&review).await;
+    review.answer(&verdict.unwrap_or_else(|error| Verdict::failure(enforcer.evaluator.failure(&review.uid, &error))))
+}
+
+impl Enforcer {
+    async fn judge(&self, review: &Review) -> anyhow::Result<Verdict> {
+        let (constraints, call) = (self.constraints.current(), Evaluator::call());
+        let request = at(&review.document, &["request"]).context("the review has no request")?;
+        let namespace = match (&self.namespaces, review.field("namespace")) {
+            (Some(namespaces), Some(name)) if constraints.needs_namespace(request) => namespaces.get(name).await,
+            _ => None,
+        };
+        let (mut denials, mut warnings) = (Vec::new(), Vec::new());
+        for violation in constraints.review(request, namespace.as_ref(), &self.evaluator.environment, call).await {
+            let (action, message) = (violation.action, self.word(violation, review));
+            match action {
+                Action::Deny => denials.push(message),
+                Action::Warn => warnings.push(message),
+                Action::Dryrun => {
+                    let (namespace, name) = (review.field("namespace"), review.field("name"));
+                    let (uid, kind) = (review.uid.as_str(), review.kind());
+                    tracing::info!(uid, kind, namespace, name, violation = message, "A dryrun constraint is violated.");
+                }
+            }
+        }
+        Ok(Verdict::from_messages(denials, "\n", warnings))
+    }
+
+    fn word(&self, mut violation: Violation, review: &Review) -> String {
+        if let Some(error) = violation.error.take() {
+            let error = anyhow::Error::new(error).context(violation.constraint.clone());
+            violation.message = self.evaluator.failure(&review.uid, &error);
+        }
+        violation.to_string()
+    }
+}
