@@ -27,6 +27,7 @@ spec:
       app.kubernetes.io/name: regogate
       app.kubernetes.io/instance: "regogate"
       app.kubernetes.io/component: webhook
+
 ---
 # Source: regogate/templates/webhook-access.yaml
 apiVersion: v1
@@ -50,7 +51,7 @@ metadata:
     app.kubernetes.io/component: webhook
 rules:
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [regogate-webhook]
     verbs: [get, patch]
 ---
@@ -176,7 +177,7 @@ spec:
           imagePullPolicy: IfNotPresent
           resources:
             limits:
-              memory: 256Mi
+              memory: 1Gi
             requests:
               cpu: 10m
               memory: 32Mi
@@ -193,9 +194,11 @@ spec:
             - --certificate-secret=regogate-webhook-self
             - --certificate-lifetime=2160h
             - --mutating-webhook=regogate-webhook
+            - --validating-webhook=regogate-webhook
             - --image=regogate:0.1.0
             - --image-pull-policy=IfNotPresent
             - --native-sidecar=true
+            - --validate-configmaps
           ports:
             - {name: https, containerPort: 8443}
           readinessProbe:
@@ -205,7 +208,7 @@ spec:
           livenessProbe:
             tcpSocket: {port: https}
 ---
-# Source: regogate/templates/webhook.yaml
+# Source: regogate/templates/webhook-injection.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -218,31 +221,91 @@ webhooks:
   - name: inject.regogate.io
     admissionReviewVersions: [v1, v1beta1]
     sideEffects: None
-    failurePolicy: Fail
-    timeoutSeconds: 10
-    reinvocationPolicy: IfNeeded
     clientConfig:
       service:
         name: regogate-webhook
         namespace: "regogate-system"
+        port: 443
         path: /v0/data/istio/inject
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    reinvocationPolicy: IfNeeded
     rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        resources: [pods]
-        operations: [CREATE]
-        scope: Namespaced
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
     namespaceSelector:
       matchLabels:
         opa-istio-injection: enabled
       matchExpressions:
-        # Even when labelled, these must be able to start pods while the webhook is down.
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["regogate-system","kube-system","kube-public","kube-node-lease"]
     objectSelector:
       matchExpressions:
         - {key: opa-istio-injection, operator: NotIn, values: [disabled]}
+
+---
+# Source: regogate/templates/webhook-validation.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: regogate-webhook
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: webhook
+webhooks:
+  # ConfigMaps that are policies by their name or label.
+  - name: configmaps.regogate.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1, v1beta1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: regogate-webhook
+        namespace: "regogate-system"
+        port: 443
+        path: /validate-configmap
+    timeoutSeconds: 25
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE], scope: Namespaced}
+    namespaceSelector:
+      matchLabels:
+        opa-istio-injection: enabled
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["regogate-system","kube-system","kube-public","kube-node-lease"]
+    matchConditions:
+      - name: is-a-policy
+        expression: "has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels && object.metadata.labels['regogate.io/policy'] == 'true' || object.metadata.name == 'opa-policy' && !(has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels && object.metadata.labels['regogate.io/policy'] == 'false')"
+  # Others that hold Rego, since a pod's annotation may name any. These pass while the webhook is down.
+  - name: rego-configmaps.regogate.io
+    failurePolicy: Ignore
+    admissionReviewVersions: [v1, v1beta1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: regogate-webhook
+        namespace: "regogate-system"
+        port: 443
+        path: /validate-configmap
+    timeoutSeconds: 25
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE], scope: Namespaced}
+    namespaceSelector:
+      matchLabels:
+        opa-istio-injection: enabled
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["regogate-system","kube-system","kube-public","kube-node-lease"]
+    matchConditions:
+      - name: is-not-checked-above
+        expression: "!(has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels && object.metadata.labels['regogate.io/policy'] == 'true' || object.metadata.name == 'opa-policy' && !(has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels && object.metadata.labels['regogate.io/policy'] == 'false'))"
+      - name: holds-rego
+        expression: >-
+          has(object.data) && object.data.exists(key, key.endsWith('.rego')) ||
+          has(object.binaryData) && object.binaryData.exists(key, key.endsWith('.rego'))
 
 ---
 # Source: regogate/templates/istio-sidecar.yaml

@@ -23,6 +23,7 @@ webhook:
   replicas: 2
   failurePolicy: Fail
   timeoutSeconds: 10
+  servicePort: 443
   # A ConfigMap in the release's namespace whose Rego replaces the built-in injection policy.
   policyConfigMap: ""
   certificate:
@@ -34,9 +35,40 @@ webhook:
     caBundle: ""
     # For certManager. Without it the chart makes a CA issuer of its own.
     issuerRef: {}
+  configMaps:
+    # Refuse a policy ConfigMap that does not compile or fails its tests. It needs Kubernetes 1.28.
+    validate: true
+    # For policy ConfigMaps while the webhook is down. Other ConfigMaps always pass.
+    failurePolicy: Fail
+  # Validating admission by your own rules. It is off until one of the first two is set.
+  admission:
+    # ConfigMaps in the release's namespace: Rego with `deny` and `warn` rules; Gatekeeper's templates
+    # and constraints; and the objects of their `data.inventory`.
+    policyConfigMap: ""
+    gatekeeperConfigMap: ""
+    inventoryConfigMap: ""
+    failurePolicy: Fail
+    # The release's namespace and Kubernetes' own are always left out.
+    excludedNamespaces: []
+    # Under `Fail`, a rule for Nodes could keep a cluster from starting the webhook that it waits for.
+    rules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, pods/ephemeralcontainers], operations: [CREATE, UPDATE]}
+  # Who may call. With no key named, anyone who reaches the Service may.
+  callers:
+    # A Secret in the release's namespace, and those of its keys that hold each kind of credential.
+    secretName: ""
+    clientCAKey: ""
+    tokenKey: ""
+    basicAuthKey: ""
+    # The common or DNS names that a client certificate may have. With none, any will do.
+    clientNames: []
+  # More flags for `regogate-webhook run`, such as --log-level=debug.
+  extraArgs: []
   resources:
     requests: {cpu: 10m, memory: 32Mi}
-    limits: {memory: 256Mi}
+    # Leaves room for two ConfigMap checks, which may take 320Mi each.
+    limits: {memory: 1Gi}
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
@@ -63,6 +95,15 @@ authorizer:
   # The gateways and waypoints that ask it: a list of {namespace, name}, where name is a Gateway's,
   # or of {namespace, name, selector}, where selector holds the labels of a gateway's pods.
   gateways: []
+  # TLS on 9191, for an authorizer that is outside the mesh.
+  tls:
+    # A Secret in the release's namespace with tls.crt and tls.key, for the Service's full name.
+    secretName: ""
+    # Require a client certificate from a CA in that Secret's ca.crt.
+    mutual: false
+    # A Secret in each gateway's namespace, as Istio's DestinationRule takes it: ca.crt, and for
+    # `mutual` also tls.crt and tls.key.
+    credentialName: ""
   autoscaling:
     minReplicas: 2
     maxReplicas: 10

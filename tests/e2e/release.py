@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import functools
-import http.client
 import itertools
 import json
 import select
@@ -18,6 +17,7 @@ from typing import Any
 from cluster import Cluster, Json, Reply
 from kubelet import Container
 from processes import ROOT, Process, eventually
+from reviewing import https
 
 CHART = ROOT / "deploy/chart"
 INJECTED = {"opa-istio-injection": "enabled"}
@@ -32,19 +32,6 @@ def pod(metadata: Json | None = None, **spec: Any) -> Json:
 
 def container_names(stored: Json) -> list[str]:
     return [c["name"] for c in stored["spec"].get("initContainers", []) + stored["spec"]["containers"]]
-
-
-def https(port: int, ca: str, method: str, path: str, body: bytes | None = None, name: str = "127.0.0.1") -> Reply:
-    """One request to loopback, on a new connection that verifies the server as `name`."""
-    trust = ssl.create_default_context(cadata=ca)
-    connection = http.client.HTTPConnection("127.0.0.1", port)
-    with contextlib.closing(connection):
-        connection.sock = trust.wrap_socket(socket.create_connection(("127.0.0.1", port), 30), server_hostname=name)
-        connection.request(method, path, body)
-        response = connection.getresponse()
-        text = response.read().decode()
-    is_json = response.headers.get_content_type() == "application/json"
-    return Reply(response.status, json.loads(text) if is_json else text, [])
 
 
 class Balancer(socketserver.ThreadingTCPServer):
@@ -81,17 +68,12 @@ class Release:
         self.replicas: list[Container] = []
 
     def install(self, values: Json) -> None:
-        values = {"istio": {"enabled": False}, **values}
+        webhook = {"servicePort": self.service.server_address[1], **values.get("webhook", {})}
+        values = {"istio": {"enabled": False}, **values, "webhook": webhook}
         self.cluster.run("helm", "install", "regogate", CHART, "-n", self.namespace, "-f-", stdin=json.dumps(values))
-        # The API server still asks for the Service by name, and so still verifies that name.
-        path = f"/api/v1/namespaces/{self.namespace}/services"
-        self.cluster.must("DELETE", f"{path}/regogate-webhook")
-        alias = {
-            "metadata": {"name": "regogate-webhook"},
-            "spec": {"type": "ExternalName", "externalName": "127.0.0.1"},
-        }
-        self.cluster.must("POST", path, alias)
-        self.configure("clientConfig/service/port", self.service.server_address[1])
+        if webhook.get("enabled", True):
+            self.cluster.must("DELETE", f"/api/v1/namespaces/{self.namespace}/services/regogate-webhook")
+            self.cluster.alias(self.namespace, "regogate-webhook")
 
     def configure(self, field: str, value: Any) -> None:
         self.cluster.must("PATCH", CONFIGURATION, [{"op": "add", "path": f"/webhooks/0/{field}", "value": value}])
@@ -124,6 +106,11 @@ class Release:
         eventually(injecting, "injection", pause=0.1)
         return namespace
 
+    def wait_until_validating(self, namespace: str) -> None:
+        broken = {"metadata": {"name": "opa-policy"}, "data": {"policy.rego": "broken"}}
+        path = f"/api/v1/namespaces/{namespace}/configmaps?dryRun=All"
+        eventually(lambda: self.cluster.call("POST", path, broken).status == 400, "validation", pause=0.1)
+
     def create(self, namespace: str, manifest: Json) -> Reply:
         return self.cluster.call("POST", f"/api/v1/namespaces/{namespace}/pods", manifest)
 
@@ -137,7 +124,10 @@ class Release:
             return False
         name = f"regogate-webhook.{self.namespace}.svc"
         try:
-            return https(replica.port(8443), bundle, "GET", "/health", name=name).status == 200
+            return (
+                https(replica.port(8443), ssl.create_default_context(cadata=bundle), "GET", "/health", name=name).status
+                == 200
+            )
         except OSError:
             return False
 

@@ -18,11 +18,19 @@ GATEWAYS = [
 EVERYTHING = {
     "image": {"pullSecrets": ["registry"]},
     "sidecar": {"native": False, "defaults": {"memory-limit": "1Gi", "dry-run": True}},
-    "webhook": {"policyConfigMap": "inject", "nodeSelector": {"a": "b"}, "tolerations": [{"operator": "Exists"}]},
+    "webhook": {
+        "policyConfigMap": "inject",
+        "nodeSelector": {"a": "b"},
+        "tolerations": [{"operator": "Exists"}],
+        "admission": {"policyConfigMap": "a", "gatekeeperConfigMap": "b", "inventoryConfigMap": "c"},
+        "callers": {"secretName": "callers", "clientCAKey": "ca.crt", "clientNames": ["a"], "tokenKey": "tokens"},
+        "extraArgs": ["--log-level=debug"],
+    },
     "authorizer": {
         "enabled": True,
         "configConfigMap": "config",
         "gateways": GATEWAYS,
+        "tls": {"secretName": "tls", "mutual": True, "credentialName": "client"},
     },
 }
 
@@ -79,6 +87,7 @@ def test_every_option_validates(mesh):
     applied = validate(mesh, render(EVERYTHING).stdout)
     assert applied.count("authorizationpolicy") == 3
     assert "horizontalpodautoscaler" in applied
+    assert "destinationrule" in applied
 
 
 @pytest.mark.parametrize(("right", "wrong"), [("action: CUSTOM", "action: ASK"), ("resolution:", "resolutions:")])
@@ -127,6 +136,8 @@ def test_cert_manager_mode_mounts_its_certificate_and_has_no_access():
     [
         ({"webhook": {"replica": 3}}, "replica"),
         ({"istio": {"rules": []}}, "rules"),
+        ({"webhook": {"callers": {"secretName": "a"}}}, "checks no caller"),
+        ({"authorizer": {"enabled": True, "tls": {"mutual": True}}}, "tls.secretName is needed"),
         ({"webhook": {"certificate": {"source": "secret", "secretName": "a"}}}, "caBundle is needed"),
     ],
 )

@@ -1,6 +1,10 @@
 {{- if .Values.authorizer.enabled }}
 {{- $self := list . "authorizer" }}
 {{- $authorizer := .Values.authorizer }}
+{{- $tls := $authorizer.tls }}
+{{- if and (or $tls.mutual $tls.credentialName) (not $tls.secretName) }}
+{{- fail "authorizer.tls.secretName is needed" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -16,6 +20,9 @@ spec:
       labels:
         {{- include "regogate.selector" $self | nindent 8 }}
         opa-istio-injection: disabled
+        {{- if $tls.secretName }}
+        sidecar.istio.io/inject: "false"
+        {{- end }}
     spec:
       automountServiceAccountToken: false
       {{- include "regogate.podSettings" $self | nindent 6 }}
@@ -33,6 +40,13 @@ spec:
             {{- else }}
             - --set=plugins.envoy_ext_authz_grpc.path=istio/authz/allow
             {{- end }}
+            {{- if $tls.secretName }}
+            - --set=plugins.envoy_ext_authz_grpc.tls-cert-file=/certs/tls.crt
+            - --set=plugins.envoy_ext_authz_grpc.tls-private-key-file=/certs/tls.key
+            {{- end }}
+            {{- if $tls.mutual }}
+            - --set=plugins.envoy_ext_authz_grpc.tls-ca-cert-file=/certs/ca.crt
+            {{- end }}
             - /policy
           ports:
             - {name: grpc, containerPort: 9191}
@@ -47,12 +61,19 @@ spec:
             {{- if $authorizer.configConfigMap }}
             - {name: config, mountPath: /config, readOnly: true}
             {{- end }}
+            {{- if $tls.secretName }}
+            - {name: certs, mountPath: /certs, readOnly: true}
+            {{- end }}
       volumes:
         - name: policy
           configMap: {name: {{ quote $authorizer.policyConfigMap }}}
         {{- with $authorizer.configConfigMap }}
         - name: config
           configMap: {name: {{ quote . }}}
+        {{- end }}
+        {{- with $tls.secretName }}
+        - name: certs
+          secret: {secretName: {{ quote . }}}
         {{- end }}
 ---
 apiVersion: v1

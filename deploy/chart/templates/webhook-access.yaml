@@ -4,7 +4,11 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "regogate.metadata" $self | nindent 2 }}
-{{- if eq .Values.webhook.certificate.source "self" }}
+{{- $issues := eq .Values.webhook.certificate.source "self" }}
+{{- $gatekeeper := .Values.webhook.admission.gatekeeperConfigMap }}
+{{- $roles := dict }}
+{{- if $issues }}
+{{- $_ := set $roles "Role" "regogate.metadata" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -16,17 +20,29 @@ rules:
     resources: [secrets]
     resourceNames: [{{ include "regogate.certificateSecret" . | quote }}]
     verbs: [get, create, patch]
+{{- end }}
+{{- if or $issues $gatekeeper }}
+{{- $_ := set $roles "ClusterRole" "regogate.clusterMetadata" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   {{- include "regogate.clusterMetadata" $self | nindent 2 }}
 rules:
+  {{- if $issues }}
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations{{ if include "regogate.validates" . }}, validatingwebhookconfigurations{{ end }}]
     resourceNames: [{{ .Release.Name }}-webhook]
     verbs: [get, patch]
-{{- range $kind, $metadata := dict "Role" "regogate.metadata" "ClusterRole" "regogate.clusterMetadata" }}
+  {{- end }}
+  {{- if $gatekeeper }}
+  # For constraints with a namespaceSelector.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  {{- end }}
+{{- end }}
+{{- range $kind, $metadata := $roles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
@@ -40,6 +56,5 @@ subjects:
   - kind: ServiceAccount
     name: {{ $.Release.Name }}-webhook
     namespace: {{ $.Release.Namespace | quote }}
-{{- end }}
 {{- end }}
 {{- end }}

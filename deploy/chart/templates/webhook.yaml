@@ -1,7 +1,24 @@
 {{- if .Values.webhook.enabled }}
 {{- $self := list . "webhook" }}
 {{- $webhook := .Values.webhook }}
+{{- $admission := $webhook.admission }}
+{{- $callers := $webhook.callers }}
 {{- $mounted := ne $webhook.certificate.source "self" }}
+{{- /* Each volume is mounted at its name. */}}
+{{- $volumes := dict }}
+{{- range $name, $configMap := dict "policies" $webhook.policyConfigMap "admission" $admission.policyConfigMap "gatekeeper" $admission.gatekeeperConfigMap "inventory" $admission.inventoryConfigMap }}
+{{- if $configMap }}
+{{- $_ := set $volumes $name (dict "configMap" (dict "name" $configMap)) }}
+{{- end }}
+{{- end }}
+{{- if $mounted }}
+{{- $_ := set $volumes "certs" (dict "secret" (dict "secretName" (include "regogate.certificateSecret" .))) }}
+{{- end }}
+{{- if or $callers.clientCAKey $callers.tokenKey $callers.basicAuthKey }}
+{{- $_ := set $volumes "callers" (dict "secret" (dict "secretName" (required "webhook.callers.secretName is needed" $callers.secretName))) }}
+{{- else if $callers.secretName }}
+{{- fail "webhook.callers.secretName checks no caller without clientCAKey, tokenKey or basicAuthKey" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -22,7 +39,7 @@ spec:
         istio.io/dataplane-mode: none
     spec:
       serviceAccountName: {{ .Release.Name }}-webhook
-      automountServiceAccountToken: {{ not $mounted }}
+      automountServiceAccountToken: {{ or (not $mounted) (ne $admission.gatekeeperConfigMap "") }}
       {{- include "regogate.podSettings" $self | nindent 6 }}
       containers:
         - name: webhook
@@ -39,6 +56,9 @@ spec:
             - --certificate-secret={{ include "regogate.certificateSecret" . }}
             - --certificate-lifetime={{ $webhook.certificate.lifetime }}
             - --mutating-webhook={{ .Release.Name }}-webhook
+            {{- if include "regogate.validates" . }}
+            - --validating-webhook={{ .Release.Name }}-webhook
+            {{- end }}
             {{- end }}
             - --image={{ include "regogate.image" . }}
             - --image-pull-policy={{ .Values.image.pullPolicy }}
@@ -48,6 +68,30 @@ spec:
             - --native-sidecar={{ .Values.sidecar.native }}
             {{- range $name, $value := .Values.sidecar.defaults }}
             - {{ printf "--pod-default=%s=%v" $name $value | quote }}
+            {{- end }}
+            {{- if $webhook.configMaps.validate }}
+            - --validate-configmaps
+            {{- end }}
+            {{- if $admission.policyConfigMap }}
+            - --admission-policy=/admission
+            {{- end }}
+            {{- if $admission.gatekeeperConfigMap }}
+            - --gatekeeper-policy=/gatekeeper
+            - --look-up-namespaces
+            {{- end }}
+            {{- if $admission.inventoryConfigMap }}
+            - --gatekeeper-inventory=/inventory
+            {{- end }}
+            {{- range $flag, $key := dict "client-ca-file" $callers.clientCAKey "token-file" $callers.tokenKey "basic-auth-file" $callers.basicAuthKey }}
+            {{- if $key }}
+            - {{ printf "--%s=/callers/%s" $flag $key | quote }}
+            {{- end }}
+            {{- end }}
+            {{- range $callers.clientNames }}
+            - {{ printf "--client-name=%s" . | quote }}
+            {{- end }}
+            {{- range $webhook.extraArgs }}
+            - {{ quote . }}
             {{- end }}
             {{- if $webhook.policyConfigMap }}
             - /policies
@@ -60,22 +104,14 @@ spec:
           # Not /health: a restart cannot help a replica that is waiting for its certificate.
           livenessProbe:
             tcpSocket: {port: https}
-          {{- if or $mounted $webhook.policyConfigMap }}
+          {{- with $volumes }}
           volumeMounts:
-            {{- if $mounted }}
-            - {name: certs, mountPath: /certs, readOnly: true}
-            {{- end }}
-            {{- if $webhook.policyConfigMap }}
-            - {name: policies, mountPath: /policies, readOnly: true}
+            {{- range $name, $_ := . }}
+            - {name: {{ $name }}, mountPath: /{{ $name }}, readOnly: true}
             {{- end }}
       volumes:
-        {{- if $mounted }}
-        - name: certs
-          secret: {secretName: {{ include "regogate.certificateSecret" . | quote }}}
-        {{- end }}
-        {{- with $webhook.policyConfigMap }}
-        - name: policies
-          configMap: {name: {{ quote . }}}
+        {{- range $name, $source := . }}
+        - {{ set $source "name" $name | toJson }}
         {{- end }}
           {{- end }}
 ---
@@ -87,48 +123,7 @@ spec:
   selector:
     {{- include "regogate.selector" $self | nindent 4 }}
   ports:
-    - {name: https, port: 443, targetPort: https}
+    - {name: https, port: {{ $webhook.servicePort }}, targetPort: https}
 ---
 {{ include "regogate.disruptionBudget" $self }}
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingWebhookConfiguration
-metadata:
-  {{- include "regogate.clusterMetadata" $self | nindent 2 }}
-  {{- if eq $webhook.certificate.source "certManager" }}
-  annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ .Release.Name }}-webhook
-  {{- end }}
-webhooks:
-  - name: inject.regogate.io
-    admissionReviewVersions: [v1, v1beta1]
-    sideEffects: None
-    failurePolicy: {{ $webhook.failurePolicy }}
-    timeoutSeconds: {{ $webhook.timeoutSeconds }}
-    reinvocationPolicy: IfNeeded
-    clientConfig:
-      service:
-        name: {{ .Release.Name }}-webhook
-        namespace: {{ .Release.Namespace | quote }}
-        path: /v0/data/istio/inject
-      {{- if eq $webhook.certificate.source "secret" }}
-      caBundle: {{ required "webhook.certificate.caBundle is needed when the source is secret" $webhook.certificate.caBundle | b64enc }}
-      {{- end }}
-    rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        resources: [pods]
-        operations: [CREATE]
-        scope: Namespaced
-    namespaceSelector:
-      matchLabels:
-        opa-istio-injection: enabled
-      matchExpressions:
-        # Even when labelled, these must be able to start pods while the webhook is down.
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: {{ list .Release.Namespace "kube-system" "kube-public" "kube-node-lease" | uniq | toJson }}
-    objectSelector:
-      matchExpressions:
-        - {key: opa-istio-injection, operator: NotIn, values: [disabled]}
 {{- end }}

@@ -1,0 +1,169 @@
+"""Policy ConfigMaps, refused at `kubectl apply` by the webhook that the chart installs."""
+
+import base64
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from processes import eventually
+from release import INJECTED, releasing
+from reviewing import Webhook, review
+
+GOOD = 'package istio.authz\n\ndefault allow := false\n\nallow if input.attributes.request.http.method == "GET"\n'
+TYPO = GOOD + '\nallow if startwith(input.attributes.request.http.path, "/public")\n'
+ENDLESS = (
+    GOOD
+    + """
+n := numbers.range(1, 5000)
+
+test_endless if count([a | some a in n; some b in n; some c in n; a + b + c < 0]) == 0
+"""
+)
+GREEDY = (
+    GOOD
+    + """
+block := concat("", ["0123456789" | some _ in numbers.range(1, 10000)])
+
+test_greedy if count([concat("", [block, format_int(i, 10)]) | some i in numbers.range(1, 100000)]) > 0
+"""
+)
+
+
+def configmap(data, name="opa-policy", label=None, **fields):
+    metadata = {"name": name, "labels": {"regogate.io/policy": label} if label else {}}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data, **fields}
+
+
+@pytest.fixture(scope="module")
+def release(cluster, spawn_for_module, tmp_path_factory):
+    with releasing(cluster, spawn_for_module, tmp_path_factory.mktemp("release")) as release:
+        release.install({})
+        release.add_replicas(1)
+        release.wait_until_validating(cluster.namespace(INJECTED))
+        yield release
+
+
+@pytest.fixture
+def path(cluster, release):
+    return f"/api/v1/namespaces/{cluster.namespace(INJECTED)}/configmaps"
+
+
+def test_kubectl_shows_file_line_and_cause_and_the_stored_policy_stays(cluster, release):
+    namespace = cluster.namespace(INJECTED)
+
+    def apply(policy):
+        return cluster.kubectl("apply", "-n", namespace, "-f-", stdin=json.dumps(configmap({"policy.rego": policy})))
+
+    assert (apply(GOOD).returncode, apply(GOOD + "# edited\n").stderr) == (0, "")
+    refused = apply(TYPO)
+    assert refused.returncode == 1
+    assert "the policy would not load: policy.rego:7: rego_type_error: undefined function startwith" in refused.stderr
+    stored = cluster.must("GET", f"/api/v1/namespaces/{namespace}/configmaps/opa-policy")
+    assert stored["data"] == {"policy.rego": GOOD + "# edited\n"}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "cause"),
+    [
+        (configmap({"policy.rego": GOOD + "allow if {\n"}), "rego_parse_error"),
+        (
+            configmap({"policy.rego": GOOD, "a_test.rego": "package a\n\ntest_open if data.istio.authz.allow\n"}),
+            "a_test.rego:3: data.a.test_open failed",
+        ),
+        (configmap({"policy.rego": GOOD, "data.json": '{"a": }'}), "data.json"),
+        (configmap({}, binaryData={"policy.rego": base64.b64encode(TYPO.encode("utf-16")).decode()}), "UTF-8"),
+        (configmap({"data.yaml": "a: ["}, "labelled", "true"), "data.yaml"),
+        (configmap({"policy.rego": TYPO}, label="flase"), "policy.rego:7"),
+        (configmap({"orders.rego": TYPO}, "orders"), "label it regogate.io/policy=false"),
+    ],
+    ids=["syntax", "test", "data", "binary", "labelled", "mislabelled", "another name"],
+)
+def test_what_a_sidecar_would_refuse_is_refused(cluster, path, manifest, cause):
+    reply = cluster.call("POST", path, manifest)
+    assert reply.status == 400
+    assert cause in reply.body["message"]
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        configmap({"policy.rego": "\ufeff" + GOOD.replace("\n", "\r\n"), "README.md": "{"}),
+        configmap({"policy.rego": GOOD + "test_data if data.a == [1]\n", "data.yaml": "a: [1]"}),
+        configmap({"policy.rego": TYPO}, label="false"),
+        configmap({"policy.rego": TYPO}, "conftest", "false"),
+        configmap({"settings.json": "{"}, "application"),
+    ],
+    ids=["from Windows", "tested", "opted out", "another tool's", "no policy"],
+)
+def test_the_rest_passes(cluster, path, manifest):
+    reply = cluster.call("POST", path, manifest)
+    assert (reply.status, reply.warnings) == (201, []), reply.body
+
+
+def test_a_policy_without_the_usual_decision_is_warned_about(cluster, path):
+    reply = cluster.call("POST", path, configmap({"policy.rego": GOOD.replace("authz", "auth")}))
+    assert reply.status == 201
+    assert "data.istio.authz.allow is not defined" in reply.warnings[0]
+
+
+def test_an_unlabelled_namespace_is_not_checked_and_its_broken_policy_can_be_mended(cluster, release):
+    namespace = cluster.namespace({})
+    path = f"/api/v1/namespaces/{namespace}/configmaps"
+    cluster.must("POST", path, configmap({"policy.rego": TYPO}))
+    cluster.prepare(namespace, INJECTED)
+    release.wait_until_validating(namespace)
+    cluster.must("PATCH", f"{path}/opa-policy", {"metadata": {"annotations": {"a": "b"}}})
+    assert cluster.call("PATCH", f"{path}/opa-policy", {"data": {"more.rego": "package more"}}).status == 400
+    cluster.must("PATCH", f"{path}/opa-policy", {"data": {"policy.rego": GOOD}})
+
+
+def test_with_the_webhook_down_only_policies_are_refused(cluster, release, path):
+    release.service.ready = []
+    release.replicas[0].process.stop()
+    try:
+        eventually(lambda: cluster.call("POST", f"{path}?dryRun=All", configmap({})).status == 500, "a refusal")
+        assert cluster.call("POST", path, configmap({}, "labelled", "true")).status == 500
+        cluster.must("POST", path, configmap({"a": "b"}, "application"))
+        cluster.must("POST", path, {"metadata": {"generateName": "empty-"}})
+        cluster.must("POST", path, configmap({"a.rego": GOOD}, "conftest"))
+        cluster.must("POST", path, configmap({"a.rego": GOOD}, label="false"))
+    finally:
+        release.add_replicas(1)
+
+
+def check(webhook, policy, namespace="shop"):
+    """The refusal, or None."""
+    asked = review(configmap({"policy.rego": policy}), namespace=namespace)
+    response = webhook.ask(asked, "/validate-configmap")["response"]
+    return None if response["allowed"] else response["status"]["message"]
+
+
+def test_a_tenants_rego_reaches_no_network_and_no_environment(spawn, tmp_path):
+    webhook = Webhook(spawn, tmp_path, "--validate-configmaps", env={"HIDDEN": "from-the-webhook"})
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        send = f'http.send({{"method": "GET", "url": "http://127.0.0.1:{server.getsockname()[1]}"}})'
+        assert "http.send may not be called here" in check(webhook, f"{GOOD}test_send if {send}\n")
+        assert check(webhook, f"{GOOD}allow if {send}.status_code == 200\n") is None
+        assert check(webhook, f'{GOOD}test_mocked if {send}.body == 1 with http.send as {{"body": 1}}\n') is None
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+    assert "may not be called here" in check(webhook, GOOD + 'test_name if net.lookup_ip_addr("127.0.0.1")\n')
+    assert check(webhook, GOOD + "test_nothing_to_see if opa.runtime() == {}\n") is None
+
+
+def test_a_check_is_stopped_at_its_time_limit_and_holds_up_no_other_namespace(spawn, tmp_path):
+    webhook = Webhook(spawn, tmp_path, "--validate-configmaps", "--configmap-time-limit=3")
+    with ThreadPoolExecutor() as pool:
+        endless = pool.submit(check, webhook, ENDLESS)
+        assert check(webhook, GOOD, "other") is None
+        assert "took longer than the limit of 3s" in endless.result()
+    assert check(webhook, GOOD) is None
+
+
+def test_a_check_is_stopped_at_its_memory_limit(spawn, tmp_path):
+    flags = "--validate-configmaps", "--configmap-memory-limit=192", "--configmap-time-limit=30"
+    webhook = Webhook(spawn, tmp_path, *flags)
+    assert "more memory than the limit of 192 MiB" in check(webhook, GREEDY)
+    assert check(webhook, GOOD) is None
