@@ -3,23 +3,32 @@
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use futures_util::future::join_all;
 
-use crate::api::Api;
-use crate::authz::{Checker, Planner, Services};
+use crate::api::{self, Api, QueryCounts};
+use crate::audit::{self, DecisionLog, Scribe, Secrets, Tracer};
+use crate::authz::{Checker, Counts, Observer, Plan, Planner, Services};
 use crate::config::{Config, Origin};
-use crate::lifecycle::{Lifecycle, Periods};
+use crate::lifecycle::{Background, Lifecycle, Periods};
 use crate::net::{self, Address, Listener, Tls, TlsFiles, TlsVersion};
-use crate::policy::{Live, Paths, Sources};
+use crate::policy::{Gate, Live, Loading, Paths, Sources};
 use crate::rego::builtins::HttpCache;
-use crate::rego::value::{json, object};
-use crate::rego::{Environment, Place, Value};
+use crate::rego::value::json;
+use crate::rego::{Environment, Limits};
+use crate::telemetry::Metrics;
+
+/// How long logs and spans have to be delivered once the last call has ended.
+const FLUSH_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub config: Origin,
     pub paths: Paths,
+    /// What the flags say of bundles. The rest comes from the configuration.
+    pub loading: Loading,
     pub addresses: Vec<Address>,
     pub diagnostic_addresses: Vec<Address>,
     /// Of the HTTP port's Unix sockets.
@@ -35,73 +44,157 @@ pub struct App {
     /// Those of `--addr`, then those of `--diagnostic-addr`.
     pub http_addresses: Vec<Address>,
     services: Arc<Services>,
+    policy: Live<Plan>,
     lifecycle: Lifecycle,
+    background: Vec<Background>,
     shutdown: Periods,
 }
 
 impl App {
-    /// Loads the policy, on this thread, and only then binds the ports.
+    /// Loads the policy, on this thread, and only then binds the ports. Bundles from services are not waited for.
     pub async fn start(settings: Settings) -> anyhow::Result<Self> {
         let config = settings.config.load()?;
         config.log_warnings();
-        let tls = settings.tls.as_ref().map(|files| Tls::from_files(files, settings.min_tls_version)).transpose()?;
-        let http_addresses = || settings.addresses.iter().chain(&settings.diagnostic_addresses);
-        for address in http_addresses().filter(|address| address.wants_tls(false)) {
-            ensure!(tls.is_some(), "https://{address} needs --tls-cert-file and --tls-private-key-file");
+        let follow = |files: &TlsFiles| Tls::from_files(files, settings.min_tls_version);
+        let (http_tls, grpc_tls) = (settings.tls.as_ref().map(follow), config.serving.tls.as_ref().map(follow));
+        let (http_tls, grpc_tls) = (http_tls.transpose()?, grpc_tls.transpose()?);
+        for address in settings.addresses.iter().chain(&settings.diagnostic_addresses) {
+            let has_what_it_needs = http_tls.is_some() || !address.wants_tls(false);
+            ensure!(has_what_it_needs, "https://{address} needs --tls-cert-file and --tls-private-key-file");
         }
-        let environment = Arc::new(environment(&config)?);
-        let sources = Sources { paths: settings.paths.clone(), ..Sources::default() };
-        let policy = Live::start(sources, Planner::new(settings.config.clone(), config.clone())?)?;
+        let secrets = Arc::new(Secrets::new(&config.redaction).context("redaction")?);
+        let environment = Arc::new(environment(&config, &secrets)?);
+        let policy = load(&settings, &config)?;
+
+        let mut metrics = Metrics::of_process();
+        let Records { log, tracer, observers, background } =
+            Records::start(&config, secrets, &environment, &mut metrics)?;
+        api::register_state(&mut metrics, policy.clone(), environment.http.clone());
+        let counts = Counts::register(&mut metrics, &config.serving.duration_buckets);
+        let checker = Checker::new(policy.clone(), environment.clone(), counts, observers);
+        let services = Services::new(checker, tracer.clone(), &config.serving).await?;
 
         let mut lifecycle = Lifecycle::default();
         let binding = lifecycle.readiness.wait_for("listeners");
-        let services = Services::new(Checker::new(policy.clone(), environment.clone()), &config.serving).await?;
-        let listener = Listener::bind(&config.serving.address).await?;
+        let listener = Listener::bind(&config.serving.address).await?.limited(config.limits.listener);
         let grpc_address = listener.address().clone();
-        lifecycle.spawn_vital("the gRPC listener", services.clone().serve(listener, None, lifecycle.drain.clone()));
-
-        let router = Api { readiness: lifecycle.readiness.clone(), policy, environment }.router();
-        let mut bound = Vec::new();
-        for address in http_addresses() {
-            let listener = Listener::bind(address).await?;
-            if let (Address::Unix(path), Some(mode)) = (address, settings.socket_mode) {
-                std::fs::set_permissions(path, Permissions::from_mode(mode)).context("--unix-socket-perm")?;
-            }
-            bound.push(listener.address().clone());
-            let tls = tls.clone().filter(|_| address.wants_tls(true));
-            let serving = net::serve_http(listener, router.clone(), tls, lifecycle.drain.clone());
-            lifecycle.spawn_vital(format!("the HTTP listener on {address}"), serving);
-        }
+        lifecycle.spawn_vital("the gRPC listener", services.clone().serve(listener, grpc_tls, lifecycle.drain.clone()));
+        let api = Arc::new(Api {
+            settings: config.server,
+            labels: config.labels.clone(),
+            readiness: lifecycle.readiness.clone(),
+            policy: policy.clone(),
+            queries: QueryCounts::register(&mut metrics),
+            environment,
+            metrics,
+            log,
+            tracer,
+        });
+        let http_addresses = serve_http(&settings, &config, &api, http_tls, &mut lifecycle).await?;
+        services.report_serving(policy.is_ready()).await;
         drop(binding);
 
         tracing::info!(
             grpc = %grpc_address,
-            http = bound.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
+            http = http_addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
             path = config.deciding.path.join("/"),
             "dry-run" = config.deciding.dry_run,
             version = env!("CARGO_PKG_VERSION"),
             "Serving."
         );
-        Ok(Self { grpc_address, http_addresses: bound, services, lifecycle, shutdown: settings.shutdown })
+        Ok(Self { grpc_address, http_addresses, services, policy, lifecycle, background, shutdown: settings.shutdown })
     }
 
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let stop = async {
-            stop.await;
-            self.services.report_stopping().await;
+        let become_ready = async {
+            self.policy.ready().await;
+            self.services.report_serving(true).await;
+            std::future::pending().await
         };
-        self.lifecycle.run_until(stop, self.shutdown).await
+        let stop = async {
+            tokio::select! {
+                () = stop => self.services.report_serving(false).await,
+                () = become_ready => {}
+            }
+        };
+        let served = self.lifecycle.run_until(stop, self.shutdown).await;
+        join_all(self.background.into_iter().map(|work| work.finish(FLUSH_LIMIT))).await;
+        served
     }
 }
 
-fn environment(config: &Config) -> anyhow::Result<Environment> {
-    let text = |text: std::ffi::OsString| Value::from(&*text.to_string_lossy());
-    let runtime = object([
-        ("config", json::parse(config.document.to_string().as_bytes())?),
-        ("env", object(std::env::vars_os().map(|(name, value)| (text(name), text(value))))),
-        ("version", env!("CARGO_PKG_VERSION").into()),
-    ]);
-    let print = |place: &Place, line: &str| tracing::info!(line = %place, "{line}");
-    let http = Arc::new(HttpCache::new(config.http_cache_bytes));
-    Ok(Environment { runtime, online: true, http, printer: Some(Arc::new(print)), ..Environment::default() })
+fn environment(config: &Config, secrets: &Arc<Secrets>) -> anyhow::Result<Environment> {
+    let document = json::parse(config.document.to_string().as_bytes())?;
+    let trusted = Environment::trusted(Some(document), Arc::new(|_, _| {}));
+    let limits = Limits {
+        time: config.limits.evaluation_time.unwrap_or(trusted.limits.time),
+        memory: config.limits.evaluation_memory.unwrap_or(trusted.limits.memory),
+    };
+    let printer = Some(audit::printer(secrets.clone(), trusted.runtime.clone()));
+    Ok(Environment { limits, printer, http: Arc::new(HttpCache::new(config.http_cache_bytes)), ..trusted })
+}
+
+fn load(settings: &Settings, config: &Config) -> anyhow::Result<Live<Plan>> {
+    let sources = Sources { paths: settings.paths.clone(), ..Sources::default() };
+    let (gate, bundles) = (Gate::configured(&config.test_gate), config.bundles.sources.clone());
+    let loading = Loading { gate, bundles, ..settings.loading.clone() };
+    let policy = Live::start_with(sources, loading, Planner::new(settings.config.clone(), config.clone())?)?;
+    if let Some(reports) = config.bundles.reports.clone() {
+        tokio::spawn(policy.report(reports, config.labels.clone()));
+    }
+    Ok(policy)
+}
+
+/// All that is told of each decision, and the threads on which it works.
+#[derive(Default)]
+struct Records {
+    log: Option<Arc<DecisionLog>>,
+    tracer: Option<Arc<Tracer>>,
+    observers: Vec<Arc<dyn Observer>>,
+    background: Vec<Background>,
+}
+
+impl Records {
+    fn start(
+        config: &Config,
+        secrets: Arc<Secrets>,
+        environment: &Arc<Environment>,
+        metrics: &mut Metrics,
+    ) -> anyhow::Result<Self> {
+        let scribe = Arc::new(Scribe::new(&config.labels, secrets, environment.clone())?);
+        let mut records = Self::default();
+        records.log = records.add(DecisionLog::start(&config.decision_logs, scribe, metrics)?);
+        records.tracer = records.add(Tracer::start(config.traces.as_ref(), metrics)?);
+        Ok(records)
+    }
+
+    fn add<T: Observer + 'static>(&mut self, started: Option<(Arc<T>, Background)>) -> Option<Arc<T>> {
+        let (observer, background) = started?;
+        self.observers.push(observer.clone());
+        self.background.push(background);
+        Some(observer)
+    }
+}
+
+async fn serve_http(
+    settings: &Settings,
+    config: &Config,
+    api: &Arc<Api>,
+    tls: Option<Tls>,
+    lifecycle: &mut Lifecycle,
+) -> anyhow::Result<Vec<Address>> {
+    let full = settings.addresses.iter().map(|address| (address, api.router()));
+    let diagnostic = settings.diagnostic_addresses.iter().map(|address| (address, api.diagnostic_router()));
+    let mut bound = Vec::new();
+    for (address, router) in full.chain(diagnostic) {
+        let listener = Listener::bind(address).await?.limited(config.limits.listener);
+        if let (Address::Unix(path), Some(mode)) = (address, settings.socket_mode) {
+            std::fs::set_permissions(path, Permissions::from_mode(mode)).context("--unix-socket-perm")?;
+        }
+        bound.push(listener.address().clone());
+        let tls = tls.clone().filter(|_| address.wants_tls(true));
+        let serving = net::serve_http(listener, router, tls, lifecycle.drain.clone());
+        lifecycle.spawn_vital(format!("the HTTP listener on {address}"), serving);
+    }
+    Ok(bound)
 }

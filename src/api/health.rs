@@ -14,16 +14,23 @@ use crate::rego::{Call, Value};
 
 type Health = (StatusCode, Json<serde_json::Value>);
 
-/// OPA's `?plugins` and `?bundles` ask for what is always required here, so the query is not read.
-pub async fn ready<P>(State(api): State<Arc<Api<P>>>) -> Health {
-    answer(api.readiness.check())
+impl Api {
+    pub(super) fn check_ready(&self) -> Result<(), String> {
+        self.readiness.check()?;
+        if self.policy.is_ready() { Ok(()) } else { Err("not ready: waiting for bundles".into()) }
+    }
 }
 
-pub async fn by_rule<P: Send + Sync + 'static>(State(api): State<Arc<Api<P>>>, Path(rule): Path<String>) -> Health {
+/// OPA's `?plugins` and `?bundles` ask for what is always required here, so the query is not read.
+pub async fn ready(State(api): State<Arc<Api>>) -> Health {
+    answer(api.check_ready())
+}
+
+pub async fn by_rule(State(api): State<Arc<Api>>, Path(rule): Path<String>) -> Health {
     answer(evaluate(&api, &rule).await)
 }
 
-async fn evaluate<P: Send + Sync + 'static>(api: &Api<P>, rule: &str) -> Result<(), String> {
+async fn evaluate(api: &Api, rule: &str) -> Result<(), String> {
     let segments = ["system", "health"].into_iter().chain(rule.split('/').filter(|segment| !segment.is_empty()));
     let path: Vec<String> = segments.map(String::from).collect();
     let check = format!("health check (data.{})", path.join("."));
@@ -31,7 +38,7 @@ async fn evaluate<P: Send + Sync + 'static>(api: &Api<P>, rule: &str) -> Result<
     let entry =
         tokio::task::spawn_blocking(move || policy.document(&path)).await.map_err(|_| format!("{check} failed"))?;
 
-    let state = if api.readiness.check().is_ok() { "OK" } else { "NOT_READY" };
+    let state = if api.check_ready().is_ok() { "OK" } else { "NOT_READY" };
     let input = object([("plugins_ready", true.into()), ("plugin_state", object([(PLUGIN_NAME, state.into())]))]);
     match entry.evaluate(&input, &api.environment, Call::default()).await {
         Ok(Some(Value::Bool(true))) => Ok(()),

@@ -1,32 +1,85 @@
 //! The HTTP port. Nothing that it serves can change the policy or its data.
 
+mod body;
+mod data;
+mod explain;
 mod health;
+mod metrics;
+mod problem;
+mod queried;
+mod status;
 
 use std::sync::Arc;
 
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::routing::get;
-use axum::{Json, Router};
-use serde_json::json;
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::{Extension, Router};
+pub use metrics::{QueryCounts, register_state};
+use problem::Problem;
 
+use crate::audit::{DecisionLog, Tracer};
+use crate::authz::Plan;
+use crate::config::limits::Server;
 use crate::lifecycle::Readiness;
+use crate::net::Connection;
 use crate::policy::Live;
 use crate::rego::Environment;
+use crate::telemetry::Metrics;
 
 /// What the endpoints share.
-pub struct Api<P> {
+pub struct Api {
+    pub settings: Server,
+    pub labels: serde_json::Value,
     pub readiness: Readiness,
-    pub policy: Live<P>,
+    pub policy: Live<Plan>,
     pub environment: Arc<Environment>,
+    pub metrics: Metrics,
+    pub queries: QueryCounts,
+    pub log: Option<Arc<DecisionLog>>,
+    pub tracer: Option<Arc<Tracer>>,
 }
 
-impl<P: Send + Sync + 'static> Api<P> {
-    pub fn router(self) -> Router {
-        let not_found = json!({"code": "resource_not_found", "message": "regogate does not serve this path"});
+impl Api {
+    /// For `--diagnostic-addr`: what tells nothing of the policy's content.
+    pub fn diagnostic_router(self: &Arc<Self>) -> Router {
+        let not_found = async || Problem::new(StatusCode::NOT_FOUND, "resource_not_found", "no such path is served");
         Router::new()
             .route("/health", get(health::ready))
             .route("/health/{*rule}", get(health::by_rule))
-            .fallback((StatusCode::NOT_FOUND, Json(not_found)))
-            .with_state(Arc::new(self))
+            .route("/metrics", get(metrics::page))
+            .fallback(not_found)
+            .with_state(self.clone())
     }
+
+    pub fn router(self: &Arc<Self>) -> Router {
+        let mut private =
+            Router::new().route("/v1/status", get(status::show)).route("/v1/explain", post(explain::explain));
+        for rest in ["", "/", "/{*path}"] {
+            private = private.route(&format!("/v0/data{rest}"), post(data::v0));
+            private = private.route(&format!("/v1/data{rest}"), get(data::v1).post(data::v1));
+        }
+        let read_only = async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "invalid_operation", "nothing can be written through this API")
+        };
+        let private = private.method_not_allowed_fallback(read_only);
+        let private = private.route_layer(middleware::from_fn_with_state(self.clone(), keep_private));
+        self.diagnostic_router().merge(private.with_state(self.clone()))
+    }
+}
+
+async fn keep_private(
+    State(api): State<Arc<Api>>,
+    Extension(connection): Extension<Connection>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    if connection.local || api.settings.allow_remote_queries {
+        return Ok(next.run(request).await);
+    }
+    Err(Problem::forbidden(
+        "this is served only at a loopback or Unix address, unless server.allow_remote_queries is set",
+    ))
 }

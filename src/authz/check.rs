@@ -1,18 +1,18 @@
-//! One Check, from the request's bytes to its answer.
+//! One Check, from the request's bytes to its answer and its records.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 
+use arc_swap::Guard;
 use bytes::Bytes;
 use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
-use futures_util::FutureExt;
-use prost::Message;
 use uuid::Uuid;
 
-use super::{Fault, Plan, codec, decision};
-use crate::policy::Live;
-use crate::rego::{Call, Environment};
-use crate::telemetry::Throttle;
+use super::metrics::Counts;
+use super::{Checked, Decided, Fault, Observer, Plan, decision};
+use crate::policy::{Live, Snapshot};
+use crate::rego::{Call, Environment, Value};
+use crate::telemetry::{SpanIds, Throttle};
 
 pub struct Answer {
     /// Without the decision's id, which is added to its dynamic metadata as it is encoded.
@@ -23,42 +23,55 @@ pub struct Answer {
 pub struct Checker {
     policy: Live<Plan>,
     environment: Arc<Environment>,
+    counts: Counts,
+    observers: Vec<Arc<dyn Observer>>,
     /// Apart, so that a flood of bad requests cannot hide a fault in the policy.
     request_faults: Throttle,
     policy_faults: Throttle,
 }
 
 impl Checker {
-    pub fn new(policy: Live<Plan>, environment: Arc<Environment>) -> Self {
-        Self { policy, environment, request_faults: Throttle::default(), policy_faults: Throttle::default() }
+    pub fn new(
+        policy: Live<Plan>,
+        environment: Arc<Environment>,
+        counts: Counts,
+        observers: Vec<Arc<dyn Observer>>,
+    ) -> Self {
+        let (request_faults, policy_faults) = Default::default();
+        Self { policy, environment, counts, observers, request_faults, policy_faults }
     }
 
     /// `request` is an encoded CheckRequest, or why none arrived.
-    pub async fn check(&self, request: Result<Bytes, Fault>, call: Call) -> Answer {
-        let snapshot = self.policy.snapshot();
-        let plan = &snapshot.plan;
-        let decision_id = Uuid::new_v4();
-        let decided = AssertUnwindSafe(self.decide(plan, request, call)).catch_unwind().await;
-        let mut response = decided.unwrap_or(Err(Fault::Panic)).unwrap_or_else(|fault| {
-            self.log(&fault, decision_id, plan.settings.dry_run);
+    pub async fn check(&self, request: Result<Bytes, Fault>, call: Call, span: Option<SpanIds>) -> Answer {
+        let mut record = Record {
+            checker: self,
+            snapshot: self.policy.snapshot(),
+            id: Uuid::new_v4(),
+            began: Instant::now(),
+            span,
+            request,
+            result: None,
+            allowed: Err(Fault::Cancelled),
+            evaluated_in: Duration::ZERO,
+        };
+        let (plan, decision_id) = (&record.snapshot.plan, record.id);
+        let Decided { result, response, evaluated_in } = match &record.request {
+            Ok(request) => plan.decide(request, &self.environment, call).await,
+            Err(fault) => fault.clone().into(),
+        };
+        let dry_run = plan.settings.dry_run;
+        (record.result, record.evaluated_in) = (result, evaluated_in);
+        record.allowed = response.as_ref().map(decision::is_allowed).map_err(Fault::clone);
+        let mut response = response.unwrap_or_else(|fault| {
+            self.log(&fault, decision_id, dry_run);
             decision::refusal(&fault)
         });
         let allowed = decision::is_allowed(&response);
-        tracing::debug!(%decision_id, allowed, "dry-run" = plan.settings.dry_run, "Returning policy decision.");
-        if plan.settings.dry_run && !allowed {
+        tracing::debug!(%decision_id, allowed, "dry-run" = dry_run, "Returning policy decision.");
+        if dry_run && !allowed {
             decision::let_through(&mut response);
         }
         Answer { response, decision_id }
-    }
-
-    async fn decide(&self, plan: &Plan, request: Result<Bytes, Fault>, call: Call) -> Result<CheckResponse, Fault> {
-        let input = plan.input.build(&request?)?;
-        let decision = plan.entry.evaluate(&input, &self.environment, call).await?.ok_or(Fault::Undefined)?;
-        let response = decision::response(&decision)?;
-        if response.encoded_len() + codec::DECISION_ID_BYTES > plan.settings.max_response_bytes {
-            return Err(Fault::decision("its response is larger than grpc-max-send-msg-size"));
-        }
-        Ok(response)
     }
 
     fn log(&self, fault: &Fault, decision_id: Uuid, dry_run: bool) {
@@ -72,5 +85,41 @@ impl Checker {
         } else {
             tracing::error!(%decision_id, code, err = %fault, suppressed, "A request got no decision and {outcome}.");
         }
+    }
+}
+
+/// Counts the Check and tells the observers when it is dropped, so that a cancelled one is recorded too.
+struct Record<'a> {
+    checker: &'a Checker,
+    snapshot: Guard<Arc<Snapshot<Plan>>>,
+    id: Uuid,
+    began: Instant,
+    span: Option<SpanIds>,
+    request: Result<Bytes, Fault>,
+    result: Option<Value>,
+    allowed: Result<bool, Fault>,
+    evaluated_in: Duration,
+}
+
+impl Drop for Record<'_> {
+    fn drop(&mut self) {
+        let (Checker { counts, observers, .. }, took) = (self.checker, self.began.elapsed());
+        counts.add(&self.allowed, took);
+        if observers.is_empty() {
+            return;
+        }
+        let checked = Checked {
+            id: self.id,
+            at: SystemTime::now() - took,
+            took,
+            evaluated_in: self.evaluated_in,
+            request: self.request.as_mut().ok().map(std::mem::take),
+            snapshot: self.snapshot.clone(),
+            result: self.result.take(),
+            fault: self.allowed.clone().err(),
+            allowed: self.allowed == Ok(true),
+            span: self.span,
+        };
+        observers.iter().for_each(|observer| observer.observe(&checked));
     }
 }

@@ -22,9 +22,15 @@ pub enum Fault {
     Decision(Cow<'static, str>),
     #[error("a panic ended this check")]
     Panic,
+    #[error("no policy is active yet: a bundle has not been loaded")]
+    NotReady,
+    #[error("the caller cancelled the check before it was decided")]
+    Cancelled,
 }
 
 impl Fault {
+    pub(super) const CANCELLED: &str = "check_cancelled";
+
     pub(super) fn request(cause: impl Into<Cow<'static, str>>) -> Self {
         Self::Request(cause.into())
     }
@@ -42,6 +48,8 @@ impl Fault {
             Self::Undefined => "envoyauth_eval_error",
             Self::Decision(_) => "envoyauth_result_error",
             Self::Panic => "internal_error",
+            Self::NotReady => "policy_not_ready",
+            Self::Cancelled => Self::CANCELLED,
         }
     }
 

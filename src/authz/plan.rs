@@ -6,6 +6,7 @@ use anyhow::{Context, anyhow, ensure};
 use prost_reflect::DescriptorPool;
 
 use super::input::{self, InputBuilder};
+use crate::audit::Rules;
 use crate::config::{Config, Deciding, Origin};
 use crate::policy;
 use crate::rego::{Entry, Policy};
@@ -15,6 +16,18 @@ pub struct Plan {
     pub settings: Deciding,
     pub entry: Entry,
     pub input: InputBuilder,
+    pub log_rules: Rules,
+    /// The policy is an empty one, which stands in until every bundle has loaded.
+    pub is_waiting: bool,
+}
+
+impl Plan {
+    /// The same decision of another policy.
+    pub fn for_policy(&self, policy: &Policy) -> anyhow::Result<Self> {
+        let entry = find_decision(policy, &self.settings)?;
+        let input = InputBuilder::new(entry.reads(), self.input.options().clone());
+        Ok(Self { settings: self.settings.clone(), entry, input, log_rules: self.log_rules.clone(), is_waiting: false })
+    }
 }
 
 pub struct Planner {
@@ -39,6 +52,16 @@ impl Planner {
             descriptors,
             last_read: None,
         })
+    }
+
+    fn assemble(&self, policy: &Policy, settings: Deciding, entry: Entry) -> Plan {
+        let options = input::Options {
+            skip_body_parse: settings.skip_body_parse,
+            allow_dot_segments: settings.allow_dot_segments,
+            descriptors: self.descriptors.clone(),
+        };
+        let log_rules = Rules::of(policy, &self.started_with.decision_logs);
+        Plan { input: InputBuilder::new(entry.reads(), options), entry, settings, log_rules, is_waiting: false }
     }
 }
 
@@ -79,12 +102,11 @@ impl policy::Planner for Planner {
             (Err(error), _) => return Err(error),
         };
         self.in_force = Some(settings.clone());
-        let options = input::Options {
-            skip_body_parse: settings.skip_body_parse,
-            allow_dot_segments: settings.allow_dot_segments,
-            descriptors: self.descriptors.clone(),
-        };
-        Ok(Plan { input: InputBuilder::new(entry.reads(), options), entry, settings })
+        Ok(self.assemble(policy, settings, entry))
+    }
+
+    fn plan_waiting(&mut self, empty: &Policy) -> anyhow::Result<Plan> {
+        Ok(Plan { is_waiting: true, ..self.assemble(empty, self.settings.clone(), empty.entry(&self.settings.path)) })
     }
 
     fn settings_files(&self) -> Vec<PathBuf> {
@@ -98,6 +120,9 @@ impl policy::Planner for Planner {
         let loaded = self.origin.interpret(&files);
         let is_empty = files.iter().flatten().any(|file| file.bytes.trim_ascii().is_empty());
         let is_first = self.last_read.replace(files).is_none();
+        if is_first && self.origin.stand_in().is_some() {
+            return false;
+        }
         let loaded = if is_empty && !is_first { Err(anyhow!("the file is empty")) } else { loaded.map_err(Into::into) };
         let Ok(config) = loaded.map_err(report) else { return false };
         if !is_first {

@@ -20,6 +20,7 @@ use tower::ServiceExt;
 
 use super::codec::CheckCodec;
 use super::{Checker, DESCRIPTORS, Fault};
+use crate::audit::Tracer;
 use crate::config::Serving;
 use crate::lifecycle::Drain;
 use crate::net::{self, Listener, Tls};
@@ -27,18 +28,20 @@ use crate::rego::Call;
 
 const SERVICE: &str = "envoy.service.auth.v3.Authorization";
 const CHECK: &str = "/envoy.service.auth.v3.Authorization/Check";
+const LONGEST_MARGIN: Duration = Duration::from_millis(250);
 
 pub struct Services {
     checker: Checker,
+    tracer: Option<Arc<Tracer>>,
     max_request_bytes: usize,
     health: HealthReporter,
     others: Routes,
 }
 
 impl Services {
-    pub async fn new(checker: Checker, settings: &Serving) -> anyhow::Result<Arc<Self>> {
+    /// They are not healthy until [`Services::report_serving`] says so.
+    pub async fn new(checker: Checker, tracer: Option<Arc<Tracer>>, settings: &Serving) -> anyhow::Result<Arc<Self>> {
         let (health, health_service) = tonic_health::server::health_reporter();
-        health.set_service_status(SERVICE, ServingStatus::Serving).await;
         let mut others = Routes::new(health_service);
         if settings.reflection {
             let reflection = || {
@@ -48,7 +51,10 @@ impl Services {
             };
             others = others.add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?);
         }
-        Ok(Arc::new(Self { checker, max_request_bytes: settings.max_request_bytes, health, others: others.prepare() }))
+        let max_request_bytes = settings.max_request_bytes;
+        let services = Self { checker, tracer, max_request_bytes, health, others: others.prepare() };
+        services.report_serving(false).await;
+        Ok(Arc::new(services))
     }
 
     pub async fn serve(self: Arc<Self>, listener: Listener, tls: Option<Tls>, drain: Drain) -> io::Result<()> {
@@ -56,10 +62,11 @@ impl Services {
         net::serve_grpc(listener, service, tls, drain).await
     }
 
-    /// Fails gRPC health checks from now on. Checks are still answered.
-    pub async fn report_stopping(&self) {
+    /// Sets what gRPC health checks are told. Checks are answered either way.
+    pub async fn report_serving(&self, is_serving: bool) {
+        let status = if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing };
         for service in ["", SERVICE] {
-            self.health.set_service_status(service, ServingStatus::NotServing).await;
+            self.health.set_service_status(service, status).await;
         }
     }
 
@@ -70,8 +77,9 @@ impl Services {
             return Box::pin(self.others.clone().oneshot(request)).await;
         }
         let call = Call { deadline: deadline(request.headers()), ..Call::default() };
+        let span = self.tracer.as_ref().map(|tracer| tracer.begin(request.headers()));
         let stream = Streaming::new_request(CheckCodec, request.into_body(), None, Some(self.max_request_bytes));
-        let answer = self.checker.check(only_message(stream).await, call).await;
+        let answer = self.checker.check(only_message(stream).await, call, span).await;
 
         let body = EncodeBody::new_server(CheckCodec, tokio_stream::once(Ok(answer)), None, Default::default(), None);
         let mut response = Response::new(Body::new(body));
@@ -88,6 +96,7 @@ async fn only_message(mut stream: Streaming<Bytes>) -> Result<Bytes, Fault> {
     }
 }
 
+/// A little before the caller's own, so that a denial reaches Envoy before `failure_mode_allow` can apply.
 fn deadline(headers: &HeaderMap) -> Option<Instant> {
     let (unit, digits) = headers.get("grpc-timeout")?.as_bytes().split_last()?;
     let unit = match unit {
@@ -99,5 +108,6 @@ fn deadline(headers: &HeaderMap) -> Option<Instant> {
         b'n' => Duration::from_nanos(1),
         _ => return None,
     };
-    Instant::now().checked_add(unit.checked_mul(str::from_utf8(digits).ok()?.parse().ok()?)?)
+    let timeout = unit.checked_mul(str::from_utf8(digits).ok()?.parse().ok()?)?;
+    Instant::now().checked_add(timeout - (timeout / 5).min(LONGEST_MARGIN))
 }

@@ -4,11 +4,11 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::Args;
 
 use crate::authz::{self, Question};
-use crate::net::Address;
+use crate::net::{self, Address};
 
 #[derive(Args)]
 pub struct Ask {
@@ -28,6 +28,12 @@ pub struct Ask {
     /// The sidecar's gRPC address
     #[arg(long, short, default_value = "127.0.0.1:9191")]
     addr: Address,
+    /// Say why, in the policy's own source. This asks the HTTP port too, at a loopback or Unix address
+    #[arg(long)]
+    explain: bool,
+    /// The sidecar's plain HTTP address, for --explain
+    #[arg(long, default_value = "127.0.0.1:8181", value_name = "ADDR")]
+    http_addr: Address,
     /// How long to wait for the answer
     #[arg(long, default_value_t = 10, value_name = "SECONDS")]
     timeout: u32,
@@ -35,11 +41,24 @@ pub struct Ask {
 
 impl Ask {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        let verdict =
-            super::block_on(authz::ask(&self.addr, &self.question()?, Duration::from_secs(self.timeout.into())))?;
+        let (question, limit) = (self.question()?, Duration::from_secs(self.timeout.into()));
+        let verdict = super::block_on(authz::ask(&self.addr, &question, limit))?;
         // The exit code tells the answer even if the reader has gone.
         _ = writeln!(std::io::stdout(), "{verdict}");
+        if self.explain {
+            let explanation = super::block_on(self.explanation(&question, limit));
+            let explanation =
+                explanation.with_context(|| format!("no explanation from --http-addr {}", self.http_addr))?;
+            _ = writeln!(std::io::stdout(), "\n{explanation}");
+        }
         Ok(if verdict.is_allowed() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    async fn explanation(&self, question: &Question, limit: Duration) -> anyhow::Result<String> {
+        let asked = net::exchange(&self.http_addr, http::Request::post("/v1/explain"), question.encode().into());
+        let (status, text) = tokio::time::timeout(limit, asked).await??;
+        ensure!(status.is_success(), "{status} {text}");
+        Ok(text)
     }
 
     fn question(&self) -> anyhow::Result<Question> {

@@ -44,42 +44,21 @@ pub struct Needless {
 pub struct Unsupported {
     #[arg(long, hide = true)]
     authorization: Option<String>,
-    #[arg(long, short, hide = true)]
-    bundle: bool,
-    #[arg(long, hide = true)]
-    exclude_files_verify: Option<String>,
     #[arg(long, hide = true)]
     log_timestamp_format: Option<String>,
     #[arg(long, hide = true)]
     pprof: bool,
     #[arg(long, hide = true)]
-    scope: Option<String>,
-    #[arg(long, hide = true)]
-    signing_alg: Option<String>,
-    #[arg(long, hide = true)]
-    skip_verify: bool,
-    #[arg(long, hide = true)]
     tls_cipher_suites: Option<String>,
-    #[arg(long, hide = true)]
-    verification_key: Option<String>,
-    #[arg(long, hide = true)]
-    verification_key_id: Option<String>,
 }
 
 impl Unsupported {
     pub fn given(&self) -> impl Iterator<Item = &'static str> {
         let flags = [
             ("--authorization", self.authorization.as_deref().is_some_and(|scheme| scheme != "off")),
-            ("--bundle", self.bundle),
-            ("--exclude-files-verify", self.exclude_files_verify.is_some()),
             ("--log-timestamp-format", self.log_timestamp_format.is_some()),
             ("--pprof", self.pprof),
-            ("--scope", self.scope.is_some()),
-            ("--signing-alg", self.signing_alg.is_some()),
-            ("--skip-verify", self.skip_verify),
             ("--tls-cipher-suites", self.tls_cipher_suites.is_some()),
-            ("--verification-key", self.verification_key.is_some()),
-            ("--verification-key-id", self.verification_key_id.is_some()),
         ];
         flags.into_iter().filter_map(|(name, given)| given.then_some(name))
     }

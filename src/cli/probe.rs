@@ -7,12 +7,8 @@ use anyhow::{Context, ensure};
 use bytes::Bytes;
 use clap::Args;
 use http::uri::PathAndQuery;
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper_util::rt::TokioIo;
 
 use crate::net::{self, Address};
-
-const MAX_ANSWER_BYTES: usize = 64 << 10;
 
 #[derive(Args)]
 pub struct Probe {
@@ -42,13 +38,8 @@ impl Probe {
     }
 
     async fn get(&self) -> anyhow::Result<()> {
-        let stream = TokioIo::new(net::connect(&self.addr).await?);
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-        tokio::spawn(connection);
-        let request = http::Request::get(self.path.clone()).header("host", "localhost").body(Empty::<Bytes>::new())?;
-        let (head, body) = sender.send_request(request).await?.into_parts();
-        let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?.to_bytes();
-        ensure!(head.status.is_success(), "{} {}", head.status, String::from_utf8_lossy(&body));
+        let (status, body) = net::exchange(&self.addr, http::Request::get(self.path.clone()), Bytes::new()).await?;
+        ensure!(status.is_success(), "{status} {body}");
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::{Args, ValueEnum};
 
+use super::bundle_flags::BundleFlags;
 use super::opa_flags::{Needless, Unsupported, as_in_opa};
 use crate::app::{App, Settings};
 use crate::config::Origin;
@@ -27,6 +28,9 @@ pub struct Run {
     /// The configuration file
     #[arg(long, short, value_name = "FILE")]
     config_file: Option<PathBuf>,
+    /// The configuration to start with if --config-file does not exist
+    #[arg(long, value_name = "YAML", requires = "config_file")]
+    default_config: Option<String>,
     /// Override settings of the configuration file
     #[arg(long, value_name = "KEY=VALUE,...")]
     set: Vec<String>,
@@ -36,7 +40,7 @@ pub struct Run {
     /// Where to serve HTTP: HOST:PORT or unix://PATH [default: localhost:8181]
     #[arg(long, short, value_delimiter = ',')]
     addr: Vec<Address>,
-    /// A further address that serves only health
+    /// A further address that serves only health and metrics
     #[arg(long, value_delimiter = ',', value_name = "ADDR")]
     diagnostic_addr: Vec<Address>,
     /// The permissions of HTTP's Unix sockets, in octal
@@ -75,6 +79,8 @@ pub struct Run {
     /// Each file's syntax tells its Rego version, so this only moves the default address, as it does in OPA.
     #[arg(long, hide = true)]
     v0_compatible: bool,
+    #[command(flatten)]
+    bundles: BundleFlags,
     #[command(flatten)]
     needless: Needless,
     #[command(flatten)]
@@ -123,9 +129,16 @@ impl Run {
             self.addr.push(if self.v0_compatible { ":8181" } else { "localhost:8181" }.parse()?);
         }
         let key_pair = self.tls_cert_file.zip(self.tls_private_key_file);
+        let paths = Paths { paths: self.paths, ignore: self.ignore };
         Ok(Settings {
-            config: Origin { file: self.config_file, set: self.set, set_file: self.set_file },
-            paths: Paths { paths: self.paths, ignore: self.ignore },
+            config: Origin {
+                file: self.config_file,
+                default: self.default_config,
+                set: self.set,
+                set_file: self.set_file,
+            },
+            loading: self.bundles.loading(&paths)?,
+            paths,
             addresses: self.addr,
             diagnostic_addresses: self.diagnostic_addr,
             socket_mode: self.unix_socket_perm,

@@ -12,6 +12,8 @@ use crate::watch::{self, File, ReadError, Root};
 #[derive(Debug, Clone, Default)]
 pub struct Origin {
     pub file: Option<PathBuf>,
+    /// The text to start with if the file does not exist.
+    pub default: Option<String>,
     /// The values of `--set`.
     pub set: Vec<String>,
     /// The values of `--set-file`.
@@ -20,8 +22,18 @@ pub struct Origin {
 
 impl Origin {
     pub fn load(&self) -> Result<Config, ConfigError> {
+        if let Some(text) = self.stand_in() {
+            return self.parse(text);
+        }
         let roots: Vec<Root> = self.file.iter().map(Root::file).collect();
         self.interpret(&watch::read(&roots).pop().unwrap_or(Ok(Vec::new())))
+    }
+
+    /// The default text, while there is no file.
+    pub fn stand_in(&self) -> Option<&str> {
+        self.default
+            .as_deref()
+            .filter(|_| self.file.as_ref().is_some_and(|file| matches!(file.try_exists(), Ok(false))))
     }
 
     /// `files` is the configuration file, if there is one.

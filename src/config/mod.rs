@@ -2,15 +2,19 @@
 
 pub mod bundles;
 mod caching;
+pub mod decision_logs;
 mod document;
 pub mod keys;
+pub mod limits;
 pub mod lists;
 mod overrides;
 mod plugin;
+pub mod redaction;
 mod section;
 pub mod services;
 pub mod shadow;
 pub mod test_gate;
+pub mod traces;
 
 use serde_json::Value;
 
@@ -19,30 +23,43 @@ pub use plugin::{Deciding, PLUGIN_NAME, Serving};
 use section::Section;
 
 /// OPA's top-level keys that ask for something regogate does not do.
-const UNSUPPORTED: &[&str] = &[
-    "bundle",
+const UNSUPPORTED: &[&str] =
+    &["default_authorization_decision", "default_decision", "discovery", "nd_builtin_cache", "storage"];
+
+/// The top-level keys that are read only at start-up.
+const READ_ONCE: &[&str] = &[
     "bundles",
+    "caching",
     "decision_logs",
-    "default_authorization_decision",
-    "default_decision",
-    "discovery",
     "distributed_tracing",
     "keys",
-    "nd_builtin_cache",
+    "labels",
+    "limits",
     "persistence_directory",
+    "redaction",
     "server",
     "services",
+    "shadow",
     "status",
-    "storage",
+    "test_gate",
 ];
 
 #[derive(Debug, Clone)]
 pub struct Config {
-    /// Read once, at start-up.
-    pub serving: Serving,
-    /// Read again whenever the file changes.
+    /// Read again whenever the file changes, unlike the rest.
     pub deciding: Deciding,
-    /// `caching.inter_query_builtin_cache.max_size_bytes`, read once.
+    pub serving: Serving,
+    pub server: limits::Server,
+    pub limits: limits::Limits,
+    pub bundles: bundles::Bundles,
+    pub test_gate: test_gate::TestGate,
+    pub shadow: shadow::Shadow,
+    pub decision_logs: decision_logs::DecisionLogs,
+    pub redaction: redaction::Redaction,
+    pub traces: Option<traces::Traces>,
+    /// An object of strings, with this process's `id` and `version`.
+    pub labels: Value,
+    /// `caching.inter_query_builtin_cache.max_size_bytes`.
     pub http_cache_bytes: Option<u64>,
     /// The whole configuration, with variables and overrides applied.
     pub document: Value,
@@ -62,17 +79,35 @@ impl ConfigError {
 
 impl Config {
     fn from_document(document: Value) -> Result<Self, ConfigError> {
+        let variable = |name: &str| std::env::var(name).ok();
         let findings = section::Findings::default();
         let mut root = Section::root(&document, &findings);
         for name in UNSUPPORTED {
             root.unsupported(name);
         }
-        root.get("labels");
+        let own = [("id", uuid::Uuid::new_v4().to_string()), ("version", env!("CARGO_PKG_VERSION").into())];
+        let labels = root.pairs("labels").into_iter().chain(own.map(|(name, value)| (name.into(), value))).collect();
         let (serving, deciding) = plugin::read(root.section("plugins"));
-        let http_cache_bytes = caching::read(root.section("caching"));
+        let keys = keys::read(&mut root);
+        let services = services::read(&mut root, &keys);
+        let config = Self {
+            deciding,
+            serving,
+            server: limits::read_server(root.section("server")),
+            limits: limits::read(root.section("limits")),
+            bundles: bundles::read(&mut root, &services, &keys),
+            test_gate: test_gate::read(&mut root),
+            shadow: shadow::read(&mut root),
+            decision_logs: decision_logs::read(root.section("decision_logs"), &services),
+            redaction: redaction::read(root.section("redaction")),
+            traces: traces::read(root.section("distributed_tracing"), &variable),
+            labels,
+            http_cache_bytes: caching::read(root.section("caching")),
+            document: document.clone(),
+            warnings: Vec::new(),
+        };
         root.finish();
-        let warnings = findings.into_warnings()?;
-        Ok(Self { serving, deciding, http_cache_bytes, document, warnings })
+        Ok(Self { warnings: findings.into_warnings()?, ..config })
     }
 
     pub fn log_warnings(&self) {
@@ -84,9 +119,12 @@ impl Config {
     /// The settings that differ from those the process started with, and that only a restart applies.
     pub fn needs_restart(&self, started_with: &Self) -> Vec<&'static str> {
         let mut names = self.serving.differences(&started_with.serving);
-        names.extend((self.document.get("labels") != started_with.document.get("labels")).then_some("labels"));
-        names.extend((self.http_cache_bytes != started_with.http_cache_bytes).then_some("caching"));
+        names.extend(READ_ONCE.iter().filter(|name| self.written(name) != started_with.written(name)));
         names
+    }
+
+    fn written(&self, name: &str) -> Option<&Value> {
+        self.document.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 }
 

@@ -2,15 +2,20 @@
 
 use std::path::PathBuf;
 
-use super::section::Section;
-use crate::net::Address;
+use super::section::{Section, number};
+use crate::net::{Address, TlsFiles};
 
 pub const PLUGIN_NAME: &str = "envoy_ext_authz_grpc";
 const OLDER_NAME: &str = "envoy.ext_authz.grpc";
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// OPA-Envoy's.
+const BUCKETS: [f64; 11] = [1e-6, 5e-6, 1e-5, 5e-5, 1e-4, 5e-4, 1e-3, 3e-3, 5e-3, 0.1, 1.0];
+
+#[derive(Debug, Clone, PartialEq)]
 pub struct Serving {
     pub address: Address,
+    pub tls: Option<TlsFiles>,
+    pub duration_buckets: Vec<f64>,
     pub reflection: bool,
     pub proto_descriptor: Option<PathBuf>,
     pub max_request_bytes: usize,
@@ -20,6 +25,8 @@ pub struct Serving {
 pub struct Deciding {
     /// The decision's place under `data`.
     pub path: Vec<String>,
+    /// The setting that names it, `path` or `query`, and its text.
+    pub written_as: (&'static str, String),
     pub dry_run: bool,
     pub skip_body_parse: bool,
     pub allow_dot_segments: bool,
@@ -30,6 +37,8 @@ impl Serving {
     pub(super) fn differences(&self, other: &Self) -> Vec<&'static str> {
         let settings = [
             ("addr", self.address != other.address),
+            ("tls-cert-file", self.tls != other.tls),
+            ("grpc-request-duration-seconds-buckets", self.duration_buckets != other.duration_buckets),
             ("enable-reflection", self.reflection != other.reflection),
             ("proto-descriptor", self.proto_descriptor != other.proto_descriptor),
             ("grpc-max-recv-msg-size", self.max_request_bytes != other.max_request_bytes),
@@ -48,19 +57,23 @@ pub fn read(mut plugins: Section) -> (Serving, Deciding) {
     let mut plugin = if older.is_given() { older } else { current };
     let serving = Serving {
         address: address(&mut plugin).unwrap_or(Address::Tcp { host: String::new(), port: 9191, tls: None }),
+        tls: tls(&mut plugin),
+        duration_buckets: buckets(&mut plugin),
         reflection: plugin.flag("enable-reflection"),
         proto_descriptor: plugin.text("proto-descriptor").map(PathBuf::from),
         max_request_bytes: plugin.size("grpc-max-recv-msg-size").unwrap_or(4 << 20),
     };
+    let (path, written_as) = decision_path(&mut plugin);
     let deciding = Deciding {
-        path: decision_path(&mut plugin),
+        path,
+        written_as,
         dry_run: plugin.flag("dry-run"),
         skip_body_parse: plugin.flag("skip-request-body-parse"),
         allow_dot_segments: plugin.flag("allow-dot-segments"),
         max_response_bytes: plugin.size("grpc-max-send-msg-size").unwrap_or(i32::MAX as usize),
     };
-    plugin.unsupported("enable-performance-metrics");
-    plugin.unsupported("grpc-request-duration-seconds-buckets");
+    // They are always on.
+    plugin.flag("enable-performance-metrics");
     plugin.finish();
     (serving, deciding)
 }
@@ -76,19 +89,39 @@ fn address(plugin: &mut Section) -> Option<Address> {
     None
 }
 
-fn decision_path(plugin: &mut Section) -> Vec<String> {
+fn tls(plugin: &mut Section) -> Option<TlsFiles> {
+    match ["tls-cert-file", "tls-private-key-file", "tls-ca-cert-file"].map(|name| plugin.text(name).map(PathBuf::from))
+    {
+        [Some(certificate), Some(key), client_ca] => return Some(TlsFiles { certificate, key, client_ca }),
+        [None, None, None] => {}
+        _ => plugin.error("tls-cert-file", "and tls-private-key-file must both be given"),
+    }
+    None
+}
+
+fn buckets(plugin: &mut Section) -> Vec<f64> {
+    let given = plugin.typed("grpc-request-duration-seconds-buckets", "a list of increasing numbers", |value| {
+        let bounds: Vec<f64> = value.as_array()?.iter().map(number).collect::<Option<_>>()?;
+        (bounds.is_sorted_by(|a, b| a < b) && bounds.iter().all(|bound| bound.is_finite())).then_some(bounds)
+    });
+    given.filter(|bounds| !bounds.is_empty()).unwrap_or(BUCKETS.into())
+}
+
+fn decision_path(plugin: &mut Section) -> (Vec<String>, (&'static str, String)) {
     let (path, query) = (plugin.text("path"), plugin.text("query"));
     let Some(query) = query else {
-        let segments = path.unwrap_or("envoy/authz/allow").split('/');
-        return segments.filter(|segment| !segment.is_empty()).map(String::from).collect();
+        let path = path.unwrap_or("envoy/authz/allow");
+        let keys = path.split('/').filter(|segment| !segment.is_empty()).map(String::from).collect();
+        return (keys, ("path", path.into()));
     };
     if path.is_some() {
         plugin.error("query", "is the older form of path: give only one");
     }
-    reference(query.trim()).unwrap_or_else(|| {
+    let keys = reference(query.trim()).unwrap_or_else(|| {
         plugin.error("query", format!("must be a reference such as data.istio.authz.allow, not {query:?}"));
         Vec::new()
-    })
+    });
+    (keys, ("query", query.into()))
 }
 
 /// The keys of `data.a["b"]`.

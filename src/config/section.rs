@@ -13,6 +13,10 @@ pub struct Findings {
 }
 
 impl Findings {
+    pub fn refuse(&self, message: String) {
+        self.errors.borrow_mut().push(message);
+    }
+
     /// With any error, the warnings join it: a misspelt key is often its cause.
     pub fn into_warnings(self) -> Result<Vec<String>, ConfigError> {
         let (errors, warnings) = (self.errors.into_inner(), self.warnings.into_inner());
@@ -34,7 +38,7 @@ impl<'a> Section<'a> {
     }
 
     pub fn error(&self, name: &str, problem: impl std::fmt::Display) {
-        self.findings.errors.borrow_mut().push(format!("{}{name} {problem}", self.prefix));
+        self.findings.refuse(format!("{}{name} {problem}", self.prefix));
     }
 
     /// As in OPA, letter case does not matter, and `null` is the same as leaving a key out.
@@ -74,11 +78,13 @@ impl<'a> Section<'a> {
         self.typed(name, "true or false", truth).unwrap_or(false)
     }
 
+    pub fn number(&mut self, name: &'static str, wanted: &str, fits: impl Fn(f64) -> bool) -> Option<f64> {
+        self.typed(name, wanted, |value| number(value).filter(|number| fits(*number)))
+    }
+
     pub fn size(&mut self, name: &'static str) -> Option<usize> {
-        self.typed(name, "a whole number above 0", |value| {
-            let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
-            (number >= 1.0 && number.fract() == 0.0).then_some(number as usize)
-        })
+        let is_whole = |number: f64| number >= 1.0 && number.fract() == 0.0;
+        self.number(name, "a whole number above 0", is_whole).map(|number| number as usize)
     }
 
     /// Refuses a setting of OPA's that regogate lacks, unless its value asks for nothing.
@@ -111,6 +117,11 @@ impl<'a> Section<'a> {
             (key.as_str(), nearest.map(|(_, name)| format!("; did you mean {name:?}?")).unwrap_or_default())
         })
     }
+}
+
+/// `--set` and `${VARIABLE}` leave some numbers as strings.
+pub fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
 }
 
 /// OPA reads YAML 1.1, which has more words for a boolean.

@@ -1,11 +1,13 @@
 //! Addresses, listeners, TLS, and serving HTTP on them.
 
 mod address;
+mod exchange;
 mod listener;
 mod serve;
 mod tls;
 
 pub use address::{Address, AddressError};
+pub use exchange::exchange;
 pub use listener::{BindError, Limits, Listener, Stream, connect};
 pub use serve::{ClientChain, Connection, open_connections, refused_connections, serve_grpc, serve_http};
 pub use tls::{Tls, TlsError, TlsFiles, TlsVersion};

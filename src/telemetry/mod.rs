@@ -5,10 +5,12 @@ mod metrics;
 mod output;
 mod process;
 mod queue;
+mod span;
 mod throttle;
 
 pub use log::{LogFormat, LogGuard, LogLevel, init_logs};
 pub use metrics::{Counter, Histogram, Labels, Metrics, Scrape};
 pub use output::{dropped_lines, offer_lines, write_line};
 pub use queue::{Bounds, Queue};
+pub use span::SpanIds;
 pub use throttle::Throttle;

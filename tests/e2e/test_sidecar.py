@@ -7,10 +7,9 @@ import subprocess
 
 import grpc
 import pytest
-from envoy.service.auth.v3 import external_auth_pb2
 from mounts import Mount
 from processes import eventually, free_port, http_status
-from sidecar import SAMPLE, Sidecar, policy_arguments
+from sidecar import SAMPLE, Sidecar, check_request, policy_arguments
 
 SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"
 
@@ -137,10 +136,10 @@ def test_sigterm_fails_health_but_keeps_answering(spawn, tmp_path):
 
 
 def test_a_blocked_standard_error_stalls_nothing(spawn, tmp_path):
-    rules = "allow if print(input.attributes.request.http.body)"
+    rules = "allow if print(http.host)"
     sidecar = Sidecar(spawn, policy_arguments(tmp_path, rules), stderr=subprocess.PIPE)
-    request = external_auth_pb2.CheckRequest(attributes={"request": {"http": {"body": "x" * 200_000}}})
-    for _ in range(20):
-        assert sidecar.check(request.SerializeToString()).status.code == 0
+    for _ in range(50):
+        assert sidecar.check(check_request(host="x" * 60_000)).status.code == 0
+    assert sidecar.metrics()["regogate_log_lines_dropped_total"] > 0
     sidecar.process.popen.send_signal(signal.SIGTERM)
     assert sidecar.process.popen.wait(30) == 0

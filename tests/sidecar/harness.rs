@@ -1,6 +1,6 @@
 use std::fs;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use envoy_types::pb::envoy::service::auth::v3::authorization_client::AuthorizationClient;
 use envoy_types::pb::envoy::service::auth::v3::{CheckRequest, CheckResponse};
@@ -16,6 +16,15 @@ pub fn run(test: impl AsyncFnOnce() + Send) {
     lifecycle::on_large_stack(|| lifecycle::runtime().unwrap().block_on(test())).unwrap();
 }
 
+pub async fn until(mut holds: impl AsyncFnMut() -> bool) -> Duration {
+    let began = Instant::now();
+    while !holds().await {
+        assert!(began.elapsed() < Duration::from_secs(30), "it never came true");
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+    began.elapsed()
+}
+
 pub fn write(path: &Path, text: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, text).unwrap();
@@ -23,16 +32,23 @@ pub fn write(path: &Path, text: &str) {
 
 /// The text of a configuration file with these plugin settings.
 pub fn config(settings: &Value) -> String {
+    config_with(settings, json!({}))
+}
+
+/// The same, with these other sections.
+pub fn config_with(settings: &Value, mut sections: Value) -> String {
     let mut plugin = json!({"addr": "127.0.0.1:0", "path": "istio/authz/allow"});
     plugin.as_object_mut().unwrap().extend(settings.as_object().cloned().unwrap_or_default());
-    json!({"plugins": {"envoy_ext_authz_grpc": plugin}}).to_string()
+    sections["plugins"] = json!({"envoy_ext_authz_grpc": plugin});
+    sections.to_string()
 }
 
 pub async fn start(config: &Path, paths: &[&Path]) -> anyhow::Result<(App, Client)> {
     let app = App::start(Settings {
         config: Origin { file: Some(config.into()), ..Origin::default() },
         paths: Paths { paths: paths.iter().map(|path| path.display().to_string()).collect(), ..Paths::default() },
-        addresses: Vec::new(),
+        loading: Default::default(),
+        addresses: vec!["127.0.0.1:0".parse()?],
         diagnostic_addresses: Vec::new(),
         socket_mode: None,
         tls: None,

@@ -2,6 +2,9 @@
 
 #![cfg(test)]
 
+mod allocations;
 mod cases;
+mod fuzz;
 mod harness;
+mod raw;
 mod swap;

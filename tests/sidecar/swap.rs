@@ -5,12 +5,12 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::harness::{self, Client, is_allowed};
+use crate::harness::{self, Client, is_allowed, until};
 
 const SWAPS: u32 = 200;
 const CALLERS: usize = 4;
@@ -55,15 +55,6 @@ async fn serving(client: &mut Client) -> u32 {
     let generation = from[0].as_f64().unwrap() as u32;
     assert!(!is_broken(generation), "{response}");
     generation
-}
-
-async fn until(mut holds: impl AsyncFnMut() -> bool) -> Duration {
-    let began = Instant::now();
-    while !holds().await {
-        assert!(began.elapsed() < Duration::from_secs(30), "the change never took effect");
-        sleep(Duration::from_millis(2)).await;
-    }
-    began.elapsed()
 }
 
 async fn swaps_under_load(arguments: &[&str]) {

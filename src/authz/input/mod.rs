@@ -2,6 +2,7 @@
 
 mod body;
 mod headers;
+mod logged;
 mod multipart;
 mod schema;
 mod shape;
@@ -10,7 +11,7 @@ mod tests;
 mod url;
 mod wire;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use prost_reflect::DescriptorPool;
 
@@ -21,6 +22,9 @@ use body::Body;
 use schema::tag;
 use shape::Shape;
 use wire::Message;
+
+static VERSION: LazyLock<Value> =
+    LazyLock::new(|| object([("ext_authz", "v3".into()), ("encoding", "protojson".into())]));
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -45,7 +49,6 @@ pub struct InputBuilder {
 impl InputBuilder {
     pub fn new(reads: &Reads, options: Options) -> Self {
         let key = |name: &str| reads.field(name).map(|_| Value::from(name));
-        let version = object([("ext_authz", "v3".into()), ("encoding", "protojson".into())]);
         Self {
             request: Shape::new(schema::CHECK_REQUEST, reads),
             parsed_path: key("parsed_path"),
@@ -53,9 +56,13 @@ impl InputBuilder {
             parsed_body: key("parsed_body").filter(|_| !options.skip_body_parse),
             truncated_body: key("truncated_body").filter(|_| !options.skip_body_parse),
             source_principal: key("source_principal"),
-            version: key("version").map(|key| (key, version)),
+            version: key("version").map(|key| (key, VERSION.clone())),
             options,
         }
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
     }
 
     pub fn build(&self, request: &[u8]) -> Result<Value, Fault> {

@@ -33,13 +33,13 @@ const COMMON_HEADERS: &[&str] = &[
     "x-request-id",
 ];
 
-pub struct Shape(Vec<Member>);
+pub struct Shape(pub Vec<Member>);
 
-struct Member {
-    field: &'static Field,
+pub struct Member {
+    pub field: &'static Field,
     key: Value,
     /// For a message, or a list or map of them.
-    inner: Shape,
+    pub inner: Shape,
     /// For a map.
     keys: Keys,
 }
@@ -90,13 +90,7 @@ impl Shape {
     pub fn members(&self, message: &Message) -> Result<Object, Malformed> {
         let mut members = Object::new();
         for member in &self.0 {
-            let value = match member.field.rivals {
-                Some(rivals) if rivals.iter().any(|tag| message.has(*tag)) => {
-                    member.value(&message.after_last(rivals)?)
-                }
-                _ => member.value(message),
-            };
-            if let Some(value) = value? {
+            if let Some(value) = member.within(message, |message| member.value(message))? {
                 members.insert(member.key.clone(), value);
             }
         }
@@ -109,8 +103,21 @@ impl Shape {
 }
 
 impl Member {
+    /// Hands `read` the part of the message that counts for this field.
+    #[inline]
+    pub fn within<T>(
+        &self,
+        message: &Message,
+        read: impl FnOnce(&Message) -> Result<T, Malformed>,
+    ) -> Result<T, Malformed> {
+        match self.field.rivals {
+            Some(rivals) if rivals.iter().any(|tag| message.has(*tag)) => read(&message.after_last(rivals)?),
+            _ => read(message),
+        }
+    }
+
     /// `None` if the field is not set. Outside a `oneof`, zero and the empty string are not set.
-    fn value(&self, message: &Message) -> Result<Option<Value>, Malformed> {
+    pub fn value(&self, message: &Message) -> Result<Option<Value>, Malformed> {
         let Field { tag, kind, rivals, .. } = *self.field;
         if !message.has(tag) && !matches!(kind, Kind::Headers) {
             return Ok(None);

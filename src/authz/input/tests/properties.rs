@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 
 use super::super::{InputBuilder, Options};
 use super::descriptor;
+use crate::audit::Writer;
 use crate::rego::value::{as_str, json, object};
 use crate::rego::{Reads, Value};
 
@@ -100,6 +101,19 @@ fn the_whole_input_is_what_envoy_types_decodes() {
         assert_eq!(built.get("source_principal"), expected.pointer("/attributes/source/principal"), "seed {seed}");
     }
     assert!(with_http > ROUNDS / 4, "{with_http}");
+}
+
+#[test]
+fn the_logged_input_is_the_whole_input() {
+    let builder = InputBuilder::new(&Reads::All, Options::default());
+    for seed in 0..ROUNDS {
+        let (request, mut event) = (random_request(&mut Rng::with_seed(seed)), Vec::new());
+        let mut writer = Writer::open(&mut event, None);
+        builder.write_whole(&request, &mut writer);
+        writer.close();
+        let expected = object([("input", builder.build(&request).unwrap())]);
+        assert_eq!(json::to_string(&json::parse(&event).unwrap()), json::to_string(&expected), "seed {seed}");
+    }
 }
 
 fn pruned(value: &Value, reads: &Reads) -> Value {

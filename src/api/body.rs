@@ -1,0 +1,61 @@
+//! A request's body, within its limits.
+
+use std::io::Read;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+
+use super::Problem;
+use crate::config::limits::Server;
+use crate::rego::Value;
+use crate::rego::value::{json, yaml};
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+fn too_large(setting: &str, limit: usize) -> Problem {
+    let message = format!("the body is larger than {setting}, which is {limit} bytes");
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "invalid_parameter", message)
+}
+
+fn mentions(headers: &HeaderMap, name: HeaderName, word: &str) -> bool {
+    headers.get(name).and_then(|value| value.to_str().ok()).is_some_and(|text| text.to_ascii_lowercase().contains(word))
+}
+
+pub async fn read(headers: &HeaderMap, body: Body, limits: &Server) -> Result<Bytes, Problem> {
+    let bytes = match tokio::time::timeout(TIME_LIMIT, Limited::new(body, limits.max_body_bytes).collect()).await {
+        Ok(Ok(collected)) => collected.to_bytes(),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => {
+            return Err(too_large("server.decoding.max_length", limits.max_body_bytes));
+        }
+        _ => return Err(Problem::invalid("the body did not arrive in full")),
+    };
+    if !mentions(headers, header::CONTENT_ENCODING, "gzip") {
+        return Ok(bytes);
+    }
+    let (mut unzipped, limit) = (Vec::new(), limits.max_unzipped_bytes);
+    match MultiGzDecoder::new(&bytes[..]).take((limit as u64).saturating_add(1)).read_to_end(&mut unzipped) {
+        Ok(length) if length > limit => Err(too_large("server.decoding.gzip.max_length", limit)),
+        Ok(_) => Ok(unzipped.into()),
+        Err(_) => Err(Problem::invalid("the body is not valid gzip")),
+    }
+}
+
+/// JSON, or YAML if the content type says so. An empty body is undefined.
+pub fn parse(headers: &HeaderMap, bytes: &[u8]) -> Result<Value, Problem> {
+    let text = String::from_utf8_lossy(bytes);
+    let text = text.trim_start_matches('\u{feff}');
+    let malformed = |error: &dyn ToString| {
+        Problem::invalid(format!("body contains malformed input document: {}", error.to_string()))
+    };
+    if text.trim().is_empty() {
+        Ok(Value::Undefined)
+    } else if mentions(headers, header::CONTENT_TYPE, "yaml") {
+        yaml::parse(text).map_err(|error| malformed(&error))
+    } else {
+        json::parse(text.as_bytes()).map_err(|error| malformed(&error))
+    }
+}

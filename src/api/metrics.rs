@@ -1,0 +1,89 @@
+//! `GET /metrics`, and the metrics that are read off other modules' state.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+
+use super::{Api, Problem};
+use crate::authz::Plan;
+use crate::net;
+use crate::policy::{BundleStatus, Live, Status};
+use crate::rego::builtins::{CacheStats, HttpCache, cache_stats};
+use crate::rego::{EvalError, Value};
+use crate::telemetry::{Counter, Labels, Metrics, Scrape};
+
+pub async fn page(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, Problem> {
+    Ok(([(header::CONTENT_TYPE, Metrics::CONTENT_TYPE)], api.metrics.render().map_err(Problem::internal)?))
+}
+
+pub struct QueryCounts([Counter; 3]);
+
+impl QueryCounts {
+    pub fn register(metrics: &mut Metrics) -> Self {
+        let outcomes = ["defined", "undefined", "failed"];
+        Self(metrics.counters("regogate_queries", "Queries of the Data API that were evaluated.", "outcome", outcomes))
+    }
+
+    pub(super) fn add(&self, outcome: &Result<Option<Value>, EvalError>) {
+        let [defined, undefined, failed] = &self.0;
+        outcome.as_ref().map_or(failed, |document| if document.is_some() { defined } else { undefined }).inc();
+    }
+}
+
+/// Of the policy, its bundles, its caches and the listeners.
+pub fn register_state(metrics: &mut Metrics, policy: Live<Plan>, responses: Arc<HttpCache>) {
+    metrics.on_scrape(move |scrape| {
+        let (status, dry_run) = (policy.status(), policy.snapshot().plan.settings.dry_run);
+        scrape.gauge("regogate_dry_run", "1 if every request is let through.", u64::from(dry_run))?;
+        scrape.gauge("regogate_connections", "Open connections, on all ports.", net::open_connections())?;
+        let help = "Connections closed for being past the limit.";
+        scrape.counter("regogate_connections_refused_total", help, net::refused_connections())?;
+        loading(scrape, &status)?;
+        bundles(scrape, &status)?;
+        caches(scrape, &cache_stats(&responses))
+    });
+}
+
+fn label(name: &'static str, value: &str) -> Labels {
+    vec![(name, value.into())]
+}
+
+fn loading(scrape: &mut Scrape, status: &Status) -> fmt::Result {
+    scrape.gauge("regogate_policy_ready", "1 once a policy is active.", u64::from(status.ready))?;
+    scrape.gauges("regogate_policy_info", "The active revision.", [(label("revision", &status.revision), 1)])?;
+    let age = status.loaded_at.elapsed().unwrap_or_default().as_secs_f64();
+    scrape.gauge("regogate_policy_age_seconds", "Time since the active policy was loaded.", age)?;
+    scrape.gauge("regogate_policy_load_seconds", "How long it took to load.", status.load_time.as_secs_f64())?;
+    let reloads = [(label("result", "loaded"), status.reloads), (label("result", "refused"), status.failed_reloads)];
+    scrape.counters("regogate_policy_reloads_total", "Versions of the policy after the first.", reloads)?;
+    let help = "1 while the latest files or bundle could not be loaded.";
+    scrape.gauge("regogate_policy_load_failing", help, u64::from(status.last_error.is_some()))?;
+    let mut tests: Vec<_> = status.last_error.iter().flat_map(|error| &error.failing_tests).collect();
+    tests.sort();
+    tests.dedup();
+    let tests = tests.into_iter().map(|name| (label("test", name), 1));
+    scrape.gauges("regogate_policy_failing_test", "Tests that keep the latest version from loading.", tests)
+}
+
+fn caches(scrape: &mut Scrape, caches: &[CacheStats]) -> fmt::Result {
+    let each = |read: fn(&CacheStats) -> u64| caches.iter().map(move |cache| (label("cache", cache.name), read(cache)));
+    scrape.gauges("regogate_cache_entries", "Entries in each cache of the builtins.", each(|cache| cache.entries))?;
+    scrape.counters("regogate_cache_hits_total", "Look-ups that found an entry.", each(|cache| cache.hits))?;
+    scrape.counters("regogate_cache_misses_total", "Look-ups that found none.", each(|cache| cache.misses))
+}
+
+fn bundles(scrape: &mut Scrape, status: &Status) -> fmt::Result {
+    let all = || status.bundles.values().map(|bundle| (label("name", &bundle.name), bundle));
+    let revision =
+        |(labels, bundle): (Labels, &BundleStatus)| ([labels, label("revision", &bundle.active_revision)].concat(), 1);
+    scrape.gauges("regogate_bundle_info", "Each bundle's active revision.", all().map(revision))?;
+    let failing = all().map(|(labels, bundle)| (labels, u64::from(bundle.code.is_some())));
+    scrape.gauges("regogate_bundle_failing", "1 while the last attempt at a bundle has failed.", failing)?;
+    let since_epoch = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+    let heard = all().filter_map(|(labels, bundle)| Some((labels, since_epoch(bundle.last_successful_request?))));
+    scrape.gauges("regogate_bundle_last_success_timestamp_seconds", "When its service last answered.", heard)
+}

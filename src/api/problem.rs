@@ -1,0 +1,45 @@
+//! An error response, in OPA's form.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+use crate::rego::EvalError;
+
+pub struct Problem(StatusCode, Value);
+
+impl Problem {
+    pub fn new(status: StatusCode, code: &str, message: impl ToString) -> Self {
+        Self(status, json!({"code": code, "message": message.to_string()}))
+    }
+
+    pub fn invalid(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid_parameter", message)
+    }
+
+    pub fn forbidden(message: &str) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "unauthorized", message)
+    }
+
+    pub fn internal(message: impl ToString) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", message)
+    }
+}
+
+impl From<EvalError> for Problem {
+    fn from(error: EvalError) -> Self {
+        let cause = json!({"code": error.code(), "message": error.to_string()});
+        let message = "error(s) occurred while evaluating query";
+        Self(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            json!({"code": "internal_error", "message": message, "errors": [cause]}),
+        )
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.0, Json(self.1)).into_response()
+    }
+}

@@ -1,0 +1,65 @@
+//! A query of the Data API that has been answered, as it is counted, logged and traced.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use uuid::Uuid;
+
+use super::Api;
+use crate::audit::{Decision, Facts, Span, Writer};
+use crate::authz::Plan;
+use crate::policy::Snapshot;
+use crate::rego::{EvalError, Value};
+use crate::telemetry::SpanIds;
+
+#[derive(Clone)]
+pub struct Queried {
+    pub id: Uuid,
+    pub at: SystemTime,
+    pub took: Duration,
+    pub span: Option<SpanIds>,
+    pub path: String,
+    pub peer: Option<SocketAddr>,
+    pub snapshot: Arc<Snapshot<Plan>>,
+    pub input: Value,
+    pub outcome: Result<Option<Value>, EvalError>,
+}
+
+impl Queried {
+    pub fn record(&self, api: &Api, endpoint: &'static str, input_bytes: usize) {
+        api.queries.add(&self.outcome);
+        if let Some(log) = &api.log {
+            log.offer(Box::new(self.clone()), size_of::<Self>() + self.path.len() + input_bytes);
+        }
+        if let Some((tracer, ids)) = api.tracer.as_ref().zip(self.span) {
+            let (Self { id, at, took, .. }, error) = (self, self.outcome.as_ref().err().map(EvalError::code));
+            let (decision_id, at, took) = (*id, *at, *took);
+            tracer.end(Span { ids, name: endpoint, is_grpc: false, at, took, decision_id, allowed: None, error });
+        }
+    }
+}
+
+impl Decision for Queried {
+    fn facts(&self) -> Facts<'_> {
+        Facts {
+            id: self.id,
+            at: self.at,
+            took: self.took,
+            evaluated_in: self.took,
+            span: self.span,
+            asked: ("path", &self.path),
+            requested_by: self.peer,
+            result: self.outcome.as_ref().ok().and_then(Option::as_ref),
+            error: self.outcome.as_ref().err().map(|error| (error.code(), error.to_string())),
+            bundles: &self.snapshot.bundles,
+            rules: &self.snapshot.plan.log_rules,
+        }
+    }
+
+    fn write_input(&self, writer: &mut Writer) {
+        if self.input != Value::Undefined {
+            writer.member_value("input", &self.input);
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! `GET /v1/status`: OPA's `labels`, `bundles` and `plugins`, and what is serving.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Api;
+use crate::config::PLUGIN_NAME;
+use crate::policy::Status;
+
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    loading: Status,
+    engine: &'static str,
+    path: String,
+    dry_run: bool,
+    labels: &'a Value,
+    plugins: Value,
+}
+
+pub async fn show(State(api): State<Arc<Api>>) -> Json<Value> {
+    let (loading, settings) = (api.policy.status(), &api.policy.snapshot().plan.settings);
+    let state = json!({"state": if api.check_ready().is_ok() { "OK" } else { "NOT_READY" }});
+    let (path, dry_run, plugins) = (settings.path.join("/"), settings.dry_run, json!({PLUGIN_NAME: state}));
+    Json(json!({"result": Shown { loading, engine: "regorus-rvm", path, dry_run, labels: &api.labels, plugins }}))
+}

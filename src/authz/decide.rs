@@ -1,0 +1,87 @@
+//! The one evaluation path: request → input → decision → response.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
+use futures_util::FutureExt;
+use prost::Message;
+
+use super::{Fault, Plan, codec, decision};
+use crate::audit::printing;
+use crate::rego::{Call, Environment, Value};
+
+pub struct Decided {
+    /// The policy's decision, even if it is ill-typed.
+    pub result: Option<Value>,
+    pub response: Result<CheckResponse, Fault>,
+    pub evaluated_in: Duration,
+}
+
+impl Decided {
+    pub fn is_allowed(&self) -> bool {
+        self.response.as_ref().is_ok_and(decision::is_allowed)
+    }
+}
+
+impl From<Fault> for Decided {
+    fn from(fault: Fault) -> Self {
+        Self { result: None, response: Err(fault), evaluated_in: Duration::ZERO }
+    }
+}
+
+fn surviving_panics<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Fault::Panic))
+}
+
+impl Plan {
+    /// `request` is an encoded CheckRequest. A panic is a fault.
+    pub async fn decide(&self, request: &[u8], environment: &Arc<Environment>, call: Call) -> Decided {
+        let input = match self.input_for(request) {
+            Ok(input) => input,
+            Err(fault) => return fault.into(),
+        };
+        let began = Instant::now();
+        let evaluation = printing(input.clone(), self.entry.evaluate(&input, environment, call));
+        let evaluated = AssertUnwindSafe(evaluation).catch_unwind().await;
+        let evaluated_in = began.elapsed();
+        match evaluated.map_err(|_| Fault::Panic).and_then(|evaluated| evaluated?.ok_or(Fault::Undefined)) {
+            Ok(result) => {
+                Decided { response: surviving_panics(|| self.respond(&result)), result: Some(result), evaluated_in }
+            }
+            Err(fault) => Decided { evaluated_in, ..fault.into() },
+        }
+    }
+
+    /// Why the request is decided as it is, for a person to read. It compiles the policy again, and blocks.
+    pub fn explain(&self, request: &[u8], environment: &Arc<Environment>) -> String {
+        let input = match self.input_for(request) {
+            Ok(input) => input,
+            Err(fault) => return format!("The policy was not asked: {fault}."),
+        };
+        let explanation = self.entry.explain(&input, environment, Call::default());
+        let decided =
+            explanation.outcome.clone().map_err(Fault::from).and_then(|result| result.ok_or(Fault::Undefined));
+        let mut lines = vec![explanation.to_string().trim_end().to_owned()];
+        match decided.and_then(|result| self.respond(&result)) {
+            Ok(response) if decision::is_allowed(&response) => return lines.concat(),
+            Ok(_) => {}
+            Err(fault) => lines.push(format!("Denied because {fault}.")),
+        }
+        lines.extend(self.settings.dry_run.then(|| "The dry run lets it through.".into()));
+        lines.join("\n").trim_start().into()
+    }
+
+    fn input_for(&self, request: &[u8]) -> Result<Value, Fault> {
+        if self.is_waiting { Err(Fault::NotReady) } else { surviving_panics(|| self.input.build(request)) }
+    }
+
+    fn respond(&self, result: &Value) -> Result<CheckResponse, Fault> {
+        let response = decision::response(result)?;
+        if response.encoded_len() + codec::DECISION_ID_BYTES > self.settings.max_response_bytes {
+            return Err(Fault::decision("its response is larger than grpc-max-send-msg-size"));
+        }
+        Ok(response)
+    }
+}

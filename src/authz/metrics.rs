@@ -1,0 +1,71 @@
+//! How Checks have ended. Every label is a constant of this program.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::Fault;
+use crate::telemetry::{Counter, Histogram, Metrics};
+
+const CANCELLED: &str = Fault::CANCELLED;
+/// Shown from the start, since Prometheus sees no increase in a series that begins at 1.
+const KNOWN_FAULTS: [&str; 13] = [
+    CANCELLED,
+    "envoyauth_eval_error",
+    "envoyauth_result_error",
+    "eval_builtin_error",
+    "eval_cancel_error",
+    "eval_conflict_error",
+    "eval_internal_error",
+    "eval_memory_error",
+    "eval_overload_error",
+    "internal_error",
+    "policy_not_ready",
+    "request_parse_error",
+    "request_too_large",
+];
+
+#[derive(Clone)]
+pub struct Counts {
+    allowed: Counter,
+    denied: Counter,
+    faults: Arc<Mutex<BTreeMap<&'static str, u64>>>,
+    duration: Histogram,
+}
+
+impl Counts {
+    /// `buckets` are the upper bounds of the histogram of durations, in seconds.
+    pub fn register(metrics: &mut Metrics, buckets: &[f64]) -> Self {
+        let counts = Self {
+            allowed: Counter::default(),
+            denied: Counter::default(),
+            faults: Arc::new(Mutex::new(KNOWN_FAULTS.map(|code| (code, 0)).into())),
+            duration: Histogram::new(buckets.iter().copied()),
+        };
+        let read = counts.clone();
+        metrics.on_scrape(move |scrape| {
+            let faults = read.faults.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let decided = [("allowed", "policy", read.allowed.get()), ("denied", "policy", read.denied.get())];
+            let outcome = |code| if code == CANCELLED { "cancelled" } else { "denied" };
+            let all = decided.into_iter().chain(faults.iter().map(|(code, count)| (outcome(*code), *code, *count)));
+            let all = all.map(|(outcome, reason, n)| (vec![("outcome", outcome.into()), ("reason", reason.into())], n));
+            scrape.counters("regogate_decisions_total", "Checks, by their outcome before any dry run.", all)?;
+            let errors = faults.iter().map(|(code, count)| (vec![("reason", (*code).into())], *count));
+            scrape.counters("error_counter", "Checks that got no decision from the policy.", errors)?;
+            let duration = [(vec![("handler", "check".into())], &read.duration)];
+            scrape.histograms("grpc_request_duration_seconds", "From a Check's message to its answer.", duration)
+        });
+        counts
+    }
+
+    pub(super) fn add(&self, allowed: &Result<bool, Fault>, took: Duration) {
+        self.duration.observe(took.as_secs_f64());
+        match allowed {
+            Ok(true) => _ = self.allowed.inc(),
+            Ok(false) => _ = self.denied.inc(),
+            Err(fault) => {
+                *self.faults.lock().unwrap_or_else(PoisonError::into_inner).entry(fault.code()).or_default() += 1;
+            }
+        }
+    }
+}

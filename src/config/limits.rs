@@ -1,0 +1,52 @@
+//! The sections `limits` and `server`.
+
+use std::time::Duration;
+
+use super::section::Section;
+use crate::net;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    pub evaluation_time: Option<Duration>,
+    pub evaluation_memory: Option<usize>,
+    pub listener: net::Limits,
+}
+
+/// The HTTP port.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Server {
+    pub allow_remote_queries: bool,
+    pub max_body_bytes: usize,
+    pub max_unzipped_bytes: usize,
+}
+
+pub fn read(mut section: Section) -> Limits {
+    let evaluation_time = section.seconds("evaluation_seconds");
+    if evaluation_time.is_some_and(|time| time.is_zero()) {
+        section.error("evaluation_seconds", "must be above 0");
+    }
+    let default = net::Limits::default();
+    let listener = net::Limits {
+        connections: section.size("connections").unwrap_or(default.connections),
+        streams: section.size("streams").map_or(default.streams, |streams| streams.try_into().unwrap_or(u32::MAX)),
+    };
+    let evaluation_memory = section.size("evaluation_memory_bytes");
+    section.finish();
+    Limits { evaluation_time, evaluation_memory, listener }
+}
+
+pub fn read_server(mut section: Section) -> Server {
+    let mut decoding = section.section("decoding");
+    let mut gzip = decoding.section("gzip");
+    let max_body_bytes = decoding.size("max_length").unwrap_or(16 << 20);
+    let server = Server {
+        allow_remote_queries: section.flag("allow_remote_queries"),
+        max_unzipped_bytes: gzip.size("max_length").unwrap_or(max_body_bytes),
+        max_body_bytes,
+    };
+    // These tune a compression and a histogram that are not here, and change no answer.
+    section.get("encoding");
+    section.get("metrics");
+    [gzip, decoding, section].into_iter().for_each(Section::finish);
+    server
+}
