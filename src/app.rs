@@ -18,6 +18,7 @@ use crate::policy::{Gate, Live, Loading, Paths, Sources};
 use crate::rego::builtins::HttpCache;
 use crate::rego::value::json;
 use crate::rego::{Environment, Limits};
+use crate::shadow::{Serving, Shadow};
 use crate::telemetry::Metrics;
 
 /// How long logs and spans have to be delivered once the last call has ended.
@@ -68,7 +69,7 @@ impl App {
 
         let mut metrics = Metrics::of_process();
         let Records { log, tracer, observers, background } =
-            Records::start(&config, secrets, &environment, &mut metrics)?;
+            Records::start(&settings, &config, &policy, secrets, &environment, &mut metrics)?;
         api::register_state(&mut metrics, policy.clone(), environment.http.clone());
         let counts = Counts::register(&mut metrics, &config.serving.duration_buckets);
         let checker = Checker::new(policy.clone(), environment.clone(), counts, observers);
@@ -156,15 +157,19 @@ struct Records {
 
 impl Records {
     fn start(
+        settings: &Settings,
         config: &Config,
+        policy: &Live<Plan>,
         secrets: Arc<Secrets>,
         environment: &Arc<Environment>,
         metrics: &mut Metrics,
     ) -> anyhow::Result<Self> {
         let scribe = Arc::new(Scribe::new(&config.labels, secrets, environment.clone())?);
         let mut records = Self::default();
-        records.log = records.add(DecisionLog::start(&config.decision_logs, scribe, metrics)?);
+        records.log = records.add(DecisionLog::start(&config.decision_logs, scribe.clone(), metrics)?);
         records.tracer = records.add(Tracer::start(config.traces.as_ref(), metrics)?);
+        let (gate, ignore) = (Gate::configured(&config.test_gate), &settings.paths.ignore);
+        records.add(Shadow::start(&config.shadow, Serving { policy, gate, ignore, environment, scribe }, metrics)?);
         Ok(records)
     }
 

@@ -7,10 +7,10 @@ use tokio::sync::watch;
 
 use super::Status;
 use super::status::Board;
+use crate::audit::console_line;
 use crate::config::PLUGIN_NAME;
 use crate::config::bundles::Reports;
 use crate::services::{Backoff, Client};
-use crate::telemetry::write_line;
 
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 /// Changes that come closer together than this make one report.
@@ -24,13 +24,12 @@ pub async fn send(settings: Reports, labels: Value, mut board: watch::Receiver<B
     loop {
         tokio::time::sleep(SETTLE).await;
         is_news |= board.has_changed().unwrap_or(false);
-        let report = report(&labels, &board.borrow_and_update().status());
+        let report = report(&labels, &board.borrow_and_update().status()).to_string();
         if settings.console && std::mem::take(&mut is_news) {
-            write_to_console(report.clone());
+            console_line(&report, "Status Log", "openpolicyagent.org/status");
         }
         if let Some(client) = &client
-            && let Err(error) =
-                client.post(&resource, &[("content-type", "application/json")], report.to_string().into()).await
+            && let Err(error) = client.post(&resource, &[("content-type", "application/json")], report.into()).await
         {
             tracing::error!(service = client.name(), err = %error, "The status report was not delivered.");
             tokio::time::sleep(backoff.next(LONGEST_RETRY)).await;
@@ -41,15 +40,6 @@ pub async fn send(settings: Reports, labels: Value, mut board: watch::Receiver<B
         }
         (backoff, is_news) = (Backoff::default(), true);
     }
-}
-
-fn write_to_console(mut report: Value) {
-    let time = format!("{:.0}", jiff::Timestamp::now());
-    let framing = [("level", "info"), ("msg", "Status Log"), ("time", &time), ("type", "openpolicyagent.org/status")];
-    if let Value::Object(members) = &mut report {
-        members.extend(framing.map(|(name, text)| (name.into(), text.into())));
-    }
-    write_line(report.to_string().as_bytes());
 }
 
 fn report(labels: &Value, status: &Status) -> Value {

@@ -76,7 +76,8 @@ fn a_test_that_does_not_end_is_stopped() {
 
 #[test]
 fn tests_do_not_widen_what_the_decision_reads() {
-    let mocking = format!("{PASSING}test_b if {{ b := [b | b := input.b]; not allow with input as b with count as 1 }}");
+    let mocking =
+        format!("{PASSING}test_b if {{ b := [b | b := input.b]; not allow with input as b with count as 1 }}");
     let reads = |rego: &str| admit(rego, Gate::default()).unwrap().entry(&["p", "allow"]).reads().clone();
     assert_eq!(reads(&mocking), reads("package p\nallow if input.a == 1"));
 }

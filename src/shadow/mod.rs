@@ -1,5 +1,84 @@
-//! A candidate policy, asked about live requests off the request path.
+//! A candidate policy, asked about live requests off the request path. It never affects an answer.
 
+mod candidate;
 mod change;
+mod tally;
+mod worker;
 
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use candidate::Candidate;
 pub use change::{Change, Outcome};
+use tally::Tally;
+use worker::Worker;
+
+use crate::audit::Scribe;
+use crate::authz::{Checked, Observer, Plan};
+use crate::config::shadow::Shadow as Settings;
+use crate::lifecycle::Background;
+use crate::policy::{Gate, Live, Paths};
+use crate::rego::Environment;
+use crate::telemetry::{Bounds, Metrics, Queue};
+
+const BOUNDS: Bounds = Bounds { items: 2048, bytes: 8 << 20, batch: 256, linger: Duration::from_millis(50) };
+
+/// What the candidate has in common with the policy that serves.
+pub struct Serving<'a> {
+    pub policy: &'a Live<Plan>,
+    pub gate: Option<Gate>,
+    pub ignore: &'a [String],
+    pub environment: &'a Environment,
+    pub scribe: Arc<Scribe>,
+}
+
+pub struct Shadow {
+    sample: f64,
+    queue: Queue<Checked>,
+    tally: Arc<Tally>,
+}
+
+impl Shadow {
+    /// `None` if no candidate is configured. It does not wait for the candidate to load.
+    pub fn start(
+        settings: &Settings,
+        serving: Serving,
+        metrics: &mut Metrics,
+    ) -> io::Result<Option<(Arc<Self>, Background)>> {
+        if settings.paths.is_empty() {
+            return Ok(None);
+        }
+        let shadow =
+            Arc::new(Self { sample: settings.sample, queue: Queue::new(BOUNDS), tally: Tally::register(metrics) });
+        // With a cache of its own, the candidate can neither evict nor plant a response that the serving policy uses.
+        let environment = Environment {
+            online: settings.allow_network,
+            printer: None,
+            http: Arc::default(),
+            ..serving.environment.clone()
+        };
+        let paths = Paths { paths: settings.paths.clone(), ignore: serving.ignore.to_vec() };
+        let (policy, gate) = (serving.policy.clone(), serving.gate);
+        let worker = Worker { shadow: shadow.clone(), environment: environment.into(), scribe: serving.scribe };
+        let background = Background::spawn("shadow", move |stop| async move {
+            let work = async { worker.run(Candidate::follow(paths, gate, policy).await?).await };
+            if let Some(Err(error)) = stop.run_until_cancelled(work).await {
+                tracing::error!(err = %error, "Shadowing has stopped.");
+            }
+            worker.shadow.tally.set_revision(None);
+        })?;
+        Ok(Some((shadow, background)))
+    }
+}
+
+impl Observer for Shadow {
+    fn observe(&self, checked: &Checked) {
+        if self.tally.is_active() && fastrand::f64() < self.sample {
+            let bytes = checked.request.as_ref().map_or(0, |request| request.len());
+            if !self.queue.offer(checked.clone(), bytes) {
+                self.tally.overload.inc();
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The candidate's files, followed like the serving policy's, and planned with the serving policy's settings.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio::task::spawn_blocking;
+
+use super::Tally;
+use crate::audit::Rules;
+use crate::authz::Plan;
+use crate::config::Deciding;
+use crate::policy::{Gate, Live, Loading, Paths, Sources};
+use crate::rego::Policy;
+
+pub struct Candidate {
+    files: Live<()>,
+    serving: Live<Plan>,
+    /// What `planned` was made from: a revision, the time of a failure to load, and the settings.
+    seen: Option<(String, Option<SystemTime>, Deciding)>,
+    planned: Option<Arc<Planned>>,
+}
+
+pub struct Planned {
+    pub plan: Plan,
+    pub revision: String,
+}
+
+impl Candidate {
+    pub async fn follow(paths: Paths, gate: Option<Gate>, serving: Live<Plan>) -> anyhow::Result<Self> {
+        let (sources, loading) =
+            (Sources { paths, ..Sources::default() }, Loading { gate, is_candidate: true, ..Loading::default() });
+        let files = spawn_blocking(|| Live::start_with(sources, loading, |_: &Policy| Ok(()))).await??;
+        Ok(Self { files, serving, seen: None, planned: None })
+    }
+
+    /// `None` while the files do not load: counts against an earlier candidate would mislead.
+    pub async fn current(&mut self, tally: &Tally) -> Option<Arc<Planned>> {
+        let failure = self.files.status().last_error;
+        let (files, serving) = (Arc::clone(&self.files.snapshot()), Arc::clone(&self.serving.snapshot()));
+        let revision = files.revision.clone();
+        let state = Some((revision.clone(), failure.as_ref().map(|failure| failure.at), serving.plan.settings.clone()));
+        if state == self.seen {
+            return self.planned.clone();
+        }
+        let path = serving.plan.settings.path.join("/");
+        let planned = match failure {
+            Some(failure) => Err(failure.message),
+            None => spawn_blocking(move || serving.plan.for_policy(&files.policy).ok())
+                .await
+                .map_err(|error| error.to_string()),
+        };
+        match &planned {
+            Ok(Some(_)) => tracing::info!(revision, "Shadowing a candidate policy."),
+            Ok(None) => tracing::warn!(path, "Nothing is shadowed: no candidate policy defines the decision."),
+            Err(err) => tracing::error!(err, "Nothing is shadowed: the candidate policy did not load."),
+        }
+        // The log rules are the serving policy's, and would keep this version of it in memory.
+        let keep = |plan| Arc::new(Planned { plan: Plan { log_rules: Rules::default(), ..plan }, revision });
+        (self.seen, self.planned) = (state, planned.ok().flatten().map(keep));
+        tally.set_revision(self.planned.as_ref().map(|planned| planned.revision.clone()));
+        self.planned.clone()
+    }
+}
