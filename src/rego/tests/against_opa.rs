@@ -19,6 +19,7 @@ const REFUSED: &str = "refused";
 const CRASHED: &str = "crashed";
 
 struct Opa {
+    version: &'static str,
     process: Child,
     client: reqwest::Client,
     _folder: tempfile::TempDir,
@@ -32,7 +33,7 @@ impl Drop for Opa {
 }
 
 impl Opa {
-    async fn start(version: &str) -> Self {
+    async fn start(version: &'static str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("opa.sock");
         std::fs::write(folder.path().join("data.json"), DATA).unwrap();
@@ -43,8 +44,9 @@ impl Opa {
             .stderr(Stdio::null())
             .spawn()
             .expect("this test needs `opa` on the path");
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).unix_socket(socket).build().unwrap();
-        let opa = Self { process, client, _folder: folder };
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).unix_socket(socket);
+        let client = client.timeout(Duration::from_secs(60)).build().unwrap();
+        let opa = Self { version, process, client, _folder: folder };
         for _ in 0..600 {
             if opa.client.get("http://localhost/health").send().await.is_ok() {
                 return opa;
@@ -61,14 +63,15 @@ impl Opa {
         serde_json::from_slice(&response.bytes().await.unwrap()).unwrap()
     }
 
-    async fn answers(&self, policy: &Generated, inputs: &[Value]) -> Vec<String> {
+    async fn answers(&mut self, policy: &Generated, inputs: &[Value]) -> Vec<String> {
         self.evaluate(policy.text(), &policy.path.join("/"), inputs).await
     }
 
-    async fn evaluate(&self, policy: String, path: &str, inputs: &[Value]) -> Vec<String> {
+    async fn evaluate(&mut self, policy: String, path: &str, inputs: &[Value]) -> Vec<String> {
         let loaded = self.send(http::Method::PUT, "policies/t", policy).await;
         if loaded["code"] == CRASHED {
-            assert!(self.client.get("http://localhost/health").send().await.is_ok(), "opa has died");
+            // Its store is still locked.
+            *self = Self::start(self.version).await;
             return vec![CRASHED.into()];
         }
         if loaded.get("code").is_some() {
@@ -106,13 +109,28 @@ fn same(opas: &str, ours: &str) -> bool {
     opas == CRASHED || kind(opas) == kind(ours) && read(opas) == read(ours)
 }
 
+/// The one refusal of ours that is meant: see the case in `cases.txt`.
+fn is_stricter(policy: &Generated, opas: &[String], ours: &[String]) -> bool {
+    let refused_line = || {
+        let (line, _) = ours.first()?.strip_prefix("refused: t.rego:")?.split_once(": rego_type_error")?;
+        Some(policy.text().lines().nth(line.parse::<usize>().ok()? - 1)?.to_owned())
+    };
+    policy.header.ends_with(".not")
+        && kind(&opas[0]) != REFUSED
+        && refused_line().is_some_and(|line| line.contains("not "))
+}
+
 /// The first input on which the answers differ, with OPA's and ours.
 fn difference(inputs: &[Value], opas: Vec<String>, ours: Vec<String>) -> Option<(Value, String, String)> {
     let mut all = inputs.iter().cloned().zip(opas).zip(ours).map(|((input, opas), ours)| (input, opas, ours));
     all.find(|(_, opas, ours)| !same(opas, ours))
 }
 
-async fn shrink(opa: &Opa, mut policy: Generated, (mut input, mut opas, mut mine): (Value, String, String)) -> String {
+async fn shrink(
+    opa: &mut Opa,
+    mut policy: Generated,
+    (mut input, mut opas, mut mine): (Value, String, String),
+) -> String {
     'smaller: loop {
         let fields = input.as_object().unwrap();
         let inputs = fields.keys().map(|gone| {
@@ -140,7 +158,7 @@ async fn shrink(opa: &Opa, mut policy: Generated, (mut input, mut opas, mut mine
 #[ignore = "needs opa; .ci/run runs it"]
 async fn the_worked_cases_have_opas_answers() {
     let (input, mut wrong) = ([serde_json::from_str(INPUT).unwrap()], Vec::new());
-    let (v0, v1) = (Opa::start("--v0-compatible").await, Opa::start("--v1-compatible").await);
+    let (mut v0, mut v1) = (Opa::start("--v0-compatible").await, Opa::start("--v1-compatible").await);
     for (policy, expected) in cases().filter(|(policy, _)| !policy.contains("# Differs:")) {
         let mut got = v1.evaluate(policy.clone(), "t/p", &input).await.concat();
         if policy.contains("# v0") {
@@ -156,7 +174,7 @@ async fn the_worked_cases_have_opas_answers() {
 #[tokio::test]
 #[ignore = "needs opa; .ci/run runs it"]
 async fn generated_policies_get_opas_answers() {
-    let (v0, v1) = (Opa::start("--v0-compatible").await, Opa::start("--v1-compatible").await);
+    let (mut v0, mut v1) = (Opa::start("--v0-compatible").await, Opa::start("--v1-compatible").await);
     let (mut tally, mut differences, mut pairs) = (BTreeMap::<String, u64>::new(), Vec::new(), 0);
     for seed in setting("REGO_SEED", 0).. {
         if pairs >= setting("REGO_PAIRS", 3000) || differences.len() == 20 {
@@ -164,11 +182,16 @@ async fn generated_policies_get_opas_answers() {
         }
         let (policy, mut rng) = (generate::policy(seed), fastrand::Rng::with_seed(seed));
         let inputs: Vec<Value> = (0..INPUTS_PER_POLICY).map(|_| generate::input(&mut rng)).collect();
-        let opa = if policy.v0 { &v0 } else { &v1 };
+        let opa = if policy.v0 { &mut v0 } else { &mut v1 };
         let opas = opa.answers(&policy, &inputs).await;
+        let mine = ours(&policy, &inputs);
+        if is_stricter(&policy, &opas, &mine) {
+            *tally.entry("refused only here, for a type error inside `not`".into()).or_default() += 1;
+            continue;
+        }
         opas.iter().for_each(|answer| *tally.entry(kind(answer).into()).or_default() += 1);
         pairs += opas.iter().filter(|answer| ![REFUSED, CRASHED].contains(&kind(answer))).count() as u64;
-        if let Some(found) = difference(&inputs, opas, ours(&policy, &inputs)) {
+        if let Some(found) = difference(&inputs, opas, mine) {
             differences.push(format!("--- seed {seed}\n{}", shrink(opa, policy, found).await));
         }
     }

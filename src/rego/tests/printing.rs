@@ -89,7 +89,8 @@ fn rule(rule: &Rule) -> String {
 
 #[test]
 fn printing_and_parsing_round_trip() {
-    let spans = Regex::new(r"Span \{[^}]*\}").unwrap();
+    // A constant in a template becomes text, which is printed joined to the text around it.
+    let spans = Regex::new(r#"Span \{[^}]*\}|"\), Text\(""#).unwrap();
     let shape = |module: &Module| spans.replace_all(&format!("{:?}", module.rules), "").into_owned();
     for seed in 0..setting("REGO_POLICIES", 300) {
         let policy = generate::policy(seed);
