@@ -75,7 +75,11 @@ pub enum Op {
     /// The rest of the block runs for each item.
     Each(Items),
     Every(Items, Block),
-    Not(Block),
+    /// A `not` that has a body of its own, as opposed to one over a single test, is `closed`.
+    Not {
+        steps: Block,
+        closed: bool,
+    },
     Collect {
         dest: Local,
         collection: Collection,
@@ -131,9 +135,10 @@ impl Operand {
 impl Op {
     pub fn inner(&self) -> Option<&Block> {
         match self {
-            Self::Every(_, steps) | Self::Not(steps) | Self::Collect { steps, .. } | Self::With { steps, .. } => {
-                Some(steps)
-            }
+            Self::Every(_, steps)
+            | Self::Not { steps, .. }
+            | Self::Collect { steps, .. }
+            | Self::With { steps, .. } => Some(steps),
             _ => None,
         }
     }
@@ -162,7 +167,7 @@ impl Op {
                 values.collect()
             }
             Self::Probe(_, value) => value.iter().collect(),
-            Self::Rule(..) | Self::Not(_) => Vec::new(),
+            Self::Rule(..) | Self::Not { .. } => Vec::new(),
         }
     }
 

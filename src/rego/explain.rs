@@ -100,7 +100,8 @@ impl<'a> Teller<'a> {
         if !self.told.insert(rule) {
             return Vec::new();
         }
-        let bodies = self.bodies.get(&Some(rule)).map_or(&[][..], Vec::as_slice);
+        let mut bodies: Vec<&Tried> = self.bodies.get(&Some(rule)).into_iter().flatten().collect();
+        bodies.sort_by_key(|body| body.span);
         let mut reasons: Vec<Reason> = bodies.iter().filter_map(|body| self.body(body)).collect();
         let definitions = &self.linked.program.definitions[rule];
         let default = definitions.iter().find(|one| one.default).and_then(|default| default.branches.first());

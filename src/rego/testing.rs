@@ -44,9 +44,11 @@ impl Policy {
             if matches!(head.kind, Kind::Function(_)) || !named("test_") && !named("todo_test_") {
                 continue;
             }
-            for (repeat, definition) in self.linked.rules[rule].definitions.iter().enumerate() {
+            let span = |definition: &Bodies| definition.units.first().map_or(head.span, |unit| self.linked.span(*unit));
+            let written: BTreeMap<_, _> =
+                self.linked.rules[rule].definitions.iter().map(|one| (span(one), one)).collect();
+            for (repeat, (span, definition)) in written.into_iter().enumerate() {
                 let suffix = if repeat == 0 { String::new() } else { format!("#{repeat:02}") };
-                let span = definition.units.first().map_or(head.span, |unit| self.linked.span(*unit));
                 tests.push((span, format!("{}{suffix}", show_path("data", &head.path)), definition, !named("test_")));
             }
         }

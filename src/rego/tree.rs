@@ -26,7 +26,7 @@ pub struct Node {
 }
 
 pub struct RuleHead {
-    /// Under `data`, up to the first key that is not constant.
+    /// Under `data`, up to the first key that is no scalar.
     pub path: Vec<Value>,
     /// How many of those keys name the package.
     pub package: usize,
@@ -74,7 +74,8 @@ impl Tree {
             let package: Vec<Value> = module.package.iter().map(|name| name.as_str().into()).collect();
             tree.insert(&package);
             for rule in &module.rules {
-                let constants: Vec<Value> = rule.path.iter().map_while(ast::Term::constant).collect();
+                let scalar = |key: &ast::Term| key.constant().filter(|_| matches!(key.kind, ast::TermKind::Scalar(_)));
+                let constants: Vec<Value> = rule.path.iter().map_while(scalar).collect();
                 let keys = rule.path.get(constants.len()..).unwrap_or_default();
                 let path = [package.as_slice(), &[rule.name.as_str().into()], &constants].concat();
                 let kind = match rule.params.len() {

@@ -122,7 +122,10 @@ impl Type {
                     && left_rest.iter().zip(right_rest).all(|(left, right)| left.overlaps(right))
             }
             (Self::Object(left, left_rest), Self::Object(right, right_rest)) => {
-                left.keys().chain(right.keys()).all(at)
+                // Where either has further members, a constant key need not be in both.
+                let open = left_rest.is_some() || right_rest.is_some();
+                let fits = |key: &Value| at(key) || open && (self.at(key).is_none() || other.at(key).is_none());
+                left.keys().chain(right.keys()).all(fits)
                     && left_rest.iter().zip(right_rest).all(|(left, right)| left.1.overlaps(&right.1))
             }
             (Self::Set(left), Self::Set(right)) => left.overlaps(right),

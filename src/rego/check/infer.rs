@@ -63,11 +63,13 @@ struct Inference<'a> {
     rules: &'a Table<RuleId, RuleType>,
     /// A parameter has no type until its first use gives it one.
     locals: Table<Local, Option<Type>>,
+    /// In the body of an `every` or of a closed `not`, where OPA checks only references and comprehensions.
+    loose: bool,
 }
 
 impl<'a> Inference<'a> {
     fn new(files: &'a Files, tree: &'a Tree, rules: &'a Table<RuleId, RuleType>, body: &Body) -> Self {
-        Self { files, tree, rules, locals: body.locals.map(|_, _| None) }
+        Self { files, tree, rules, locals: body.locals.map(|_, _| None), loose: false }
     }
 
     fn branch(mut self, definition: &Definition, body: &Body) -> Result<RuleType, Fault> {
@@ -75,8 +77,11 @@ impl<'a> Inference<'a> {
         let params = body.params.iter().map(|param| self.of(&Operand::Local(*param))).collect();
         let value = match body.keys.as_slice() {
             [] => self.of(&body.value),
-            [key] if !definition.contains => Type::map(self.of(key), self.of(&body.value)),
-            [key, ..] => Type::map(self.of(key), Type::Any),
+            keys => {
+                let value = self.of(&body.value);
+                let innermost = if definition.contains { Type::set(value) } else { value };
+                keys.iter().rfold(innermost, |inner, key| Type::map(self.of(key), inner))
+            }
         };
         Ok(RuleType { params, value })
     }
@@ -101,13 +106,15 @@ impl<'a> Inference<'a> {
     }
 
     /// What a closure learns about a parameter stays inside it.
-    fn closure<T>(&mut self, steps: &[Step], then: impl FnOnce(&mut Self) -> T) -> Result<T, Fault> {
+    fn closure<T>(&mut self, steps: &[Step], loose: bool, then: impl FnOnce(&mut Self) -> T) -> Result<T, Fault> {
         let mut untyped = Vec::new();
         crate::rego::core::walk(steps, &mut |step| {
             untyped.extend(step.op.operands().into_iter().filter_map(Operand::local))
         });
         untyped.retain(|local| self.locals[*local].is_none());
+        let outer = std::mem::replace(&mut self.loose, loose);
         self.block(steps)?;
+        self.loose = outer;
         let result = then(self);
         untyped.into_iter().for_each(|local| self.locals[local] = None);
         Ok(result)
@@ -116,6 +123,17 @@ impl<'a> Inference<'a> {
     fn step(&mut self, step: &Step) -> Result<(), Fault> {
         let refuse = |message: String| step.span.fault(Code::Type, message);
         let found = match &step.op {
+            Op::Copy(..)
+            | Op::Array(..)
+            | Op::Set(..)
+            | Op::Object(..)
+            | Op::Call(..)
+            | Op::Equal(..)
+            | Op::Shape(..)
+                if self.loose =>
+            {
+                Type::Any
+            }
             Op::Copy(_, value) | Op::NotFalse(value) => self.of(value),
             Op::Get(_, Origin::Value(origin), path) => {
                 let origin = self.of(origin);
@@ -153,10 +171,11 @@ impl<'a> Inference<'a> {
             Op::Every(items, steps) => {
                 // OPA does not carry the domain's type into the body.
                 (self.locals[items.key], self.locals[items.value]) = (Some(Type::Any), Some(Type::Any));
-                return self.closure(steps, |_| ());
+                return self.closure(steps, true, |_| ());
             }
-            Op::Not(steps) | Op::With { steps, .. } => return self.block(steps),
-            Op::Collect { collection, steps, key, value, .. } => self.closure(steps, |inference| {
+            Op::Not { steps, closed: true } => return self.closure(steps, true, |_| ()),
+            Op::Not { steps, .. } | Op::With { steps, .. } => return self.block(steps),
+            Op::Collect { collection, steps, key, value, .. } => self.closure(steps, false, |inference| {
                 let value = inference.of(value);
                 match (collection, key) {
                     (_, Some(key)) => Type::map(inference.of(key), value),
@@ -208,7 +227,14 @@ impl<'a> Inference<'a> {
                 let keys = path.get(constants.len() - rest.len()..).unwrap_or_default();
                 self.lookup(self.rules[rule].value.clone(), keys, step)
             }
-            _ => self.lookup(Type::Any, path, step),
+            Some(_) => self.lookup(Type::Any, path, step),
+            None => {
+                // The keys of a package, or of a rule head's start, are strings and whatever its rules use.
+                let node = self.tree.find(&constants).filter(|node| !self.tree.rules_under(*node).is_empty());
+                let names = node.iter().flat_map(|node| self.tree.nodes[*node].children.keys()).map(Type::of);
+                let keys = node.and(Type::union(names.chain([Type::String]))).unwrap_or(Type::Any);
+                self.lookup(Type::map(keys, Type::Any), path.get(constants.len()..).unwrap_or_default(), step)
+            }
         }
     }
 
@@ -235,6 +261,10 @@ impl<'a> Inference<'a> {
                 (signature.name.to_owned(), &signature.params, &signature.result)
             }
         };
+        // OPA lets a rule be called only if it knows nothing of the rule's type.
+        if matches!(callee, Callee::Function(_)) && args.is_empty() && *result != Type::Any {
+            return Err(format!("undefined function {name}: it takes no arguments, so use it without parentheses"));
+        }
         for (position, (arg, wanted)) in (1..).zip(args.iter().zip(params)) {
             let found = self.expecting(arg, wanted);
             if !found.overlaps(wanted) {

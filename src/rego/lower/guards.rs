@@ -31,7 +31,7 @@ pub fn hoist_guards(body: &mut Body) {
     body.steps = guards;
 }
 
-fn is_indexed(value: &Value) -> bool {
+pub fn is_indexed(value: &Value) -> bool {
     let scalar = |value: &Value| !matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_));
     match value {
         Value::Array(items) => items.iter().all(scalar),

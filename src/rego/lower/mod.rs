@@ -2,6 +2,7 @@
 //! safety check does, and turns them into the core's steps.
 
 mod guards;
+mod order;
 mod references;
 mod statements;
 mod unify;
@@ -12,6 +13,9 @@ use super::resolve::flat::{self, Closure};
 use super::source::{Fault, Span};
 use super::table::{Local, Table, Var};
 use super::tree::Tree;
+
+pub use guards::hoist_guards;
+pub use order::order_as_opa;
 
 /// How many times a body's statements may be tried in all, for each of them. Real bodies need two or three.
 const MAX_PASSES: usize = 1000;
@@ -57,8 +61,6 @@ pub fn lower(tree: &Tree, branch: &flat::Branch, faults: &mut Vec<Fault>) -> cor
     let value = results.pop().unwrap_or(Operand::Const(true.into()));
     core::Body { span: branch.span, locals: lowerer.locals, params, steps: lowerer.steps, keys: results, value }
 }
-
-pub use guards::hoist_guards;
 
 impl<'a> Lowerer<'a> {
     fn emit(&mut self, op: Op) {

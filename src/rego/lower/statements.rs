@@ -81,7 +81,7 @@ impl<'a> Lowerer<'a> {
             }
             Kind::Not(closure) => {
                 let (steps, _) = self.closure(closure, |lowerer| lowerer.body(&closure.body, [].into_iter()))?;
-                self.emit(Op::Not(steps));
+                self.emit(Op::Not { steps, closed: true });
                 Ok(())
             }
         }
@@ -98,7 +98,7 @@ impl<'a> Lowerer<'a> {
             return fill(self);
         }
         let (steps, lowered) = self.block(fill);
-        self.emit(Op::Not(steps));
+        self.emit(Op::Not { steps, closed: false });
         lowered.and(self.trail.get(bound).map_or(Ok(()), |var| Err(Unbound(*var))))
     }
 

@@ -78,7 +78,7 @@ impl Index {
         Self { always: candidates.iter().map(|candidate| candidate.position).collect(), switches }
     }
 
-    /// The definitions that can hold, in the order written.
+    /// The definitions that can hold, in order.
     pub fn candidates<E>(&self, look_up: &impl Fn(&Subject) -> Result<Value, E>) -> Result<Vec<usize>, E> {
         let mut found = Vec::new();
         self.search(look_up, &mut found)?;

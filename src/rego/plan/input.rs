@@ -132,6 +132,9 @@ impl Flow<'_> {
         match &step.op {
             Op::Copy(_, value) => return self.part(value),
             Op::Rule(_, rule) => return self.reads.aliases.get(rule).cloned(),
+            Op::Call(_, Callee::Function(rule), args) if args.is_empty() => {
+                return self.reads.aliases.get(rule).cloned();
+            }
             Op::NotFalse(_) => {}
             Op::Get(_, origin, keys) => {
                 keys.iter().for_each(|key| self.escape(key, span));

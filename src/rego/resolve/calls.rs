@@ -26,8 +26,17 @@ impl Resolver<'_> {
         }
     }
 
+    /// A complete rule, which can be called as a function that takes nothing.
+    fn called_rule(&self, name: &[String]) -> Option<(Callee, usize)> {
+        let (first, rest) = name.split_first()?;
+        let (Root::Data, mut path) = self.global(first)? else { return None };
+        path.extend(rest.iter().map(|key| Value::from(key.as_str())));
+        let rule = self.tree.nodes[self.tree.find(&path)?].rule?;
+        (self.tree.rules[rule].kind == tree::Kind::Complete).then_some((Callee::Function(rule), 0))
+    }
+
     fn usable_callee(&mut self, name: &[String], span: Span) -> Option<(Callee, usize)> {
-        let (found, shown) = (self.callee(name), name.join("."));
+        let (found, shown) = (self.callee(name).or_else(|| self.called_rule(name)), name.join("."));
         let (code, message) = match found {
             Some((Callee::Builtin(id), _)) if signatures::get(id).builtin.is_none() => {
                 (Code::Unsupported, format!("builtin {shown} is not supported"))

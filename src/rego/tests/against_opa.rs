@@ -109,17 +109,6 @@ fn same(opas: &str, ours: &str) -> bool {
     opas == CRASHED || kind(opas) == kind(ours) && read(opas) == read(ours)
 }
 
-/// The one refusal of ours that is meant: see the case in `cases.txt`.
-fn is_stricter(policy: &Generated, opas: &[String], ours: &[String]) -> bool {
-    let refused_line = || {
-        let (line, _) = ours.first()?.strip_prefix("refused: t.rego:")?.split_once(": rego_type_error")?;
-        Some(policy.text().lines().nth(line.parse::<usize>().ok()? - 1)?.to_owned())
-    };
-    policy.header.ends_with(".not")
-        && kind(&opas[0]) != REFUSED
-        && refused_line().is_some_and(|line| line.contains("not "))
-}
-
 /// The first input on which the answers differ, with OPA's and ours.
 fn difference(inputs: &[Value], opas: Vec<String>, ours: Vec<String>) -> Option<(Value, String, String)> {
     let mut all = inputs.iter().cloned().zip(opas).zip(ours).map(|((input, opas), ours)| (input, opas, ours));
@@ -184,14 +173,9 @@ async fn generated_policies_get_opas_answers() {
         let inputs: Vec<Value> = (0..INPUTS_PER_POLICY).map(|_| generate::input(&mut rng)).collect();
         let opa = if policy.v0 { &mut v0 } else { &mut v1 };
         let opas = opa.answers(&policy, &inputs).await;
-        let mine = ours(&policy, &inputs);
-        if is_stricter(&policy, &opas, &mine) {
-            *tally.entry("refused only here, for a type error inside `not`".into()).or_default() += 1;
-            continue;
-        }
         opas.iter().for_each(|answer| *tally.entry(kind(answer).into()).or_default() += 1);
         pairs += opas.iter().filter(|answer| ![REFUSED, CRASHED].contains(&kind(answer))).count() as u64;
-        if let Some(found) = difference(&inputs, opas, mine) {
+        if let Some(found) = difference(&inputs, opas, ours(&policy, &inputs)) {
             differences.push(format!("--- seed {seed}\n{}", shrink(opa, policy, found).await));
         }
     }

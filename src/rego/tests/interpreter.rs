@@ -59,7 +59,7 @@ fn block(steps: &[Step]) -> Option<String> {
                     block(steps)?
                 ));
             }
-            Op::Not(steps) => return Some(format!("count([1 | {}]) == 0", block(steps)?)),
+            Op::Not { steps, .. } => return Some(format!("count([1 | {}]) == 0", block(steps)?)),
             Op::Copy(_, value) => operand(value),
             Op::Get(_, Origin::Input, path) => get("input".into(), path),
             Op::Get(_, Origin::Data, path) => format!("stored([{}])", list(path)),

@@ -99,7 +99,7 @@ impl Prober<'_> {
 
     fn descend(&mut self, op: &mut Op, nested: bool) {
         match op {
-            Op::Not(steps) | Op::With { steps, .. } => *steps = self.block(std::mem::take(steps), true),
+            Op::Not { steps, .. } | Op::With { steps, .. } => *steps = self.block(std::mem::take(steps), true),
             Op::Every(_, steps) => {
                 let every = self.at;
                 *steps = self.block(std::mem::take(steps), nested);

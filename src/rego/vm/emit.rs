@@ -249,7 +249,7 @@ impl<'a> Emitter<'a, '_> {
                 let held = self.code.close(open);
                 self.code.guard(held, GuardMode::Condition);
             }
-            Op::Not(steps) => self.not(steps),
+            Op::Not { steps, .. } => self.not(steps),
             Op::Print(args) => {
                 let (site, args) =
                     (self.site(Site { span: step.span, ..Site::default() }), self.temporary_array(args, 0));
@@ -300,6 +300,9 @@ impl<'a> Emitter<'a, '_> {
             Op::Call(_, Callee::Builtin(id), args) => {
                 let args = self.code.read_all(args);
                 self.code.call(dest, id.position() as u16, &args);
+            }
+            Op::Call(_, Callee::Function(rule), args) if args.is_empty() => {
+                self.host(dest, Host::Rule, rule.position(), &[])
             }
             Op::Call(_, Callee::Function(rule), args) => {
                 let args = self.pack(args);

@@ -90,7 +90,7 @@ impl Run {
         }
     }
 
-    /// Visits the definitions that can hold, in the order written.
+    /// Visits the definitions that can hold, in order.
     pub fn each_definition(
         &self,
         rule: RuleId,
