@@ -76,6 +76,7 @@ prefix := "regogate.io/"
 options := {
 	"policy-configmap": {"kind": "name", "value": "opa-policy"},
 	"config-configmap": {"kind": "name", "value": "opa-istio-config"},
+	"shadow-configmap": {"kind": "name"},
 	"cpu-request": {"kind": "cpu", "value": "10m"},
 	"cpu-limit": {"kind": "cpu"},
 	"memory-request": {"kind": "memory", "value": "32Mi"},
@@ -215,36 +216,35 @@ default http_port := 0
 
 http_port := to_number(option["http-port"])
 
-volumes := [
-	{"name": "opa-policy", "configMap": {"name": option["policy-configmap"]}},
-	object.union({"name": "opa-istio-config"}, config_source),
-]
+volumes := array.concat(
+	[
+		{"name": "opa-policy", "configMap": {"name": option["policy-configmap"]}},
+		{"name": "opa-istio-config", "configMap": config_source},
+	],
+	# A candidate may come and go while the pod runs.
+	[{"name": "opa-policy-shadow", "configMap": {"name": name, "optional": true}} | name := option["shadow-configmap"]],
+)
+
+mount_paths := {"opa-policy": "/policy", "opa-istio-config": "/config", "opa-policy-shadow": "/shadow"}
 
 # Only the usual one may be missing: a misspelt name must not silently drop a configuration.
-# The kubelet lets a later source replace an earlier one's file, so the ConfigMap's config.yaml wins.
-config_source := {"projected": {"sources": [
-	{"downwardAPI": {"items": [{"path": "config.yaml", "fieldRef": {"fieldPath": default_config_field}}]}},
-	{"configMap": {"name": option["config-configmap"], "optional": true}},
-]}} if {
+config_source := {"name": option["config-configmap"], "optional": true} if {
 	option["config-configmap"] == options["config-configmap"].value
-} else := {"configMap": {"name": option["config-configmap"]}}
-
-default_config_key := "injected.regogate.io/default-config"
-
-default_config_field := sprintf("metadata.annotations['%s']", [default_config_key])
-
-default_config := "plugins: {envoy_ext_authz_grpc: {path: istio/authz/allow}}"
+} else := {"name": option["config-configmap"]}
 
 arguments := [
 	"run",
 	"--server",
 	"--config-file=/config/config.yaml",
+	"--default-config=plugins: {envoy_ext_authz_grpc: {path: istio/authz/allow}}",
 	sprintf("--addr=:%d", [http_port]),
 	sprintf("--set=plugins.envoy_ext_authz_grpc.addr=127.0.0.1:%d", [grpc_port]),
 	sprintf("--shutdown-wait-period=%s", [option["shutdown-wait-seconds"]]),
 ]
 
 dry_run := [sprintf("--set=plugins.envoy_ext_authz_grpc.dry-run=%s", [lower(text)]) | text := option["dry-run"]]
+
+shadow := ["--set=shadow.paths=/shadow" | option["shadow-configmap"]]
 
 # Exec probes, because Istio would send the HTTP probes of a container injected after its turn through Envoy.
 probe(period, failures) := {
@@ -258,11 +258,8 @@ sidecar := object.union(
 	{
 		"name": container_name,
 		"image": data.injector.image,
-		"args": array.concat(array.concat(arguments, dry_run), ["/policy"]),
-		"volumeMounts": [
-			{"name": "opa-policy", "mountPath": "/policy", "readOnly": true},
-			{"name": "opa-istio-config", "mountPath": "/config", "readOnly": true},
-		],
+		"args": array.concat(array.concat(arguments, dry_run), array.concat(shadow, ["/policy"])),
+		"volumeMounts": [{"name": v.name, "mountPath": mount_paths[v.name], "readOnly": true} | some v in volumes],
 		"startupProbe": probe(1, 120),
 		"readinessProbe": probe(10, 3),
 		"livenessProbe": probe(30, 3),
@@ -306,17 +303,13 @@ native_sidecar := object.union(sidecar, {"restartPolicy": "Always"})
 
 sidecar_patch := array.concat(
 	array.concat(container_patch, insert("volumes", "-", volumes)),
-	array.concat(insert("imagePullSecrets", "-", pull_secrets), mark("annotations", default_config_key, default_config)),
+	insert("imagePullSecrets", "-", pull_secrets),
 )
 
-mark(field, key, value) := [] if {
-	pod.metadata[field][key] == value
-} else := [add(sprintf("/metadata/%s/%s", [field, replace(key, "/", "~1")]), value)] if {
-	is_object(pod.metadata[field])
-} else := [add(sprintf("/metadata/%s", [field]), {key: value})]
-
-default metadata_patch := [{"op": "add", "path": "/metadata", "value": {}}]
-
-metadata_patch := [] if is_object(pod.metadata)
-
-label_patch := array.concat(metadata_patch, mark("labels", "regogate.io/injected", "true"))
+label_patch := [] if {
+	labels["regogate.io/injected"] == "true"
+} else := [add("/metadata/labels/regogate.io~1injected", "true")] if {
+	is_object(pod.metadata.labels)
+} else := [add("/metadata/labels", {"regogate.io/injected": "true"})] if {
+	is_object(pod.metadata)
+} else := [add("/metadata", {"labels": {"regogate.io/injected": "true"}})]

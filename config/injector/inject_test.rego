@@ -41,7 +41,7 @@ test_bare_pod if {
 	pod.spec.initContainers[0].image == "regogate:test"
 	pod.spec.initContainers[0].restartPolicy == "Always"
 	pod.spec.volumes[0] == {"name": "opa-policy", "configMap": {"name": "opa-policy"}}
-	pod.spec.volumes[1].projected.sources[1] == {"configMap": {"name": "opa-istio-config", "optional": true}}
+	pod.spec.volumes[1].configMap == {"name": "opa-istio-config", "optional": true}
 	object.keys(pod.spec) == {"containers", "initContainers", "volumes"}
 }
 
@@ -109,6 +109,14 @@ test_pull_settings if {
 test_named_configmaps_must_exist if {
 	pod := injected(object.union(bare, annotate({"policy-configmap": "p", "config-configmap": "c"})), {})
 	[v.configMap | some v in pod.spec.volumes] == [{"name": "p"}, {"name": "c"}]
+}
+
+test_shadow if {
+	pod := injected(object.union(bare, annotate({"shadow-configmap": "next"})), {})
+	pod.spec.volumes[2].configMap == {"name": "next", "optional": true}
+	pod.spec.initContainers[0].volumeMounts[2].mountPath == "/shadow"
+	"--set=shadow.paths=/shadow" in pod.spec.initContainers[0].args
+	not contains(concat(" ", sidecar({}).args), "shadow")
 }
 
 test_resources if {

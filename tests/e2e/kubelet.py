@@ -20,24 +20,19 @@ ENTRYPOINT = ["regogate"]
 
 class Container:
     def __init__(self, cluster: Cluster, namespace: str, pod: Json, name: str, root: Path) -> None:
-        self.cluster, self.namespace, self.metadata, self.pod = cluster, namespace, pod["metadata"], pod["spec"]
+        self.cluster, self.namespace, self.pod = cluster, namespace, pod["spec"]
         self.spec = next(c for c in self.pod.get("initContainers", []) + self.pod["containers"] if c["name"] == name)
         self.ports: dict[int, int] = {}
         self.mounts: dict[str, tuple[Mount, Json]] = {}
         for mount in self.spec.get("volumeMounts", []):
+            if mount["mountPath"].startswith("/var/run/secrets/"):
+                continue  # `start` gives the service account's token.
             volume = next(volume for volume in self.pod["volumes"] if volume["name"] == mount["name"])
             assert "subPath" not in mount, "the kubelet never updates such a mount"
             self.mounts[mount["mountPath"]] = Mount(root / mount["mountPath"][1:], self._files(volume)), volume
 
     def _files(self, volume: Json) -> dict[str, str]:
         base = f"/api/v1/namespaces/{self.namespace}"
-        if "projected" in volume:
-            return {
-                name: text for source in volume["projected"]["sources"] for name, text in self._files(source).items()
-            }
-        if "downwardAPI" in volume:
-            fields = {f"metadata.annotations['{key}']": text for key, text in self.metadata["annotations"].items()}
-            return {item["path"]: fields[item["fieldRef"]["fieldPath"]] for item in volume["downwardAPI"]["items"]}
         if "secret" in volume:
             data = self.cluster.must("GET", f"{base}/secrets/{volume['secret']['secretName']}")["data"]
             return {name: base64.b64decode(value).decode() for name, value in data.items()}
@@ -51,7 +46,9 @@ class Container:
             mount.swap(self._files(volume))
 
     def port(self, inside: int) -> int:
-        return self.ports.setdefault(inside, free_port())
+        if inside not in self.ports:
+            self.ports[inside] = free_port()
+        return self.ports[inside]
 
     def _localise(self, command: list[str]) -> list[str]:
         def moved(argument: str) -> str:
