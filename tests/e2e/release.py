@@ -68,11 +68,15 @@ class Release:
         self.replicas: list[Container] = []
 
     def install(self, values: Json) -> None:
+        """Installs or upgrades, and then points the webhook's Service at the balancer."""
         webhook = {"servicePort": self.service.server_address[1], **values.get("webhook", {})}
         values = {"istio": {"enabled": False}, **values, "webhook": webhook}
-        self.cluster.run("helm", "install", "regogate", CHART, "-n", self.namespace, "-f-", stdin=json.dumps(values))
+        service = f"/api/v1/namespaces/{self.namespace}/services/regogate-webhook"
+        self.cluster.call("DELETE", service)
+        arguments = ["upgrade", "--install", "regogate", CHART, "-n", self.namespace, "-f-"]
+        self.cluster.run("helm", *arguments, stdin=json.dumps(values))
         if webhook.get("enabled", True):
-            self.cluster.must("DELETE", f"/api/v1/namespaces/{self.namespace}/services/regogate-webhook")
+            self.cluster.must("DELETE", service)
             self.cluster.alias(self.namespace, "regogate-webhook")
 
     def configure(self, field: str, value: Any) -> None:
