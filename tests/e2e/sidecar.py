@@ -89,7 +89,8 @@ def config_arguments(folder: Path, **sections) -> list:
 
 def policy_arguments(folder: Path, rules: str) -> list:
     """Writes a policy whose decision is the default one, and returns its path as an argument."""
-    (folder / "policy.rego").write_text(f"package envoy.authz\n\nimport input.attributes.request.http\n\n{rules}\n")
+    imports = "" if "http.send" in rules else "import input.attributes.request.http"
+    (folder / "policy.rego").write_text(f"package envoy.authz\n\n{imports}\n\n{rules}\n")
     return [folder / "policy.rego"]
 
 

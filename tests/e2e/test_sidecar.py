@@ -80,6 +80,7 @@ def test_reflection_only_when_enabled(spawn, version):
 def test_a_bad_message_is_a_denial_and_not_an_error(spawn, tmp_path):
     sidecar = Sidecar(spawn, policy_arguments(tmp_path, "allow := true"))
     assert sidecar.check().status.code == 0
+    assert sidecar.check(metadata=[("tracestate", "a" * 100_000)]).status.code == 0
     for request, options, status in [
         (b"\x0a\x05cut", {}, 400),
         (b"\x12\x80\x08" + bytes(1024), {"compression": grpc.Compression.Gzip}, 400),
@@ -110,7 +111,7 @@ def test_a_setting_that_needs_a_restart_says_so(spawn, tmp_path):
     sidecar.process.wait_for_output('needs a restart to take effect.","setting":"enable-reflection"')
 
 
-@pytest.mark.parametrize("flag", ["--authorization=basic", "--authentication=token", "--verification-key=k"])
+@pytest.mark.parametrize("flag", ["--authorization=basic", "--authentication=token", "--tls-cipher-suites=a"])
 def test_a_security_flag_is_never_ignored(regogate, flag):
     refused = run(regogate, "run", "--server", "--addr=127.0.0.1:0", flag)
     assert refused.returncode == 2
@@ -143,3 +144,14 @@ def test_a_blocked_standard_error_stalls_nothing(spawn, tmp_path):
     assert sidecar.metrics()["regogate_log_lines_dropped_total"] > 0
     sidecar.process.popen.send_signal(signal.SIGTERM)
     assert sidecar.process.popen.wait(30) == 0
+
+
+def test_a_default_configuration_stands_in_until_the_file_appears(spawn, tmp_path):
+    config = Mount(tmp_path / "config", {})
+    default = "--default-config=plugins: {envoy_ext_authz_grpc: {path: envoy/authz/open}}"
+    policy = policy_arguments(tmp_path, "allow := false\nopen := true")
+    sidecar = Sidecar(spawn, ["-c", config.path / "config.yaml", default, *policy])
+    assert sidecar.check().status.code == 0
+    config.swap({"config.yaml": "plugins: {envoy_ext_authz_grpc: {path: envoy/authz/allow}}"})
+    eventually(lambda: sidecar.check().status.code == 7, "the file to take over")
+    assert '"level":"error"' not in sidecar.process.output()

@@ -1,29 +1,15 @@
-"""HTTPS on the sidecar's HTTP port."""
+"""TLS on the sidecar's ports."""
 
 import contextlib
-import datetime
 import http.client
 import ssl
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+import grpc
+import pytest
+from certificates import self_signed
 from mounts import Mount
 from processes import eventually, free_port
-from sidecar import SAMPLE, Sidecar
-
-
-def self_signed() -> dict[str, str]:
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=localhost")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), now - day, now + day)
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
-    return {
-        "tls.crt": builder.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM).decode(),
-        "tls.key": key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode(),
-    }
+from sidecar import CHECK, SAMPLE, Sidecar
 
 
 def is_served(port: int, server: dict[str, str], client: Mount | None = None) -> bool:
@@ -46,7 +32,7 @@ def serve(spawn, mount: Mount, *flags) -> tuple[Sidecar, int]:
 
 
 def test_a_swapped_certificate_is_served_and_a_mismatched_one_is_not(spawn, tmp_path):
-    first, second = self_signed(), self_signed()
+    first, second = self_signed("localhost"), self_signed("localhost")
     mount = Mount(tmp_path / "tls", first)
     sidecar, port = serve(spawn, mount)
     assert is_served(port, first)
@@ -59,9 +45,30 @@ def test_a_swapped_certificate_is_served_and_a_mismatched_one_is_not(spawn, tmp_
 
 
 def test_clients_must_show_a_certificate_when_asked_to(spawn, tmp_path):
-    server = self_signed()
-    known, stranger = Mount(tmp_path / "known", self_signed()), Mount(tmp_path / "stranger", self_signed())
+    server = self_signed("localhost")
+    known, stranger = (
+        Mount(tmp_path / "known", self_signed("localhost")),
+        Mount(tmp_path / "stranger", self_signed("localhost")),
+    )
     _, port = serve(
         spawn, Mount(tmp_path / "tls", server), "--authentication=tls", f"--tls-ca-cert-file={known.path}/tls.crt"
     )
     assert [is_served(port, server, client) for client in [known, stranger, None]] == [True, False, False]
+
+
+def test_tls_on_the_grpc_port(spawn, tmp_path):
+    server, client = (Mount(tmp_path / name, self_signed("localhost")).path for name in ["server", "client"])
+    files = {"cert": server / "tls.crt", "private-key": server / "tls.key", "ca-cert": client / "tls.crt"}
+    flags = [f"--set=plugins.envoy_ext_authz_grpc.tls-{name}-file={path}" for name, path in files.items()]
+    sidecar = Sidecar(spawn, [*SAMPLE, *flags])
+
+    def check(*identity):
+        credentials = grpc.ssl_channel_credentials(*(path.read_bytes() for path in [server / "tls.crt", *identity]))
+        options = [("grpc.enable_http_proxy", 0), ("grpc.ssl_target_name_override", "localhost")]
+        with grpc.secure_channel(f"127.0.0.1:{sidecar.grpc_port}", credentials, options) as channel:
+            return channel.unary_unary(CHECK)(b"", 30)
+
+    assert b"sign in first" in check(client / "tls.key", client / "tls.crt")
+    for refused in [check, sidecar.check]:
+        with pytest.raises(grpc.RpcError):
+            refused()
