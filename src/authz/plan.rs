@@ -120,7 +120,7 @@ impl policy::Planner for Planner {
         let loaded = self.origin.interpret(&files);
         let is_empty = files.iter().flatten().any(|file| file.bytes.trim_ascii().is_empty());
         let is_first = self.last_read.replace(files).is_none();
-        if is_first && self.origin.stand_in().is_some() {
+        if is_first && self.origin.does_without_file() {
             return false;
         }
         let loaded = if is_empty && !is_first { Err(anyhow!("the file is empty")) } else { loaded.map_err(Into::into) };

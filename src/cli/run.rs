@@ -28,7 +28,7 @@ pub struct Run {
     /// The configuration file
     #[arg(long, short, value_name = "FILE")]
     config_file: Option<PathBuf>,
-    /// The configuration to start with if --config-file does not exist
+    /// The sections to use where --config-file lacks them or does not exist
     #[arg(long, value_name = "YAML", requires = "config_file")]
     default_config: Option<String>,
     /// Override settings of the configuration file

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::plugin::{OLDER_NAME, PLUGIN_NAME};
 use super::{Config, ConfigError, overrides};
 use crate::watch::{self, File, ReadError, Root};
 
@@ -12,7 +13,7 @@ use crate::watch::{self, File, ReadError, Root};
 #[derive(Debug, Clone, Default)]
 pub struct Origin {
     pub file: Option<PathBuf>,
-    /// The text to start with if the file does not exist.
+    /// YAML, for the sections that the file lacks. With it, there need be no file at the start.
     pub default: Option<String>,
     /// The values of `--set`.
     pub set: Vec<String>,
@@ -22,18 +23,16 @@ pub struct Origin {
 
 impl Origin {
     pub fn load(&self) -> Result<Config, ConfigError> {
-        if let Some(text) = self.stand_in() {
-            return self.parse(text);
+        if self.does_without_file() {
+            return self.parse("");
         }
         let roots: Vec<Root> = self.file.iter().map(Root::file).collect();
         self.interpret(&watch::read(&roots).pop().unwrap_or(Ok(Vec::new())))
     }
 
-    /// The default text, while there is no file.
-    pub fn stand_in(&self) -> Option<&str> {
-        self.default
-            .as_deref()
-            .filter(|_| self.file.as_ref().is_some_and(|file| matches!(file.try_exists(), Ok(false))))
+    /// Whether the file is missing and there is a default to use in its place.
+    pub fn does_without_file(&self) -> bool {
+        self.default.is_some() && self.file.as_ref().is_some_and(|file| matches!(file.try_exists(), Ok(false)))
     }
 
     /// `files` is the configuration file, if there is one.
@@ -46,6 +45,9 @@ impl Origin {
         let name = self.file.clone().unwrap_or_default();
         let mut document = parse_yaml(&expand_variables(text))
             .map_err(|cause| ConfigError::one(format!("{}: {cause}", name.display())))?;
+        let default = parse_yaml(&expand_variables(self.default.as_deref().unwrap_or_default()))
+            .map_err(|cause| ConfigError::one(format!("--default-config: {cause}")))?;
+        add_missing(&mut document, default);
         let mut overriding = Value::Object(Map::new());
         for list in &self.set {
             overrides::apply(&expand_variables(list), &mut overriding, |text| Ok(overrides::typed(text)))
@@ -59,6 +61,7 @@ impl Origin {
             overrides::apply(&expand_variables(list), &mut overriding, content)
                 .map_err(|cause| ConfigError::one(format!("--set-file: {cause}")))?;
         }
+        spell_plugin_alike(&document, &mut overriding);
         merge(&mut document, overriding);
         Config::from_document(document)
     }
@@ -90,6 +93,27 @@ fn expand_variables(text: &str) -> String {
         }
     }
     expanded
+}
+
+fn add_missing(document: &mut Value, default: Value) {
+    let (Value::Object(sections), Value::Object(default)) = (document, default) else { return };
+    for (name, section) in default {
+        if !sections.iter().any(|(given, value)| given.eq_ignore_ascii_case(&name) && !value.is_null()) {
+            sections.insert(name, section);
+        }
+    }
+}
+
+/// An override of the plugin applies whichever of its two names the file uses.
+fn spell_plugin_alike(document: &Value, overriding: &mut Value) {
+    let Some(plugins) = overriding.get_mut("plugins").and_then(Value::as_object_mut) else { return };
+    for (used, other) in [(OLDER_NAME, PLUGIN_NAME), (PLUGIN_NAME, OLDER_NAME)] {
+        if document.get("plugins").is_some_and(|given| given.get(used).is_some())
+            && let Some(settings) = plugins.remove(other)
+        {
+            merge(plugins.entry(used).or_insert(Value::Null), settings);
+        }
+    }
 }
 
 fn merge(base: &mut Value, overriding: Value) {

@@ -167,6 +167,21 @@ mod tests {
     }
 
     #[test]
+    fn overrides_reach_the_plugin_under_its_older_name() {
+        let set = ["plugins.envoy_ext_authz_grpc.addr=:2"];
+        let config = parse("plugins: {envoy.ext_authz.grpc: {path: x}}", &set).unwrap();
+        assert_eq!((config.deciding.path.join("/"), config.serving.address.to_string()), ("x".into(), ":2".into()));
+    }
+
+    #[test]
+    fn the_default_supplies_the_sections_that_the_file_lacks() {
+        let origin = Origin { default: Some("plugins: {envoy_ext_authz_grpc: {path: a}}".into()), ..Origin::default() };
+        let path = |text| origin.parse(text).unwrap().deciding.path.join("/");
+        assert_eq!(path("decision_logs: {console: true}"), "a");
+        assert_eq!(path("Plugins: {envoy_ext_authz_grpc: {}}"), "envoy/authz/allow");
+    }
+
+    #[test]
     fn a_query_must_be_a_reference() {
         assert_eq!(plugin(r#"query: data.a["b.c"].d"#).unwrap().deciding.path, ["a", "b.c", "d"]);
         for bad in ["query: data.a == true", "query: input.a", "query: data.a\npath: a"] {

@@ -6,7 +6,7 @@ use super::section::{Section, number};
 use crate::net::{Address, TlsFiles};
 
 pub const PLUGIN_NAME: &str = "envoy_ext_authz_grpc";
-const OLDER_NAME: &str = "envoy.ext_authz.grpc";
+pub const OLDER_NAME: &str = "envoy.ext_authz.grpc";
 
 /// OPA-Envoy's.
 const BUCKETS: [f64; 11] = [1e-6, 5e-6, 1e-5, 5e-5, 1e-4, 5e-4, 1e-3, 3e-3, 5e-3, 0.1, 1.0];
