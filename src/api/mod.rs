@@ -8,6 +8,8 @@ mod metrics;
 mod problem;
 mod queried;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -1,11 +1,12 @@
 //! `system.log.drop` and `system.log.mask`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 
 use crate::config::decision_logs::DecisionLogs;
-use crate::rego::value::{as_str, in_order};
+use crate::rego::value::{as_str, defined, in_order, items};
 use crate::rego::{Call, Entry, Environment, Policy, Reads, Value};
 
 /// As deep as an event is written.
@@ -67,9 +68,7 @@ impl Edit {
         let (path, value) = match (entry, as_str(&entry["op"])) {
             (Value::String(_), _) => (entry, None),
             (_, Some("remove")) => (&entry["path"], None),
-            (_, Some("upsert")) => {
-                (&entry["path"], crate::rego::value::defined(entry["value"].clone()).or(Some(Value::Null)))
-            }
+            (_, Some("upsert")) => (&entry["path"], defined(entry["value"].clone()).or(Some(Value::Null))),
             _ => bail!("an entry of the mask must be a path, or an object whose op is remove or upsert"),
         };
         let path = as_str(path).context("a path of the mask must be a string")?;
@@ -85,8 +84,7 @@ impl Edit {
 
 /// Edits the event and its lists. What is done to `result` is also done to the members named in `like_result`.
 pub(super) fn apply<'a>(edits: &[Edit], event: &mut Value, like_result: impl Iterator<Item = &'a str> + Clone) {
-    let list = |name: &str| event[name].as_array().map(|pointers| pointers.to_vec()).unwrap_or_default();
-    let (mut erased, mut masked) = (list("erased"), list("masked"));
+    let mut done = Vec::new();
     for Edit { path, value } in edits {
         let for_results = path.strip_prefix("/result").into_iter();
         let copies = for_results.flat_map(|rest| like_result.clone().map(move |name| format!("/{name}{rest}")));
@@ -94,14 +92,15 @@ pub(super) fn apply<'a>(edits: &[Edit], event: &mut Value, like_result: impl Ite
             let segments: Vec<&str> = path.split('/').skip(1).collect();
             let has_root = segments.first().is_some_and(|root| event[*root] != Value::Undefined);
             if has_root && edit(event, &segments, value.as_ref()).is_some() {
-                let pointer = Value::from(path.as_str());
-                erased.retain(|known| *known != pointer);
-                masked.retain(|known| *known != pointer);
-                if value.is_some() { &mut masked } else { &mut erased }.push(pointer);
+                done.push((if value.is_some() { "masked" } else { "erased" }, Value::from(path)));
             }
         }
     }
-    for (name, pointers) in [("erased", erased), ("masked", masked)] {
+    let edited: BTreeSet<&Value> = done.iter().map(|(_, pointer)| pointer).collect();
+    for name in ["erased", "masked"] {
+        let earlier = items(&event[name]).map(|(_, pointer)| pointer).filter(|pointer| !edited.contains(pointer));
+        let added = done.iter().filter(|(list, _)| *list == name).map(|(_, pointer)| pointer);
+        let pointers: Vec<Value> = earlier.chain(added).cloned().collect();
         edit(event, &[name], (!pointers.is_empty()).then(|| Value::from(pointers)).as_ref());
     }
 }

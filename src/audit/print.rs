@@ -24,10 +24,8 @@ pub fn printing<F: Future>(input: Value, evaluation: F) -> impl Future<Output = 
 /// `runtime` is the value of `opa.runtime()`, whose variables and settings hold credentials too.
 pub fn printer(secrets: Arc<Secrets>, runtime: Value) -> Printer {
     Arc::new(move |place: &Place, line: &str| {
-        if tracing::enabled!(tracing::Level::INFO) {
-            let input = INPUT.try_with(Value::clone).unwrap_or(Value::Null);
-            tracing::info!(line = %place, "{}", redact(line, &[&input, &runtime], &secrets));
-        }
+        let input = INPUT.try_with(Value::clone).unwrap_or(Value::Null);
+        tracing::info!(line = %place, "{}", redact(line, &[&input, &runtime], &secrets));
     })
 }
 

@@ -96,3 +96,17 @@ impl Lifecycle {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_listener_that_dies_ends_the_server() {
+        let mut lifecycle = Lifecycle::default();
+        lifecycle.spawn_vital("the listener", async { Err(io::Error::other("gone")) });
+        let periods = Periods { wait: Duration::MAX, grace: Duration::MAX };
+        let error = lifecycle.run_until(std::future::pending(), periods).await.unwrap_err();
+        assert_eq!(format!("{error:#}"), "the listener failed: gone");
+    }
+}

@@ -29,6 +29,8 @@ use crate::telemetry::Throttle;
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// Longer than the 90 s for which Go's clients, the API server among them, keep an idle connection.
 const HEADER_LIMIT: Duration = Duration::from_secs(120);
+/// Envoy copies a client's `tracestate` into its own call, where too long a one would make a gRPC error.
+const MAX_METADATA_BYTES: u32 = 1 << 20;
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
 static OPEN: AtomicU64 = AtomicU64::new(0);
@@ -89,6 +91,7 @@ where
         let serving = http2::Builder::new(TokioExecutor::new())
             .auto_date_header(false)
             .max_concurrent_streams(streams)
+            .max_header_list_size(MAX_METADATA_BYTES)
             // Envoy resets a Check whose client went away; a burst of those must not cost the others their connection.
             .max_pending_accept_reset_streams(streams.max(Limits::default().streams) as usize)
             .serve_connection(TokioIo::new(stream), service.clone());

@@ -109,8 +109,9 @@ impl<'a> Body<'a> {
 }
 
 pub fn parse_json(content: &[u8]) -> Result<Value, Fault> {
-    json::parse(String::from_utf8_lossy(content).as_bytes())
-        .map_err(|error| Fault::request(format!("the body is not valid JSON: {error}")))
+    // The lossy conversion reads valid text several times slower than this check does.
+    let text = str::from_utf8(content).map_or_else(|_| String::from_utf8_lossy(content), Into::into);
+    json::parse(text.as_bytes()).map_err(|error| Fault::request(format!("the body is not valid JSON: {error}")))
 }
 
 /// A form's values reach OPA by way of JSON, where each byte that is not text becomes U+FFFD.
