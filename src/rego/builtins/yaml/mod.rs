@@ -16,16 +16,10 @@ pub(super) const TABLE: Table = &[
     ("yaml.unmarshal", Ours(unmarshal)),
 ];
 
-/// Whether YAML allows the character to stand in a document unescaped.
-fn is_allowed(letter: char) -> bool {
-    matches!(letter, '\t' | '\n' | '\r' | '\u{85}')
-        || !letter.is_control() && !matches!(letter, '\u{FFFE}' | '\u{FFFF}')
-}
-
 fn unmarshal(_: &Context, args: &[Value]) -> Outcome {
     let text = args.string(0)?;
-    if !text.chars().all(is_allowed) || has_raw(text) && str::from_utf8(&to_bytes(text)).is_err() {
-        return Err(undefined("YAML must be text, without control characters"));
+    if has_raw(text) && str::from_utf8(&to_bytes(text)).is_err() {
+        return Err(undefined("YAML must be text"));
     }
     yaml::parse_first(text).map_err(|error| {
         if error.past_limit { unsupported(format!("yaml.unmarshal: {error}")) } else { undefined(error.to_string()) }

@@ -1,6 +1,5 @@
 //! Values as the YAML that OPA writes: block style, keys in natural order, long strings folded.
 
-use super::is_allowed;
 use super::style::{Style, choose, is_break, is_printable};
 use crate::rego::builtins::args::{string, undefined};
 use crate::rego::builtins::{Context, Failure, Outcome};
@@ -88,7 +87,7 @@ impl Writer<'_> {
 
     fn string(&mut self, text: &str, indent: usize, may_fold: bool) -> Result<(), Failure> {
         // OPA gets here by reading its own JSON as YAML, and JSON escapes only the controls below the space.
-        if !text.chars().all(|letter| letter < ' ' || is_allowed(letter)) {
+        if text.contains(|letter| matches!(letter, '\x7F'..='\u{84}' | '\u{86}'..='\u{9F}' | '\u{FFFE}' | '\u{FFFF}')) {
             return Err(undefined("control characters are not allowed"));
         }
         let style = choose(text);

@@ -1,11 +1,11 @@
 //! YAML to values, as OPA reads it: YAML 1.1's scalars, anchors and merge keys, and every key made a string.
 
+mod events;
 mod scalar;
 
 use std::collections::HashMap;
 
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
-
+use self::events::{Event, Events, Mark};
 use super::json::MAX_DEPTH;
 use super::{Object, Value};
 pub use scalar::Scalar;
@@ -51,11 +51,11 @@ pub fn parse_first(text: &str) -> Result<Value, YamlError> {
     Ok(Reader::new(text).document()?.map_or(Value::Null, |(value, _)| value))
 }
 
-fn fault(message: &str, at: Marker) -> YamlError {
-    YamlError { message: message.into(), line: at.line(), column: at.col() + 1, past_limit: false }
+fn fault(message: &str, at: Mark) -> YamlError {
+    YamlError { message: message.into(), line: at.line, column: at.column, past_limit: false }
 }
 
-fn too_deep(at: Marker) -> YamlError {
+fn too_deep(at: Mark) -> YamlError {
     YamlError { past_limit: true, ..fault(&format!("nested more than {MAX_DEPTH} levels deep"), at) }
 }
 
@@ -73,8 +73,8 @@ struct Anchor {
 }
 
 struct Reader<'a> {
-    events: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Anchor>,
+    events: Events<'a>,
+    anchors: HashMap<String, Anchor>,
     /// Values and bytes of text read so far, with aliases written out.
     size: usize,
     max_size: usize,
@@ -85,7 +85,7 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn new(text: &'a str) -> Self {
         Self {
-            events: Parser::new_from_str(text.strip_prefix('\u{FEFF}').unwrap_or(text)),
+            events: Events::new(text.strip_prefix('\u{FEFF}').unwrap_or(text)),
             anchors: HashMap::new(),
             size: 0,
             max_size: text.len().saturating_mul(10).saturating_add(MAX_ALIAS_EXPANSION),
@@ -93,20 +93,15 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn next(&mut self) -> Result<(Event<'a>, Marker), YamlError> {
-        match self.events.next_event() {
-            Some(Ok((event, span))) => Ok((event, span.start)),
-            Some(Err(error)) if error.info().contains("recursion limit") => Err(too_deep(*error.marker())),
-            Some(Err(error)) => Err(fault(error.info(), *error.marker())),
-            None => Ok((Event::StreamEnd, Marker::default())),
-        }
+    fn next(&mut self) -> Result<(Event, Mark), YamlError> {
+        self.events.next().map_err(|(message, at)| fault(&message, at))
     }
 
-    fn document(&mut self) -> Result<Option<(Value, Marker)>, YamlError> {
+    fn document(&mut self) -> Result<Option<(Value, Mark)>, YamlError> {
         loop {
             match self.next()? {
                 (Event::StreamEnd, _) => return Ok(None),
-                (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd | Event::Nothing, _) => {}
+                (Event::Start | Event::DocumentEnd, _) => {}
                 (event, at) => {
                     self.anchors.clear();
                     let value = self.value(event, at, 0)?;
@@ -118,30 +113,30 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn value(&mut self, event: Event<'a>, at: Marker, depth: usize) -> Result<Value, YamlError> {
+    fn value(&mut self, event: Event, at: Mark, depth: usize) -> Result<Value, YamlError> {
         match self.node(event, at, depth)? {
             Node::Scalar(scalar) => scalar.into_value().map_err(|why| fault(why, at)),
             Node::Collection(value) => Ok(value),
         }
     }
 
-    fn node(&mut self, event: Event<'a>, at: Marker, depth: usize) -> Result<Node, YamlError> {
+    fn node(&mut self, event: Event, at: Mark, depth: usize) -> Result<Node, YamlError> {
         let size_before = self.size;
         let deepest_before = std::mem::replace(&mut self.deepest, depth);
         self.size += 1;
         let (anchor, node) = match event {
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Scalar { text, plain, tag, anchor } => {
                 self.size += text.len();
-                let scalar = Scalar::read(&text, style == ScalarStyle::Plain, tag.as_deref());
+                let scalar = Scalar::read(&text, plain, tag.as_deref());
                 (anchor, Node::Scalar(scalar.map_err(|why| fault(why, at))?))
             }
-            Event::Alias(anchor) => (0, self.alias(anchor, at, depth)?),
-            Event::SequenceStart(..) | Event::MappingStart(..) if depth == MAX_DEPTH => return Err(too_deep(at)),
-            Event::SequenceStart(anchor, _) => (anchor, Node::Collection(self.sequence(depth + 1)?)),
-            Event::MappingStart(anchor, _) => (anchor, Node::Collection(self.mapping(depth + 1)?)),
+            Event::Alias(anchor) => (None, self.alias(&anchor, at, depth)?),
+            Event::Sequence { .. } | Event::Mapping { .. } if depth == MAX_DEPTH => return Err(too_deep(at)),
+            Event::Sequence { anchor } => (anchor, Node::Collection(self.sequence(depth + 1)?)),
+            Event::Mapping { anchor } => (anchor, Node::Collection(self.mapping(depth + 1)?)),
             _ => return Err(fault("expected a value", at)),
         };
-        if anchor != 0 {
+        if let Some(anchor) = anchor {
             let (size, height) = (self.size - size_before, self.deepest - depth);
             self.anchors.insert(anchor, Anchor { node: node.clone(), size, height });
         }
@@ -149,8 +144,9 @@ impl<'a> Reader<'a> {
         Ok(node)
     }
 
-    fn alias(&mut self, anchor: usize, at: Marker, depth: usize) -> Result<Node, YamlError> {
-        let anchor = self.anchors.get(&anchor).ok_or_else(|| fault("alias of a value that is not complete", at))?;
+    fn alias(&mut self, anchor: &str, at: Mark, depth: usize) -> Result<Node, YamlError> {
+        let anchor =
+            self.anchors.get(anchor).ok_or_else(|| fault("alias of no anchor, or of one that it is inside", at))?;
         self.size += anchor.size;
         self.deepest = depth + anchor.height;
         if self.deepest > MAX_DEPTH {
@@ -168,7 +164,7 @@ impl<'a> Reader<'a> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(Value::from(items)),
+                (Event::CollectionEnd, _) => return Ok(Value::from(items)),
                 (event, at) => items.push(self.value(event, at, depth)?),
             }
         }
@@ -180,9 +176,9 @@ impl<'a> Reader<'a> {
         loop {
             let (event, key_at) = self.next()?;
             let merges = match &event {
-                Event::MappingEnd => return Ok(members.into_value()),
-                Event::Scalar(text, style, _, None) => text == "<<" && *style == ScalarStyle::Plain,
-                Event::Scalar(text, _, _, Some(tag)) => text == "<<" && tag.suffix == "merge",
+                Event::CollectionEnd => return Ok(members.into_value()),
+                Event::Scalar { text, plain, tag: None, .. } => text == "<<" && *plain,
+                Event::Scalar { text, tag: Some(tag), .. } => text == "<<" && tag == "tag:yaml.org,2002:merge",
                 _ => false,
             };
             let key = match self.node(event, key_at, depth)? {
@@ -190,7 +186,7 @@ impl<'a> Reader<'a> {
                 Node::Collection(_) => return Err(fault("a key cannot be a list or a mapping", key_at)),
             };
             let (event, at) = self.next()?;
-            let is_list = matches!(event, Event::SequenceStart(..));
+            let is_list = matches!(event, Event::Sequence { .. });
             let value = self.value(event, at, depth)?;
             if !merges {
                 members.insert(key, value);
@@ -233,6 +229,20 @@ mod tests {
     fn reads_anchors_merges_bom_and_crlf() {
         let text = "\u{FEFF}a: &a {x: 1, z: 1}\r\nb:\r\n  <<: [*a, {x: 2, w: 2}]\r\n  z: |\r\n    t\r\n";
         assert_eq!(read(text), r#"{"a":{"x":1,"z":1},"b":{"w":2,"x":1,"z":"t\n"}}"#);
+    }
+
+    #[test]
+    fn quotes_and_brackets_need_no_indentation() {
+        let text = "a:\n  b: \"one\ntwo\"# note\n  c: [\n  x,\n{k: 1\n}]\n  d: |\n    end";
+        assert_eq!(read(text), r#"{"a":{"b":"one two","c":["x",{"k":1}],"d":"end"}}"#);
+    }
+
+    #[test]
+    fn an_error_has_its_place() {
+        for (text, place) in [("a: 1\nb: c: d\n", (2, 5)), ("a: 1\né: \x07", (2, 4))] {
+            let error = parse(text).unwrap_err();
+            assert_eq!((error.line, error.column), place, "{error}");
+        }
     }
 
     #[test]

@@ -1,7 +1,5 @@
 //! What a YAML scalar means, by the rules of go-yaml 2, which OPA reads with.
 
-use saphyr_parser::Tag;
-
 use super::super::{Value, bytes, parse_number, shortest_float};
 
 #[derive(Clone)]
@@ -15,12 +13,11 @@ pub enum Scalar {
 }
 
 impl Scalar {
-    pub fn read(text: &str, plain: bool, tag: Option<&Tag>) -> Result<Self, &'static str> {
+    pub fn read(text: &str, plain: bool, tag: Option<&str>) -> Result<Self, &'static str> {
         let Some(tag) = tag else {
             return Ok(if plain { Self::plain(text) } else { Self::Text(text.into()) });
         };
-        let name = format!("{}{}", tag.handle, tag.suffix);
-        match (name.strip_prefix("tag:yaml.org,2002:").unwrap_or_default(), Self::plain(text)) {
+        match (tag.strip_prefix("tag:yaml.org,2002:").unwrap_or_default(), Self::plain(text)) {
             ("binary", _) => {
                 let encoded = text.replace(['\r', '\n'], "");
                 let decoded = data_encoding::BASE64.decode(encoded.as_bytes()).map_err(|_| "!!binary is not base64")?;
