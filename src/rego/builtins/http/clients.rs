@@ -8,7 +8,7 @@ use reqwest::Client;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
 use super::Fault;
-use super::tls::Trust;
+use crate::services::Trust;
 
 const MAX_POOLS: usize = 32;
 const MAX_IDLE_PER_HOST: usize = 64;
@@ -60,7 +60,7 @@ impl Clients {
 
 fn build(Connection { trust, is_https, route }: Connection) -> Result<Client, Fault> {
     let builder = Client::builder()
-        .tls_backend_preconfigured(trust.config(is_https)?)
+        .tls_backend_preconfigured(trust.config(is_https).map_err(Fault::internal)?)
         .user_agent(concat!("regogate/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .no_gzip()

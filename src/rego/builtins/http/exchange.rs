@@ -13,7 +13,7 @@ use url::{Position, Url};
 use super::Fault;
 use super::clients::{Clients, Connection, Route};
 use super::request::Request;
-use super::tls::Trust;
+use crate::services::Trust;
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 const MAX_REDIRECTS: usize = 20;
