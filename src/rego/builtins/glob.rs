@@ -68,6 +68,9 @@ fn is_match(_: &Context, args: &[Value]) -> Outcome {
         return Ok((answer || matches_only_in_opa(pattern, &delimiters, text)).into());
     }
     let letters = delimiters.letters();
+    // OPA lets a lone negated class match nothing.
+    let lone_class = pattern.starts_with("[!") && pattern.find(']') == Some(pattern.len() - 1);
+    let text = if text.is_empty() && lone_class { "\u{FFFD}" } else { text };
     let compiled = PATTERNS.get(&format!("{} {letters}{pattern}", letters.len()), || translate(pattern, &letters))?;
     Ok((compiled.regex.is_match(text) || plain && matches_only_in_opa(pattern, &delimiters, text)).into())
 }

@@ -25,6 +25,8 @@ mod size;
 mod sprintf;
 mod strings;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod time;
 mod types;
 mod units;

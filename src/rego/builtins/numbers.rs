@@ -17,13 +17,14 @@ pub(super) const TABLE: Table = &[
     ("bits.or", Ours(|_, args| Ok(number(whole(args, 0)? | whole(args, 1)?)))),
     ("bits.rsh", Ours(|_, args| Ok(number(whole(args, 0)? >> shift(args)?)))),
     ("bits.xor", Ours(|_, args| Ok(number(whole(args, 0)? ^ whole(args, 1)?)))),
-    ("ceil", Ours(|_, args| rounded(args, f64::ceil))),
-    ("floor", Ours(|_, args| rounded(args, f64::floor))),
+    // OPA takes a fraction between -1 and 0 for a positive one.
+    ("ceil", Ours(|_, args| rounded(args, |float| if float > -1.0 { float.abs() } else { float }.ceil()))),
+    ("floor", Ours(|_, args| rounded(args, |float| if float > -1.0 { float.abs() } else { float }.floor()))),
     ("format_int", Ours(format_int)),
     ("numbers.range", Ours(|context, args| range(context, args, 1.into()))),
     ("numbers.range_step", Ours(|context, args| range(context, args, whole(args, 2)?))),
     ("rand.intn", Ours(random)),
-    ("round", Ours(|_, args| rounded(args, f64::round))),
+    ("round", Ours(round)),
     ("to_number", Ours(to_number)),
 ];
 
@@ -62,6 +63,16 @@ fn rounded(args: &[Value], round: fn(f64) -> f64) -> Outcome {
             Ok((round(to_f64(value).unwrap_or_default()) as i64).into())
         }
         _ => wide(args, 0)?.to_value().ok_or_else(out_of_range),
+    }
+}
+
+fn round(_: &Context, args: &[Value]) -> Outcome {
+    match args.value(0) {
+        // OPA adds a half, for which a number of 64 bits has no room, so an odd one goes to its even neighbour.
+        Value::Number(number) if let Some(large @ 0x8000_0000_0000_0000..) = number.as_u64() => {
+            Wide::whole(u128::from(large).next_multiple_of(2)).to_value().ok_or_else(out_of_range)
+        }
+        _ => rounded(args, f64::round),
     }
 }
 

@@ -6,9 +6,10 @@ use num_bigint::BigInt;
 
 use super::Builtin::Ours;
 use super::args::{Args, undefined};
+use super::numbers::{number, out_of_range};
 use super::{Context, Failure, Outcome, Table};
-use crate::rego::error::EvalError;
-use crate::rego::value::{self, MAX_DIGITS, Value, compare, parse_number, to_rego};
+use crate::rego::value::wide::Wide;
+use crate::rego::value::{self, Value, compare, is_float, parse_number, to_rego};
 
 pub(super) const TABLE: Table = &[
     ("equal", Ours(|_, args| Ok(same(args.value(0), args.value(1)).into()))),
@@ -68,23 +69,43 @@ fn arithmetic(operator: Operator, args: &[Value]) -> Outcome {
     if divides && right.as_i64() == Some(0) || !whole && matches!(operator, Operator::Remainder) {
         return Err(undefined("division by zero, or remainder of a fraction"));
     }
-    if !whole && let Some(exact) = in_decimal(operator, &left.format_decimal(), &right.format_decimal()) {
-        return Ok(exact);
-    }
-    let result = match operator {
+    let plain = || match operator {
         Operator::Plus => left.add(right),
         Operator::Minus => left.sub(right),
         Operator::Times => left.mul(right),
         Operator::Over => left.clone().divide(right),
         Operator::Remainder => left.clone().modulo(right),
     };
-    let fits = |bits: u64| bits <= MAX_DIGITS as u64 * 10 / 3;
-    match result {
-        Ok(number) if number.as_i64().is_some() || number.as_big().is_none_or(|big| fits(big.bits())) => {
-            Ok(Value::Number(number))
-        }
-        _ => Err(EvalError::Unsupported("the result of an arithmetic operation is out of range".into()).into()),
+    let decimal = if whole { None } else { in_decimal(operator, &left.format_decimal(), &right.format_decimal()) };
+    match decimal.or_else(|| plain().ok().map(Value::Number)) {
+        Some(result) if args.iter().chain([&result]).all(|value| is_exact(value, whole)) => Ok(result),
+        _ => in_64_bits(operator, args),
     }
+}
+
+/// Whether a number is an integer of 64 bits among integers, or small enough for a double to hold its whole part.
+fn is_exact(value: &Value, among_integers: bool) -> bool {
+    let Value::Number(number) = value else { return false };
+    among_integers && !is_float(value) && number.as_i64().is_some()
+        || number.as_f64().is_some_and(|float| float.abs() < 9e15)
+}
+
+/// OPA keeps the leading 64 bits of a large number.
+fn in_64_bits(operator: Operator, args: &[Value]) -> Outcome {
+    let wide = |position| Wide::of(args.value(position)).ok_or_else(out_of_range);
+    let (left, right) = (wide(0)?, wide(1)?);
+    let result = match operator {
+        Operator::Plus => left.plus(&right),
+        Operator::Minus => left.minus(&right),
+        Operator::Times => left.times(&right),
+        Operator::Over => left.over(&right).ok_or_else(|| undefined("division by zero"))?,
+        // OPA looks for zero in the last 64 bits alone.
+        Operator::Remainder => {
+            let divisor = Some(right.truncated()).filter(|it| it.trailing_zeros().is_some_and(|zeros| zeros < 64));
+            return Ok(number(left.truncated() % divisor.ok_or_else(|| undefined("modulo by zero"))?));
+        }
+    };
+    result.to_value().ok_or_else(out_of_range)
 }
 
 /// OPA computes with more bits than a double has, so there `0.1 + 0.2 == 0.3`. Computing exactly on short

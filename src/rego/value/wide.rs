@@ -113,8 +113,13 @@ impl Wide {
             let unit = BigUint::from(10u8).pow(length - kept);
             BigInt::from_biguint(whole.sign(), (whole.magnitude() + &unit / 2u8) / &unit * unit)
         });
-        let mut exact = candidates.filter(|candidate| Self::whole(candidate.clone()).truncated() == whole);
-        parse_number(&exact.next()?.to_string())
+        let half_step = BigUint::from(1u8) << (whole.bits() - PRECISION - 1);
+        let is_even = self.mantissa.bits() < PRECISION;
+        let mut near = candidates.filter(|candidate| {
+            let (_, distance) = (candidate - &whole).into_parts();
+            distance < half_step || is_even && distance == half_step
+        });
+        parse_number(&near.next()?.to_string())
     }
 
     fn quotient(above: &BigInt, below: &BigInt, exponent: i64) -> Self {

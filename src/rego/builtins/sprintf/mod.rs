@@ -11,7 +11,7 @@ use super::args::{Args, integer};
 use super::size::check_tree;
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::bytes::joined;
-use crate::rego::value::{Value, is_float, to_f64, to_rego};
+use crate::rego::value::{Value, is_float, number_text, to_f64, to_rego};
 
 pub(super) const TABLE: Table = &[("sprintf", Ours(sprintf))];
 
@@ -38,6 +38,7 @@ fn operand<'a>(context: &Context, value: &'a Value) -> Result<Operand<'a>, Failu
         Value::String(text) => Operand::Text(Cow::Borrowed(text)),
         Value::Number(number) => match (integer(value), number.as_big().filter(|_| !is_float(value))) {
             (Some(small), _) => Operand::Integer(small),
+            (None, Some(_)) if let Some(text) = past_doubles(value) => Operand::Text(text.into()),
             (None, Some(big)) => Operand::Big(big),
             (None, None) => Operand::Float(to_f64(value).unwrap_or_default()),
         },
@@ -46,6 +47,16 @@ fn operand<'a>(context: &Context, value: &'a Value) -> Result<Operand<'a>, Failu
             Operand::Text(to_rego(value).into())
         }
     })
+}
+
+/// OPA shows a number that is too large for a double as it was written. Of one with few digits before its zeros,
+/// that is taken to be with an exponent.
+fn past_doubles(number: &Value) -> Option<String> {
+    to_f64(number).filter(|float| float.is_infinite())?;
+    let text = number_text(number);
+    let (sign, digits) = text.split_at(text.starts_with('-').into());
+    let (first, rest) = Some(digits.trim_end_matches('0')).filter(|kept| kept.len() <= 17)?.split_at_checked(1)?;
+    Some(format!("{sign}{first}{}{rest}e{}", if rest.is_empty() { "" } else { "." }, digits.len() - 1))
 }
 
 struct Printer<'a> {
