@@ -8,6 +8,7 @@ use arc_swap::ArcSwap;
 use tokio::sync::watch;
 
 use super::bundles::{Bundled, combine};
+use super::retire::retire;
 use super::sources::{Local, Version, digest_of, digest_of_generation};
 use super::status::Board;
 use super::{Error, Files, Gate, Loading, Planner, Snapshot, surviving_panics};
@@ -204,7 +205,7 @@ impl<T: Planner> Loader<T> {
     fn swap(&mut self, snapshot: Snapshot<T::Plan>) -> Active<T::Plan> {
         match &self.active {
             Some(active) => {
-                active.store(Arc::new(snapshot));
+                retire(active.swap(Arc::new(snapshot)));
                 active.clone()
             }
             None => self.active.insert(Arc::new(ArcSwap::from_pointee(snapshot))).clone(),

@@ -7,6 +7,7 @@ mod gate;
 mod live;
 mod loader;
 mod reports;
+mod retire;
 mod sources;
 mod status;
 
