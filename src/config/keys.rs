@@ -5,8 +5,9 @@ use std::fmt;
 
 use super::section::Section;
 
-pub const ALGORITHMS: [&str; 12] =
-    ["ES256", "ES384", "ES512", "HS256", "HS384", "HS512", "PS256", "PS384", "PS512", "RS256", "RS384", "RS512"];
+pub const ALGORITHMS: [&str; 13] = [
+    "ES256", "ES384", "ES512", "EdDSA", "HS256", "HS384", "HS512", "PS256", "PS384", "PS512", "RS256", "RS384", "RS512",
+];
 pub const DEFAULT_ALGORITHM: &str = "RS256";
 
 /// Text that `Debug` does not show.
