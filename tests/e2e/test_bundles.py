@@ -1,0 +1,209 @@
+"""Bundles from the real `opa`: on disk and from a service, signed, persisted and reported on."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from bundling import RESOURCE, Key, Server, build, configure, files_of, opa, repack, request, served_revision, write
+from processes import eventually, free_port, tool
+from sidecar import Sidecar
+
+ALGORITHMS = ["EdDSA", *(kind + bits for kind in ("RS", "PS", "ES", "HS") for bits in ("256", "384", "512"))]
+SIGNED = {"signing": {"keyid": "release"}}
+
+
+@pytest.fixture
+def server():
+    with Server() as server:
+        yield server
+
+
+def refusal(regogate, *arguments) -> str:
+    ports = ["--addr=127.0.0.1:0", "--set=plugins.envoy_ext_authz_grpc.addr=127.0.0.1:0"]
+    command = [regogate, "run", "--server", *ports, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert done.returncode != 0
+    return done.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--optimize=1", "--entrypoint=envoy/authz/allow"]], ids=["plain", "optimized"])
+def test_a_tarball_on_disk_is_served_and_followed(spawn, tmp_path, flags):
+    path = tmp_path / "bundle.tar.gz"
+    path.write_bytes(build(tmp_path, "r1", *flags))
+    sidecar = Sidecar(spawn, [path])
+    assert served_revision(sidecar) == "r1"
+    path.write_bytes(build(tmp_path, "r2", *flags))
+    eventually(lambda: served_revision(sidecar) == "r2", "the new tarball")
+    assert sidecar.status()["bundles"][str(path)]["active_revision"] == "r2"
+
+
+@pytest.mark.parametrize("signed_as", [".", "bundle"])
+def test_a_folder_that_opa_signed_loads_until_it_is_edited(spawn, tmp_path, signed_as):
+    key = Key(tmp_path)
+    files = files_of("r1") | {".manifest": '{"roots": ["envoy", "access"], "revision": "r1"}', "notes.json": "{"}
+    folder = write(tmp_path / "bundle", files)
+    opa("sign", "--bundle", signed_as, "-o", folder, *key.signing, cwd=folder if signed_as == "." else tmp_path)
+    verifying = [f"--verification-key={key.public}", "--signing-alg=ES256"]
+    sidecar = Sidecar(spawn, ["--bundle", "bundle", *verifying], cwd=tmp_path)
+    write(folder, files_of("r2"))
+    sidecar.process.wait_for_output("has changed since it was signed")
+    assert served_revision(sidecar) == "r1"
+
+
+def test_flags_about_signatures_are_never_ignored(regogate, spawn, tmp_path):
+    key, signed, unsigned = Key(tmp_path, "HS256"), tmp_path / "signed.tar.gz", tmp_path / "unsigned.tar.gz"
+    signed.write_bytes(build(tmp_path, "r1", *key.signing))
+    unsigned.write_bytes(build(tmp_path, "r1"))
+    verifying = ["--verification-key", key.file, "--signing-alg=HS256"]
+    assert "no verification key is configured" in refusal(regogate, signed)
+    assert "it is not signed" in refusal(regogate, unsigned, *verifying)
+    assert "its scope is" in refusal(regogate, signed, *verifying, "--scope=production")
+    assert "add --bundle" in refusal(regogate, write(tmp_path / "loose", files_of("r1")), *verifying)
+    for flags in (verifying, ["--skip-verify"]):
+        assert served_revision(Sidecar(spawn, [signed, *flags])) == "r1"
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_every_algorithm_that_opa_signs_with(spawn, tmp_path, server, algorithm):
+    key = Key(tmp_path, algorithm)
+    server.publish(build(tmp_path, "r1", *key.signing))
+    assert served_revision(Sidecar(spawn, configure(tmp_path, server.url, bundle=SIGNED, **key.settings))) == "r1"
+
+
+def test_a_signature_may_name_its_key_and_scope(spawn, tmp_path, server):
+    key = Key(tmp_path)
+    claims = write(tmp_path, {"claims.json": '{"keyid": "release", "scope": "production"}'}) / "claims.json"
+    server.publish(build(tmp_path, "r1", *key.signing, "--claims-file", claims, "--verification-key-id=release"))
+    arguments = configure(tmp_path, server.url, bundle={"signing": {"scope": "production"}}, **key.settings)
+    assert served_revision(Sidecar(spawn, arguments)) == "r1"
+
+
+def test_nothing_is_allowed_or_healthy_until_every_bundle_is_active(spawn, tmp_path, server):
+    policy = {"policy.rego": "package envoy.authz\nallow if not data.blocked.all", ".manifest": '{"roots": ["envoy"]}'}
+    server.publish(build(tmp_path, "p1", files=policy))
+    arguments = [*configure(tmp_path, server.url), "--set=bundles.blocked.polling.max_delay_seconds=1"]
+    sidecar = Sidecar(spawn, arguments, healthy=False)
+    eventually(lambda: sidecar.status()["bundles"]["blocked"].get("http_code") == 404, "the failed download")
+    eventually(lambda: "size" in sidecar.status()["bundles"]["authz"], "the other download")
+    assert [sidecar.get(path) for path in ("/health", "/health?bundles")] == [500, 500]
+    assert sidecar.check(request()).status.code != 0
+
+    data = {"blocked/data.json": '{"all": false}', ".manifest": '{"roots": ["blocked"]}'}
+    server.publish(build(tmp_path, "d1", files=data), "/bundles/blocked")
+    eventually(lambda: sidecar.get("/health?bundles") == 200, "health")
+    assert sidecar.check(request()).status.code == 0
+    assert {name: one["active_revision"] for name, one in sidecar.status()["bundles"].items()} == {
+        "authz": "p1",
+        "blocked": "d1",
+    }
+
+
+def test_polling_sends_the_etag_and_loads_only_what_is_new(spawn, tmp_path, server):
+    server.publish(build(tmp_path, "r1"))
+    sidecar = Sidecar(spawn, configure(tmp_path, server.url, decision_logs={"console": True}))
+    eventually(lambda: len(server.seen) >= 4, "some polls")
+    first, *later = server.seen
+    assert (first.headers["prefer"], first.headers["if-none-match"]) == ("modes=snapshot", None)
+    assert all(seen.headers["if-none-match"] for seen in later)
+    server.publish(build(tmp_path, "r2"))
+    eventually(lambda: served_revision(sidecar) == "r2", "the new bundle")
+    assert sidecar.status()["reloads"] == 1
+    sidecar.process.wait_for_output('"bundles":{"authz":{"revision":"r2"}}')
+
+
+def test_a_long_poll_brings_a_bundle_without_the_delay(spawn, tmp_path, server):
+    server.publish(build(tmp_path, "r1"))
+    polling = {"min_delay_seconds": 3600, "max_delay_seconds": 3600, "long_polling_timeout_seconds": 600}
+    sidecar = Sidecar(spawn, configure(tmp_path, server.url, bundle={"polling": polling}))
+    eventually(lambda: len(server.seen) == 2, "a held request")
+    server.publish(build(tmp_path, "r2"))
+    eventually(lambda: served_revision(sidecar) == "r2" and len(server.seen) == 3, "the new bundle")
+    assert {seen.headers["prefer"] for seen in server.seen} == {"modes=snapshot;wait=600"}
+
+
+def test_a_persisted_bundle_serves_without_its_server_and_is_verified_again(spawn, tmp_path):
+    key, stored = Key(tmp_path), tmp_path / "store/bundles/authz/bundle.tar.gz"
+    settings = {"bundle": SIGNED | {"persist": True}, "persistence_directory": str(tmp_path / "store"), **key.settings}
+    with Server() as server:
+        server.publish(build(tmp_path, "r1", *key.signing))
+        arguments = configure(tmp_path, server.url, **settings)
+        first = Sidecar(spawn, arguments)
+        eventually(stored.exists, "the copy")
+        first.process.stop()
+        server.answer = lambda handler: handler.reply(503)
+        assert served_revision(Sidecar(spawn, arguments)) == "r1"
+
+        stored.write_bytes(build(tmp_path, "forged"))
+        sidecar = Sidecar(spawn, arguments, healthy=False)
+        sidecar.process.wait_for_output("The persisted bundle did not load.")
+        assert served_revision(sidecar) is None
+
+
+def test_the_memory_of_a_replaced_bundle_is_given_back(spawn, tmp_path, server):
+    users = {f"user{n}": {"roles": ["reader", f"team{n}"]} for n in range(100_000)}
+    large = {"/users/data.json": json.dumps(users).encode()}
+    server.publish(repack(build(tmp_path, "r1"), large, level=1))
+    sidecar = Sidecar(spawn, configure(tmp_path, server.url, decision_logs={"console": True}))
+
+    def resident_pages() -> int:
+        _, resident, shared, *_ = map(int, Path(f"/proc/{sidecar.process.popen.pid}/statm").read_text().split())
+        return resident - shared
+
+    eventually(lambda: len(server.seen) > 1, "the load to end")
+    with_one_copy = resident_pages()
+    for revision in ("r2", "r3"):
+        server.publish(repack(build(tmp_path, revision), large, level=1))
+        eventually(lambda wanted=revision: served_revision(sidecar) == wanted, revision, 120)
+        eventually(lambda: resident_pages() < 1.3 * with_one_copy, "one copy of the data")
+
+
+def test_opas_reports_and_persisted_copy_are_matched(spawn, tmp_path, server):
+    server.publish(build(tmp_path, "r1"))
+    arguments = configure(
+        tmp_path,
+        server.url,
+        bundle={"persist": True, "polling": {"min_delay_seconds": 1, "max_delay_seconds": 1}},
+        persistence_directory=str(tmp_path / "store"),
+        status={"service": "main", "partition_name": "east", "console": True},
+    )
+
+    def report(sender: str, having: str) -> dict:
+        def found():
+            reports = [json.loads(seen.body) for seen in server.requests("/status/east")]
+            sent = [one for one in reports if one["labels"]["by"] == sender and "bundles" in one]
+            return next((one for one in sent if one["bundles"]["authz"].get(having)), None)
+
+        return eventually(found, f"a report with {having} from {sender}")
+
+    address = f"--addr=127.0.0.1:{free_port()}"
+    peer = spawn([tool("opa"), "run", "--server", "--disable-telemetry", address, "--set=labels.by=opa", *arguments])
+    theirs = report("opa", "active_revision")
+    del server.bundles[RESOURCE]
+    their_failure = report("opa", "code")["bundles"]["authz"]
+    peer.stop()
+
+    sidecar = Sidecar(spawn, [*arguments, "--set=labels.by=regogate"])
+    assert served_revision(sidecar) == "r1"
+    ours = report("regogate", "code")
+    assert ours["labels"].keys() == theirs["labels"].keys()
+    assert ours["plugins"]["bundle"] == {"state": "OK"}
+    for field in ("name", "active_revision", "type", "code", "http_code"):
+        assert ours["bundles"]["authz"][field] == their_failure[field]
+    server.publish(build(tmp_path, "r2"))
+    assert report("regogate", "size")["bundles"]["authz"].keys() == theirs["bundles"]["authz"].keys() - {"metrics"}
+    sidecar.process.wait_for_output('"type":"openpolicyagent.org/status"')
+
+
+@pytest.mark.parametrize(
+    ("setting", "name"),
+    [
+        ("discovery.name=d", "discovery"),
+        ("services.main.credentials.s3_signing.environment_credentials.x=y", "s3_signing"),
+        ("services.main.type=oci", "oci"),
+        ("bundles.authz.trigger=manual", "trigger"),
+    ],
+)
+def test_what_is_not_built_is_refused_by_name(regogate, tmp_path, server, setting, name):
+    assert f"{name} is not supported" in refusal(regogate, *configure(tmp_path, server.url), f"--set={setting}")
+    assert server.seen == []
