@@ -42,7 +42,6 @@ CALLS = [
     ("GET", "/v1/data/users/a%2Fb", {}, None),
     ("GET", "/v1/data/users/7/1", {}, None),
     ("GET", "/v1/data/users/" + quote("é ü"), {}, None),
-    ("GET", "/v1/data/" + quote('users"]; x := data["envoy', safe=""), {}, None),
     ("GET", "/v1/data/nothing/here", {}, None),
     ("POST", "/v0/data/envoy/authz/allow", {}, b'{"user": "ana"}'),
     ("POST", "/v0/data/envoy/authz/allow", {}, b"{}"),
@@ -73,6 +72,11 @@ def test_answers_are_opas(spawn, sidecar, folder):
         return call, reply.status, json.loads(reply.body) if reply.status == 200 else json.loads(reply.body)["code"]
 
     assert [answer(sidecar.http_port, call) for call in CALLS] == [answer(port, call) for call in CALLS]
+
+
+def test_a_path_is_keys_and_never_rego(sidecar):
+    for path in ['users"]["7', "users[x]", "envoy.authz.list"]:
+        assert sidecar.request("GET", f"/v1/data/{quote(path)}").json() == {}
 
 
 def test_nothing_can_be_written(sidecar):
