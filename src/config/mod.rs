@@ -5,6 +5,7 @@ mod caching;
 pub mod decision_logs;
 mod document;
 pub mod keys;
+mod labels;
 pub mod limits;
 pub mod lists;
 mod overrides;
@@ -85,8 +86,6 @@ impl Config {
         for name in UNSUPPORTED {
             root.unsupported(name);
         }
-        let own = [("id", uuid::Uuid::new_v4().to_string()), ("version", env!("CARGO_PKG_VERSION").into())];
-        let labels = root.pairs("labels").into_iter().chain(own.map(|(name, value)| (name.into(), value))).collect();
         let (serving, deciding) = plugin::read(root.section("plugins"));
         let keys = keys::read(&mut root);
         let services = services::read(&mut root, &keys);
@@ -101,7 +100,7 @@ impl Config {
             decision_logs: decision_logs::read(root.section("decision_logs"), &services),
             redaction: redaction::read(root.section("redaction")),
             traces: traces::read(root.section("distributed_tracing"), &variable),
-            labels,
+            labels: labels::read(&mut root),
             http_cache_bytes: caching::read(root.section("caching")),
             document: document.clone(),
             warnings: Vec::new(),

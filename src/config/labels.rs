@@ -1,0 +1,34 @@
+//! The `labels` section.
+
+use serde_json::{Map, Value};
+
+use super::section::Section;
+
+/// An object of strings, with this process's `id` and `version`.
+pub fn read(root: &mut Section) -> Value {
+    let text = |value: &Value| match value {
+        // As a variable that is set to nothing leaves it.
+        Value::Null => Some(String::new()),
+        Value::String(text) => Some(text.clone()),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        _ => None,
+    };
+    let given = root.typed("labels", "a mapping of strings, each written NAME: VALUE", |labels| {
+        labels.as_object()?.iter().map(|(name, value)| Some((name.clone(), text(value)?.into()))).collect()
+    });
+    let mut labels: Map<_, _> = given.unwrap_or_default();
+    labels.insert("id".into(), uuid::Uuid::new_v4().to_string().into());
+    labels.insert("version".into(), env!("CARGO_PKG_VERSION").into());
+    labels.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::Origin;
+
+    #[test]
+    fn a_label_may_be_empty_or_a_number() {
+        let labels = Origin::default().parse("labels:\n  zone:\n  shard: 3\n").unwrap().labels;
+        assert_eq!([&labels["zone"], &labels["shard"]], ["", "3"]);
+    }
+}
