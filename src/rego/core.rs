@@ -70,8 +70,10 @@ pub enum Op {
     Call(Local, Callee, Vec<Operand>),
     Equal(Operand, Operand),
     NotFalse(Operand),
-    /// The value is an array or an object of this size.
-    Shape(Operand, Collection, usize),
+    /// The value, or one of its items, is in this set.
+    Among(Operand, Value),
+    /// The value is this kind of collection, and of this size if one is given.
+    Shape(Operand, Collection, Option<usize>),
     /// The rest of the block runs for each item.
     Each(Items),
     Every(Items, Block),
@@ -146,7 +148,9 @@ impl Op {
     /// What the step itself reads, leaving out its inner block.
     pub fn operands(&self) -> Vec<&Operand> {
         match self {
-            Self::Copy(_, value) | Self::NotFalse(value) | Self::Shape(value, ..) => vec![value],
+            Self::Copy(_, value) | Self::NotFalse(value) | Self::Shape(value, ..) | Self::Among(value, _) => {
+                vec![value]
+            }
             Self::Each(items) | Self::Every(items, _) => vec![&items.of],
             Self::Get(_, Origin::Value(origin), path) => [origin].into_iter().chain(path).collect(),
             Self::Get(_, _, all)

@@ -7,7 +7,8 @@ use super::context::{Call, Environment, Limits};
 use super::core::{self, Op, Origin};
 use super::error::{Code, LoadErrors, Place};
 use super::evaluate::{Evaluated, Evaluation};
-use super::plan::{self, InputReads, Plan};
+use super::lower::select_as_opa;
+use super::plan::{self, Facts, InputReads, Plan};
 use super::program::Program;
 use super::reads::Reads;
 use super::source::{Files, Source, Span};
@@ -45,7 +46,7 @@ fn keys(path: &[impl AsRef<str>]) -> Vec<Value> {
 enum Mode {
     Planned,
     Unplanned,
-    /// Unplanned, in the order written, and with probes.
+    /// Unplanned, with each body's steps in the order written, and with probes.
     Traced,
 }
 
@@ -55,16 +56,33 @@ fn link(sources: &[Source], has_query: bool, data: Value, mode: Mode) -> Result<
     let compile = || {
         let files = Files::new(sources.iter().cloned());
         let mut program = Program::new(&files, query_file, &data).map_err(|faults| files.refusal(faults))?;
-        let trace = (mode == Mode::Traced).then(|| Trace::new(add_probes(&files, &mut program)).into());
-        if trace.is_none() {
-            program.hoist_guards();
-        }
+        let trace = if mode == Mode::Traced {
+            program.definitions.items_mut().for_each(|definitions| select_as_opa(definitions, |_| false));
+            Some(Trace::new(add_probes(&files, &mut program)).into())
+        } else {
+            arrange(&mut program);
+            None
+        };
         let linked = Linked::new(files, program, data, mode == Mode::Planned);
         let mut linked = linked.map_err(|(files, fault)| files.refusal(vec![fault]))?;
         linked.trace = trace;
         Ok(Arc::new(linked))
     };
     on_compiler_stack(sources, compile)
+}
+
+/// Gives each body the order of steps in which it is served.
+fn arrange(program: &mut Program) {
+    let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
+    let order_shows = |body: &core::Body| {
+        let traits = facts.of(&body.steps);
+        traits.fallible || traits.effect.is_some()
+    };
+    for definitions in program.definitions.items_mut() {
+        select_as_opa(definitions, order_shows);
+        let bodies = definitions.iter_mut().flat_map(|definition| &mut definition.branches);
+        bodies.filter(|body| !order_shows(body)).for_each(plan::hoist_guards);
+    }
 }
 
 /// The path under `data` of the file's package.

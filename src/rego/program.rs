@@ -2,7 +2,7 @@
 
 use super::check::{Graph, check_types};
 use super::core::{Body, Definition, Definitions};
-use super::lower::{hoist_guards, lower, order_as_opa};
+use super::lower::lower;
 use super::resolve::{Globals, Resolver, rule_names};
 use super::source::{Fault, Files, Span};
 use super::syntax::{self, ast};
@@ -27,16 +27,11 @@ impl Program {
     pub fn new(files: &Files, query: Option<u32>, data: &Value) -> Result<Self, Vec<Fault>> {
         let (modules, query) = parse(files, query)?;
         let query_expressions = query.iter().flatten().map(|expr| expr.span).collect();
-        let (tree, mut definitions, query) = lower_all(&modules, query, data)?;
+        let (tree, definitions, query) = lower_all(&modules, query, data)?;
         drop(modules);
         let graph = Graph::new(&tree, &definitions).map_err(|fault| vec![fault])?;
         checked((), check_types(files, &tree, &graph, &definitions, query.as_ref()))?;
-        definitions.items_mut().for_each(order_as_opa);
         Ok(Self { tree, definitions, graph, query, query_expressions })
-    }
-
-    pub fn hoist_guards(&mut self) {
-        self.definitions.items_mut().flatten().flat_map(|definition| &mut definition.branches).for_each(hoist_guards);
     }
 }
 

@@ -146,7 +146,6 @@ impl Type {
                     || rest.as_deref().filter(|(keys, _)| keys.overlaps(&Self::of(key))).map(|(_, value)| value);
                 fixed.get(key).or_else(other).cloned()
             }
-            Self::Set(item) if **item == Self::Any => Some(Self::Any),
             Self::Set(item) => Some(Self::of(key)).filter(|key| item.overlaps(key)),
             _ => None,
         }))

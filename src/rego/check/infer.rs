@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
+
 use super::Graph;
 use crate::rego::builtins::signatures;
 use crate::rego::core::{Body, Definition, Definitions, Items, Op, Operand, Origin, Step};
@@ -65,11 +67,13 @@ struct Inference<'a> {
     locals: Table<Local, Option<Type>>,
     /// In the body of an `every` or of a closed `not`, where OPA checks only references and comprehensions.
     loose: bool,
+    /// The variables in each literal.
+    members: HashMap<Local, Vec<Local>>,
 }
 
 impl<'a> Inference<'a> {
     fn new(files: &'a Files, tree: &'a Tree, rules: &'a Table<RuleId, RuleType>, body: &Body) -> Self {
-        Self { files, tree, rules, locals: body.locals.map(|_, _| None), loose: false }
+        Self { files, tree, rules, locals: body.locals.map(|_, _| None), loose: false, members: HashMap::default() }
     }
 
     fn branch(mut self, definition: &Definition, body: &Body) -> Result<RuleType, Fault> {
@@ -88,6 +92,14 @@ impl<'a> Inference<'a> {
 
     fn of(&mut self, operand: &Operand) -> Type {
         self.expecting(operand, &Type::Any)
+    }
+
+    /// Leaves a parameter that has no type yet without one.
+    fn so_far(&self, operand: &Operand) -> Type {
+        match operand {
+            Operand::Const(value) => Type::of(value),
+            Operand::Local(local) => self.locals[*local].clone().unwrap_or(Type::Any),
+        }
     }
 
     fn expecting(&mut self, operand: &Operand, expected: &Type) -> Type {
@@ -139,7 +151,8 @@ impl<'a> Inference<'a> {
                 let origin = self.of(origin);
                 self.lookup(origin, path, step)?
             }
-            Op::Get(_, _, path) | Op::Keys(_, path) => self.lookup(Type::Any, path, step)?,
+            Op::Get(_, _, path) => self.lookup(Type::Any, path, step)?,
+            Op::Keys(_, path) => Type::list(self.document(path, step)?.items().map_or(Type::Any, |(keys, _)| keys)),
             Op::Rule(_, rule) => self.rules[*rule].value.clone(),
             Op::Document(_, path) => self.document(path, step)?,
             Op::Array(_, items) => Type::array(self.all(items)).bounded(),
@@ -156,12 +169,13 @@ impl<'a> Inference<'a> {
                 }
                 Type::Any
             }
-            Op::Shape(value, collection, size) => {
-                let found = self.of(value);
+            Op::Shape(_, _, None) => Type::Any,
+            Op::Shape(value, collection, Some(size)) => {
                 let wanted = match collection {
                     Collection::Array => Type::array(vec![Type::Any; *size]),
                     _ => Type::map(Type::Any, Type::Any),
                 };
+                let found = self.expecting(value, &wanted);
                 if !found.overlaps(&wanted) {
                     return Err(refuse(format!("match error: {found} can never equal {wanted}")));
                 }
@@ -176,17 +190,20 @@ impl<'a> Inference<'a> {
             Op::Not { steps, closed: true } => return self.closure(steps, true, |_| ()),
             Op::Not { steps, .. } | Op::With { steps, .. } => return self.block(steps),
             Op::Collect { collection, steps, key, value, .. } => self.closure(steps, false, |inference| {
-                let value = inference.of(value);
+                let value = inference.so_far(value);
                 match (collection, key) {
-                    (_, Some(key)) => Type::map(inference.of(key), value),
+                    (_, Some(key)) => Type::map(inference.so_far(key), value),
                     (Collection::Set, _) => Type::set(value),
                     _ => Type::list(value),
                 }
             })?,
-            Op::Print(_) | Op::Probe(..) => Type::Any,
+            Op::Print(_) | Op::Probe(..) | Op::Among(..) => Type::Any,
         };
         if let Some(dest) = step.op.dest() {
             self.locals[dest] = Some(found);
+            if matches!(step.op, Op::Array(..) | Op::Set(..) | Op::Object(..)) {
+                self.members.insert(dest, step.op.operands().into_iter().filter_map(Operand::local).collect());
+            }
         }
         Ok(())
     }
@@ -227,13 +244,28 @@ impl<'a> Inference<'a> {
                 let keys = path.get(constants.len() - rest.len()..).unwrap_or_default();
                 self.lookup(self.rules[rule].value.clone(), keys, step)
             }
+            Some((rule, [])) => {
+                // An object rule, with more of its members in rules under it.
+                let members = self.tree.nodes[self.tree.rules[rule].node].children.iter().map(|(key, child)| {
+                    let leaf = self.tree.nodes[*child].rule.filter(|_| self.tree.nodes[*child].children.is_empty());
+                    (Type::of(key), leaf.map_or(Type::map(Type::Any, Type::Any), |leaf| self.rules[leaf].value.clone()))
+                });
+                let (keys, values): (Vec<_>, Vec<_>) = members.chain(self.rules[rule].value.items()).unzip();
+                let whole =
+                    Type::union(keys).zip(Type::union(values)).map_or(Type::Any, |(key, value)| Type::map(key, value));
+                self.lookup(whole, path.get(constants.len()..).unwrap_or_default(), step)
+            }
             Some(_) => self.lookup(Type::Any, path, step),
             None => {
                 // The keys of a package, or of a rule head's start, are strings and whatever its rules use.
                 let node = self.tree.find(&constants).filter(|node| !self.tree.rules_under(*node).is_empty());
                 let names = node.iter().flat_map(|node| self.tree.nodes[*node].children.keys()).map(Type::of);
-                let keys = node.and(Type::union(names.chain([Type::String]))).unwrap_or(Type::Any);
-                self.lookup(Type::map(keys, Type::Any), path.get(constants.len()..).unwrap_or_default(), step)
+                let keys = node.and(Type::union(names.chain([Type::String])));
+                self.lookup(
+                    keys.map_or(Type::Any, |keys| Type::map(keys, Type::Any)),
+                    path.get(constants.len()..).unwrap_or_default(),
+                    step,
+                )
             }
         }
     }
@@ -267,6 +299,12 @@ impl<'a> Inference<'a> {
         }
         for (position, (arg, wanted)) in (1..).zip(args.iter().zip(params)) {
             let found = self.expecting(arg, wanted);
+            // OPA forgets the types of variables in a literal that it passes where several types would do.
+            let mut forgotten = Vec::from_iter(arg.local().filter(|_| matches!(wanted, Type::Any | Type::Union(_))));
+            while let Some(members) = forgotten.pop().map(|local| self.members.remove(&local).unwrap_or_default()) {
+                members.iter().for_each(|member| self.locals[*member] = Some(Type::Any));
+                forgotten.extend(members);
+            }
             if !found.overlaps(wanted) {
                 return Err(format!(
                     "{name}: invalid argument(s): argument {position} is {found}, and must be {wanted}"

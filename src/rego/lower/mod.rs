@@ -1,9 +1,9 @@
 //! Lowering: puts statements in an order in which every variable is bound before it is read, as OPA's
 //! safety check does, and turns them into the core's steps.
 
-mod guards;
-mod order;
+mod indexed;
 mod references;
+mod selection;
 mod statements;
 mod unify;
 
@@ -14,8 +14,7 @@ use super::source::{Fault, Span};
 use super::table::{Local, Table, Var};
 use super::tree::Tree;
 
-pub use guards::hoist_guards;
-pub use order::order_as_opa;
+pub use selection::select_as_opa;
 
 /// How many times a body's statements may be tried in all, for each of them. Real bodies need two or three.
 const MAX_PASSES: usize = 1000;
@@ -33,6 +32,8 @@ struct Lowerer<'a> {
     bound: Table<Var, Option<Local>>,
     /// The bound variables in order, so that bindings can be taken back.
     trail: Vec<Var>,
+    /// How many of them were bound before the current statement.
+    settled: usize,
     steps: Block,
     /// The variables of the body being lowered.
     own: &'a [Var],
@@ -50,6 +51,7 @@ pub fn lower(tree: &Tree, branch: &flat::Branch, faults: &mut Vec<Fault>) -> cor
         locals: Table::default(),
         bound: branch.vars.map(|_, _| None),
         trail: Vec::new(),
+        settled: 0,
         steps: Vec::new(),
         own: &[],
         span: branch.span,
@@ -145,18 +147,21 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    /// Lowers a closure, once the variables that it shares with the current body are bound.
+    /// Lowers a closure, once the variables that it shares with the current body are bound by earlier statements.
     fn closure<T: Default>(&mut self, closure: &Closure, fill: impl FnOnce(&mut Self) -> T) -> Lowered<(Block, T)> {
-        let waits = |var: &&Var| self.bound[**var].is_none() && self.own.binary_search(var).is_ok();
+        let recent = self.trail.get(self.settled..).unwrap_or_default();
+        let waits =
+            |var: &&Var| (self.bound[**var].is_none() || recent.contains(var)) && self.own.binary_search(var).is_ok();
         if let Some(var) = closure.uses.iter().find(waits) {
             return Err(Unbound(*var));
         }
         if self.trying {
             return Ok(Default::default());
         }
-        let bound = self.trail.len();
+        let (bound, settled) = (self.trail.len(), self.settled);
         let lowered = self.block(fill);
         self.unbind_to(bound);
+        self.settled = settled;
         Ok(lowered)
     }
 }

@@ -15,7 +15,7 @@ enum Outermost<'a> {
 
 impl<'a> Lowerer<'a> {
     pub(super) fn statement(&mut self, statement: &'a Statement) -> Lowered<()> {
-        (self.span, self.expr) = (statement.span, statement.expr);
+        (self.span, self.expr, self.settled) = (statement.span, statement.expr, self.trail.len());
         if statement.with.is_empty() {
             return self.unmodified(statement);
         }
@@ -49,7 +49,7 @@ impl<'a> Lowerer<'a> {
             Kind::Unify(left, right) | Kind::Equal(left, right) => {
                 let (left, right) = (self.outermost(left)?, self.outermost(right)?);
                 self.negatable(statement, bound, |lowerer| {
-                    let (left, right) = (lowerer.evaluate(left)?, lowerer.evaluate(right)?);
+                    let (left, right) = lowerer.sides(left, right)?;
                     if matches!(statement.kind, Kind::Unify(..)) {
                         return lowerer.unify(left, right);
                     }
@@ -108,6 +108,26 @@ impl<'a> Lowerer<'a> {
             Term::Comprehension(_) => Outermost::Comprehension(term),
             other => Outermost::Other(self.pattern(other)?),
         })
+    }
+
+    /// A comprehension is not evaluated where the other side is undefined, or of another kind.
+    fn sides(&mut self, left: Outermost<'a>, right: Outermost<'a>) -> Lowered<(Pattern, Pattern)> {
+        use Outermost::Comprehension;
+        match (left, right) {
+            (left @ Comprehension(_), right @ (Outermost::Reference(_) | Outermost::Other(_))) => {
+                self.sides(right, left).map(|(right, left)| (left, right))
+            }
+            (left, Comprehension(right @ Term::Comprehension(written))) => {
+                let mut left = self.evaluate(left)?;
+                if self.unbound(&left).is_none() {
+                    let value = self.value(left)?;
+                    self.emit(Op::Shape(value.clone(), written.collection, None));
+                    left = Pattern::Value(value);
+                }
+                Ok((left, self.pattern(right)?))
+            }
+            (left, right) => Ok((self.evaluate(left)?, self.evaluate(right)?)),
+        }
     }
 
     fn evaluate(&mut self, term: Outermost<'a>) -> Lowered<Pattern> {

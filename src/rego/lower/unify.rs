@@ -125,7 +125,7 @@ impl<'a> Lowerer<'a> {
             Pattern::Object(members) => (Collection::Object, members),
             Pattern::Set(_) | Pattern::Value(_) => return Err(Unbound(unbound)),
         };
-        self.emit(Op::Shape(value.clone(), collection, members.len()));
+        self.emit(Op::Shape(value.clone(), collection, Some(members.len())));
         for (key, member) in members {
             let key = self.value(key)?;
             let item = self.compute(|dest| Op::Get(dest, Origin::Value(value.clone()), vec![key]));

@@ -1,9 +1,8 @@
 //! What each rule can do besides give a value.
 
 use crate::rego::builtins::signatures;
-use crate::rego::check::dependencies;
-use crate::rego::core::{self, Body, Op, Origin, Step};
-use crate::rego::program::Program;
+use crate::rego::check::{Graph, dependencies};
+use crate::rego::core::{self, Body, Definitions, Op, Origin, Step};
 use crate::rego::resolve::flat::Callee;
 use crate::rego::source::Span;
 use crate::rego::syntax::ast::Collection;
@@ -40,7 +39,7 @@ pub struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(Program { tree, definitions, graph, .. }: &'a Program) -> Self {
+    pub fn new(tree: &'a Tree, definitions: &Definitions, graph: &Graph) -> Self {
         let bodies = |rule| definitions[rule].iter().filter(|one| !one.default).flat_map(|one| &one.branches);
         let uniform = tree.rules.map(|rule, head| {
             let first = bodies(rule).next().map(|body| &body.value);

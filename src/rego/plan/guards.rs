@@ -31,7 +31,7 @@ pub struct Subject {
 #[derive(Clone)]
 pub struct Guard {
     pub subject: Subject,
-    /// The subject starts with one of the values, rather than equals one.
+    /// The subject starts with one of the values, rather than is one or has one as an item.
     pub prefix: bool,
     pub values: Vec<Value>,
 }
@@ -72,6 +72,12 @@ pub fn guards(facts: &Facts, definition: &Definition) -> (Vec<Guard>, Option<Spa
                 }));
                 None
             }
+            Op::Among(tested, set) => {
+                let values: Vec<Value> = value::items(set).map(|(_, item)| item.clone()).collect();
+                let subject = subject(tested).filter(|_| values.len() <= MAX_VALUES);
+                guards.extend(subject.map(|subject| Guard { subject, prefix: false, values }));
+                None
+            }
             Op::Call(dest, Callee::Builtin(id), args) => {
                 let test = test(signatures::get(*id).name, args);
                 tests.extend(test.and_then(|(tested, prefix, values)| {
@@ -98,6 +104,7 @@ fn test<'a>(builtin: &str, args: &'a [Operand]) -> Option<(&'a Operand, bool, Ve
                 value::items(collection).map(|(_, item)| item.clone()).take(MAX_VALUES + 1).collect();
             return (values.len() <= MAX_VALUES).then_some((tested, false, values));
         }
+        ("internal.member_2", [Operand::Const(item), tested]) => return Some((tested, false, vec![item.clone()])),
         ("startswith", [tested, Operand::Const(prefix)]) => (tested, plain_start(as_str(prefix)?, "")),
         ("glob.match", [Operand::Const(glob), _, tested]) => (tested, plain_start(as_str(glob)?, "*?[{\\")),
         ("regex.match", [Operand::Const(regex), tested]) => {

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::guards::{Guard, guards};
 use super::{Facts, Subject};
 use crate::rego::core::Definition;
-use crate::rego::value::Value;
+use crate::rego::value::{self, Value};
 
 /// How many lookups can follow from each other, and how many can stand side by side.
 const MAX_DEPTH: usize = 4;
@@ -97,7 +97,17 @@ impl Index {
                     let mut starts = lengths.range(..=text.len()).filter_map(|length| text.get(..*length));
                     starts.try_for_each(|start| enter(strings.get(start)))?;
                 }
-                (other, _) => enter(others.get(&other))?,
+                (_, Some(_)) => {}
+                (other, None) => {
+                    let case = |value: &Value| match value {
+                        Value::String(text) => strings.get(text),
+                        other => others.get(other),
+                    };
+                    let mut cases: Vec<&Index> = value::items(&other).filter_map(|(_, item)| case(item)).collect();
+                    cases.sort_unstable_by_key(|case| std::ptr::from_ref(*case));
+                    cases.dedup_by_key(|case| std::ptr::from_ref(*case));
+                    cases.into_iter().map(Some).chain([case(&other)]).try_for_each(enter)?;
+                }
             }
         }
         Ok(())

@@ -2,12 +2,14 @@
 
 mod facts;
 mod guards;
+mod hoist;
 mod index;
 mod input;
 mod report;
 
 pub use facts::Facts;
 pub use guards::{Root, Subject};
+pub use hoist::hoist_guards;
 pub use index::Index;
 pub use input::InputReads;
 pub use report::{Plan, RulePlan, report};

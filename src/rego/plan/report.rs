@@ -39,7 +39,7 @@ pub fn report(files: &Files, program: &Program, roots: &[RuleId]) -> Plan {
             input.push((path, span));
         }
     }
-    let facts = Facts::new(program);
+    let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
     let rules = program.graph.closure(roots.to_vec()).into_iter().rev();
     Plan {
         input: input.into_iter().map(|(path, span)| (show_path("input", &path), files.place(span))).collect(),

@@ -47,8 +47,9 @@ fn block(steps: &[Step]) -> Option<String> {
             Op::Equal(left, right) => return Some(format!("{} == {}", operand(left), operand(right))),
             Op::NotFalse(value) => return Some(format!("{} != false", operand(value))),
             Op::Shape(value, collection, size) => {
-                let kind = if *collection == Collection::Array { "array" } else { "object" };
-                return Some(format!("is_{kind}({0}); count({0}) == {size}", operand(value)));
+                let (kind, value) = (format!("{collection:?}").to_lowercase(), operand(value));
+                let size = size.map(|size| format!("; count({value}) == {size}")).unwrap_or_default();
+                return Some(format!("is_{kind}({value}){size}"));
             }
             Op::Each(items) => return Some(each(items)),
             Op::Every(items, steps) => {

@@ -46,6 +46,8 @@ fn every_kind_of_guard_is_indexed_and_changes_no_answer() {
         r#"input.xs[0] == "a""#,
         r#"upper_s == "A""#,
         r#"upper_s == "AB""#,
+        r#""a" in input.xs"#,
+        "1 in input.m",
         "input.n == 1.0",
         "input.n == 2",
         "input.flag == false",
@@ -63,7 +65,17 @@ fn every_kind_of_guard_is_indexed_and_changes_no_answer() {
     let [planned, plain] = [false, true].map(|unplanned| {
         compile(&text, DATA, &Options { unplanned, ..Options::default() }).unwrap().entry(&["t", "p"])
     });
-    let subjects = ["input.b", "input.flag", "input.n", "input.s", "input.xs[0]", "data.d.flag", "data.t.upper_s"];
+    let subjects = [
+        "input.b",
+        "input.flag",
+        "input.m",
+        "input.n",
+        "input.s",
+        "input.xs",
+        "input.xs[0]",
+        "data.d.flag",
+        "data.t.upper_s",
+    ];
     assert_eq!(planned.plan().rules[0].indexed_by, subjects);
     for _ in 0..300 {
         let input = parse(&generate::input(&mut rng).to_string());

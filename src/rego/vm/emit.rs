@@ -238,10 +238,23 @@ impl<'a> Emitter<'a, '_> {
                 self.code.guard(value, GuardMode::Condition);
             }
             Op::Shape(value, collection, size) => {
-                let host = if *collection == Collection::Array { Host::ArrayOf } else { Host::ObjectOf };
+                let host = match collection {
+                    Collection::Array => Host::ArrayOf,
+                    Collection::Set => Host::SetOf,
+                    Collection::Object => Host::ObjectOf,
+                };
                 let (value, fits) = (self.code.read(value, 0), self.code.scratch(Scratch::Result(0)));
-                self.host(fits, host, *size, &[value]);
+                let size = self.code.read(&Operand::Const(size.map_or(Value::Null, Value::from)), 1);
+                self.code.call(fits, host.index(), &[size, value]);
                 self.code.guard(fits, GuardMode::Condition);
+            }
+            Op::Among(value, set) => {
+                let (args, found) = (
+                    self.code.read_all(&[value.clone(), Operand::Const(set.clone())]),
+                    self.code.scratch(Scratch::Result(0)),
+                );
+                self.code.call(found, Host::Among.index(), &args);
+                self.code.guard(found, GuardMode::Condition);
             }
             Op::Every(items, steps) => {
                 let open = self.items(items, LoopMode::Every);

@@ -8,7 +8,7 @@ use super::run::{RUN, Run};
 use crate::rego::builtins::{Builtin, Failure, Outcome, join_optional, signatures};
 use crate::rego::resolve::flat::Callee;
 use crate::rego::table::{BuiltinId, Id, ProbeId, RuleId};
-use crate::rego::value::Value;
+use crate::rego::value::{Value, items};
 
 /// Host calls come after the builtins in a program's table of functions.
 const FIRST_HOST: u16 = 240;
@@ -24,12 +24,14 @@ pub enum Host {
     With,
     Object,
     ArrayOf,
+    SetOf,
     ObjectOf,
+    Among,
     Print,
     Probe,
 }
 
-const HOSTS: [(Host, u16); 12] = [
+const HOSTS: [(Host, u16); 14] = [
     (Host::Tick, 0),
     (Host::Rule, 1),
     (Host::Function, 2),
@@ -39,7 +41,9 @@ const HOSTS: [(Host, u16); 12] = [
     (Host::With, 3),
     (Host::Object, 2),
     (Host::ArrayOf, 2),
+    (Host::SetOf, 2),
     (Host::ObjectOf, 2),
+    (Host::Among, 2),
     (Host::Print, 2),
     (Host::Probe, 2),
 ];
@@ -120,6 +124,11 @@ fn number(value: &Value) -> usize {
     }
 }
 
+/// `size` is null where any will do.
+fn fits(size: &Value, length: usize) -> Value {
+    (matches!(size, Value::Null) || number(size) == length).into()
+}
+
 impl Run {
     #[inline]
     fn host(&self, host: Host, caller: Caller, args: &[Value]) -> Outcome {
@@ -140,9 +149,13 @@ impl Run {
                 self.with(self.site(site)?, values.as_slice(), captured)
             }
             (Host::Object, [site, Value::Array(pairs)]) => self.object(self.site(site)?.span, pairs.as_slice()),
-            (Host::ArrayOf, [size, Value::Array(items)]) => Ok((items.len() == number(size)).into()),
-            (Host::ObjectOf, [size, Value::Object(members)]) => Ok((members.len() == number(size)).into()),
-            (Host::ArrayOf | Host::ObjectOf, _) => Ok(false.into()),
+            (Host::ArrayOf, [size, Value::Array(items)]) => Ok(fits(size, items.len())),
+            (Host::SetOf, [size, Value::Set(members)]) => Ok(fits(size, members.len())),
+            (Host::ObjectOf, [size, Value::Object(members)]) => Ok(fits(size, members.len())),
+            (Host::ArrayOf | Host::SetOf | Host::ObjectOf, _) => Ok(false.into()),
+            (Host::Among, [value, Value::Set(set)]) => {
+                Ok((set.contains(value) || items(value).any(|(_, item)| set.contains(item))).into())
+            }
             (Host::Print, [site, Value::Array(parts)]) => {
                 if self.context.environment().printer.is_some() {
                     let place = self.linked.files.place(self.site(site)?.span);

@@ -55,7 +55,8 @@ pub struct Bodies {
 
 impl Linked {
     pub fn new(files: Files, program: Program, data: Value, planned: bool) -> Result<Self, (Files, Fault)> {
-        let mut linker = Linker { program: &program, facts: Facts::new(&program), code: Bytecode::default(), planned };
+        let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
+        let mut linker = Linker { program: &program, facts, code: Bytecode::default(), planned };
         let linked = (|| {
             let rules = program.tree.rules.iter().map(|(rule, _)| linker.rule(rule)).collect::<Result<_, _>>()?;
             Ok((rules, program.query.as_ref().map(|body| linker.unit(body, Yields::Array)).transpose()?))

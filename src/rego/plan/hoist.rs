@@ -1,15 +1,14 @@
-//! OPA's rule index skips a body whose test of the input fails, wherever in the body that test stands, and
-//! with it any error that the body would have met first. Moving those tests to the front has the same effect.
+//! Moves a body's tests of the input against constants to its front, where they save the most.
 
 use crate::rego::core::{Body, Op, Operand, Origin, Step};
-use crate::rego::value::Value;
 
+/// Only for a body that has no effect and can meet no conflict, where order cannot be seen.
 pub fn hoist_guards(body: &mut Body) {
     let (mut guards, mut rest) = (Vec::new(), Vec::new());
     for step in std::mem::take(&mut body.steps) {
         let tested = match &step.op {
-            Op::Equal(Operand::Local(local), Operand::Const(value))
-            | Op::Equal(Operand::Const(value), Operand::Local(local)) => is_indexed(value).then_some(*local),
+            Op::Equal(Operand::Local(local), Operand::Const(_))
+            | Op::Equal(Operand::Const(_), Operand::Local(local)) => Some(*local),
             Op::NotFalse(Operand::Local(local)) => Some(*local).filter(|local| !body.params.contains(local)),
             _ => None,
         };
@@ -29,12 +28,4 @@ pub fn hoist_guards(body: &mut Body) {
     }
     guards.append(&mut rest);
     body.steps = guards;
-}
-
-pub fn is_indexed(value: &Value) -> bool {
-    let scalar = |value: &Value| !matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_));
-    match value {
-        Value::Array(items) => items.iter().all(scalar),
-        other => scalar(other),
-    }
 }
