@@ -68,11 +68,15 @@ impl Opa {
     }
 
     /// The order in which OPA tries a rule's bodies can change each time that it loads them, and with it
-    /// whether a conflict is met.
+    /// whether a conflict is met. OPA can also stop a `walk` early and miss one, unless the pairs are collected first.
     async fn varies(&mut self, policy: &Generated, inputs: &[Value], first: &[String]) -> bool {
-        for attempt in 0..30 {
-            let again = self.evaluate(format!("{}# {attempt}", policy.text()), &policy.path.join("/"), inputs).await;
-            if first.iter().zip(again).any(|(first, again)| kind(first) != kind(&again)) {
+        let (text, walk) = (policy.text(), regex::Regex::new(r"walk\(input\.o, (\[\w+, \w+\])\)").unwrap());
+        let collected = walk.replace_all(&text, "some $1 in [pair | walk(input.o, pair)]").into_owned();
+        for text in (0..30).map(|attempt| format!("{text}# {attempt}")).chain([collected]) {
+            let again = self.evaluate(text, &policy.path.join("/"), inputs).await;
+            if first.iter().zip(again).any(|(first, again)| {
+                kind(first) != kind(&again) && [first, &again].iter().any(|one| kind(one) == "eval_")
+            }) {
                 return true;
             }
         }
