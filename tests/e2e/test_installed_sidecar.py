@@ -84,11 +84,19 @@ def test_edits_and_a_later_configuration_reach_the_running_sidecar(cluster, inje
     eventually(lambda: statuses(envoy) == [200, 200], "the new configuration")
 
 
-def test_a_configuration_chooses_the_decision_but_not_the_address(inject, behind_envoy):
-    config = "plugins:\n  envoy_ext_authz_grpc:\n    addr: 127.0.0.1:0\n    path: shop/allow\n"
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ("plugins:\n  envoy_ext_authz_grpc:\n    addr: 127.0.0.1:0\n    path: shop/allow\n", [403, 200]),
+        ("plugins:\n  envoy.ext_authz.grpc:\n    addr: 127.0.0.1:0\n    query: data.shop.allow\n", [403, 200]),
+        ("decision_logs: {console: true}", [200, 403]),
+    ],
+    ids=["path", "older spelling", "no plugin"],
+)
+def test_a_configuration_may_choose_the_decision_but_not_the_address(inject, behind_envoy, config, expected):
     policies = {"policy.rego": POLICY, "shop.rego": POLICY.replace("istio.authz", "shop").replace("GET", "DELETE")}
     sidecar = inject({"opa-policy": policies, "opa-istio-config": {"config.yaml": config}})
-    assert statuses(behind_envoy(sidecar)) == [403, 200]
+    assert statuses(behind_envoy(sidecar)) == expected
 
 
 def test_annotations_reach_the_sidecar(inject, behind_envoy):
@@ -108,7 +116,10 @@ def start_authorizer(cluster, release, spawn, **values):
 
 
 def test_the_shared_authorizer_decides(cluster, release, spawn, behind_envoy):
-    assert statuses(behind_envoy(start_authorizer(cluster, release, spawn))) == [200, 403]
+    cluster.configmap(release.namespace, "config", {"config.yaml": "decision_logs: {console: true}"})
+    authorizer = start_authorizer(cluster, release, spawn, configConfigMap="config")
+    assert statuses(behind_envoy(authorizer)) == [200, 403]
+    authorizer.process.wait_for_output("Decision Log")
 
 
 def test_the_shared_authorizer_serves_tls_to_known_clients(cluster, release, spawn):

@@ -37,6 +37,7 @@ spec:
             - --shutdown-wait-period=10
             {{- if $authorizer.configConfigMap }}
             - --config-file=/config/config.yaml
+            - "--default-config=plugins: {envoy_ext_authz_grpc: {path: istio/authz/allow}}"
             {{- else }}
             - --set=plugins.envoy_ext_authz_grpc.path=istio/authz/allow
             {{- end }}
