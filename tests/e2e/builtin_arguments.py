@@ -1,6 +1,6 @@
 """Seeded arguments for builtins: values of each type, and text in each builtin's own notation, slightly damaged.
 
-They keep clear of the differences that docs/builtins.md lists.
+They mostly keep clear of the differences that docs/builtins.md lists.
 """
 
 import json

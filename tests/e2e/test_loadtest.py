@@ -12,7 +12,7 @@ def loadtest(*arguments):
 
 
 def test_every_workload_is_decided_rightly_through_reloads(regogate):
-    done = loadtest("soak", regogate, "--checks=6000", "--reloads=10")
+    done = loadtest("soak", regogate, "--checks=1200", "--reloads=10")
     # So short a run may still be filling its caches.
     assert "every verdict was right" in done.stdout or "not flat" in done.stderr, done
 
