@@ -7,9 +7,6 @@ use crate::authz::Fault;
 use crate::rego::value::{self, as_str, json};
 use crate::rego::{Reads, Value};
 
-/// The errors that a policy brings about itself, and would again. Each is a denial.
-const POLICY_ERRORS: [&str; 3] = ["envoyauth_eval_error", "envoyauth_result_error", "eval_conflict_error"];
-
 #[derive(Debug, thiserror::Error)]
 pub enum Unfit {
     #[error("the policy reads {0}, which the log leaves out or masks")]
@@ -95,18 +92,23 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// What the policy of the time decided, less the parts that were redacted.
+    /// What the policy of the time decided, less the parts that were redacted. An error that the policy brought
+    /// about itself is a denial.
     pub fn recorded(&self) -> Result<Result<Value, Fault>, Unfit> {
         if self.redacted("result").any(|(_, path)| path.is_empty() || path == ["allowed"]) {
             return Err(Unfit::NoResult);
         }
-        let is_policys = self.text(&["error", "code"]).is_some_and(|code| POLICY_ERRORS.contains(&code))
-            || self.text(&["error", "message"]).is_some_and(|message| message.contains("undefined decision"));
-        let has_failed = !matches!(self.at(&["error"]), Value::Undefined | Value::Null);
-        match self.at(&["result"]) {
-            Value::Undefined if has_failed && !is_policys => Err(Unfit::NoDecision),
-            Value::Undefined => Ok(Err(Fault::Undefined)),
-            result => Ok(Ok(self.as_logged(result))),
+        let (code, message) = (self.text(&["error", "code"]), self.text(&["error", "message"]).unwrap_or_default());
+        // OPA-Envoy gives its own errors no code.
+        let is_undefined = code == Some("envoyauth_eval_error") || message == "undefined decision";
+        let is_invalid = matches!(code, Some("envoyauth_result_error" | "eval_conflict_error"))
+            || code.is_none() && message.starts_with("failed to get ");
+        match (self.at(&["result"]), self.at(&["error"])) {
+            (Value::Undefined, Value::Undefined | Value::Null) => Ok(Err(Fault::Undefined)),
+            (Value::Undefined, _) if is_undefined => Ok(Err(Fault::Undefined)),
+            (Value::Undefined, _) if is_invalid => Ok(Err(Fault::Decision("it was ill-typed or in conflict".into()))),
+            (Value::Undefined, _) => Err(Unfit::NoDecision),
+            (result, _) => Ok(Ok(self.as_logged(result))),
         }
     }
 

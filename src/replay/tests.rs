@@ -139,6 +139,7 @@ fn only_the_policys_own_failures_count_as_denials() {
     let failed = |error| verdict(ONLY_GET, json!({"result": null, "error": error}));
     assert_eq!(failed(json!({"code": "eval_conflict_error"})), "deny_to_allow");
     assert_eq!(failed(json!({"message": "undefined decision"})), "deny_to_allow");
+    assert_eq!(failed(json!({"message": "failed to get response status: illegal value"})), "deny_to_allow");
     for code in ["request_parse_error", "eval_cancel_error", "check_cancelled"] {
         assert!(failed(json!({"code": code})).starts_with("the request got no decision"));
     }
