@@ -3,13 +3,15 @@
 //! regorus's own serde support is not used: it rounds large integers, and it turns an object with the key
 //! `$serde_json::private::Number` into a number.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiter::{Jiter, JiterError, Peek};
-use serde::ser::{Error as _, Serialize, SerializeMap, Serializer};
+use serde::ser::{Error as _, Serialize, Serializer};
 
 use super::bytes::to_text;
-use super::{Object, Value, in_order, is_float, number_text, parse_number};
+use super::{Object, Value, in_order, is_float, members_in_order, number_text, parse_number};
 
 /// How deep arrays and objects may nest.
 pub const MAX_DEPTH: usize = 256;
@@ -121,16 +123,34 @@ impl Serialize for Json<'_> {
             Value::String(text) => out.serialize_str(&to_text(text)),
             Value::Array(items) => out.collect_seq(items.iter().map(Json)),
             Value::Set(items) => out.collect_seq(in_order(items).map(Json)),
+            Value::Object(members) if members.keys().all(|key| matches!(key, Value::String(_))) => {
+                out.collect_map(members.iter().map(|(key, value)| (name(key), Json(value))))
+            }
             Value::Object(members) => {
-                let mut map = out.serialize_map(Some(members.len()))?;
-                for (key, value) in members.iter() {
-                    match key {
-                        Value::String(key) => map.serialize_entry(&to_text(key), &Json(value))?,
-                        other => map.serialize_entry(&to_string(other), &Json(value))?,
-                    }
-                }
-                map.end()
+                let named = members_in_order(members).map(|(key, value)| (name(key), Json(value)));
+                out.collect_map(named.collect::<BTreeMap<_, _>>())
             }
         }
+    }
+}
+
+/// A key that is not a string is named by its JSON, with the escapes that Go adds for HTML.
+fn name(key: &Value) -> Cow<'_, str> {
+    let Value::String(text) = key else {
+        let escape = |text: String, letter| text.replace(letter, &format!("\\u{:04x}", u32::from(letter)));
+        return ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(to_string(key), escape).into();
+    };
+    to_text(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::object;
+    use super::*;
+
+    #[test]
+    fn a_key_that_is_not_a_string_is_named_as_in_opa() {
+        let key = object([(Value::from(1.5), "<b>".into()), (false.into(), 1.into())]);
+        assert_eq!(name(&key), r#"{"1.5":"\u003cb\u003e","false":1}"#);
     }
 }
