@@ -1,6 +1,5 @@
 //! One value from a collection.
 
-use super::Builtin::Ours;
 use super::args::{Args, integer, undefined};
 use super::numbers::out_of_range;
 use super::{Context, Outcome, Table};
@@ -8,14 +7,14 @@ use crate::rego::value::wide::Wide;
 use crate::rego::value::{Value, compare};
 
 pub(super) const TABLE: Table = &[
-    ("all", Ours(|_, args| Ok(args.items(0)?.all(|item| matches!(item, Value::Bool(true))).into()))),
-    ("any", Ours(|_, args| Ok(args.items(0)?.any(|item| matches!(item, Value::Bool(true))).into()))),
-    ("count", Ours(count)),
-    ("max", Ours(|_, args| found(args.items(0)?.max_by(|left, right| compare(left, right))))),
-    ("min", Ours(min)),
-    ("product", Ours(|context, args| fold(context, args, 1, Wide::times))),
-    ("sort", Ours(sort)),
-    ("sum", Ours(sum)),
+    ("all", |_, args| Ok(args.items(0)?.all(|item| matches!(item, Value::Bool(true))).into())),
+    ("any", |_, args| Ok(args.items(0)?.any(|item| matches!(item, Value::Bool(true))).into())),
+    ("count", count),
+    ("max", |_, args| found(args.items(0)?.max_by(|left, right| compare(left, right)))),
+    ("min", min),
+    ("product", |context, args| fold(context, args, 1, Wide::times)),
+    ("sort", sort),
+    ("sum", sum),
 ];
 
 fn count(_: &Context, args: &[Value]) -> Outcome {

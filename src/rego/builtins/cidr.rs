@@ -4,20 +4,19 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv6Net};
 
-use super::Builtin::Ours;
 use super::args::{Args, string, undefined};
 use super::size::reserve_values;
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::{self, Set, Value};
 
 pub(super) const TABLE: Table = &[
-    ("net.cidr_contains", Ours(|_, args| Ok(contains(args.value(0), args.value(1))?.into()))),
-    ("net.cidr_contains_matches", Ours(matches)),
-    ("net.cidr_expand", Ours(expand)),
-    ("net.cidr_intersects", Ours(intersects)),
-    ("net.cidr_is_valid", Ours(|_, args| Ok(network(args.value(0)).is_ok().into()))),
-    ("net.cidr_merge", Ours(merge)),
-    ("net.cidr_overlap", Ours(|_, args| Ok(contains(args.value(0), args.value(1))?.into()))),
+    ("net.cidr_contains", |_, args| Ok(contains(args.value(0), args.value(1))?.into())),
+    ("net.cidr_contains_matches", matches),
+    ("net.cidr_expand", expand),
+    ("net.cidr_intersects", intersects),
+    ("net.cidr_is_valid", |_, args| Ok(network(args.value(0)).is_ok().into())),
+    ("net.cidr_merge", merge),
+    ("net.cidr_overlap", |_, args| Ok(contains(args.value(0), args.value(1))?.into())),
 ];
 
 fn network(value: &Value) -> Result<IpNet, Failure> {

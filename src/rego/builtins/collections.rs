@@ -2,20 +2,19 @@
 
 use std::slice;
 
-use super::Builtin::Ours;
 use super::args::Args;
 use super::size::reserve_values;
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::{Set, Value};
 
 pub(super) const TABLE: Table = &[
-    ("array.concat", Ours(|context, args| chain(context, [args.array(0)?, args.array(1)?].into_iter()))),
-    ("array.flatten", Ours(flatten)),
-    ("array.reverse", Ours(|_, args| Ok(args.array(0)?.iter().rev().cloned().collect::<Vec<_>>().into()))),
-    ("array.slice", Ours(part)),
-    ("intersection", Ours(intersection)),
-    ("set_diff", Ours(|_, args| Ok(args.set(0)?.difference(args.set(1)?).into_value()))),
-    ("union", Ours(union)),
+    ("array.concat", |context, args| chain(context, [args.array(0)?, args.array(1)?].into_iter())),
+    ("array.flatten", flatten),
+    ("array.reverse", |_, args| Ok(args.array(0)?.iter().rev().cloned().collect::<Vec<_>>().into())),
+    ("array.slice", part),
+    ("intersection", intersection),
+    ("set_diff", |_, args| Ok(args.set(0)?.difference(args.set(1)?).into_value())),
+    ("union", union),
 ];
 
 fn chain<'a>(context: &Context, parts: impl Iterator<Item = &'a [Value]> + Clone) -> Outcome {

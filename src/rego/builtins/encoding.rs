@@ -5,24 +5,20 @@ use std::sync::LazyLock;
 
 use data_encoding::{BASE64, BASE64_NOPAD, BASE64URL, BASE64URL_NOPAD, Encoding, HEXLOWER, HEXLOWER_PERMISSIVE};
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::{Context, Outcome, Table};
 use crate::rego::value::Value;
 use crate::rego::value::bytes::{from_bytes, to_bytes};
 
 pub(super) const TABLE: Table = &[
-    ("base64.decode", Ours(|_, args| decode_padded(&STANDARD, args.string(0)?))),
-    ("base64.encode", Ours(|context, args| encode(context, &BASE64, args))),
-    (
-        "base64.is_valid",
-        Ours(|_, args| Ok(args.string(0).and_then(|text| decode_padded(&STANDARD, text)).is_ok().into())),
-    ),
-    ("base64url.decode", Ours(decode_url)),
-    ("base64url.encode", Ours(|context, args| encode(context, &BASE64URL, args))),
-    ("base64url.encode_no_pad", Ours(|context, args| encode(context, &BASE64URL_NOPAD, args))),
-    ("hex.decode", Ours(|_, args| decode(&HEXLOWER_PERMISSIVE, args.string(0)?))),
-    ("hex.encode", Ours(|context, args| encode(context, &HEXLOWER, args))),
+    ("base64.decode", |_, args| decode_padded(&STANDARD, args.string(0)?)),
+    ("base64.encode", |context, args| encode(context, &BASE64, args)),
+    ("base64.is_valid", |_, args| Ok(args.string(0).and_then(|text| decode_padded(&STANDARD, text)).is_ok().into())),
+    ("base64url.decode", decode_url),
+    ("base64url.encode", |context, args| encode(context, &BASE64URL, args)),
+    ("base64url.encode_no_pad", |context, args| encode(context, &BASE64URL_NOPAD, args)),
+    ("hex.decode", |_, args| decode(&HEXLOWER_PERMISSIVE, args.string(0)?)),
+    ("hex.encode", |context, args| encode(context, &HEXLOWER, args)),
 ];
 
 static STANDARD: LazyLock<Encoding> = LazyLock::new(|| with_any_trailing_bits(BASE64_NOPAD));

@@ -4,14 +4,13 @@ use std::fmt::Write;
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::Builtin::Ours;
 use super::args::{Args, string, undefined};
 use super::regex::compiled::{MAX_NESTING, Patterns, Refusal, Translation, push_literal};
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::Value;
 use crate::rego::value::bytes::raw_byte;
 
-pub(super) const TABLE: Table = &[("glob.match", Ours(is_match)), ("glob.quote_meta", Ours(quote))];
+pub(super) const TABLE: Table = &[("glob.match", is_match), ("glob.quote_meta", quote)];
 
 pub(super) static PATTERNS: Patterns = Patterns::new();
 

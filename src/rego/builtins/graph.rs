@@ -1,11 +1,10 @@
 //! `graph.*`. A graph is an object from each vertex to its neighbours; what is not a key is not a vertex.
 
-use super::Builtin::Ours;
 use super::args::{Args, items};
 use super::{Context, Outcome, Table};
 use crate::rego::value::{Set, Value};
 
-pub(super) const TABLE: Table = &[("graph.reachable", Ours(reachable)), ("graph.reachable_paths", Ours(paths))];
+pub(super) const TABLE: Table = &[("graph.reachable", reachable), ("graph.reachable_paths", paths)];
 
 fn neighbours(edges: &Value) -> impl Iterator<Item = &Value> {
     items(edges).into_iter().flatten()

@@ -6,7 +6,6 @@ use std::fmt::Write;
 
 use serde::de::IgnoredAny;
 
-use super::Builtin::Ours;
 use super::args::{Args, string, undefined, unsupported};
 use super::size::check_tree;
 use super::{Context, Failure, Outcome, Table};
@@ -14,10 +13,10 @@ use crate::rego::value::bytes::{has_raw, joined, raw_byte, to_text};
 use crate::rego::value::{Object, Value, in_order, json, members_in_order, number_text};
 
 pub(super) const TABLE: Table = &[
-    ("json.is_valid", Ours(|_, args| Ok(args.string(0).is_ok_and(is_valid).into()))),
-    ("json.marshal", Ours(|context, args| marshal(context, args.value(0), None))),
-    ("json.marshal_with_options", Ours(marshal_with_options)),
-    ("json.unmarshal", Ours(|_, args| unmarshal(args.string(0)?))),
+    ("json.is_valid", |_, args| Ok(args.string(0).is_ok_and(is_valid).into())),
+    ("json.marshal", |context, args| marshal(context, args.value(0), None)),
+    ("json.marshal_with_options", marshal_with_options),
+    ("json.unmarshal", |_, args| unmarshal(args.string(0)?)),
 ];
 
 /// Checks the syntax alone, at any depth and without recursion.

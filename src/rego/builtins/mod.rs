@@ -43,13 +43,8 @@ pub use tally::CacheStats;
 
 pub type Outcome = Result<Value, Failure>;
 
-#[derive(Clone, Copy)]
-pub enum Builtin {
-    /// Called with as many arguments as its signature has, all defined, of any type.
-    Ours(fn(&Context, &[Value]) -> Outcome),
-    /// regorus's function of the same name, where it is shown to agree with OPA.
-    Regorus,
-}
+/// Called with as many arguments as its signature has, all defined, of any type.
+pub type Builtin = fn(&Context, &[Value]) -> Outcome;
 
 type Table = &'static [(&'static str, Builtin)];
 

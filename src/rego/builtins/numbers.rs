@@ -2,7 +2,6 @@
 
 use num_bigint::{BigInt, Sign};
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined, unsupported};
 use super::size::reserve_values;
 use super::{Context, Failure, Outcome, Reply, Table};
@@ -10,22 +9,22 @@ use crate::rego::value::wide::Wide;
 use crate::rego::value::{MAX_DIGITS, Value, is_float, parse_number, to_f64};
 
 pub(super) const TABLE: Table = &[
-    ("abs", Ours(abs)),
-    ("bits.and", Ours(|_, args| Ok(number(whole(args, 0)? & whole(args, 1)?)))),
-    ("bits.lsh", Ours(shift_left)),
-    ("bits.negate", Ours(|_, args| Ok(number(!whole(args, 0)?)))),
-    ("bits.or", Ours(|_, args| Ok(number(whole(args, 0)? | whole(args, 1)?)))),
-    ("bits.rsh", Ours(|_, args| Ok(number(whole(args, 0)? >> shift(args)?)))),
-    ("bits.xor", Ours(|_, args| Ok(number(whole(args, 0)? ^ whole(args, 1)?)))),
+    ("abs", abs),
+    ("bits.and", |_, args| Ok(number(whole(args, 0)? & whole(args, 1)?))),
+    ("bits.lsh", shift_left),
+    ("bits.negate", |_, args| Ok(number(!whole(args, 0)?))),
+    ("bits.or", |_, args| Ok(number(whole(args, 0)? | whole(args, 1)?))),
+    ("bits.rsh", |_, args| Ok(number(whole(args, 0)? >> shift(args)?))),
+    ("bits.xor", |_, args| Ok(number(whole(args, 0)? ^ whole(args, 1)?))),
     // OPA takes a fraction between -1 and 0 for a positive one.
-    ("ceil", Ours(|_, args| rounded(args, |float| if float > -1.0 { float.abs() } else { float }.ceil()))),
-    ("floor", Ours(|_, args| rounded(args, |float| if float > -1.0 { float.abs() } else { float }.floor()))),
-    ("format_int", Ours(format_int)),
-    ("numbers.range", Ours(|context, args| range(context, args, 1.into()))),
-    ("numbers.range_step", Ours(|context, args| range(context, args, whole(args, 2)?))),
-    ("rand.intn", Ours(random)),
-    ("round", Ours(round)),
-    ("to_number", Ours(to_number)),
+    ("ceil", |_, args| rounded(args, |float| if float > -1.0 { float.abs() } else { float }.ceil())),
+    ("floor", |_, args| rounded(args, |float| if float > -1.0 { float.abs() } else { float }.floor())),
+    ("format_int", format_int),
+    ("numbers.range", |context, args| range(context, args, 1.into())),
+    ("numbers.range_step", |context, args| range(context, args, whole(args, 2)?)),
+    ("rand.intn", random),
+    ("round", round),
+    ("to_number", to_number),
 ];
 
 pub fn out_of_range() -> Failure {

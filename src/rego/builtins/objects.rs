@@ -1,19 +1,18 @@
 //! `object.*`.
 
-use super::Builtin::Ours;
 use super::args::{Args, integer, undefined};
 use super::size::{MAX_DEPTH, too_deep};
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::{self, Object, Value};
 
 pub(super) const TABLE: Table = &[
-    ("object.filter", Ours(filter)),
-    ("object.get", Ours(get)),
-    ("object.keys", Ours(|_, args| Ok(value::set(args.object(0)?.keys().cloned())))),
-    ("object.remove", Ours(remove)),
-    ("object.subset", Ours(subset)),
-    ("object.union", Ours(union)),
-    ("object.union_n", Ours(|context, args| union(context, args.array(0)?))),
+    ("object.filter", filter),
+    ("object.get", get),
+    ("object.keys", |_, args| Ok(value::set(args.object(0)?.keys().cloned()))),
+    ("object.remove", remove),
+    ("object.subset", subset),
+    ("object.union", union),
+    ("object.union_n", |context, args| union(context, args.array(0)?)),
 ];
 
 fn get(_: &Context, args: &[Value]) -> Outcome {

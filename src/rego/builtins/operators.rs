@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 
 use num_bigint::BigInt;
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::numbers::{number, out_of_range};
 use super::{Context, Failure, Outcome, Table};
@@ -12,23 +11,23 @@ use crate::rego::value::wide::Wide;
 use crate::rego::value::{self, Value, compare, is_float, parse_number, to_rego};
 
 pub(super) const TABLE: Table = &[
-    ("equal", Ours(|_, args| Ok(same(args.value(0), args.value(1)).into()))),
-    ("neq", Ours(|_, args| Ok((!same(args.value(0), args.value(1))).into()))),
-    ("lt", Ours(|_, args| Ok(order(args).is_lt().into()))),
-    ("lte", Ours(|_, args| Ok(order(args).is_le().into()))),
-    ("gt", Ours(|_, args| Ok(order(args).is_gt().into()))),
-    ("gte", Ours(|_, args| Ok(order(args).is_ge().into()))),
-    ("plus", Ours(|_, args| arithmetic(Operator::Plus, args))),
-    ("minus", Ours(minus)),
-    ("mul", Ours(|_, args| arithmetic(Operator::Times, args))),
-    ("div", Ours(|_, args| arithmetic(Operator::Over, args))),
-    ("rem", Ours(|_, args| arithmetic(Operator::Remainder, args))),
-    ("and", Ours(|_, args| Ok(args.set(0)?.intersection(args.set(1)?).into()))),
-    ("or", Ours(|_, args| Ok(args.set(0)?.union(args.set(1)?).into()))),
-    ("internal.member_2", Ours(member)),
-    ("internal.member_3", Ours(member_with_key)),
-    ("internal.template_string", Ours(|_, args| Ok(join_optional(args.array(0)?, "").into()))),
-    ("walk", Ours(walk)),
+    ("equal", |_, args| Ok(same(args.value(0), args.value(1)).into())),
+    ("neq", |_, args| Ok((!same(args.value(0), args.value(1))).into())),
+    ("lt", |_, args| Ok(order(args).is_lt().into())),
+    ("lte", |_, args| Ok(order(args).is_le().into())),
+    ("gt", |_, args| Ok(order(args).is_gt().into())),
+    ("gte", |_, args| Ok(order(args).is_ge().into())),
+    ("plus", |_, args| arithmetic(Operator::Plus, args)),
+    ("minus", minus),
+    ("mul", |_, args| arithmetic(Operator::Times, args)),
+    ("div", |_, args| arithmetic(Operator::Over, args)),
+    ("rem", |_, args| arithmetic(Operator::Remainder, args)),
+    ("and", |_, args| Ok(args.set(0)?.intersection(args.set(1)?).into())),
+    ("or", |_, args| Ok(args.set(0)?.union(args.set(1)?).into())),
+    ("internal.member_2", member),
+    ("internal.member_3", member_with_key),
+    ("internal.template_string", |_, args| Ok(join_optional(args.array(0)?, "").into())),
+    ("walk", walk),
 ];
 
 #[inline]

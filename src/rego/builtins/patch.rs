@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use super::Builtin::Ours;
 use super::args::{Args, integer, string, undefined};
 use super::pointers::steps;
 use super::size::check_tree;
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::{Array, Value, defined};
 
-pub(super) const TABLE: Table = &[("json.patch", Ours(patch))];
+pub(super) const TABLE: Table = &[("json.patch", patch)];
 
 fn patch(context: &Context, args: &[Value]) -> Outcome {
     let (mut document, operations) = (args.value(0).clone(), args.array(1)?);

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::size::{MAX_DEPTH, too_deep};
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::{self, Value};
 
 pub(super) const TABLE: Table = &[
-    ("json.filter", Ours(|context, args| select(context, args, true))),
-    ("json.remove", Ours(|context, args| select(context, args, false))),
+    ("json.filter", |context, args| select(context, args, true)),
+    ("json.remove", |context, args| select(context, args, false)),
 ];
 
 /// The keys of a JSON pointer, whose leading slashes are optional, or of an array.

@@ -1,13 +1,12 @@
 //! `semver.*`. OPA is looser than the specification: it takes a leading `v`, leading zeros and an empty suffix.
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::{Context, Outcome, Table};
 use crate::rego::value::Value;
 
 pub(super) const TABLE: Table = &[
-    ("semver.compare", Ours(compare)),
-    ("semver.is_valid", Ours(|_, args| Ok(args.string(0).ok().and_then(Version::parse).is_some().into()))),
+    ("semver.compare", compare),
+    ("semver.is_valid", |_, args| Ok(args.string(0).ok().and_then(Version::parse).is_some().into())),
 ];
 
 /// The fields are in order of precedence.

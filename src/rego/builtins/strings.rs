@@ -1,6 +1,5 @@
 //! Searching, cutting and joining strings. Positions count characters.
 
-use super::Builtin::Ours;
 use super::args::{Args, string, undefined};
 use super::size::reserve_values;
 use super::{Context, Failure, Outcome, Table};
@@ -8,28 +7,28 @@ use crate::rego::value::bytes::{from_bytes, has_raw, joined, to_bytes, to_text};
 use crate::rego::value::{Value, unicode};
 
 pub(super) const TABLE: Table = &[
-    ("concat", Ours(concat)),
-    ("contains", Ours(contains)),
-    ("endswith", Ours(|_, args| Ok(ends_with(args.string(0)?, args.string(1)?).into()))),
-    ("indexof", Ours(index_of)),
-    ("indexof_n", Ours(indexes_of)),
-    ("lower", Ours(|_, args| recase(args, u8::is_ascii_uppercase, str::to_ascii_lowercase, unicode::lower))),
-    ("replace", Ours(|context, args| replace(context, args.string(0)?, &[(args.string(1)?, args.string(2)?)]))),
-    ("split", Ours(split)),
-    ("startswith", Ours(|_, args| Ok(starts_with(args.string(0)?, args.string(1)?).into()))),
-    ("strings.any_prefix_match", Ours(|context, args| any_match(context, args, starts_with))),
-    ("strings.any_suffix_match", Ours(|context, args| any_match(context, args, ends_with))),
-    ("strings.count", Ours(|_, args| Ok(args.string(0)?.matches(args.string(1)?).count().into()))),
-    ("strings.replace_n", Ours(replace_each)),
-    ("strings.reverse", Ours(|_, args| Ok(to_text(args.string(0)?).chars().rev().collect::<String>().into()))),
-    ("substring", Ours(substring)),
-    ("trim", Ours(|_, args| Ok(part(args, args.string(0)?.trim_matches(any_of(args.string(1)?)))))),
-    ("trim_left", Ours(|_, args| Ok(part(args, args.string(0)?.trim_start_matches(any_of(args.string(1)?)))))),
-    ("trim_prefix", Ours(trim_prefix)),
-    ("trim_right", Ours(|_, args| Ok(part(args, args.string(0)?.trim_end_matches(any_of(args.string(1)?)))))),
-    ("trim_space", Ours(|_, args| Ok(part(args, args.string(0)?.trim())))),
-    ("trim_suffix", Ours(trim_suffix)),
-    ("upper", Ours(|_, args| recase(args, u8::is_ascii_lowercase, str::to_ascii_uppercase, unicode::upper))),
+    ("concat", concat),
+    ("contains", contains),
+    ("endswith", |_, args| Ok(ends_with(args.string(0)?, args.string(1)?).into())),
+    ("indexof", index_of),
+    ("indexof_n", indexes_of),
+    ("lower", |_, args| recase(args, u8::is_ascii_uppercase, str::to_ascii_lowercase, unicode::lower)),
+    ("replace", |context, args| replace(context, args.string(0)?, &[(args.string(1)?, args.string(2)?)])),
+    ("split", split),
+    ("startswith", |_, args| Ok(starts_with(args.string(0)?, args.string(1)?).into())),
+    ("strings.any_prefix_match", |context, args| any_match(context, args, starts_with)),
+    ("strings.any_suffix_match", |context, args| any_match(context, args, ends_with)),
+    ("strings.count", |_, args| Ok(args.string(0)?.matches(args.string(1)?).count().into())),
+    ("strings.replace_n", replace_each),
+    ("strings.reverse", |_, args| Ok(to_text(args.string(0)?).chars().rev().collect::<String>().into())),
+    ("substring", substring),
+    ("trim", |_, args| Ok(part(args, args.string(0)?.trim_matches(any_of(args.string(1)?))))),
+    ("trim_left", |_, args| Ok(part(args, args.string(0)?.trim_start_matches(any_of(args.string(1)?))))),
+    ("trim_prefix", trim_prefix),
+    ("trim_right", |_, args| Ok(part(args, args.string(0)?.trim_end_matches(any_of(args.string(1)?))))),
+    ("trim_space", |_, args| Ok(part(args, args.string(0)?.trim()))),
+    ("trim_suffix", trim_suffix),
+    ("upper", |_, args| recase(args, u8::is_ascii_lowercase, str::to_ascii_uppercase, unicode::upper)),
 ];
 
 /// A part of the first argument, which is shared if the part is all of it.

@@ -2,14 +2,13 @@
 
 use num_bigint::{BigInt, Sign};
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::numbers::{number, out_of_range};
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::wide::{Decimal, Wide};
 use crate::rego::value::{MAX_DIGITS, Value, parse_number, unicode};
 
-pub(super) const TABLE: Table = &[("units.parse", Ours(parse)), ("units.parse_bytes", Ours(parse_bytes))];
+pub(super) const TABLE: Table = &[("units.parse", parse), ("units.parse_bytes", parse_bytes)];
 
 /// The decimal places that OPA keeps.
 const PLACES: u32 = 10;

@@ -4,18 +4,16 @@ use std::net::Ipv6Addr;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::{Context, Outcome, Table};
 use crate::rego::value::bytes::{from_bytes, to_bytes};
 use crate::rego::value::{Value, as_str, object};
 
 pub(super) const TABLE: Table = &[
-    (
-        "uri.is_valid",
-        Ours(|_, args| Ok(args.string(0).is_ok_and(|text| !text.is_empty() && Uri::parse(text).is_some()).into())),
-    ),
-    ("uri.parse", Ours(parse)),
+    ("uri.is_valid", |_, args| {
+        Ok(args.string(0).is_ok_and(|text| !text.is_empty() && Uri::parse(text).is_some()).into())
+    }),
+    ("uri.parse", parse),
 ];
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');

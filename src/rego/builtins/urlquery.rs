@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::Builtin::Ours;
 use super::args::{Args, string, undefined};
 use super::json::by_name;
 use super::size::check_tree;
@@ -11,10 +10,10 @@ use super::{Context, Outcome, Table};
 use crate::rego::value::{Value, object};
 
 pub(super) const TABLE: Table = &[
-    ("urlquery.decode", Ours(|_, args| decode(args.string(0)?))),
-    ("urlquery.decode_object", Ours(decode_object)),
-    ("urlquery.encode", Ours(|_, args| Ok(encode(args.string(0)?).into()))),
-    ("urlquery.encode_object", Ours(encode_object)),
+    ("urlquery.decode", |_, args| decode(args.string(0)?)),
+    ("urlquery.decode_object", decode_object),
+    ("urlquery.encode", |_, args| Ok(encode(args.string(0)?).into())),
+    ("urlquery.encode_object", encode_object),
 ];
 
 /// Go's limit.

@@ -2,13 +2,12 @@
 
 use uuid::{Uuid, Variant};
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::{Context, Outcome, Reply, Table};
 use crate::rego::value::bytes::to_bytes;
 use crate::rego::value::{Value, object};
 
-pub(super) const TABLE: Table = &[("uuid.parse", Ours(parse)), ("uuid.rfc4122", Ours(random))];
+pub(super) const TABLE: Table = &[("uuid.parse", parse), ("uuid.rfc4122", random)];
 
 /// Tenths of a microsecond from the start of the Gregorian calendar to 1970.
 const TICKS_TO_1970: i64 = 122_192_928_000_000_000;

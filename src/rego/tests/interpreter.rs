@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::generate::{self, DATA};
 use super::{compile, parse, setting};
-use crate::rego::builtins::{Builtin, Context, signatures};
+use crate::rego::builtins::{Context, signatures};
 use crate::rego::core::{Items, Op, Operand, Origin, Step};
 use crate::rego::resolve::flat::Callee;
 use crate::rego::stored::stored_at;
@@ -73,10 +73,7 @@ fn block(steps: &[Step]) -> Option<String> {
                     members.iter().map(|(key, value)| format!("{}: {}", operand(key), operand(value))).collect();
                 format!("{{{}}}", members.join(", "))
             }
-            Op::Call(_, Callee::Builtin(id), args) => match signatures::get(*id).builtin? {
-                Builtin::Ours(_) => format!("builtin({}, [{}])", id.position(), list(args)),
-                Builtin::Regorus => format!("{}({})", signatures::get(*id).name, list(args)),
-            },
+            Op::Call(_, Callee::Builtin(id), args) => format!("builtin({}, [{}])", id.position(), list(args)),
             Op::Collect { collection: Collection::Array, steps, value, .. } => {
                 format!("[{} | {}]", operand(value), block(steps)?)
             }
@@ -106,7 +103,7 @@ fn interpreter(policy: &Policy, input: &Value) -> regorus::Engine {
         Ok(value.ok().flatten().unwrap_or(Value::Undefined))
     };
     let builtin = move |args: Vec<Value>| {
-        let Some(Builtin::Ours(builtin)) = signatures::get(BuiltinId::new(number(&args[0]))).builtin else { panic!() };
+        let Some(builtin) = signatures::get(BuiltinId::new(number(&args[0]))).builtin else { panic!() };
         Ok(builtin(&Context::new(Arc::default(), None), args[1].as_array()?.as_slice()).unwrap_or(Value::Undefined))
     };
     let stored = move |args: Vec<Value>| Ok(stored_at(&data, args[0].as_array()?.as_slice()).clone());

@@ -2,10 +2,10 @@
 
 use regorus::rvm::Program;
 use regorus::rvm::program::BuiltinInfo;
-use regorus::unstable::{BUILTINS, BuiltinFcn, Expr, Ref, Span};
+use regorus::unstable::{BuiltinFcn, Expr, Ref, Span};
 
 use super::run::{RUN, Run};
-use crate::rego::builtins::{Builtin, Failure, Outcome, join_optional, signatures};
+use crate::rego::builtins::{Failure, Outcome, join_optional, signatures};
 use crate::rego::resolve::flat::Callee;
 use crate::rego::table::{BuiltinId, Id, ProbeId, RuleId};
 use crate::rego::value::{Value, items};
@@ -54,20 +54,16 @@ impl Host {
     }
 }
 
-/// What regorus's own builtins take besides their arguments, for messages that we drop.
-#[derive(Clone, Copy)]
-pub struct Caller<'a>(&'a Span, &'a [Ref<Expr>]);
-
 type Entry = fn(&Span, &[Ref<Expr>], &[Value], bool) -> anyhow::Result<Value>;
 
 /// The VM calls plain function pointers, so each position in its table needs a function of its own.
 fn entry<const ROW: u16, const COLUMN: u16>(
-    span: &Span,
-    exprs: &[Ref<Expr>],
+    _: &Span,
+    _: &[Ref<Expr>],
     args: &[Value],
     _: bool,
 ) -> anyhow::Result<Value> {
-    dispatch(ROW * 16 + COLUMN, Caller(span, exprs), args)
+    dispatch(ROW * 16 + COLUMN, args)
 }
 
 macro_rules! sixteen {
@@ -100,11 +96,11 @@ pub fn empty_program() -> Program {
 }
 
 #[inline(never)]
-fn dispatch(index: u16, caller: Caller, args: &[Value]) -> anyhow::Result<Value> {
+fn dispatch(index: u16, args: &[Value]) -> anyhow::Result<Value> {
     RUN.with(|run| {
         let outcome = match index.checked_sub(FIRST_HOST).and_then(|host| HOSTS.get(usize::from(host))) {
-            Some((host, _)) => run.host(*host, caller, args),
-            None => run.call(Callee::Builtin(BuiltinId::new(index.into())), caller, args),
+            Some((host, _)) => run.host(*host, args),
+            None => run.call(Callee::Builtin(BuiltinId::new(index.into())), args),
         };
         match outcome {
             Ok(value) => Ok(value),
@@ -131,7 +127,7 @@ fn fits(size: &Value, length: usize) -> Value {
 
 impl Run {
     #[inline]
-    fn host(&self, host: Host, caller: Caller, args: &[Value]) -> Outcome {
+    fn host(&self, host: Host, args: &[Value]) -> Outcome {
         match (host, args) {
             (Host::Tick, _) => self.context.tick().map(|()| Value::Null),
             (Host::Rule, [rule]) => self.rule(RuleId::new(number(rule))),
@@ -140,7 +136,7 @@ impl Run {
                 if self.plain.get() {
                     return self.function(rule, packed);
                 }
-                self.call(Callee::Function(rule), caller, self.unpacked(rule, packed))
+                self.call(Callee::Function(rule), self.unpacked(rule, packed))
             }
             (Host::Document, [Value::Array(path)]) => self.document(path.as_slice()),
             (Host::Stored, [Value::Array(path)]) => Ok(self.base(path.as_slice())),
@@ -179,9 +175,9 @@ impl Run {
 
     /// Calls a builtin or a function, or what `with` has put in its place.
     #[inline]
-    fn call(&self, callee: Callee, caller: Caller, args: &[Value]) -> Outcome {
+    fn call(&self, callee: Callee, args: &[Value]) -> Outcome {
         if !self.plain.get()
-            && let Some(replaced) = self.replaced_call(callee, |other| self.call(other, caller, args))
+            && let Some(replaced) = self.replaced_call(callee, |other| self.call(other, args))
         {
             return replaced;
         }
@@ -191,16 +187,7 @@ impl Run {
             (Callee::Function(rule), [arg]) => return self.single(rule, arg),
             (Callee::Function(rule), _) => return self.single(rule, &args.to_vec().into()),
         };
-        match (signature.builtin, caller.1.first()) {
-            (Some(Builtin::Ours(builtin)), _) => builtin(&self.context, args),
-            (Some(Builtin::Regorus), Some(expr)) => {
-                let (builtin, _) = BUILTINS.get(signature.name).ok_or_else(|| super::run::internal(signature.name))?;
-                // It wants an expression for each argument, and a replaced function's caller has too few.
-                let repeated = (caller.1.len() < args.len()).then(|| vec![expr.clone(); args.len()]);
-                Ok(builtin(caller.0, repeated.as_deref().unwrap_or(caller.1), args, false).unwrap_or(Value::Undefined))
-            }
-            _ => Err(super::run::internal(signature.name)),
-        }
+        signature.builtin.ok_or_else(|| super::run::internal(signature.name))?(&self.context, args)
     }
 }
 

@@ -16,27 +16,26 @@ use data_encoding::HEXLOWER;
 use hmac::{Hmac, KeyInit, Mac};
 use md5::{Digest, Md5};
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::{Context, Outcome, Table};
 use crate::rego::value::{Value, bytes::to_bytes};
 
 pub(super) const TABLE: Table = &[
-    ("crypto.hmac.equal", Ours(equal)),
-    ("crypto.hmac.md5", Ours(hmac_md5)),
-    ("crypto.hmac.sha1", Ours(|_, args| mac(args, aws_hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY))),
-    ("crypto.hmac.sha256", Ours(|_, args| mac(args, aws_hmac::HMAC_SHA256))),
-    ("crypto.hmac.sha512", Ours(|_, args| mac(args, aws_hmac::HMAC_SHA512))),
-    ("crypto.md5", Ours(|_, args| hex(&Md5::digest(to_bytes(args.string(0)?))))),
-    ("crypto.parse_private_keys", Ours(keys::parse_private_keys)),
-    ("crypto.sha1", Ours(|_, args| sum(args, &digest::SHA1_FOR_LEGACY_USE_ONLY))),
-    ("crypto.sha256", Ours(|_, args| sum(args, &digest::SHA256))),
-    ("crypto.x509.parse_and_verify_certificates", Ours(chain::verify)),
-    ("crypto.x509.parse_and_verify_certificates_with_options", Ours(chain::verify_with_options)),
-    ("crypto.x509.parse_certificate_request", Ours(request::parse)),
-    ("crypto.x509.parse_certificates", Ours(certificate::parse_certificates)),
-    ("crypto.x509.parse_keypair", Ours(keys::parse_keypair)),
-    ("crypto.x509.parse_rsa_private_key", Ours(keys::parse_as_jwk)),
+    ("crypto.hmac.equal", equal),
+    ("crypto.hmac.md5", hmac_md5),
+    ("crypto.hmac.sha1", |_, args| mac(args, aws_hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY)),
+    ("crypto.hmac.sha256", |_, args| mac(args, aws_hmac::HMAC_SHA256)),
+    ("crypto.hmac.sha512", |_, args| mac(args, aws_hmac::HMAC_SHA512)),
+    ("crypto.md5", |_, args| hex(&Md5::digest(to_bytes(args.string(0)?)))),
+    ("crypto.parse_private_keys", keys::parse_private_keys),
+    ("crypto.sha1", |_, args| sum(args, &digest::SHA1_FOR_LEGACY_USE_ONLY)),
+    ("crypto.sha256", |_, args| sum(args, &digest::SHA256)),
+    ("crypto.x509.parse_and_verify_certificates", chain::verify),
+    ("crypto.x509.parse_and_verify_certificates_with_options", chain::verify_with_options),
+    ("crypto.x509.parse_certificate_request", request::parse),
+    ("crypto.x509.parse_certificates", certificate::parse_certificates),
+    ("crypto.x509.parse_keypair", keys::parse_keypair),
+    ("crypto.x509.parse_rsa_private_key", keys::parse_as_jwk),
 ];
 
 fn hex(bytes: &[u8]) -> Outcome {

@@ -17,7 +17,6 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::{Context, Outcome, Reply, Table};
 use crate::rego::EvalError;
@@ -28,7 +27,7 @@ use request::Request;
 pub use cache::HttpCache;
 
 pub(super) const TABLE: Table =
-    &[("http.send", Ours(send)), ("net.lookup_ip_addr", Ours(lookup)), ("opa.runtime", Ours(runtime::runtime))];
+    &[("http.send", send), ("net.lookup_ip_addr", lookup), ("opa.runtime", runtime::runtime)];
 
 const NETWORK: &str = "eval_http_send_network_error";
 const INTERNAL: &str = "eval_http_send_internal_error";

@@ -9,7 +9,6 @@ mod verify;
 
 use data_encoding::HEXLOWER;
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::{Context, Failure, Outcome, Table};
 use crate::jws::Algorithm::{Ecdsa, EdDsa, Hmac, Rsa, RsaPss};
@@ -22,23 +21,23 @@ use verify::signature;
 pub(super) use sign::marshal;
 
 pub(super) const TABLE: Table = &[
-    ("io.jwt.decode", Ours(decode)),
-    ("io.jwt.decode_verify", Ours(verify::decode_verify)),
-    ("io.jwt.encode_sign", Ours(sign::encode_sign)),
-    ("io.jwt.encode_sign_raw", Ours(sign::encode_sign_raw)),
-    ("io.jwt.verify_eddsa", Ours(|_, args| signature(args, EdDsa))),
-    ("io.jwt.verify_es256", Ours(|_, args| signature(args, Ecdsa(S256)))),
-    ("io.jwt.verify_es384", Ours(|_, args| signature(args, Ecdsa(S384)))),
-    ("io.jwt.verify_es512", Ours(|_, args| signature(args, Ecdsa(S512)))),
-    ("io.jwt.verify_hs256", Ours(|_, args| signature(args, Hmac(S256)))),
-    ("io.jwt.verify_hs384", Ours(|_, args| signature(args, Hmac(S384)))),
-    ("io.jwt.verify_hs512", Ours(|_, args| signature(args, Hmac(S512)))),
-    ("io.jwt.verify_ps256", Ours(|_, args| signature(args, RsaPss(S256)))),
-    ("io.jwt.verify_ps384", Ours(|_, args| signature(args, RsaPss(S384)))),
-    ("io.jwt.verify_ps512", Ours(|_, args| signature(args, RsaPss(S512)))),
-    ("io.jwt.verify_rs256", Ours(|_, args| signature(args, Rsa(S256)))),
-    ("io.jwt.verify_rs384", Ours(|_, args| signature(args, Rsa(S384)))),
-    ("io.jwt.verify_rs512", Ours(|_, args| signature(args, Rsa(S512)))),
+    ("io.jwt.decode", decode),
+    ("io.jwt.decode_verify", verify::decode_verify),
+    ("io.jwt.encode_sign", sign::encode_sign),
+    ("io.jwt.encode_sign_raw", sign::encode_sign_raw),
+    ("io.jwt.verify_eddsa", |_, args| signature(args, EdDsa)),
+    ("io.jwt.verify_es256", |_, args| signature(args, Ecdsa(S256))),
+    ("io.jwt.verify_es384", |_, args| signature(args, Ecdsa(S384))),
+    ("io.jwt.verify_es512", |_, args| signature(args, Ecdsa(S512))),
+    ("io.jwt.verify_hs256", |_, args| signature(args, Hmac(S256))),
+    ("io.jwt.verify_hs384", |_, args| signature(args, Hmac(S384))),
+    ("io.jwt.verify_hs512", |_, args| signature(args, Hmac(S512))),
+    ("io.jwt.verify_ps256", |_, args| signature(args, RsaPss(S256))),
+    ("io.jwt.verify_ps384", |_, args| signature(args, RsaPss(S384))),
+    ("io.jwt.verify_ps512", |_, args| signature(args, RsaPss(S512))),
+    ("io.jwt.verify_rs256", |_, args| signature(args, Rsa(S256))),
+    ("io.jwt.verify_rs384", |_, args| signature(args, Rsa(S384))),
+    ("io.jwt.verify_rs512", |_, args| signature(args, Rsa(S512))),
 ];
 
 impl From<jws::Error> for Failure {

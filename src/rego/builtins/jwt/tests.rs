@@ -6,7 +6,7 @@ use data_encoding::BASE64URL_NOPAD;
 use rcgen::KeyPair;
 use serde_json::{Value as Json, json};
 
-use crate::rego::builtins::{Builtin, Context, Failure, Outcome, find};
+use crate::rego::builtins::{Context, Failure, Outcome, find};
 use crate::rego::value::{Value, bytes::from_bytes, json};
 
 pub fn value(json: &Json) -> Value {
@@ -14,7 +14,7 @@ pub fn value(json: &Json) -> Value {
 }
 
 pub fn call_in(context: &Context, name: &str, args: &[Value]) -> Outcome {
-    let Some(Builtin::Ours(builtin)) = find(name) else { panic!("{name} is missing") };
+    let Some(builtin) = find(name) else { panic!("{name} is missing") };
     builtin(context, args)
 }
 

@@ -10,22 +10,21 @@ use std::sync::Arc;
 use regex_automata::util::captures::Captures;
 
 use self::compiled::{Pattern, Patterns, Refusal, push_literal};
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::Value;
 use crate::rego::value::bytes::{joined, to_text};
 
 pub(super) const TABLE: Table = &[
-    ("re_match", Ours(is_match)),
-    ("regex.find_all_string_submatch_n", Ours(find_groups)),
-    ("regex.find_n", Ours(find)),
-    ("regex.globs_match", Ours(overlap::globs_match)),
-    ("regex.is_valid", Ours(is_valid)),
-    ("regex.match", Ours(is_match)),
-    ("regex.replace", Ours(replace)),
-    ("regex.split", Ours(split)),
-    ("regex.template_match", Ours(template_match)),
+    ("re_match", is_match),
+    ("regex.find_all_string_submatch_n", find_groups),
+    ("regex.find_n", find),
+    ("regex.globs_match", overlap::globs_match),
+    ("regex.is_valid", is_valid),
+    ("regex.match", is_match),
+    ("regex.replace", replace),
+    ("regex.split", split),
+    ("regex.template_match", template_match),
 ];
 
 pub(super) static PATTERNS: Patterns = Patterns::new();

@@ -8,14 +8,13 @@ mod validate;
 
 use std::sync::Arc;
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::json::{as_json, unmarshal};
 use super::regex::compiled::Pattern;
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::Value;
 
-pub(super) const TABLE: Table = &[("json.match_schema", Ours(matches)), ("json.verify_schema", Ours(verify))];
+pub(super) const TABLE: Table = &[("json.match_schema", matches), ("json.verify_schema", verify)];
 
 /// A schema's position among those that were compiled together. The root's is 0.
 type Id = usize;

@@ -6,14 +6,13 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use self::verbs::{Operand, Spec};
-use super::Builtin::Ours;
 use super::args::{Args, integer};
 use super::size::check_tree;
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::bytes::joined;
 use crate::rego::value::{Value, is_float, number_text, to_f64, to_rego};
 
-pub(super) const TABLE: Table = &[("sprintf", Ours(sprintf))];
+pub(super) const TABLE: Table = &[("sprintf", sprintf)];
 
 /// Go's bound on widths and precisions.
 const MAX_WIDTH: usize = 1_000_000;

@@ -10,7 +10,6 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined};
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::Value;
@@ -18,16 +17,16 @@ use crate::rego::value::bytes::to_bytes;
 pub(super) use layout::RFC3339;
 
 pub(super) const TABLE: Table = &[
-    ("time.add_date", Ours(add_date)),
-    ("time.clock", Ours(|_, args| Ok(numbers(&clock(Moment::of(args.value(0))?.wall()))))),
-    ("time.date", Ours(|_, args| Ok(numbers(&date(Moment::of(args.value(0))?.wall()))))),
-    ("time.diff", Ours(difference)),
-    ("time.format", Ours(format)),
-    ("time.now_ns", Ours(|context, _| Ok(context.now_ns().into()))),
-    ("time.parse_duration_ns", Ours(parse_duration)),
-    ("time.parse_ns", Ours(|_, args| parse(layout::named(args.string(0)?), args.string(1)?))),
-    ("time.parse_rfc3339_ns", Ours(|_, args| parse(RFC3339, args.string(0)?))),
-    ("time.weekday", Ours(|_, args| Ok(layout::weekday(Moment::of(args.value(0))?.wall()).into()))),
+    ("time.add_date", add_date),
+    ("time.clock", |_, args| Ok(numbers(&clock(Moment::of(args.value(0))?.wall())))),
+    ("time.date", |_, args| Ok(numbers(&date(Moment::of(args.value(0))?.wall())))),
+    ("time.diff", difference),
+    ("time.format", format),
+    ("time.now_ns", |context, _| Ok(context.now_ns().into())),
+    ("time.parse_duration_ns", parse_duration),
+    ("time.parse_ns", |_, args| parse(layout::named(args.string(0)?), args.string(1)?)),
+    ("time.parse_rfc3339_ns", |_, args| parse(RFC3339, args.string(0)?)),
+    ("time.weekday", |_, args| Ok(layout::weekday(Moment::of(args.value(0))?.wall()).into())),
 ];
 
 struct Moment<'a> {

@@ -3,7 +3,6 @@
 mod style;
 mod writer;
 
-use super::Builtin::Ours;
 use super::args::{Args, undefined, unsupported};
 use super::json::as_json;
 use super::{Context, Failure, Outcome, Table};
@@ -11,9 +10,9 @@ use crate::rego::value::bytes::{has_raw, to_bytes};
 use crate::rego::value::{Value, yaml};
 
 pub(super) const TABLE: Table = &[
-    ("yaml.is_valid", Ours(is_valid)),
-    ("yaml.marshal", Ours(|context, args| writer::write(context, &as_json(context, args.value(0))?))),
-    ("yaml.unmarshal", Ours(unmarshal)),
+    ("yaml.is_valid", is_valid),
+    ("yaml.marshal", |context, args| writer::write(context, &as_json(context, args.value(0))?)),
+    ("yaml.unmarshal", unmarshal),
 ];
 
 fn unmarshal(_: &Context, args: &[Value]) -> Outcome {
