@@ -188,6 +188,10 @@ impl Context {
         }
     }
 
+    pub(super) fn time_left(&self) -> Duration {
+        self.stop_at.get().map_or(Duration::MAX, |stop| stop.saturating_duration_since(Instant::now()))
+    }
+
     pub(super) fn ticks(&self) -> u32 {
         self.ticks.get()
     }

@@ -29,6 +29,7 @@ pub struct Unit {
     pub entry: usize,
     pub registers: usize,
     pub yields: Yields,
+    pub loops: bool,
     pub span: Span,
 }
 

@@ -5,6 +5,7 @@ use regorus::rvm::instructions::{ChainedIndexParams, GuardMode, LiteralOrRegiste
 use regorus::rvm::{Instruction, Program};
 
 use super::assemble::{self, Assembler, Loop, Scratch, Unit, WIDTH, Yields};
+use super::comparison::{Comparison, comparison};
 use super::host::{self, Host};
 use crate::rego::core::{self, Items, Op, Operand, Origin, Replacement, Step};
 use crate::rego::error::Code;
@@ -40,6 +41,8 @@ pub struct Bytecode {
     pub programs: Vec<Program>,
     pub units: Table<UnitId, Unit>,
     pub sites: Vec<Site>,
+    /// The functions that some `with` replaces.
+    pub replaced: HashSet<Callee>,
 }
 
 /// The inside of a `with`, which becomes a unit of its own.
@@ -58,18 +61,21 @@ impl Bytecode {
 
         let (mut locals, mut used) =
             (job.params.len(), HashSet::from_iter(job.results.iter().filter_map(Operand::local)));
+        let mut loops = false;
         core::walk(job.steps, &mut |step| {
+            loops |= matches!(step.op, Op::Each(_) | Op::Every(..) | Op::With { .. });
             locals += step.op.binds().len();
             used.extend(step.op.operands().into_iter().filter_map(Operand::local));
         });
         let code = Assembler::new(&mut program, locals);
-        let mut emitter = Emitter { code, used, sites: &mut self.sites, outlined: Vec::new(), depth: 0 };
+        let mut emitter =
+            Emitter { code, used, sites: &mut self.sites, replaced: &self.replaced, outlined: Vec::new(), depth: 0 };
         emitter.unit(job);
         let (registers, outlined) = (emitter.code.registers, emitter.outlined);
         if registers > usize::from(u8::MAX) || assemble::size(&program) >= usize::from(u16::MAX) {
             return Err(job.span.fault(Code::Unsupported, "this rule is too large or too deeply nested: split it"));
         }
-        let unit = Unit { program: self.programs.len(), entry, registers, yields: job.yields, span: job.span };
+        let unit = Unit { program: self.programs.len(), entry, registers, yields: job.yields, loops, span: job.span };
         self.programs.push(program);
         for Outlined { site, captured, steps, outputs } in outlined {
             let inner =
@@ -84,6 +90,7 @@ struct Emitter<'a, 'b> {
     code: Assembler<'b>,
     used: HashSet<Local>,
     sites: &'b mut Vec<Site>,
+    replaced: &'b HashSet<Callee>,
     outlined: Vec<Outlined<'a>>,
     /// How many collections are being built.
     depth: usize,
@@ -160,8 +167,6 @@ impl<'a> Emitter<'a, '_> {
         let open = self.code.open(mode, collection, key, value);
         self.code.keep(items.value, value);
         self.code.keep(items.key, key);
-        let ignored = self.code.scratch(Scratch::Result(0));
-        self.code.call(ignored, Host::Tick.index(), &[]);
         open
     }
 
@@ -175,6 +180,12 @@ impl<'a> Emitter<'a, '_> {
         self.depth += 1;
         let once = self.code.open_once();
         self.block(steps, LoopMode::ForEach, |emitter| {
+            // A collection grows only past a check of the memory limit, which each call of a builtin makes.
+            let mut innermost = steps.iter().rev().take_while(|step| !matches!(step.op, Op::Each(_) | Op::With { .. }));
+            if core::loops(steps) && !innermost.any(|step| matches!(&step.op, Op::Call(_, callee @ Callee::Builtin(_), args) if emitter.comparison(*callee, args).is_none())) {
+                let ignored = emitter.code.scratch(Scratch::Result(0));
+                emitter.code.call(ignored, Host::Tick.index(), &[]);
+            }
             let value = emitter.pack(results);
             emitter.code.push(match yields {
                 Yields::Set => Instruction::SetAdd { set: dest, value },
@@ -310,9 +321,11 @@ impl<'a> Emitter<'a, '_> {
             Op::Rule(_, rule) => self.host(dest, Host::Rule, rule.position(), &[]),
             Op::Document(_, path) => self.at_path(dest, Host::Document, path),
             Op::Keys(_, path) => self.at_path(dest, Host::Keys, path),
-            Op::Call(_, Callee::Builtin(id), args) => {
-                let args = self.code.read_all(args);
-                self.code.call(dest, id.position() as u16, &args);
+            Op::Call(_, callee @ Callee::Builtin(id), args) => {
+                match (self.comparison(*callee, args), self.code.read_all(args).as_slice()) {
+                    (Some(instruction), &[left, right]) => self.code.push(instruction(dest, left, right)),
+                    (_, args) => self.code.call(dest, id.position() as u16, args),
+                }
             }
             Op::Call(_, Callee::Function(rule), args) if args.is_empty() => {
                 self.host(dest, Host::Rule, rule.position(), &[])
@@ -350,6 +363,10 @@ impl<'a> Emitter<'a, '_> {
         }
         self.code.keep(local, dest);
         (dest, matches!(step.op, Op::Get(..) | Op::Rule(..) | Op::Document(..) | Op::Call(..)))
+    }
+
+    fn comparison(&self, callee: Callee, args: &[Operand]) -> Option<Comparison> {
+        comparison(callee, args).filter(|_| !self.replaced.contains(&callee))
     }
 
     fn at_path(&mut self, dest: u8, host: Host, path: &[Operand]) {

@@ -1,5 +1,6 @@
 //! The calls that bytecode makes out of the VM: builtins, and the links between rules.
 
+use regorus::LimitError;
 use regorus::rvm::Program;
 use regorus::rvm::program::BuiltinInfo;
 use regorus::unstable::{BuiltinFcn, Expr, Ref, Span};
@@ -107,7 +108,8 @@ fn dispatch(index: u16, args: &[Value]) -> anyhow::Result<Value> {
             Err(Failure::Undefined(_)) => Ok(Value::Undefined),
             Err(stop) => {
                 run.stopped.set(Some(stop));
-                Err(anyhow::Error::msg("stopped"))
+                // The VM makes any other error of a builtin undefined, and goes on.
+                Err(LimitError::MemoryLimitExceeded { usage: 0, limit: 0 }.into())
             }
         }
     })

@@ -3,14 +3,16 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crossbeam_queue::SegQueue;
+use foldhash::HashSet;
 
 use super::assemble::{self, Unit, Yields};
 use super::emit::{Bytecode, Job, Site};
 use super::rules::Known;
 use super::run::Workspace;
-use crate::rego::core::{self, Body, Definition, Operand};
+use crate::rego::core::{self, Body, Definition, Op, Operand};
 use crate::rego::plan::{Facts, Index};
 use crate::rego::program::Program;
+use crate::rego::resolve::flat::{Callee, Target};
 use crate::rego::source::{Fault, Files};
 use crate::rego::table::{RuleId, Table, UnitId};
 use crate::rego::trace::Trace;
@@ -56,12 +58,17 @@ pub struct Bodies {
 impl Linked {
     pub fn new(files: Files, program: Program, data: Value, planned: bool) -> Result<Self, (Files, Fault)> {
         let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
-        let mut linker = Linker { program: &program, facts, code: Bytecode::default(), planned };
+        let mut linker = Linker {
+            program: &program,
+            facts,
+            code: Bytecode { replaced: replaced_calls(&program), ..Bytecode::default() },
+            planned,
+        };
         let linked = (|| {
             let rules = program.tree.rules.iter().map(|(rule, _)| linker.rule(rule)).collect::<Result<_, _>>()?;
             Ok((rules, program.query.as_ref().map(|body| linker.unit(body, Yields::Array)).transpose()?))
         })();
-        let Bytecode { programs, units, sites } = linker.code;
+        let Bytecode { programs, units, sites, .. } = linker.code;
         let (programs, workspaces) = (assemble::finish(programs), SegQueue::new());
         match linked {
             Ok((rules, query)) => {
@@ -82,6 +89,21 @@ impl Linked {
     pub fn span(&self, unit: UnitId) -> crate::rego::source::Span {
         self.units[unit].span
     }
+}
+
+fn replaced_calls(program: &Program) -> HashSet<Callee> {
+    let (definitions, mut replaced) = (program.definitions.iter().flat_map(|(_, all)| all), HashSet::default());
+    for body in definitions.flat_map(|definition| &definition.branches).chain(&program.query) {
+        core::walk(&body.steps, &mut |step| {
+            if let Op::With { changes, .. } = &step.op {
+                replaced.extend(changes.iter().filter_map(|(target, _)| match target {
+                    Target::Call(callee) => Some(*callee),
+                    _ => None,
+                }));
+            }
+        });
+    }
+    replaced
 }
 
 struct Linker<'a> {

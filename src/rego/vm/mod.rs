@@ -4,6 +4,7 @@
 //! the definitions to run, check that they agree, and keep the result for the rest of the evaluation.
 
 mod assemble;
+mod comparison;
 mod documents;
 mod emit;
 mod host;

@@ -1,12 +1,14 @@
 //! One run of a policy on one thread, and the VMs that it borrows.
 
 use std::cell::{Cell, RefCell};
+use std::num::NonZeroU32;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
 use regorus::rvm::RegoVM;
 use regorus::rvm::vm::VmError;
+use regorus::utils::limits::ExecutionTimerConfig;
 
 use super::link::Linked;
 use super::memo::Memo;
@@ -19,6 +21,9 @@ use crate::rego::value::Value;
 
 /// Loading bounds the chain of rules. Each can add a `with`, whose replacements can make the chain longer.
 const MAX_NESTING: usize = 2 * MAX_CHAIN;
+
+/// How many instructions a unit that loops runs between looks at the clock.
+const CLOCK_INTERVAL: NonZeroU32 = NonZeroU32::MIN.saturating_add(255);
 
 scoped_tls::scoped_thread_local!(pub(super) static RUN: Run);
 
@@ -105,7 +110,14 @@ impl Run {
         };
         machine.set_context(args.clone());
         machine.set_base_register_count(unit.registers);
+        if unit.loops {
+            let limit = self.context.time_left();
+            machine.set_execution_timer_config(Some(ExecutionTimerConfig { limit, check_interval: CLOCK_INTERVAL }));
+        }
         let result = machine.execute_entry_point_by_index(unit.entry);
+        if unit.loops {
+            machine.set_execution_timer_config(None);
+        }
 
         // An idle VM must not keep a request's values alive.
         machine.set_base_register_count(1);
@@ -121,7 +133,12 @@ impl Run {
             Ok(value) => Ok(value),
             // This is how the VM reports a guard that fails outside any loop.
             Err(VmError::AssertionFailed { .. }) => Ok(Value::Undefined),
-            Err(_) => Err(self.stopped.take().unwrap_or_else(|| internal("the VM refused an instruction"))),
+            Err(error) => Err(self.stopped.take().unwrap_or_else(|| match error {
+                VmError::TimeLimitExceeded { .. } => {
+                    EvalError::TimeLimit(self.context.environment().limits.time).into()
+                }
+                _ => internal("the VM refused an instruction"),
+            })),
         }
     }
 
@@ -131,10 +148,44 @@ impl Run {
         let mut machine = Box::new(RegoVM::new());
         machine.load_program(self.linked.programs.get(program).ok_or_else(|| internal("no such program"))?.clone());
         machine.set_data(self.linked.data.clone()).map_err(|_| internal("the VM refused the data"))?;
-        // Our own ticks bound a run, across all of its VMs.
+        // Time bounds a run, across all of its VMs.
         machine.set_max_instructions(usize::MAX);
-        // Builtin errors have already become undefined, so an error that reaches the VM must stop it.
-        machine.set_strict_builtin_errors(true);
+        // Or comparing a number with a string would be an error.
+        machine.set_strict_builtin_errors(false);
         Ok(machine)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::rego::{Call, Environment, Limits, Options, Policy, Source};
+
+    fn evaluate(rules: &str, time: Duration) -> Result<Option<Value>, EvalError> {
+        let source = Source { name: "t.rego".into(), text: format!("package t\n{rules}") };
+        let policy = Policy::compile(&[source], Value::new_object(), &Options::default()).unwrap();
+        let environment = Arc::new(Environment { limits: Limits { time, memory: 1 << 20 }, ..Environment::default() });
+        let input = (0..1000_u64).map(Value::from).collect::<Vec<_>>().into();
+        policy.entry(&["t", "p"]).evaluate_here(&input, &environment, Call::default())
+    }
+
+    #[test]
+    fn loops_that_call_nothing_meet_the_limits() {
+        let (loops, short) =
+            ("some a in input; some b in input; some c in input; some d in input", Duration::from_millis(20));
+        assert_eq!(evaluate(&format!("p if {{ {loops}; d < 0 }}"), short), Err(EvalError::TimeLimit(short)));
+        assert_eq!(
+            evaluate(&format!("p := [d | {loops}; d >= 0]"), Duration::from_secs(600)),
+            Err(EvalError::MemoryLimit(1 << 20))
+        );
+    }
+
+    #[test]
+    fn comparisons_span_types_and_can_be_replaced() {
+        let rules = r#"p := [input[0] < "a", input > 5, x] if x := input[0] >= 1 with gte as "replaced""#;
+        let expected = Value::from(vec![true.into(), true.into(), "replaced".into()]);
+        assert_eq!(evaluate(rules, Duration::from_secs(600)), Ok(Some(expected)));
     }
 }
