@@ -1,6 +1,7 @@
 """The `test_` rules of the Rego that is shipped for clusters, in regogate and in OPA."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -10,12 +11,30 @@ from processes import ROOT, tool
 @pytest.mark.parametrize("folder", ["admission", "nodes", "rbac"])
 def test_the_shipped_tests_pass(regogate, folder):
     path = ROOT / "config" / folder
-    count = sum(len(re.findall("(?m)^test_", file.read_text())) for file in path.glob("*_test.rego"))
+    count = sum(len(re.findall("(?m)^test_", file.read_text())) for file in path.glob("*.rego"))
     assert count > 0
     for program in [regogate, tool("opa")]:
         command = [program, "test", "--timeout=60s", *(["--v0-compatible"] if folder == "admission" else []), path]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert done.returncode == 0 and f"PASS: {count}/{count}" in done.stdout, done.stdout + done.stderr
+        # Each case of a test counts as one.
+        passed = re.search(r"PASS: (\d+)/\1$", done.stdout)
+        assert done.returncode == 0 and passed and int(passed[1]) >= count, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("roles", "fault"),
+    [
+        ("items: [{kind: ClusterRole, rules: []}]", "ClusterRole has no metadata.name"),
+        ("{kind: ClusterRole, metadata: {name: a}}", "a lone ClusterRole is not loaded"),
+    ],
+)
+def test_a_faulty_roles_file_stops_the_sidecar_from_starting(regogate, tmp_path, roles, fault):
+    folder = shutil.copytree(ROOT / "config/rbac", tmp_path / "rbac")
+    (folder / "roles.yaml").write_text(roles)
+    plugin = "--set=plugins.envoy_ext_authz_grpc"
+    command = [regogate, "run", "-s", "-a127.0.0.1:0", f"{plugin}.addr=127.0.0.1:0", f"{plugin}.path=istio/authz/allow"]
+    done = subprocess.run([*command, folder], capture_output=True, text=True, check=False, timeout=60)
+    assert done.returncode != 0 and fault in done.stderr, done.stderr
 
 
 def test_roles_are_aggregated_and_indexed_at_load(regogate):

@@ -22,6 +22,8 @@ result.answers := [answer(question) | some question in input.questions]
 
 result.rules := data.kubernetes.aggregation.rules
 
+result.faults := data.kubernetes.validity.faults
+
 answer(question) if data.kubernetes.roles.allows(question) else := false
 """
 
@@ -101,10 +103,11 @@ def test_the_library_agrees_with_access_reviews(own_cluster, regogate, spawn, tm
         # The library gets the roles before the controller does: empty, written by hand, or out of date.
         kinds = "clusterroles,clusterrolebindings,roles,rolebindings"
         (tmp_path / "roles.yaml").write_text(cluster.run("kubectl", "get", kinds, "-A", "-o", "yaml"))
-        files = [LIBRARY / f"{name}.rego" for name in ["loaded", "aggregation", "roles"]]
+        files = [LIBRARY / f"{name}.rego" for name in ["loaded", "aggregation", "roles", "validity"]]
         files += [tmp_path / "roles.yaml", tmp_path / "asking.rego"]
         command = [regogate, "eval", "-fraw", "-i", tmp_path / "input.json", *(f"--data={file}" for file in files)]
         ours = json.loads(subprocess.run([*command, "data.asking.result"], stdout=subprocess.PIPE, check=True).stdout)
+        assert ours["faults"] == []
         assert not is_aggregated(cluster)
 
         before = rules_by_role(cluster)
