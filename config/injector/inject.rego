@@ -247,8 +247,8 @@ dry_run := [sprintf("--set=plugins.envoy_ext_authz_grpc.dry-run=%s", [lower(text
 shadow := ["--set=shadow.paths=/shadow" | option["shadow-configmap"]]
 
 # Exec probes, because Istio would send the HTTP probes of a container injected after its turn through Envoy.
-probe(period, failures) := {
-	"exec": {"command": ["regogate", "probe", sprintf("--addr=127.0.0.1:%d", [http_port])]},
+probe(path, period, failures) := {
+	"exec": {"command": ["regogate", "probe", sprintf("--addr=127.0.0.1:%d", [http_port]), sprintf("--path=%s", [path])]},
 	"periodSeconds": period,
 	"timeoutSeconds": 5,
 	"failureThreshold": failures,
@@ -260,9 +260,10 @@ sidecar := object.union(
 		"image": data.injector.image,
 		"args": array.concat(array.concat(arguments, dry_run), array.concat(shadow, ["/policy"])),
 		"volumeMounts": [{"name": v.name, "mountPath": mount_paths[v.name], "readOnly": true} | some v in volumes],
-		"startupProbe": probe(1, 120),
-		"readinessProbe": probe(10, 3),
-		"livenessProbe": probe(30, 3),
+		# /health waits for bundles. With Istio's CNI they come only through Envoy, which waits for this probe.
+		"startupProbe": probe("/metrics", 1, 120),
+		"readinessProbe": probe("/health", 10, 3),
+		"livenessProbe": probe("/metrics", 30, 3),
 		"resources": {
 			"requests": {resource: request(resource) | some resource in ["cpu", "memory"]},
 			"limits": {resource: limit(resource) | some resource in ["cpu", "memory"]},

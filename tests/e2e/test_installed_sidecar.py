@@ -2,6 +2,7 @@
 
 import re
 import signal
+import socket
 import time
 
 import grpc
@@ -33,7 +34,7 @@ def behind_envoy(spawn, tmp_path):
 def inject(cluster, release, spawn, tmp_path):
     """Creates ConfigMaps and a pod, and starts the pod's sidecar."""
 
-    def inject(configmaps, values=None, annotations=None):
+    def inject(configmaps, values=None, annotations=None, ready=True):
         release.install(values or {})
         release.add_replicas(1)
         namespace = release.wait_until_injecting()
@@ -44,7 +45,7 @@ def inject(cluster, release, spawn, tmp_path):
         sidecar = Container(cluster, namespace, stored, "opa-istio", tmp_path / "pod")
         assert not sidecar.passes("startupProbe")
         sidecar.start(spawn).wait_until(lambda: sidecar.passes("startupProbe"), "the startup probe")
-        assert sidecar.passes("readinessProbe")
+        assert sidecar.passes("readinessProbe") == ready
         assert sidecar.passes("livenessProbe")
         return sidecar
 
@@ -97,6 +98,14 @@ def test_a_configuration_may_choose_the_decision_but_not_the_address(inject, beh
     policies = {"policy.rego": POLICY, "shop.rego": POLICY.replace("istio.authz", "shop").replace("GET", "DELETE")}
     sidecar = inject({"opa-policy": policies, "opa-istio-config": {"config.yaml": config}})
     assert statuses(behind_envoy(sidecar)) == expected
+
+
+def test_envoy_may_start_while_the_sidecar_waits_for_a_bundle(inject, behind_envoy):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        config = f"services: {{main: {{url: '{url}'}}}}\nbundles: {{authz: {{service: main}}}}"
+        configmaps = {"opa-policy": {"policy.rego": POLICY}, "opa-istio-config": {"config.yaml": config}}
+        assert 200 not in statuses(behind_envoy(inject(configmaps, ready=False)))
 
 
 def test_annotations_reach_the_sidecar(inject, behind_envoy):
