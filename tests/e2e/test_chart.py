@@ -75,6 +75,16 @@ def test_the_chart_lints_and_has_the_crates_version():
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
 
 
+def test_each_image_starts_a_binary_that_it_holds_and_the_last_holds_both():
+    _, _, *stages = re.split(r"(?m)^FROM ", (ROOT / "deploy/Dockerfile").read_text())
+    held = [re.findall(r"/out/bin/(\S+)", stage) for stage in stages]
+    started = [re.search(r'ENTRYPOINT \["/usr/local/bin/(\S+)"\]', stage)[1] for stage in stages]
+    assert (held, started) == (
+        [["regogate-webhook"], ["regogate", "regogate-webhook"]],
+        ["regogate-webhook", "regogate"],
+    )
+
+
 def test_the_manifest_applies(mesh):
     manifest = ROOT / "deploy/regogate.yaml"
     applied = mesh.run("kubectl", "apply", "--validate=strict", "-f", manifest)
