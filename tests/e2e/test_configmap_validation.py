@@ -12,6 +12,7 @@ from reviewing import Webhook, review
 
 GOOD = 'package istio.authz\n\ndefault allow := false\n\nallow if input.attributes.request.http.method == "GET"\n'
 TYPO = GOOD + '\nallow if startwith(input.attributes.request.http.path, "/public")\n'
+ELSEWHERE = GOOD.replace("authz", "auth")
 ENDLESS = (
     GOOD
     + """
@@ -101,10 +102,27 @@ def test_the_rest_passes(cluster, path, manifest):
     assert (reply.status, reply.warnings) == (201, []), reply.body
 
 
-def test_a_policy_without_the_usual_decision_is_warned_about(cluster, path):
-    reply = cluster.call("POST", path, configmap({"policy.rego": GOOD.replace("authz", "auth")}))
+def test_a_policy_must_define_its_decision(cluster, path):
+    def refusal(data, decision=None):
+        manifest = configmap(data)
+        manifest["metadata"]["annotations"] = {} if decision is None else {"regogate.io/decision": decision}
+        reply = cluster.call("POST", f"{path}?dryRun=All", manifest)
+        return reply.body["message"] if reply.status != 201 else reply.warnings
+
+    assert "data.istio.authz.allow is not defined" in refusal({"policy.rego": ELSEWHERE})
+    assert "regogate.io/decision" in refusal({"policy": GOOD})
+    assert "data.shop.allow is not defined" in refusal({"policy.rego": GOOD}, "shop/allow")
+    assert "regogate.io/decision is empty" in refusal({"policy.rego": GOOD}, "")
+    assert refusal({"policy.rego": ELSEWHERE}, "/istio/auth/allow") == []
+    assert refusal({}, "none") == []
+
+
+def test_other_rego_needs_no_decision_but_may_not_lose_one(cluster, path):
+    reply = cluster.call("POST", path, configmap({"policy.rego": ELSEWHERE}, "orders"))
     assert reply.status == 201
     assert "data.istio.authz.allow is not defined" in reply.warnings[0]
+    edits = [{"data": {"policy.rego": policy}} for policy in (ELSEWHERE + "# edited\n", GOOD, ELSEWHERE)]
+    assert [cluster.call("PATCH", f"{path}/orders", edit).status for edit in edits] == [200, 200, 400]
 
 
 def test_an_unlabelled_namespace_is_not_checked_and_its_broken_policy_can_be_mended(cluster, release):
@@ -137,6 +155,12 @@ def check(webhook, policy, namespace="shop"):
     asked = review(configmap({"policy.rego": policy}), namespace=namespace)
     response = webhook.ask(asked, "/validate-configmap")["response"]
     return None if response["allowed"] else response["status"]["message"]
+
+
+def test_the_decision_can_be_named_for_the_whole_mesh(spawn, tmp_path):
+    webhook = Webhook(spawn, tmp_path, "--validate-configmaps", "--configmap-decision=istio/auth/allow")
+    assert check(webhook, ELSEWHERE) is None
+    assert "data.istio.auth.allow is not defined" in check(webhook, GOOD)
 
 
 def test_a_tenants_rego_reaches_no_network_and_no_environment(spawn, tmp_path):

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, Args, value_parser};
 
 use crate::gatekeeper;
@@ -50,6 +51,9 @@ struct Checks {
     /// Serve /validate-configmap, which refuses a policy that does not compile or fails its tests
     #[arg(long)]
     validate_configmaps: bool,
+    /// The decision that a policy must define, unless it has the annotation regogate.io/decision
+    #[arg(long, value_name = "PATH", default_value = "istio/authz/allow", value_parser = NonEmptyStringValueParser::new())]
+    configmap_decision: String,
     /// How long one check may take, and how long it may wait for its turn
     #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u64).range(1..=30))]
     configmap_time_limit: u64,
@@ -104,6 +108,7 @@ impl Policies {
         Webhooks {
             configmaps: configmaps.validate_configmaps.then(|| ConfigMaps {
                 name: injection.pod_defaults.get("policy-configmap").cloned().unwrap_or("opa-policy".into()),
+                decision: configmaps.configmap_decision,
                 limits: CheckLimits {
                     time: Duration::from_secs(configmaps.configmap_time_limit),
                     mebibytes: configmaps.configmap_memory_limit,

@@ -16,7 +16,7 @@ use axum::routing::post;
 use http::StatusCode;
 
 pub use self::check::{CheckLimits, check_standard_input};
-use self::check::{Finding, Job};
+use self::check::{Content, DECISION_ANNOTATION, Finding, Job, Role};
 use self::queue::Queue;
 use self::sandbox::Sandbox;
 use super::admission::{Review, Verdict};
@@ -32,21 +32,24 @@ const POLICY_ENDING: &str = ".rego";
 pub struct ConfigMaps {
     /// The one that injected pods mount as their policy unless annotated.
     pub name: String,
+    /// The path that a policy must define unless annotated.
+    pub decision: String,
     pub limits: CheckLimits,
     pub concurrency: usize,
 }
 
 struct Checker {
     name: String,
+    decision: String,
     sandbox: Sandbox,
     queue: Queue,
 }
 
-pub async fn router(ConfigMaps { name, limits, concurrency }: ConfigMaps) -> anyhow::Result<Router> {
+pub async fn router(ConfigMaps { name, decision, limits, concurrency }: ConfigMaps) -> anyhow::Result<Router> {
     let sandbox = Sandbox::new(limits)?;
     let trial = sandbox.run(&Job::trial()).await.context("cannot start a process to check ConfigMaps in")?;
     ensure!(trial.refusal.is_none(), "no ConfigMap could pass: {}", trial.refusal.unwrap_or_default());
-    let checker = Checker { name, sandbox, queue: Queue::new(concurrency, limits.time) };
+    let checker = Checker { name, decision, sandbox, queue: Queue::new(concurrency, limits.time) };
     Ok(Router::new().route("/validate-configmap", post(validate)).with_state(Arc::new(checker)))
 }
 
@@ -55,7 +58,14 @@ async fn validate(State(checker): State<Arc<Checker>>, mut review: Review) -> Re
         return review.answer(&Verdict { allowed: true, ..Verdict::default() });
     };
     let is_guess = !is_declared(object, &checker.name);
-    let job = Job { text: entries(object, "data"), base64: entries(object, "binaryData") };
+    let annotated = text_at(object, &["metadata", "annotations", DECISION_ANNOTATION]).map(str::trim);
+    let role = match is_guess && annotated.is_none() {
+        true => {
+            Role::Guessed { replaced: at(&review.document, &["request", "oldObject"]).map(content).unwrap_or_default() }
+        }
+        false => Role::Declared,
+    };
+    let job = Job { content: content(object), decision: annotated.unwrap_or(&checker.decision).into(), role };
     review.drop_objects();
 
     let Some(_turn) = checker.queue.turn(review.field("namespace").unwrap_or_default()).await else {
@@ -96,6 +106,10 @@ fn is_declared(object: &Value, name: &str) -> bool {
 
 fn label(object: &Value) -> Option<&str> {
     text_at(object, &["metadata", "labels", LABEL])
+}
+
+fn content(object: &Value) -> Content {
+    Content { text: entries(object, "data"), base64: entries(object, "binaryData") }
 }
 
 fn entries(object: &Value, field: &str) -> Vec<(String, String)> {

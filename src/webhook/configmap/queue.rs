@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-/// Each holds a ConfigMap of up to 1 MiB.
+/// Each holds up to two versions of a ConfigMap, of 1 MiB each.
 const MAX_IN_LINE: usize = 64;
 const MAX_IN_LINE_PER_NAMESPACE: usize = 16;
 
