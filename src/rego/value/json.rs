@@ -25,7 +25,31 @@ pub struct JsonError {
     pub column: usize,
 }
 
+/// As in Go, half of a surrogate pair is read as U+FFFD.
 pub fn parse(text: &[u8]) -> Result<Value, JsonError> {
+    parse_exactly(text).or_else(|error| parse_exactly(&without_lone_surrogates(text).ok_or(error)?))
+}
+
+/// `None` if the text has none. Every position stays as it was.
+pub fn without_lone_surrogates(text: &[u8]) -> Option<Vec<u8>> {
+    let unit =
+        |at: usize| u16::from_str_radix(str::from_utf8(text.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok();
+    let (mut mended, mut at) = (None, 0);
+    while let Some(skipped) = text.get(at..).and_then(|rest| rest.iter().position(|byte| *byte == b'\\')) {
+        at += skipped;
+        at += match (unit(at), unit(at + 6)) {
+            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => 12,
+            (Some(0xD800..0xE000), _) => {
+                mended.get_or_insert_with(|| text.to_vec()).get_mut(at..at + 6)?.copy_from_slice(b"\\ufffd");
+                6
+            }
+            _ => 2,
+        };
+    }
+    mended
+}
+
+fn parse_exactly(text: &[u8]) -> Result<Value, JsonError> {
     let mut reader = Reader { tokens: Jiter::new(text), recent: [const { None }; RECENT] };
     reader.document().map_err(|(message, at)| {
         let position = reader.tokens.error_position(at);
@@ -147,6 +171,11 @@ fn name(key: &Value) -> Cow<'_, str> {
 mod tests {
     use super::super::object;
     use super::*;
+
+    #[test]
+    fn half_a_surrogate_pair_is_a_replacement_character() {
+        assert_eq!(parse(br#""\ud83d\ude00\ud83d\\ud83d""#), Ok("😀\u{FFFD}\\ud83d".into()));
+    }
 
     #[test]
     fn a_key_that_is_not_a_string_is_named_as_in_opa() {
