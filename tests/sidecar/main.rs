@@ -6,5 +6,6 @@ mod allocations;
 mod cases;
 mod fuzz;
 mod harness;
+mod panics;
 mod raw;
 mod swap;
