@@ -54,6 +54,15 @@ impl Plan {
         }
     }
 
+    /// The decision, if [`Plan::decide`] would answer with it. It is evaluated on this thread, which it blocks.
+    pub fn decide_here(&self, request: &[u8], environment: &Arc<Environment>, call: Call) -> Result<Value, Fault> {
+        let input = self.input_for(request)?;
+        surviving_panics(|| {
+            let result = self.entry.evaluate_here(&input, environment, call)?.ok_or(Fault::Undefined)?;
+            self.respond(&result).map(|_| result)
+        })
+    }
+
     /// Why the request is decided as it is, for a person to read. It compiles the policy again, and blocks.
     pub fn explain(&self, request: &[u8], environment: &Arc<Environment>) -> String {
         let input = match self.input_for(request) {

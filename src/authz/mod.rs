@@ -1,5 +1,6 @@
 //! Envoy's external authorization: CheckRequest → input → decision → CheckResponse.
 
+mod change;
 mod check;
 mod checked;
 mod client;
@@ -13,6 +14,7 @@ mod metrics;
 mod plan;
 mod service;
 
+pub use change::{Change, Outcome};
 pub use check::{Answer, Checker};
 pub use checked::{Checked, Observer};
 pub use client::{Question, Verdict, ask};

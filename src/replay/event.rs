@@ -65,8 +65,17 @@ impl<'a> Event<'a> {
         self.text(&["timestamp"]).or_else(|| self.text(&["time"]))?.parse().ok()
     }
 
-    pub fn input(&self) -> &Value {
-        self.at(&["input"])
+    /// OPA-Envoy 1.9 logs `version` as its syntax tree, a list of pairs of terms. The policy saw an object.
+    pub fn input(&self) -> Value {
+        let (mut input, version) = (self.at(&["input"]).clone(), self.at(&["input", "version"]));
+        if self.is_check()
+            && let Value::Array(pairs) = version
+            && let Ok(members) = input.as_object_mut()
+        {
+            let term = |pair: &Value, at: u64| pair[&Value::from(at)]["value"].clone();
+            members.insert("version".into(), value::object(pairs.iter().map(|pair| (term(pair, 0), term(pair, 1)))));
+        }
+        input
     }
 
     /// Whether Envoy asked, and not an application through the data API.

@@ -16,10 +16,9 @@ use objects::Objects;
 pub use report::Report;
 use report::{Example, Request};
 
-use crate::authz::Fault;
+use crate::authz::{Change, Fault, Outcome};
 use crate::rego::value::json;
 use crate::rego::{Call, Entry, Environment, EvalError, Policy, Value};
-use crate::shadow::{Change, Outcome};
 
 /// A log of the data API can name any number of documents.
 const MAX_ENTRIES: usize = 1000;
@@ -93,7 +92,7 @@ impl Replay {
         }
         let now_ns = event.time().and_then(|time| time.as_nanosecond().try_into().ok()).ok_or(Unfit::NoTime)?;
         let call = Call { now_ns: Some(now_ns), deadline: None };
-        let replayed = match entry.evaluate_here(event.input(), &self.environment, call) {
+        let replayed = match entry.evaluate_here(&event.input(), &self.environment, call) {
             Err(EvalError::Offline(builtin)) => return Err(Unfit::Network(builtin)),
             Err(error) => Err(error.into()),
             Ok(value) => value.map(|value| event.as_logged(&value)).ok_or(Fault::Undefined),

@@ -7,7 +7,7 @@ use std::fmt::{self, Write};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::shadow::Change;
+use crate::authz::Change;
 
 const MAX_GROUPS: usize = 10_000;
 const MAX_EXAMPLES: usize = 3;

@@ -1,7 +1,6 @@
 //! A candidate policy, asked about live requests off the request path. It never affects an answer.
 
 mod candidate;
-mod change;
 mod tally;
 mod worker;
 
@@ -10,7 +9,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use candidate::Candidate;
-pub use change::{Change, Outcome};
 use tally::Tally;
 use worker::Worker;
 

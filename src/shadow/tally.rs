@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
 
-use super::Change;
+use crate::authz::Change;
 use crate::telemetry::{Counter, Metrics};
 
 pub struct Tally {

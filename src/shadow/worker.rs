@@ -8,10 +8,10 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::Shadow;
 use super::candidate::{Candidate, Planned};
-use super::{Change, Outcome, Shadow};
 use crate::audit::{Scribe, console_line};
-use crate::authz::{Checked, Fault};
+use crate::authz::{Change, Checked, Fault, Outcome};
 use crate::rego::value::object;
 use crate::rego::{Call, Environment, EvalError, Value};
 
@@ -90,11 +90,7 @@ impl Worker {
             return None;
         };
         let now_ns = checked.at.duration_since(UNIX_EPOCH).ok().and_then(|since| since.as_nanos().try_into().ok());
-        let candidate = plan.input.build(request).and_then(|input| {
-            plan.entry
-                .evaluate_here(&input, &self.environment, Call { now_ns, deadline: None })?
-                .ok_or(Fault::Undefined)
-        });
+        let candidate = plan.decide_here(request, &self.environment, Call { now_ns, deadline: None });
         if matches!(candidate, Err(Fault::Evaluation(EvalError::Offline(_)))) {
             tally.network.inc();
             return None;

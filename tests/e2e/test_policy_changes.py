@@ -80,6 +80,15 @@ def test_a_difference_is_counted_and_logged_without_credentials(spawn, tmp_path)
     assert MARK not in sidecar.process.output()
 
 
+def test_a_candidate_whose_answer_could_not_be_sent_counts_as_a_denial(spawn, tmp_path):
+    candidate = HEAD + f'allow := {{"allowed": true, "headers": {{"x-long": "{"x" * 2000}"}}}}'
+    sidecar = shadowing(spawn, tmp_path, candidate, "plugins.envoy_ext_authz_grpc.grpc-max-send-msg-size=1000")
+    assert allows(sidecar)
+    [logged] = differences(sidecar, 1)
+    assert logged["change"] == "allow_to_deny"
+    assert "grpc-max-send-msg-size" in logged["candidate_error"]["message"]
+
+
 def test_a_candidate_may_come_break_and_go(spawn, tmp_path):
     folder = tmp_path / "shadow"
     sidecar = Sidecar(spawn, [write(tmp_path / "policy", {"policy.rego": GETS}), f"--set=shadow.paths={folder}"])
@@ -169,6 +178,15 @@ def test_replay_of_opas_console(regogate, spawn, tmp_path, log_format):
     assert [(one["direction"], one["method"], one["path"]) for one in report["changes"]] == [
         ("deny_to_allow", "PUT", "/a")
     ]
+
+
+def test_replay_reads_the_version_as_opa_envoy_logs_it(regogate, tmp_path):
+    pairs = [("encoding", "protojson"), ("ext_authz", "v3")]
+    version = [[{"type": "string", "value": text} for text in pair] for pair in pairs]
+    event = {"input": {"version": version}, "path": "envoy/authz/allow", "result": True}
+    log = json.dumps(event | {"timestamp": "2026-01-01T00:00:00Z"})
+    done = replay(regogate, tmp_path, HEAD + 'allow if input.version.ext_authz == "v3"', "-", input=log)
+    assert done.stdout.splitlines()[-1].endswith("1 same, 0 changed, 0 not replayable")
 
 
 def test_replay_does_not_pass_a_log_that_it_could_not_use(regogate, tmp_path):

@@ -5,7 +5,7 @@ use std::fmt;
 use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
 use envoy_types::pb::envoy::service::auth::v3::check_response::HttpResponse;
 
-use crate::authz::{Fault, decision};
+use super::{Fault, decision};
 use crate::rego::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
