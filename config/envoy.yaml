@@ -37,7 +37,8 @@ static_resources:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
           explicit_http_config:
-            http2_protocol_options: {}
+            # No more than regogate's limits.streams, so that no call of a burst is refused.
+            http2_protocol_options: {max_concurrent_streams: 1024}
       load_assignment:
         cluster_name: regogate
         endpoints:

@@ -30,6 +30,11 @@ pub fn read(mut section: Section) -> Limits {
         connections: section.size("connections").unwrap_or(default.connections),
         streams: section.size("streams").map_or(default.streams, |streams| streams.try_into().unwrap_or(u32::MAX)),
     };
+    if listener.streams < default.streams {
+        let problem = "is low: a burst past it on a new connection is refused, and so passes under failure_mode_allow, \
+            unless max_concurrent_streams of Envoy's cluster is no higher";
+        section.warn("streams", problem);
+    }
     let evaluation_memory = section.size("evaluation_memory_bytes");
     section.finish();
     Limits { evaluation_time, evaluation_memory, listener }

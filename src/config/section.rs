@@ -41,6 +41,10 @@ impl<'a> Section<'a> {
         self.findings.refuse(format!("{}{name} {problem}", self.prefix));
     }
 
+    pub fn warn(&self, name: &str, problem: impl std::fmt::Display) {
+        self.findings.warnings.borrow_mut().push(format!("{}{name} {problem}", self.prefix));
+    }
+
     /// As in OPA, letter case does not matter, and `null` is the same as leaving a key out.
     pub fn get(&mut self, name: &'static str) -> Option<&'a Value> {
         self.known.push(name);
@@ -97,8 +101,7 @@ impl<'a> Section<'a> {
     /// Warns of the keys that nothing has asked for.
     pub fn finish(self) {
         for (key, suggestion) in self.unknown() {
-            let warning = format!("{}{key} is not a setting and has no effect{suggestion}", self.prefix);
-            self.findings.warnings.borrow_mut().push(warning);
+            self.warn(key, format!("is not a setting and has no effect{suggestion}"));
         }
     }
 
