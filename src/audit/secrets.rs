@@ -12,6 +12,8 @@ const WORDS: &str = "authorization|cookie|token|secret|passw|passphrase|credenti
     session|sessid|csrf|xsrf|(api|access|private|subscription)[-_.]?key|^(pass|pwd)$";
 /// In headers and query parameters. In other JSON these words often name something harmless.
 const ENDINGS: &str = r"(key|auth|authentication|pwd)$|(^|[-_.])(sig|otp|totp|hmac|pin|pass)$";
+/// Names under which an object or a number is a credential too. A `token` that is an object is its claims.
+const HOLDERS: &str = "(cookie|credential|secret|password|passwd)s?$";
 const HEADERS: &str = "oidc-data|^sec-websocket-protocol$";
 const PARAMETERS: &str = r"^(code|code_verifier|ticket|sid|samlresponse|samlart)$|(key|auth)\]?(\[[0-9]*\])?$";
 /// A JSON Web Token, what follows an HTTP scheme, and the password of a URL.
@@ -32,6 +34,7 @@ pub struct Secrets {
     headers: Matcher,
     parameters: Matcher,
     members: Matcher,
+    holders: Regex,
     looks: Regex,
     pub(super) keeps_bodies: bool,
 }
@@ -74,6 +77,7 @@ impl Secrets {
             headers: Matcher::new(&[WORDS, ENDINGS, HEADERS], &settings.headers)?,
             parameters: Matcher::new(&[WORDS, ENDINGS, PARAMETERS], &settings.query_parameters)?,
             members: Matcher::new(&[WORDS], &members)?,
+            holders: compile(HOLDERS)?,
             looks: compile(LOOKS)?,
             keeps_bodies: settings.keep_bodies,
         })
@@ -88,7 +92,11 @@ impl Secrets {
         self.parameters.treatment(name)
     }
 
-    /// For a member that holds text, outside headers and queries.
+    pub(super) fn is_holder(&self, name: &str) -> bool {
+        self.holders.is_match(name.as_bytes())
+    }
+
+    /// For a member that holds text or is a holder, outside headers and queries.
     pub(super) fn member(&self, name: &str) -> Treatment {
         match self.members.treatment(name) {
             // `keep_headers: ["*"]` says nothing of `path`.

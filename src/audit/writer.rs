@@ -20,7 +20,8 @@ const MAX_POINTER_BYTES: usize = 64 << 10;
 pub enum Holds {
     /// A string, or a list of them.
     Text,
-    Null,
+    /// Null or a boolean.
+    NoSecret,
     Other,
 }
 
@@ -132,7 +133,7 @@ impl<'a> Writer<'a> {
 
     pub fn member_value(&mut self, key: &str, value: &Value) {
         let holds = match value {
-            Value::Null => Holds::Null,
+            Value::Null | Value::Bool(_) => Holds::NoSecret,
             Value::String(_) => Holds::Text,
             Value::Array(items) if matches!(items.first(), Some(Value::String(_))) => Holds::Text,
             Value::Set(items) if matches!(items.iter().next(), Some(Value::String(_))) => Holds::Text,
@@ -214,14 +215,14 @@ impl<'a> Writer<'a> {
             (Zone::Verbatim, _) => Treatment::Keep,
             (Zone::Headers, _) => secrets.header(key),
             (Zone::Parameters, _) => secrets.parameter(key),
-            (_, "headers" | "response_headers_to_add") => return Some(Zone::Headers),
+            _ if holds == Holds::Other && holds_headers(key) => return Some(Zone::Headers),
             (_, "parsed_query" | "query_parameters_to_set") => return Some(Zone::Parameters),
             // The same headers again, in base64.
             (_, "headerMap") => Treatment::Erase,
             (_, "body" | "rawBody" | "raw_body" | "parsed_body") if self.is_request_body(holds) => {
                 if secrets.keeps_bodies { Treatment::Keep } else { Treatment::Erase }
             }
-            _ if holds == Holds::Text => secrets.member(key),
+            _ if holds == Holds::Text || holds == Holds::Other && secrets.is_holder(key) => secrets.member(key),
             _ => Treatment::Search,
         };
         match treatment {
@@ -233,6 +234,12 @@ impl<'a> Writer<'a> {
 
     /// A denial's `body` is the policy's own text.
     fn is_request_body(&self, holds: Holds) -> bool {
-        holds != Holds::Null && self.pointer.starts_with("/input/")
+        holds != Holds::NoSecret && self.pointer.starts_with("/input/")
     }
+}
+
+/// An application that asks the Data API may call them `Headers` or `request_headers`.
+fn holds_headers(key: &str) -> bool {
+    let ending = key.as_bytes().last_chunk::<7>();
+    ending.is_some_and(|ending| ending.eq_ignore_ascii_case(b"headers")) || key == "response_headers_to_add"
 }

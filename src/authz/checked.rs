@@ -7,7 +7,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{Fault, Plan};
-use crate::audit::{Decision, DecisionLog, Facts, Span, Tracer, Writer};
+use crate::audit::{Decision, DecisionLog, Facts, Holds, Span, Tracer, Writer};
 use crate::policy::Snapshot;
 use crate::rego::Value;
 use crate::telemetry::SpanIds;
@@ -67,7 +67,10 @@ impl Decision for Checked {
     }
 
     fn write_input(&self, writer: &mut Writer) {
-        if let Some(request) = &self.request {
+        // The mask rules have not loaded either, so what they would hide is not known.
+        if self.snapshot.plan.is_waiting {
+            writer.member("input", Holds::Other, |_| None);
+        } else if let Some(request) = &self.request {
             self.snapshot.plan.input.write_whole(request, writer);
         }
     }

@@ -107,7 +107,8 @@ def everything_put_out(spawn, folder, *flags, **sections) -> str:
         responses = [sidecar.check(request, metadata=[("authorization", secret("grpc"))]) for request in requests()]
         assert responses[0].status.code == 0
         document = {"input": {"token": secret("data"), "headers": {"Cookie": secret("api")}, "body": secret("body")}}
-        document["input"]["user"] = {"password": secret("password")}
+        document["input"]["user"] = {"password": secret("password"), "credentials": [{"value": secret("list")}]}
+        document["input"] |= {"cookies": {"sid": secret("jar")}, "requestHeaders": {"X-Auth": secret("named")}}
         sidecar.request("POST", "/v1/data/envoy/authz/allow", body=json.dumps(document).encode()).json()
         eventually(lambda: refusing.attempts, "a status report")
         pages = [sidecar.request("GET", path).body.decode() for path in ["/metrics", "/v1/status"]]

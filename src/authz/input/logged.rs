@@ -32,7 +32,8 @@ impl InputBuilder {
         if !self.options.skip_body_parse {
             let body = Body::of(&http, path.as_deref().unwrap_or_default(), self.options.descriptors.as_ref()).ok();
             let is_truncated = body.as_ref().map(|body| matches!(body, Body::Truncated));
-            let holds = if matches!(body, Some(Body::Opaque | Body::Truncated)) { Holds::Null } else { Holds::Other };
+            let holds =
+                if matches!(body, Some(Body::Opaque | Body::Truncated)) { Holds::NoSecret } else { Holds::Other };
             writer.member("parsed_body", holds, |writer| writer.value(&body?.parse().ok()?));
             writer.member("truncated_body", Holds::Other, |writer| writer.value(&is_truncated?.into()));
         }
