@@ -83,6 +83,7 @@ impl App {
         let api = Arc::new(Api {
             settings: config.server,
             labels: config.labels.clone(),
+            plugins: config.plugins(),
             readiness: lifecycle.readiness.clone(),
             policy: policy.clone(),
             queries: QueryCounts::register(&mut metrics),

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::{Path, RawQuery, State};
 use axum::http::StatusCode;
 use serde_json::json;
 
 use super::Api;
-use crate::config::PLUGIN_NAME;
+use crate::config::{BUNDLE_PLUGIN, PLUGIN_NAME};
 use crate::rego::value::object;
 use crate::rego::{Call, Value};
 
@@ -19,11 +19,25 @@ impl Api {
         self.readiness.check()?;
         if self.policy.is_ready() { Ok(()) } else { Err("not ready: waiting for bundles".into()) }
     }
+
+    pub(super) fn plugin_states(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        self.plugins.iter().map(|name| {
+            let is_ready = match *name {
+                BUNDLE_PLUGIN => self.policy.is_ready(),
+                PLUGIN_NAME => self.readiness.check().is_ok(),
+                _ => true,
+            };
+            (*name, if is_ready { "OK" } else { "NOT_READY" })
+        })
+    }
 }
 
-/// OPA's `?plugins` and `?bundles` ask for what is always required here, so the query is not read.
-pub async fn ready(State(api): State<Arc<Api>>) -> Health {
-    answer(api.check_ready())
+/// Bundles are waited for unless the probe leaves them out. OPA waits only if it asks for them.
+pub async fn ready(State(api): State<Arc<Api>>, RawQuery(query): RawQuery) -> Health {
+    let pairs = || form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes());
+    let excludes_bundles = pairs().any(|(name, value)| name == "exclude-plugin" && value == BUNDLE_PLUGIN)
+        && !pairs().any(|(name, value)| matches!(&*name, "bundles" | "bundle") && value != "false");
+    answer(if excludes_bundles { api.readiness.check() } else { api.check_ready() })
 }
 
 pub async fn by_rule(State(api): State<Arc<Api>>, Path(rule): Path<String>) -> Health {
@@ -31,6 +45,9 @@ pub async fn by_rule(State(api): State<Arc<Api>>, Path(rule): Path<String>) -> H
 }
 
 async fn evaluate(api: &Api, rule: &str) -> Result<(), String> {
+    if rule == "ready" {
+        api.check_ready()?;
+    }
     let segments = ["system", "health"].into_iter().chain(rule.split('/').filter(|segment| !segment.is_empty()));
     let path: Vec<String> = segments.map(String::from).collect();
     let check = format!("health check (data.{})", path.join("."));
@@ -38,8 +55,12 @@ async fn evaluate(api: &Api, rule: &str) -> Result<(), String> {
     let entry =
         tokio::task::spawn_blocking(move || policy.document(&path)).await.map_err(|_| format!("{check} failed"))?;
 
-    let state = if api.check_ready().is_ok() { "OK" } else { "NOT_READY" };
-    let input = object([("plugins_ready", true.into()), ("plugin_state", object([(PLUGIN_NAME, state.into())]))]);
+    // No rule exists until every bundle has loaded, and a restart would not bring them sooner.
+    if rule == "live" && !entry.exists() {
+        return Ok(());
+    }
+    let states = object(api.plugin_states().map(|(name, state)| (name, state.into())));
+    let input = object([("plugins_ready", api.policy.is_ready().into()), ("plugin_state", states)]);
     match entry.evaluate(&input, &api.environment, Call::default()).await {
         Ok(Some(Value::Bool(true))) => Ok(()),
         Ok(Some(_)) => Err(format!("{check} returned unexpected value")),

@@ -35,6 +35,7 @@ use crate::telemetry::Metrics;
 pub struct Api {
     pub settings: Server,
     pub labels: serde_json::Value,
+    pub plugins: Vec<&'static str>,
     pub readiness: Readiness,
     pub policy: Live<Plan>,
     pub environment: Arc<Environment>,

@@ -8,7 +8,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Api;
-use crate::config::PLUGIN_NAME;
 use crate::policy::Status;
 
 #[derive(Serialize)]
@@ -24,7 +23,7 @@ struct Shown<'a> {
 
 pub async fn show(State(api): State<Arc<Api>>) -> Json<Value> {
     let (loading, settings) = (api.policy.status(), &api.policy.snapshot().plan.settings);
-    let state = json!({"state": if api.check_ready().is_ok() { "OK" } else { "NOT_READY" }});
-    let (path, dry_run, plugins) = (settings.path.join("/"), settings.dry_run, json!({PLUGIN_NAME: state}));
+    let plugins = api.plugin_states().map(|(name, state)| (name, json!({"state": state}))).collect();
+    let (path, dry_run) = (settings.path.join("/"), settings.dry_run);
     Json(json!({"result": Shown { loading, engine: "regorus-rvm", path, dry_run, labels: &api.labels, plugins }}))
 }

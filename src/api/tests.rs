@@ -17,6 +17,7 @@ async fn statuses(allow_remote_queries: bool, local: bool) -> Vec<u16> {
     let api = Arc::new(Api {
         settings: config.server,
         labels: config.labels.clone(),
+        plugins: config.plugins(),
         readiness: Readiness::default(),
         policy: Live::start(Sources { paths, ..Sources::default() }, Planner::new(origin, config).unwrap()).unwrap(),
         environment: Arc::default(),

@@ -143,8 +143,10 @@ fn reports(mut section: Section, services: &Services) -> Option<Reports> {
     periodic_only(&mut section);
     section.unsupported("plugin");
     section.unsupported("prometheus_config");
-    // /metrics always has the bundles' state.
     let (console, prometheus) = (section.flag("console"), section.flag("prometheus"));
+    if prometheus {
+        section.warn("prometheus", "adds none of OPA's series: /metrics has the bundles' state as regogate_bundle_*");
+    }
     let by_default = section.is_given() && !console && !prometheus;
     let service = services.pick(&mut section).or_else(|| services.first().filter(|_| by_default));
     let partition = section.word("partition_name").unwrap_or_default();

@@ -23,6 +23,8 @@ pub use document::Origin;
 pub use plugin::{Deciding, PLUGIN_NAME, Serving};
 use section::Section;
 
+pub const BUNDLE_PLUGIN: &str = "bundle";
+
 /// OPA's top-level keys that ask for something regogate does not do.
 const UNSUPPORTED: &[&str] =
     &["default_authorization_decision", "default_decision", "discovery", "nd_builtin_cache", "storage"];
@@ -107,6 +109,18 @@ impl Config {
         };
         root.finish();
         Ok(Self { warnings: findings.into_warnings()?, ..config })
+    }
+
+    /// The plugins that OPA would run with these settings, by the names that health rules know.
+    pub fn plugins(&self) -> Vec<&'static str> {
+        let plugins = [
+            (BUNDLE_PLUGIN, !self.bundles.sources.is_empty()),
+            ("decision_logs", self.decision_logs.console || self.decision_logs.upload.is_some()),
+            ("discovery", true),
+            (PLUGIN_NAME, true),
+            ("status", self.bundles.reports.is_some()),
+        ];
+        plugins.into_iter().filter_map(|(name, runs)| runs.then_some(name)).collect()
     }
 
     pub fn log_warnings(&self) {

@@ -79,19 +79,40 @@ def test_a_signature_may_name_its_key_and_scope(spawn, tmp_path, server):
     assert served_revision(Sidecar(spawn, arguments)) == "r1"
 
 
+def test_no_request_is_logged_before_its_mask_has_loaded(spawn, tmp_path, server):
+    mask = 'package system.log\nmask contains "/input/attributes/request/http/headers/x-pet"'
+    arguments = [*configure(tmp_path, server.url), write(tmp_path / "local", {"mask.rego": mask})]
+    sidecar = Sidecar(spawn, [*arguments, "--set=decision_logs.console=true"], healthy=False)
+    sidecar.check(request("GET", "/", {"x-pet": "HUSHHUSH"}))
+    [event] = sidecar.events(1)
+    assert (event["error"]["code"], event["erased"]) == ("policy_not_ready", ["/input"])
+    assert "HUSHHUSH" not in sidecar.process.output()
+
+
+def test_opas_status_metrics_are_not_promised(spawn, tmp_path, server):
+    sidecar = Sidecar(spawn, configure(tmp_path, server.url, status={"prometheus": True}), healthy=False)
+    sidecar.process.wait_for_output("status.prometheus adds none of OPA's series")
+
+
 def test_nothing_is_allowed_or_healthy_until_every_bundle_is_active(spawn, tmp_path, server):
     policy = {"policy.rego": "package envoy.authz\nallow if not data.blocked.all", ".manifest": '{"roots": ["envoy"]}'}
+    health = 'package system.health\nready if { input.plugins_ready; input.plugin_state.bundle == "OK" }'
     server.publish(build(tmp_path, "p1", files=policy))
     arguments = [*configure(tmp_path, server.url), "--set=bundles.blocked.polling.max_delay_seconds=1"]
+    arguments.append(write(tmp_path / "local", {"health.rego": health}))
     sidecar = Sidecar(spawn, arguments, healthy=False)
     eventually(lambda: sidecar.status()["bundles"]["blocked"].get("http_code") == 404, "the failed download")
     eventually(lambda: "size" in sidecar.status()["bundles"]["authz"], "the other download")
-    assert [sidecar.get(path) for path in ("/health", "/health?bundles")] == [500, 500]
+    for probe in ("", "?plugins", "?bundles", "?bundles&exclude-plugin=bundle", "?exclude-plugin=status", "/ready"):
+        assert sidecar.get(f"/health{probe}") == 500
+    assert [sidecar.get(path) for path in ("/health/live", "/health?plugins&exclude-plugin=bundle")] == [200, 200]
+    assert sidecar.status()["plugins"]["bundle"] == {"state": "NOT_READY"}
     assert sidecar.check(request()).status.code != 0
 
     data = {"blocked/data.json": '{"all": false}', ".manifest": '{"roots": ["blocked"]}'}
     server.publish(build(tmp_path, "d1", files=data), "/bundles/blocked")
     eventually(lambda: sidecar.get("/health?bundles") == 200, "health")
+    assert sidecar.get("/health/ready") == 200
     assert sidecar.check(request()).status.code == 0
     assert {name: one["active_revision"] for name, one in sidecar.status()["bundles"].items()} == {
         "authz": "p1",

@@ -60,6 +60,8 @@ def test_health_as_opa_serves_it(spawn, tmp_path):
     sidecar = Sidecar(spawn, [f"--diagnostic-addr=127.0.0.1:{port}", tmp_path])
     assert http_status(f"http://127.0.0.1:{port}/health?plugins&bundles=true&exclude-plugin=x") == 200
     assert [sidecar.get(f"/health/{rule}") for rule in ["live", "ready", "other"]] == [200, 500, 500]
+    (tmp_path / "health.rego").write_text("package system.health\nlive if not input.plugins_ready\n")
+    eventually(lambda: sidecar.get("/health/live") == 500, "the policy's own rule to fail")
     assert sidecar.get("/v1/policies") == 404
     assert grpc_health(sidecar) == SERVING
 
