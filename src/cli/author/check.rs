@@ -5,17 +5,14 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 
-use super::{Loading, print, report_refusal};
-use crate::rego::{Options, Plan, RulePlan};
+use super::{Arguments, print, report_refusal};
+use crate::rego::{Plan, RulePlan};
 
 /// How many of a rule's unindexed definitions are listed.
 const MAX_LISTED: usize = 10;
 
 #[derive(Args)]
 pub struct Check {
-    /// Policy and data files, or folders of them
-    #[arg(required = true)]
-    paths: Vec<String>,
     /// Show the engine, the input that is read, and which rules are indexed or computed at load
     #[arg(long)]
     plan: bool,
@@ -26,7 +23,7 @@ pub struct Check {
     #[arg(long, short, value_enum, default_value = "pretty")]
     format: Format,
     #[command(flatten)]
-    loading: Loading,
+    arguments: Arguments,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -37,7 +34,7 @@ enum Format {
 
 impl Check {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        let policy = match self.loading.compile(&self.paths, &Options::default()) {
+        let policy = match self.arguments.compile() {
             Ok(policy) => policy,
             Err(error) => return report_refusal(&error, self.format == Format::Json).map(|()| ExitCode::FAILURE),
         };

@@ -17,7 +17,14 @@ use crate::rego::{Call, EvalError, Explanation, Options, Policy, Value};
 #[derive(Args)]
 pub struct Eval {
     /// Such as data.istio.authz.allow
-    query: String,
+    #[arg(required_unless_present = "stdin")]
+    query: Option<String>,
+    /// Read the query from standard input
+    #[arg(long, conflicts_with_all = ["query", "stdin_input"])]
+    stdin: bool,
+    /// A bundle: a folder or a .tar.gz file; may be repeated
+    #[arg(long, short, value_name = "PATH")]
+    bundle: Vec<String>,
     /// A policy or data file, or a folder of them; may be repeated
     #[arg(long, short, value_name = "PATH")]
     data: Vec<String>,
@@ -70,8 +77,9 @@ struct Solution<'a> {
 
 impl Eval {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        let options = Options { query: Some(self.query.clone()), unplanned: self.disable_indexing };
-        let policy = match self.loading.compile(&self.data, &options) {
+        let query = self.query.clone().map_or_else(|| std::io::read_to_string(std::io::stdin()), Ok)?;
+        let options = Options { query: Some(query), unplanned: self.disable_indexing };
+        let policy = match self.loading.compile(&self.data, &self.bundle, &options) {
             Ok(policy) => policy,
             Err(error) => return report_refusal(&error, self.format() == Format::Json).map(|()| TROUBLE.into()),
         };

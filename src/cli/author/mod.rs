@@ -29,8 +29,31 @@ struct Loading {
 }
 
 impl Loading {
-    fn compile(&self, paths: &[String], options: &Options) -> Result<Policy, policy::Error> {
-        Paths { paths: paths.to_vec(), ignore: self.ignore.clone() }.read()?.compile(options)
+    fn compile(&self, paths: &[String], bundles: &[String], options: &Options) -> Result<Policy, policy::Error> {
+        Paths { paths: paths.to_vec(), ignore: self.ignore.clone() }.read_with_bundles(bundles)?.compile(options)
+    }
+}
+
+/// What `check` and `test` load.
+#[derive(Args)]
+struct Arguments {
+    /// Policy and data files, or folders of them
+    #[arg(required = true)]
+    paths: Vec<String>,
+    /// Load each path as a bundle: a folder or a .tar.gz file
+    #[arg(long, short)]
+    bundle: bool,
+    /// Accepted for OPA's sake, and changes nothing
+    #[arg(long, short, hide = true, allow_negative_numbers = true)]
+    max_errors: Option<i64>,
+    #[command(flatten)]
+    loading: Loading,
+}
+
+impl Arguments {
+    fn compile(&self) -> Result<Policy, policy::Error> {
+        let (paths, bundles) = self.paths.split_at(if self.bundle { 0 } else { self.paths.len() });
+        self.loading.compile(paths, bundles, &Options::default())
     }
 }
 

@@ -4,20 +4,18 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use data_encoding::BASE64;
 use regex::Regex;
 use serde_json::json;
 
-use super::{Loading, duration, eval, location, online, print, print_json, report_refusal};
-use crate::rego::{Call, Options, TestOutcome, TestResult};
+use super::{Arguments, duration, eval, location, online, print, print_json, report_refusal};
+use crate::rego::{Call, TestOutcome, TestResult};
 
 /// OPA's exit code for tests that ran and did not all pass. 1 is for a policy that does not load.
 const FAILED: u8 = 2;
 
 #[derive(Args)]
 pub struct Test {
-    /// Policy and data files, or folders of them
-    #[arg(required = true)]
-    paths: Vec<String>,
     /// List the tests that pass too
     #[arg(long, short)]
     verbose: bool,
@@ -35,8 +33,11 @@ pub struct Test {
     /// How long each test may compute
     #[arg(long, default_value = "5s", value_parser = duration)]
     timeout: Duration,
+    /// Accepted for OPA's sake: tests run one at a time
+    #[arg(long, short, hide = true)]
+    parallel: Option<usize>,
     #[command(flatten)]
-    loading: Loading,
+    arguments: Arguments,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -60,7 +61,7 @@ fn case_verdict(passed: bool) -> &'static str {
 
 impl Test {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        let policy = match self.loading.compile(&self.paths, &Options::default()) {
+        let policy = match self.arguments.compile() {
             Ok(policy) => policy,
             Err(error) => return report_refusal(&error, false).map(|()| ExitCode::FAILURE),
         };
@@ -123,5 +124,11 @@ fn as_json(result: &TestResult) -> serde_json::Value {
         ("name", name.into()),
         ("duration", duration),
     ];
-    always.into_iter().chain(outcome).collect()
+    let case = |(name, passed): &(String, bool)| {
+        (name.clone(), if *passed { json!({"name": name}) } else { json!({"name": name, "fail": true}) })
+    };
+    let cases = (!result.cases.is_empty()).then(|| ("sub_results", result.cases.iter().map(case).collect()));
+    let printed: String = result.printed.iter().flat_map(|line| [line, "\n"]).collect();
+    let output = (!printed.is_empty()).then(|| ("output", BASE64.encode(printed.as_bytes()).into()));
+    always.into_iter().chain(outcome).chain(cases).chain(output).collect()
 }
