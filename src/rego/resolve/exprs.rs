@@ -48,6 +48,10 @@ impl Resolver<'_> {
                 return self.push_negated(*span, call, negated);
             }
             ExprKind::Term(term) => Kind::Test(self.term(term)),
+            // As with the other operators, a function of the user's with the builtin's name takes its place.
+            ExprKind::Unify(left, right) if self.global("eq").is_some() => {
+                self.call_statement(&["eq".into()], &[left.clone(), right.clone()], expr.span)
+            }
             ExprKind::Unify(left, right) => Kind::Unify(self.term(left), self.term(right)),
             ExprKind::Assign(target, value) => self.assignment(target, value),
             ExprKind::Some(vars) => return vars.iter().for_each(|var| self.declare_pattern(var, Declared::Some)),

@@ -7,6 +7,7 @@ use crate::rego::builtins::signatures;
 use crate::rego::error::Code;
 use crate::rego::source::Span;
 use crate::rego::syntax::ast::{self, Collection, Part, TermKind};
+use crate::rego::table::Var;
 use crate::rego::tree::show_path;
 use crate::rego::value::{self, Value};
 
@@ -19,6 +20,19 @@ fn constants<'a>(terms: impl IntoIterator<Item = &'a Term>) -> impl Iterator<Ite
 
 fn all_constant(terms: &[Term]) -> Option<Vec<Value>> {
     Some(constants(terms).collect::<Vec<_>>()).filter(|values| values.len() == terms.len())
+}
+
+/// OPA fills an object in the order of its keys as terms. That orders the loops in it, and decides which of two
+/// equal keys wins: a reference over a variable, and a variable over a constant.
+fn precedence(key: &Term) -> (u8, Option<Var>, Vec<Value>) {
+    match key {
+        Term::Const(value) => (0, None, vec![value.clone()]),
+        Term::Var(var) => (1, Some(*var), Vec::new()),
+        Term::Ref(Root::Var(var), path, _) => (2, Some(*var), constants(path).collect()),
+        Term::Ref(Root::Data, path, _) => (3, None, constants(path).collect()),
+        Term::Ref(Root::Input, path, _) => (4, None, constants(path).collect()),
+        _ => (5, None, Vec::new()),
+    }
 }
 
 impl Resolver<'_> {
@@ -46,7 +60,11 @@ impl Resolver<'_> {
                     members.iter().map(|(key, value)| (self.term(key), self.term(value))).unzip();
                 match all_constant(&keys).zip(all_constant(&values)) {
                     Some((keys, values)) => Term::Const(value::object(keys.into_iter().zip(values))),
-                    None => Term::Object(keys.into_iter().zip(values).collect()),
+                    None => {
+                        let mut members: Vec<_> = keys.into_iter().zip(values).collect();
+                        members.sort_by_cached_key(|(key, _)| precedence(key));
+                        Term::Object(members)
+                    }
                 }
             }
             TermKind::Comprehension(comprehension) => self.comprehension(comprehension, term.span),

@@ -6,6 +6,29 @@ use crate::rego::error::Code;
 use crate::rego::source::Span;
 use crate::rego::value::{MAX_DIGITS, Value, parse_number};
 
+/// JSON's escapes. As in OPA, half of a surrogate pair becomes U+FFFD.
+fn unescape(text: &str) -> Option<String> {
+    let (mut units, mut unescaped) = (text.encode_utf16(), Vec::new());
+    while let Some(unit) = units.next() {
+        if unit != u16::from(b'\\') {
+            unescaped.push(unit);
+            continue;
+        }
+        let mut letter = || char::from_u32(units.next()?.into());
+        unescaped.push(match letter()? {
+            'u' => (0..4).try_fold(0, |unit, _| Some(unit * 16 + letter()?.to_digit(16)? as u16))?,
+            'b' => 8,
+            't' => 9,
+            'n' => 10,
+            'f' => 12,
+            'r' => 13,
+            same @ ('"' | '\\' | '/') => same as u16,
+            _ => return None,
+        });
+    }
+    Some(String::from_utf16_lossy(&unescaped))
+}
+
 impl Parser<'_> {
     pub fn sees_number(&self) -> bool {
         let rest = self.rest();
@@ -17,8 +40,8 @@ impl Parser<'_> {
         let digits = |text: &'_ str| text.bytes().take_while(u8::is_ascii_digit).count();
         let (whole, after) = rest.split_at(digits(rest));
         let (fraction, after) = after.strip_prefix('.').map_or(("", after), |after| after.split_at(digits(after)));
-        let (exponent, after) = after.strip_prefix(['e', 'E']).map_or(("0", after), |after| {
-            let unsigned = after.strip_prefix(['+', '-']).unwrap_or(after);
+        let (exponent, after) = after.strip_prefix(['e', 'E']).map_or(("", after), |power| {
+            let unsigned = power.strip_prefix(['+', '-']).unwrap_or(power);
             after.split_at(after.len() - unsigned.len() + digits(unsigned))
         });
         let length = rest.len() - after.len();
@@ -27,14 +50,13 @@ impl Parser<'_> {
             return Err(span.fault(Code::Parse, "expected number without leading zero"));
         }
         let name_follows = after.starts_with(|next: char| next.is_ascii_alphabetic() || next == '_');
-        if name_follows || !exponent.ends_with(|last: char| last.is_ascii_digit()) {
+        if name_follows || exponent.ends_with(|last: char| !last.is_ascii_digit()) {
             return Err(span.fault(Code::Parse, "illegal number format"));
         }
         let whole = if whole.is_empty() { "0" } else { whole };
-        let text = match (fraction, exponent) {
-            ("", "0") => format!("{sign}{whole}"),
-            _ => format!("{sign}{whole}.{fraction}0e{exponent}"),
-        };
+        // The spelling is kept, since `2.0` is no integer to a builtin.
+        let point = if fraction.is_empty() { "" } else { "." };
+        let text = format!("{sign}{whole}{point}{fraction}{exponent}");
         self.advance(length);
         parse_number(&text).ok_or_else(|| {
             span.fault(Code::Unsupported, format!("number is out of range: the limit is {MAX_DIGITS} digits"))
@@ -80,12 +102,11 @@ impl Parser<'_> {
         };
         let span = self.span(self.position.at, self.position.at + length);
         self.advance(length + 1);
-        if raw || !text.contains(|letter: char| letter == '\\' || letter.is_ascii_control()) {
+        if raw || !text.contains('\\') {
             return Ok((text, closed));
         }
-        let unescaped = serde_json::from_str(&format!("\"{text}\"")).map_err(|_| {
-            span.fault(Code::Parse, "illegal escape or control character in string: use backticks for a raw string")
-        })?;
+        let unescaped = unescape(&text)
+            .ok_or_else(|| span.fault(Code::Parse, "illegal escape in string: use backticks for a raw string"))?;
         Ok((unescaped, closed))
     }
 
