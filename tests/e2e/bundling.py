@@ -32,7 +32,7 @@ allow := {"allowed": true, "headers": {"x-revision": data.access.revision}} if {
 
 def files_of(revision: str, methods=("GET",)) -> dict[str, str]:
     # OPA signs data in a form of its own, in which these are easy to get wrong.
-    awkward = '"text": "<é&\\u2028>", "numbers": [1.0, 1e3, 12345678901234567890]'
+    awkward = '"text": "<é&\\u2028>", "half": "\\ud83d", "numbers": [1.0, 1e3, 12345678901234567890]'
     data = f'{{"revision": "{revision}", "methods": {json.dumps(methods)}, {awkward}}}'
     return {"policy.rego": POLICY, "access/data.json": data, "access/more/data.yaml": "b: [1, two]\na: 1.5\n"}
 
