@@ -107,6 +107,6 @@ impl Policy {
                 (names.join("/"), passed)
             })
             .collect();
-        Ok((!passed.is_empty() && passed.values().all(|passed| *passed), passed.into_iter().collect()))
+        Ok((passed.values().all(|passed| *passed), passed.into_iter().collect()))
     }
 }

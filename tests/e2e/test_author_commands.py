@@ -18,6 +18,8 @@ test_cases[name] if {
     name == "a"
 }
 
+test_no_cases[name] := false if some name in []
+
 test_prints if print("seen")
 """
 
