@@ -26,31 +26,9 @@ fn is_valid(text: &str) -> bool {
 
 pub fn unmarshal(text: &str) -> Outcome {
     let text = to_text(text);
-    json::parse(text.as_bytes()).or_else(|_| {
-        if !is_valid(&text) {
-            return Err(undefined("invalid JSON"));
-        }
-        json::parse(without_lone_surrogates(&text).as_bytes())
-            .map_err(|error| unsupported(format!("json.unmarshal: {error}")))
+    json::parse(text.as_bytes()).map_err(|error| {
+        if is_valid(&text) { unsupported(format!("json.unmarshal: {error}")) } else { undefined("invalid JSON") }
     })
-}
-
-/// Go reads half of a surrogate pair as U+FFFD.
-fn without_lone_surrogates(text: &str) -> String {
-    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut mended, mut rest) = (String::with_capacity(text.len()), text);
-    while let Some(at) = rest.find('\\') {
-        let (plain, escape) = rest.split_at(at);
-        let (length, lone) = match (unit(escape), escape.get(6..).and_then(unit)) {
-            (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => (12, false),
-            (Some(0xD800..0xE000), _) => (6, true),
-            _ => (2, false),
-        };
-        let (escape, after) = escape.split_at_checked(length).unwrap_or((escape, ""));
-        mended.extend([plain, if lone { "\\ufffd" } else { escape }]);
-        rest = after;
-    }
-    mended + rest
 }
 
 #[derive(Clone, Copy)]
