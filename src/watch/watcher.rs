@@ -9,7 +9,7 @@ use super::events::{Events, Inbox};
 use super::survey::Survey;
 use super::writers::is_open_for_writing;
 use super::{Generation, ReadError, Root};
-use crate::lifecycle::STACK_BYTES;
+use crate::lifecycle::{STACK_BYTES, give_way};
 
 /// How long a change must stand still. An editor's save is several steps, with the file missing between two.
 const SETTLE: Duration = Duration::from_millis(40);
@@ -69,6 +69,7 @@ impl Watcher {
     }
 
     fn run(mut self, mut changed: impl FnMut(Generation)) {
+        give_way();
         let mut pause = POLL;
         let mut open_since: Option<Instant> = None;
         let mut warned = false;

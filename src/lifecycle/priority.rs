@@ -1,0 +1,23 @@
+//! Keeping slow work from delaying the threads that serve, where they share a core.
+
+#![allow(unsafe_code)]
+
+/// Linux lets a thread that wakes take over from one with a longer slice than its own.
+const LONG_SLICE_NS: u64 = 20_000_000;
+
+/// Makes this thread, and those that it starts, yield at once to a request. Unlike a lower priority this leaves
+/// them their share of the core, so a reload still finishes under full load. A kernel that refuses changes nothing.
+pub fn give_way() {
+    let attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: libc::SCHED_BATCH as u32,
+        sched_flags: 0,
+        sched_nice: 0,
+        sched_priority: 0,
+        sched_runtime: LONG_SLICE_NS,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: the kernel only reads the structure, which holds its own size.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
+}
