@@ -61,8 +61,27 @@ enum Operator {
     Remainder,
 }
 
+impl Operator {
+    /// The usual case, which cannot overflow.
+    fn on_small(self, left: i32, right: i32) -> Option<i64> {
+        let (left, right) = (i64::from(left), i64::from(right));
+        match self {
+            Self::Plus => Some(left + right),
+            Self::Minus => Some(left - right),
+            Self::Times => Some(left * right),
+            Self::Over | Self::Remainder => None,
+        }
+    }
+}
+
 fn arithmetic(operator: Operator, args: &[Value]) -> Outcome {
     let [Value::Number(left), Value::Number(right)] = args else { return Err(undefined("operands must be numbers")) };
+    let small = |number: &Value| number.as_number().ok().filter(|_| !is_float(number))?.as_i64()?.try_into().ok();
+    if let (Some(left), Some(right)) = (small(args.value(0)), small(args.value(1)))
+        && let Some(result) = operator.on_small(left, right)
+    {
+        return Ok(u64::try_from(result).map_or_else(|_| result.into(), Value::from));
+    }
     let whole = left.is_integer() && right.is_integer();
     let divides = matches!(operator, Operator::Over | Operator::Remainder);
     if divides && right.as_i64() == Some(0) || !whole && matches!(operator, Operator::Remainder) {

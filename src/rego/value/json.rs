@@ -50,7 +50,8 @@ pub fn without_lone_surrogates(text: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn parse_exactly(text: &[u8]) -> Result<Value, JsonError> {
-    let mut reader = Reader { tokens: Jiter::new(text), recent: [const { None }; RECENT] };
+    let mut reader =
+        Reader { tokens: Jiter::new(text), recent: [const { None }; RECENT], small: text.len() <= SMALL_TEXT };
     reader.document().map_err(|(message, at)| {
         let position = reader.tokens.error_position(at);
         JsonError { message, line: position.line, column: position.column }
@@ -63,12 +64,16 @@ pub fn to_string(value: &Value) -> String {
 }
 
 const RECENT: usize = 256;
+/// In a text this short, such as most bodies, making an object of so few members compact costs more than it saves.
+const SMALL_TEXT: usize = 64 << 10;
+const SMALL_OBJECT: usize = 6;
 type Fault = (String, usize);
 
 struct Reader<'a> {
     tokens: Jiter<'a>,
     /// Short strings by hash, so that repeated keys and values share one allocation.
     recent: [Option<Arc<str>>; RECENT],
+    small: bool,
 }
 
 impl Reader<'_> {
@@ -105,7 +110,8 @@ impl Reader<'_> {
                     members.insert(key, self.value(first, depth + 1)?);
                     next = self.tokens.next_key().map_err(fault)?.map(|key| shared(&mut self.recent, key));
                 }
-                Ok(members.into_value())
+                let loose = self.small && members.len() <= SMALL_OBJECT;
+                Ok(if loose { Value::Object(members.into()) } else { members.into_value() })
             }
             _ if first.is_num() => {
                 let digits = self.tokens.known_number_bytes(first).map_err(fault)?;

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::num::NonZeroU32;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use regorus::rvm::RegoVM;
 use regorus::rvm::vm::VmError;
@@ -24,6 +24,10 @@ const MAX_NESTING: usize = 2 * MAX_CHAIN;
 
 /// How many instructions a unit that loops runs between looks at the clock.
 const CLOCK_INTERVAL: NonZeroU32 = NonZeroU32::MIN.saturating_add(255);
+
+/// With no more time left than this, as in a first try, a count of instructions stands in for the slower timer.
+const BRIEF: Duration = Duration::from_millis(1);
+const BRIEF_INSTRUCTIONS: usize = 20_000;
 
 scoped_tls::scoped_thread_local!(pub(super) static RUN: Run);
 
@@ -110,12 +114,16 @@ impl Run {
         };
         machine.set_context(args.clone());
         machine.set_base_register_count(unit.registers);
-        if unit.loops {
-            let limit = self.context.time_left();
-            machine.set_execution_timer_config(Some(ExecutionTimerConfig { limit, check_interval: CLOCK_INTERVAL }));
+        let limit = unit.loops.then(|| self.context.time_left());
+        let timer = limit
+            .filter(|limit| *limit > BRIEF)
+            .map(|limit| ExecutionTimerConfig { limit, check_interval: CLOCK_INTERVAL });
+        machine.set_max_instructions(if limit.is_some() && timer.is_none() { BRIEF_INSTRUCTIONS } else { usize::MAX });
+        if timer.is_some() {
+            machine.set_execution_timer_config(timer);
         }
         let result = machine.execute_entry_point_by_index(unit.entry);
-        if unit.loops {
+        if timer.is_some() {
             machine.set_execution_timer_config(None);
         }
 
@@ -134,7 +142,7 @@ impl Run {
             // This is how the VM reports a guard that fails outside any loop.
             Err(VmError::AssertionFailed { .. }) => Ok(Value::Undefined),
             Err(error) => Err(self.stopped.take().unwrap_or_else(|| match error {
-                VmError::TimeLimitExceeded { .. } => {
+                VmError::TimeLimitExceeded { .. } | VmError::InstructionLimitExceeded { .. } => {
                     EvalError::TimeLimit(self.context.environment().limits.time).into()
                 }
                 _ => internal("the VM refused an instruction"),
@@ -148,8 +156,6 @@ impl Run {
         let mut machine = Box::new(RegoVM::new());
         machine.load_program(self.linked.programs.get(program).ok_or_else(|| internal("no such program"))?.clone());
         machine.set_data(self.linked.data.clone()).map_err(|_| internal("the VM refused the data"))?;
-        // Time bounds a run, across all of its VMs.
-        machine.set_max_instructions(usize::MAX);
         // Or comparing a number with a string would be an error.
         machine.set_strict_builtin_errors(false);
         Ok(machine)
@@ -158,8 +164,6 @@ impl Run {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::rego::{Call, Environment, Limits, Options, Policy, Source};
 
@@ -175,7 +179,9 @@ mod tests {
     fn loops_that_call_nothing_meet_the_limits() {
         let (loops, short) =
             ("some a in input; some b in input; some c in input; some d in input", Duration::from_millis(20));
-        assert_eq!(evaluate(&format!("p if {{ {loops}; d < 0 }}"), short), Err(EvalError::TimeLimit(short)));
+        for time in [BRIEF, short] {
+            assert_eq!(evaluate(&format!("p if {{ {loops}; d < 0 }}"), time), Err(EvalError::TimeLimit(time)));
+        }
         assert_eq!(
             evaluate(&format!("p := [d | {loops}; d >= 0]"), Duration::from_secs(600)),
             Err(EvalError::MemoryLimit(1 << 20))

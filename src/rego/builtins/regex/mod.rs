@@ -5,6 +5,7 @@ pub(super) mod compiled;
 mod overlap;
 mod syntax;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use regex_automata::util::captures::Captures;
@@ -46,8 +47,18 @@ fn is_valid(_: &Context, args: &[Value]) -> Outcome {
 }
 
 fn is_match(_: &Context, args: &[Value]) -> Outcome {
-    let text = to_text(args.string(1)?);
-    Ok(compile(args.string(0)?)?.regex.is_match(&*text).into())
+    thread_local! {
+        /// A loop mostly matches one pattern, and this spares it the shared cache.
+        static LAST: RefCell<Option<(Box<str>, Arc<Pattern>)>> = const { RefCell::new(None) };
+    }
+    let (source, text) = (args.string(0)?, to_text(args.string(1)?));
+    LAST.with_borrow_mut(|last| {
+        let (_, pattern) = match last {
+            Some(known) if *known.0 == *source => known,
+            _ => last.insert((source.into(), compile(source)?)),
+        };
+        Ok(pattern.regex.is_match(&*text).into())
+    })
 }
 
 /// A negative limit is none.
