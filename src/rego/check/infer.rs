@@ -201,7 +201,9 @@ impl<'a> Inference<'a> {
         };
         if let Some(dest) = step.op.dest() {
             self.locals[dest] = Some(found);
-            if matches!(step.op, Op::Array(..) | Op::Set(..) | Op::Object(..)) {
+            // A variable in a template is collected with no steps.
+            let literal = matches!(step.op, Op::Array(..) | Op::Set(..) | Op::Object(..));
+            if literal || matches!(&step.op, Op::Collect { steps, .. } if steps.is_empty()) {
                 self.members.insert(dest, step.op.operands().into_iter().filter_map(Operand::local).collect());
             }
         }
@@ -300,7 +302,8 @@ impl<'a> Inference<'a> {
         for (position, (arg, wanted)) in (1..).zip(args.iter().zip(params)) {
             let found = self.expecting(arg, wanted);
             // OPA forgets the types of variables in a literal that it passes where several types would do.
-            let mut forgotten = Vec::from_iter(arg.local().filter(|_| matches!(wanted, Type::Any | Type::Union(_))));
+            let several = matches!(wanted, Type::Any | Type::Union(_)) || name == "internal.template_string";
+            let mut forgotten = Vec::from_iter(arg.local().filter(|_| several));
             while let Some(members) = forgotten.pop().map(|local| self.members.remove(&local).unwrap_or_default()) {
                 members.iter().for_each(|member| self.locals[*member] = Some(Type::Any));
                 forgotten.extend(members);

@@ -64,6 +64,7 @@ pub fn indexed(body: &Body) -> Vec<(Place, Wanted)> {
         body.params.iter().enumerate().map(|(position, param)| (*param, Held::Variable(Place::Param(position))));
     let mut notes = Notes { held: params.collect(), ..Notes::default() };
     body.steps.iter().for_each(|step| notes.step(step));
+    notes.wanted.retain(|(_, wanted)| wanted.mentions > 0);
     notes.wanted
 }
 
@@ -102,6 +103,13 @@ impl Notes {
         self.wanted.get_mut(*self.positions.get(place)?).map(|(_, wanted)| wanted)
     }
 
+    /// OPA does not index a pattern that has a collection in it.
+    fn forget_pattern(&mut self, place: &Place) {
+        if let Some(wanted) = self.noted(place).filter(|wanted| wanted.pattern.is_some()) {
+            (wanted.mentions, wanted.open, wanted.pattern) = (0, 0, None);
+        }
+    }
+
     /// OPA moves a reference into a variable of its own, unless it is a side of a comparison.
     fn used(&mut self, operand: &Operand) {
         if let (Some(local), Some(Held::Reference(Some(place)))) = (operand.local(), self.get(operand)) {
@@ -123,6 +131,9 @@ impl Notes {
                 return;
             }
             Op::Shape(_, _, None) => return,
+            Op::Shape(value, ..) if let Some(Held::Matched(place, Some(_))) = self.get(value) => {
+                return self.forget_pattern(&place);
+            }
             Op::Shape(value, collection, Some(length)) => {
                 if let (Some(local), Some(Held::Reference(Some(place)))) = (value.local(), self.get(value))
                     && *collection == Collection::Array
@@ -186,6 +197,7 @@ impl Notes {
                     let pattern = self.noted(&place).and_then(|wanted| wanted.pattern.as_mut());
                     pattern.into_iter().for_each(|(_, items)| items.push((at.clone(), value.clone())));
                 }
+                (Some(Held::Matched(place, Some(_))), Some(Held::Const(_))) => self.forget_pattern(&place),
                 (Some(Held::Item(place)), Some(Held::Const(value))) if is_scalar(&value) => {
                     self.want(place, Some(value))
                 }
