@@ -212,6 +212,20 @@ pub fn walk<'a>(steps: &'a [Step], visit: &mut impl FnMut(&'a Step)) {
     }
 }
 
+/// The functions that a `with` in the block replaces.
+pub fn replaced_calls(steps: &[Step]) -> Vec<Callee> {
+    let mut replaced = Vec::new();
+    walk(steps, &mut |step| {
+        if let Op::With { changes, .. } = &step.op {
+            replaced.extend(changes.iter().filter_map(|(target, _)| match target {
+                Target::Call(callee) => Some(*callee),
+                _ => None,
+            }));
+        }
+    });
+    replaced
+}
+
 /// Whether the block can get to its end more than once.
 pub fn loops(steps: &[Step]) -> bool {
     steps.iter().any(|step| match &step.op {

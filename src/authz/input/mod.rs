@@ -11,12 +11,12 @@ mod tests;
 mod url;
 mod wire;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use prost_reflect::DescriptorPool;
 
 use super::Fault;
-use crate::rego::value::{Object, object};
+use crate::rego::value::{Object, loose, object};
 use crate::rego::{Reads, Value};
 use body::Body;
 use schema::tag;
@@ -106,9 +106,4 @@ impl InputBuilder {
         }
         Ok(())
     }
-}
-
-/// `Object::into_value` copies the members into a compact form, which does not pay for one request.
-fn loose(members: Object) -> Value {
-    Value::Object(Arc::new(members))
 }

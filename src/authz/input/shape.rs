@@ -9,7 +9,7 @@ use super::wire::{self, Malformed, Message};
 use super::{headers, loose};
 use crate::authz::metadata;
 use crate::rego::value::bytes::{from_bytes, to_bytes};
-use crate::rego::value::{Object, as_str};
+use crate::rego::value::{Object, as_str, from_i64};
 use crate::rego::{Reads, Value};
 
 /// Headers that most requests have. Their keys are shared when a policy reads all headers.
@@ -125,7 +125,7 @@ impl Member {
         let bytes = || message.bytes(tag).map(|bytes| (!bytes.is_empty() || rivals.is_some()).then_some(bytes));
         let number = |narrow: fn(u64) -> i64| {
             let number = narrow(message.number(tag)?);
-            let value = u64::try_from(number).map_or_else(|_| Value::from(number), Value::from);
+            let value = from_i64(number);
             Ok((number != 0 || rivals.is_some()).then_some(value))
         };
         match kind {

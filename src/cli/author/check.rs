@@ -3,9 +3,9 @@
 use std::fmt::Write;
 use std::process::ExitCode;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
-use super::{Arguments, print, report_refusal};
+use super::{Arguments, Format, print, report_refusal};
 use crate::rego::{Plan, RulePlan};
 
 /// How many of a rule's unindexed definitions are listed.
@@ -24,12 +24,6 @@ pub struct Check {
     format: Format,
     #[command(flatten)]
     arguments: Arguments,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Pretty,
-    Json,
 }
 
 impl Check {

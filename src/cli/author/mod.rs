@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use check::Check;
-use clap::Args;
+use clap::{Args, ValueEnum};
 pub use eval::Eval;
 use serde_json::json;
 pub use test::Test;
@@ -55,6 +55,13 @@ impl Arguments {
         let (paths, bundles) = self.paths.split_at(if self.bundle { 0 } else { self.paths.len() });
         self.loading.compile(paths, bundles, &Options::default())
     }
+}
+
+/// How `check` and `test` report.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Pretty,
+    Json,
 }
 
 fn location(place: &Place) -> serde_json::Value {

@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use data_encoding::BASE64;
 use regex::Regex;
 use serde_json::json;
 
-use super::{Arguments, duration, eval, location, online, print, print_json, report_refusal};
+use super::{Arguments, Format, duration, eval, location, online, print, print_json, report_refusal};
 use crate::rego::{Call, TestOutcome, TestResult};
 
 /// OPA's exit code for tests that ran and did not all pass. 1 is for a policy that does not load.
@@ -38,12 +38,6 @@ pub struct Test {
     parallel: Option<usize>,
     #[command(flatten)]
     arguments: Arguments,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Pretty,
-    Json,
 }
 
 fn verdict(outcome: &TestOutcome) -> &'static str {

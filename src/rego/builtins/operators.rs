@@ -80,7 +80,7 @@ fn arithmetic(operator: Operator, args: &[Value]) -> Outcome {
     if let (Some(left), Some(right)) = (small(args.value(0)), small(args.value(1)))
         && let Some(result) = operator.on_small(left, right)
     {
-        return Ok(u64::try_from(result).map_or_else(|_| result.into(), Value::from));
+        return Ok(value::from_i64(result));
     }
     let whole = left.is_integer() && right.is_integer();
     let divides = matches!(operator, Operator::Over | Operator::Remainder);

@@ -14,7 +14,7 @@ use crate::rego::syntax::ast::Collection;
 use crate::rego::table::{Local, RuleId, Table};
 use crate::rego::tree::{Kind, Tree};
 use crate::rego::types::Type;
-use crate::rego::value::{Value, to_rego};
+use crate::rego::value::{Value, is_collection, to_rego};
 
 #[derive(Clone)]
 struct RuleType {
@@ -227,7 +227,7 @@ impl<'a> Inference<'a> {
 
     fn lookup(&mut self, origin: Type, path: &[Operand], step: &Step) -> Result<Type, Fault> {
         path.iter().try_fold(origin, |collection, key| match key {
-            Operand::Const(key) if !matches!(key, Value::Array(_) | Value::Set(_) | Value::Object(_)) => collection
+            Operand::Const(key) if !is_collection(key) => collection
                 .at(key)
                 .ok_or_else(|| self.undefined_ref(step, &format!("{collection} has no key {}", to_rego(key)))),
             _ => {

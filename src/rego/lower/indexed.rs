@@ -8,7 +8,7 @@ use crate::rego::resolve::flat::Callee;
 use crate::rego::source::Span;
 use crate::rego::syntax::ast::Collection;
 use crate::rego::table::Local;
-use crate::rego::value::{self, Value};
+use crate::rego::value::{self, Value, is_collection};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
@@ -68,12 +68,8 @@ pub fn indexed(body: &Body) -> Vec<(Place, Wanted)> {
     notes.wanted
 }
 
-fn is_scalar(value: &Value) -> bool {
-    !matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_))
-}
-
 fn is_indexed(value: &Value) -> bool {
-    is_scalar(value) || value.as_array().is_ok_and(|items| items.iter().all(is_scalar))
+    !is_collection(value) || matches!(value, Value::Array(items) if !items.iter().any(is_collection))
 }
 
 impl Notes {
@@ -193,12 +189,12 @@ impl Notes {
                 {
                     self.want(place, Some(value));
                 }
-                (Some(Held::Matched(place, Some(at))), Some(Held::Const(value))) if is_scalar(&value) => {
+                (Some(Held::Matched(place, Some(at))), Some(Held::Const(value))) if !is_collection(&value) => {
                     let pattern = self.noted(&place).and_then(|wanted| wanted.pattern.as_mut());
                     pattern.into_iter().for_each(|(_, items)| items.push((at.clone(), value.clone())));
                 }
                 (Some(Held::Matched(place, Some(_))), Some(Held::Const(_))) => self.forget_pattern(&place),
-                (Some(Held::Item(place)), Some(Held::Const(value))) if is_scalar(&value) => {
+                (Some(Held::Item(place)), Some(Held::Const(value))) if !is_collection(&value) => {
                     self.want(place, Some(value))
                 }
                 (Some(Held::Reference(Some(place))), None | Some(Held::Variable(_))) => self.want(place, None),
@@ -215,7 +211,7 @@ impl Notes {
                 value::items(&all).for_each(|(_, one)| self.want(place.clone(), Some(one.clone())));
             }
             (Some(Held::Const(one)), Some(Held::Variable(place @ (Place::Input(_) | Place::Data(_)))))
-                if is_scalar(&one) =>
+                if !is_collection(&one) =>
             {
                 self.want(place, Some(one));
             }

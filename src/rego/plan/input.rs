@@ -9,7 +9,7 @@ use crate::rego::check::dependencies;
 use crate::rego::core::{self, Body, Op, Operand, Origin, Step};
 use crate::rego::program::Program;
 use crate::rego::reads::Reads;
-use crate::rego::resolve::flat::{Callee, Target};
+use crate::rego::resolve::flat::Callee;
 use crate::rego::source::Span;
 use crate::rego::table::{Local, RuleId};
 use crate::rego::tree::Kind;
@@ -43,14 +43,9 @@ impl InputReads {
     pub fn new(program: &Program, roots: &[RuleId]) -> Self {
         let rules = program.graph.closure(roots.to_vec());
         let bodies = |rule: RuleId| program.definitions[rule].iter().flat_map(|definition| &definition.branches);
-        let mut reads = Self::default();
-        for body in rules.iter().flat_map(|rule| bodies(*rule)) {
-            core::walk(&body.steps, &mut |step| {
-                if let Op::With { changes, .. } = &step.op {
-                    reads.mocked |= changes.iter().any(|(target, _)| matches!(target, Target::Call(_)));
-                }
-            });
-        }
+        let mocked =
+            rules.iter().flat_map(|rule| bodies(*rule)).any(|body| !core::replaced_calls(&body.steps).is_empty());
+        let mut reads = Self { mocked, ..Self::default() };
         for rule in rules {
             let lone = program.tree.rules[rule].kind == Kind::Complete && bodies(rule).count() == 1;
             for body in bodies(rule) {

@@ -11,7 +11,7 @@ use jiter::{Jiter, JiterError, Peek};
 use serde::ser::{Error as _, Serialize, Serializer};
 
 use super::bytes::to_text;
-use super::{Object, Value, in_order, is_float, members_in_order, number_text, parse_number};
+use super::{Object, Value, in_order, is_float, loose, members_in_order, number_text, parse_number};
 
 /// How deep arrays and objects may nest.
 pub const MAX_DEPTH: usize = 256;
@@ -110,8 +110,7 @@ impl Reader<'_> {
                     members.insert(key, self.value(first, depth + 1)?);
                     next = self.tokens.next_key().map_err(fault)?.map(|key| shared(&mut self.recent, key));
                 }
-                let loose = self.small && members.len() <= SMALL_OBJECT;
-                Ok(if loose { Value::Object(members.into()) } else { members.into_value() })
+                Ok(if self.small && members.len() <= SMALL_OBJECT { loose(members) } else { members.into_value() })
             }
             _ if first.is_num() => {
                 let digits = self.tokens.known_number_bytes(first).map_err(fault)?;

@@ -9,7 +9,7 @@ pub mod unicode;
 pub mod wide;
 pub mod yaml;
 
-pub use number::{MAX_DIGITS, is_float, number_text, parse_number, shortest_float, to_f64};
+pub use number::{MAX_DIGITS, from_i64, is_float, number_text, parse_number, shortest_float, to_f64};
 pub use order::{compare, in_order, members_in_order};
 pub use regorus::Value;
 pub use regorus::value::{Array, Object, Set};
@@ -20,6 +20,11 @@ pub fn object<K: Into<Value>>(members: impl IntoIterator<Item = (K, Value)>) -> 
     members.into_iter().map(|(key, value)| (key.into(), value)).collect::<Object>().into_value()
 }
 
+/// `Object::into_value` copies the members into a compact form, which does not pay for one request.
+pub fn loose(members: Object) -> Value {
+    Value::Object(members.into())
+}
+
 pub fn set(items: impl IntoIterator<Item = Value>) -> Value {
     items.into_iter().collect::<Set>().into_value()
 }
@@ -27,6 +32,10 @@ pub fn set(items: impl IntoIterator<Item = Value>) -> Value {
 /// `None` for regorus's marker of an undefined value.
 pub fn defined(value: Value) -> Option<Value> {
     (!matches!(value, Value::Undefined)).then_some(value)
+}
+
+pub fn is_collection(value: &Value) -> bool {
+    matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_))
 }
 
 pub fn as_str(value: &Value) -> Option<&str> {

@@ -7,10 +7,15 @@ use super::Value;
 /// The most digits that a number may have, written out in full.
 pub const MAX_DIGITS: usize = 10_000;
 
+/// An integer in the form that reading its text gives.
+pub fn from_i64(integer: i64) -> Value {
+    u64::try_from(integer).map_or_else(|_| Value::from(integer), Value::from)
+}
+
 /// Reads a number that is already known to be in JSON's syntax. `None` if it is out of range.
 pub fn parse_number(text: &str) -> Option<Value> {
     if let Ok(small) = text.parse::<i64>() {
-        return Some(u64::try_from(small).map_or_else(|_| Value::from(small), Value::from));
+        return Some(from_i64(small));
     }
     // regorus expands the exponent, so `1e999999999` would take it hours.
     let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));

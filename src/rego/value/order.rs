@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Object, Set, Value};
+use super::{Object, Set, Value, is_collection};
 
 /// regorus's own order is the same, except that it puts sets before objects.
 pub fn compare(left: &Value, right: &Value) -> Ordering {
@@ -27,10 +27,6 @@ pub fn in_order(items: &Set) -> impl Iterator<Item = &Value> {
 /// An object's members in OPA's order of their keys.
 pub fn members_in_order(members: &Object) -> impl Iterator<Item = (&Value, &Value)> {
     sorted(members.iter_sorted(), members.keys().any(is_collection), |(key, _)| *key)
-}
-
-fn is_collection(value: &Value) -> bool {
-    matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_))
 }
 
 /// Scalars are in order already, and cost no allocation.

@@ -9,10 +9,10 @@ use super::assemble::{self, Unit, Yields};
 use super::emit::{Bytecode, Job, Site};
 use super::rules::Known;
 use super::run::Workspace;
-use crate::rego::core::{self, Body, Definition, Op, Operand};
+use crate::rego::core::{self, Body, Definition, Operand};
 use crate::rego::plan::{Facts, Index};
 use crate::rego::program::Program;
-use crate::rego::resolve::flat::{Callee, Target};
+use crate::rego::resolve::flat::Callee;
 use crate::rego::source::{Fault, Files};
 use crate::rego::table::{RuleId, Table, UnitId};
 use crate::rego::trace::Trace;
@@ -92,18 +92,8 @@ impl Linked {
 }
 
 fn replaced_calls(program: &Program) -> HashSet<Callee> {
-    let (definitions, mut replaced) = (program.definitions.iter().flat_map(|(_, all)| all), HashSet::default());
-    for body in definitions.flat_map(|definition| &definition.branches).chain(&program.query) {
-        core::walk(&body.steps, &mut |step| {
-            if let Op::With { changes, .. } = &step.op {
-                replaced.extend(changes.iter().filter_map(|(target, _)| match target {
-                    Target::Call(callee) => Some(*callee),
-                    _ => None,
-                }));
-            }
-        });
-    }
-    replaced
+    let bodies = program.definitions.iter().flat_map(|(_, all)| all).flat_map(|definition| &definition.branches);
+    bodies.chain(&program.query).flat_map(|body| core::replaced_calls(&body.steps)).collect()
 }
 
 struct Linker<'a> {
