@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use futures_util::future::join_all;
+use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Api, QueryCounts};
 use crate::audit::{self, DecisionLog, Scribe, Secrets, Tracer};
-use crate::authz::{Checker, Counts, Observer, Plan, Planner, Services};
+use crate::authz::{Checker, Counts, Observer, Plan, Planner, Services, input};
 use crate::config::{Config, Origin};
 use crate::lifecycle::{Background, Lifecycle, Periods};
 use crate::net::{self, Address, Listener, Tls, TlsFiles, TlsVersion};
@@ -38,6 +39,8 @@ pub struct Settings {
     pub tls: Option<TlsFiles>,
     pub min_tls_version: TlsVersion,
     pub shutdown: Periods,
+    /// Logs and spans are delivered without delay from the start, and not only once the process is told to stop.
+    pub delivers_promptly: bool,
 }
 
 pub struct App {
@@ -48,6 +51,7 @@ pub struct App {
     policy: Live<Plan>,
     lifecycle: Lifecycle,
     background: Vec<Background>,
+    prompt_delivery: CancellationToken,
     shutdown: Periods,
 }
 
@@ -67,13 +71,17 @@ impl App {
         let environment = Arc::new(environment(&config, &secrets)?);
         let policy = load(&settings, &config)?;
 
+        let prompt_delivery = CancellationToken::new();
+        if settings.delivers_promptly {
+            prompt_delivery.cancel();
+        }
         let mut metrics = Metrics::of_process();
         let Records { log, tracer, observers, background } =
-            Records::start(&settings, &config, &policy, secrets, &environment, &mut metrics)?;
+            Records::start(&settings, &config, &policy, secrets, &environment, &prompt_delivery, &mut metrics)?;
         api::register_state(&mut metrics, policy.clone(), environment.http.clone());
         let counts = Counts::register(&mut metrics, &config.serving.duration_buckets);
         let checker = Checker::new(policy.clone(), environment.clone(), counts, observers);
-        let services = Services::new(checker, tracer.clone(), &config.serving).await?;
+        let services = Services::new(checker, tracer.clone(), &config).await?;
 
         let mut lifecycle = Lifecycle::default();
         let binding = lifecycle.readiness.wait_for("listeners");
@@ -91,6 +99,7 @@ impl App {
             metrics,
             log,
             tracer,
+            prompt_delivery: prompt_delivery.clone(),
         });
         let http_addresses = serve_http(&settings, &config, &api, http_tls, &mut lifecycle).await?;
         services.report_serving(policy.is_ready()).await;
@@ -104,7 +113,16 @@ impl App {
             version = env!("CARGO_PKG_VERSION"),
             "Serving."
         );
-        Ok(Self { grpc_address, http_addresses, services, policy, lifecycle, background, shutdown: settings.shutdown })
+        Ok(Self {
+            grpc_address,
+            http_addresses,
+            services,
+            policy,
+            lifecycle,
+            background,
+            prompt_delivery,
+            shutdown: settings.shutdown,
+        })
     }
 
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
@@ -118,6 +136,8 @@ impl App {
                 () = stop => self.services.report_serving(false).await,
                 () = become_ready => {}
             }
+            // A proxy that stops beside this process takes the network with it, perhaps within the wait period.
+            self.prompt_delivery.cancel();
         };
         let served = self.lifecycle.run_until(stop, self.shutdown).await;
         join_all(self.background.into_iter().map(|work| work.finish(FLUSH_LIMIT))).await;
@@ -139,7 +159,8 @@ fn environment(config: &Config, secrets: &Arc<Secrets>) -> anyhow::Result<Enviro
 fn load(settings: &Settings, config: &Config) -> anyhow::Result<Live<Plan>> {
     let sources = Sources { paths: settings.paths.clone(), ..Sources::default() };
     let (gate, bundles) = (Gate::configured(&config.test_gate), config.bundles.sources.clone());
-    let loading = Loading { gate, bundles, ..settings.loading.clone() };
+    let withholdable = input::withholdable(config.source_principal.required);
+    let loading = Loading { gate, bundles, withholdable, ..settings.loading.clone() };
     let policy = Live::start_with(sources, loading, Planner::new(settings.config.clone(), config.clone())?)?;
     if let Some(reports) = config.bundles.reports.clone() {
         tokio::spawn(policy.report(reports, config.labels.clone()));
@@ -163,14 +184,17 @@ impl Records {
         policy: &Live<Plan>,
         secrets: Arc<Secrets>,
         environment: &Arc<Environment>,
+        prompt_delivery: &CancellationToken,
         metrics: &mut Metrics,
     ) -> anyhow::Result<Self> {
         let scribe = Arc::new(Scribe::new(&config.labels, secrets, environment.clone())?);
         let mut records = Self::default();
-        records.log = records.add(DecisionLog::start(&config.decision_logs, scribe.clone(), metrics)?);
-        records.tracer = records.add(Tracer::start(config.traces.as_ref(), metrics)?);
+        records.log = records.add(DecisionLog::start(&config.decision_logs, scribe.clone(), prompt_delivery, metrics)?);
+        records.tracer = records.add(Tracer::start(config.traces.as_ref(), prompt_delivery, metrics)?);
         let (gate, ignore) = (Gate::configured(&config.test_gate), &settings.paths.ignore);
-        records.add(Shadow::start(&config.shadow, Serving { policy, gate, ignore, environment, scribe }, metrics)?);
+        let withholdable = input::withholdable(config.source_principal.required);
+        let loading = Loading { gate, withholdable, ..Loading::default() };
+        records.add(Shadow::start(&config.shadow, Serving { policy, loading, ignore, environment, scribe }, metrics)?);
         Ok(records)
     }
 

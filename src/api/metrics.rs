@@ -63,10 +63,11 @@ fn loading(scrape: &mut Scrape, status: &Status) -> fmt::Result {
     let help = "1 while the latest files or bundle could not be loaded.";
     scrape.gauge("regogate_policy_load_failing", help, u64::from(status.last_error.is_some()))?;
     let mut tests: Vec<_> = status.last_error.iter().flat_map(|error| &error.failing_tests).collect();
+    tests.extend(&status.failing_tests);
     tests.sort();
     tests.dedup();
     let tests = tests.into_iter().map(|name| (label("test", name), 1));
-    scrape.gauges("regogate_policy_failing_test", "Tests that keep the latest version from loading.", tests)
+    scrape.gauges("regogate_policy_failing_test", "Tests that fail in the active or the latest version.", tests)
 }
 
 fn caches(scrape: &mut Scrape, caches: &[CacheStats]) -> fmt::Result {

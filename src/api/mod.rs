@@ -21,6 +21,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Router};
 pub use metrics::{QueryCounts, register_state};
 use problem::Problem;
+use tokio_util::sync::CancellationToken;
 
 use crate::audit::{DecisionLog, Tracer};
 use crate::authz::Plan;
@@ -43,6 +44,8 @@ pub struct Api {
     pub queries: QueryCounts,
     pub log: Option<Arc<DecisionLog>>,
     pub tracer: Option<Arc<Tracer>>,
+    /// Cancelling it has logs and spans delivered without delay from then on.
+    pub prompt_delivery: CancellationToken,
 }
 
 impl Api {
@@ -58,8 +61,10 @@ impl Api {
     }
 
     pub fn router(self: &Arc<Self>) -> Router {
-        let mut private =
-            Router::new().route("/v1/status", get(status::show)).route("/v1/explain", post(explain::explain));
+        let mut private = Router::new()
+            .route("/v1/status", get(status::show))
+            .route("/v1/explain", post(explain::explain))
+            .route("/v1/flush", post(flush));
         for rest in ["", "/", "/{*path}"] {
             private = private.route(&format!("/v0/data{rest}"), post(data::v0));
             private = private.route(&format!("/v1/data{rest}"), get(data::v1).post(data::v1));
@@ -71,6 +76,14 @@ impl Api {
         let private = private.route_layer(middleware::from_fn_with_state(self.clone(), keep_private));
         self.diagnostic_router().merge(private.with_state(self.clone()))
     }
+}
+
+async fn flush(State(api): State<Arc<Api>>, Extension(connection): Extension<Connection>) -> Result<(), Problem> {
+    if !connection.local {
+        return Err(Problem::forbidden("this is served only at a loopback or Unix address"));
+    }
+    api.prompt_delivery.cancel();
+    Ok(())
 }
 
 async fn keep_private(

@@ -25,6 +25,7 @@ async fn statuses(allow_remote_queries: bool, local: bool) -> Vec<u16> {
         metrics,
         log: None,
         tracer: None,
+        prompt_delivery: CancellationToken::new(),
     });
     // Istio forwards the mesh's traffic from this address.
     let connection = Connection { local, peer: "127.0.0.6:1".parse().ok() };

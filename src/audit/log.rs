@@ -68,20 +68,22 @@ impl Counts {
 }
 
 impl DecisionLog {
-    /// `None` if no sink is configured.
+    /// `None` if no sink is configured. Once `prompt` is cancelled, events are uploaded without delay.
     pub fn start(
         settings: &DecisionLogs,
         scribe: Arc<Scribe>,
+        prompt: &CancellationToken,
         metrics: &mut Metrics,
     ) -> io::Result<Option<(Arc<Self>, Background)>> {
         let counts = Counts::register(metrics);
         if !settings.console && settings.upload.is_none() {
             return Ok(None);
         }
-        let log = Arc::new(Self { queue: Queue::new(BOUNDS), counts });
+        let log = Arc::new(Self { queue: Queue::new(BOUNDS).prompt_after(prompt), counts });
+        let prompt = prompt.clone();
         let (reader, settings) = (log.clone(), settings.clone());
         let background = Background::spawn("decision log", move |stop| async move {
-            let uploads = settings.upload.map(|upload| Uploads::new(upload, &reader.counts));
+            let uploads = settings.upload.map(|upload| Uploads::new(upload, prompt, &reader.counts));
             let written = CancellationToken::new();
             let writing = async {
                 reader.write(&scribe, settings.console.then(Console::default), uploads.as_ref(), &stop).await;
@@ -129,6 +131,7 @@ impl DecisionLog {
                 tokio::task::consume_budget().await;
             }
             self.flush(&mut console).await;
+            uploads.inspect(|uploads| uploads.end_batch());
             event.clear();
             event.shrink_to(KEPT_BYTES);
             let lost = self.counts.overflowed();

@@ -53,7 +53,12 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub fn start(settings: Option<&Traces>, metrics: &mut Metrics) -> anyhow::Result<Option<(Arc<Self>, Background)>> {
+    /// Once `prompt` is cancelled, spans are exported without delay.
+    pub fn start(
+        settings: Option<&Traces>,
+        prompt: &CancellationToken,
+        metrics: &mut Metrics,
+    ) -> anyhow::Result<Option<(Arc<Self>, Background)>> {
         let exported = metrics.counter("regogate_spans_exported", "Spans that the collector took.");
         let [queue_full, export_failed] = metrics.counters(
             "regogate_spans_dropped",
@@ -64,7 +69,7 @@ impl Tracer {
         let Some(settings) = settings else { return Ok(None) };
         let (items, batch) = (settings.queue_spans, settings.batch_spans);
         let bounds = Bounds { items, bytes: usize::MAX, batch: batch.min(items), linger: settings.batch_delay };
-        let queue = Queue::new(bounds);
+        let queue = Queue::new(bounds).prompt_after(prompt);
         let tracer = Arc::new(Self { sampling: settings.sampling, queue, exported, queue_full, export_failed });
         let reader = tracer.clone();
         let work = move |exporter, stop| async move { reader.export(&exporter, batch, &stop).await };

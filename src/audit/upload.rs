@@ -23,14 +23,17 @@ const SHRINKAGE: usize = 4;
 const MAX_OPEN_BYTES: usize = 1 << 20;
 const SHORTEST_DELAY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
+const LONGEST_PROMPT_RETRY: Duration = Duration::from_secs(1);
 const RETRY_AT_SHUTDOWN: Duration = Duration::from_millis(250);
 
 pub(super) struct Uploads<'a> {
     settings: Upload,
     counts: &'a Counts,
     buffer: RefCell<Buffer>,
-    /// The buffer is a quarter full, so the delay is not waited out.
-    crowded: Notify,
+    /// Cancelled when the network may soon be gone, as when the pod is being deleted.
+    prompt: CancellationToken,
+    /// The delay is not to be waited out.
+    due: Notify,
 }
 
 struct Buffer {
@@ -72,11 +75,11 @@ impl Buffer {
 }
 
 impl<'a> Uploads<'a> {
-    pub fn new(settings: Upload, counts: &'a Counts) -> Self {
+    pub fn new(settings: Upload, prompt: CancellationToken, counts: &'a Counts) -> Self {
         let allowance = (f64::MAX, Instant::now());
         let buffer =
             Buffer { open: Vec::new(), open_bytes: 0, chunks: VecDeque::new(), bytes: 0, events: 0, allowance };
-        Self { settings, counts, buffer: buffer.into(), crowded: Notify::new() }
+        Self { settings, counts, buffer: buffer.into(), prompt, due: Notify::new() }
     }
 
     pub fn add(&self, event: &[u8]) {
@@ -92,8 +95,14 @@ impl<'a> Uploads<'a> {
         if buffer.open_bytes >= enough || buffer.open.len() > buffer_events / 4 {
             self.seal(buffer);
             if buffer.bytes > buffer_bytes / 4 || buffer.events > buffer_events / 4 {
-                self.crowded.notify_one();
+                self.due.notify_one();
             }
+        }
+    }
+
+    pub fn end_batch(&self) {
+        if self.prompt.is_cancelled() {
+            self.due.notify_one();
         }
     }
 
@@ -124,13 +133,16 @@ impl<'a> Uploads<'a> {
     pub async fn send_until(&self, written: &CancellationToken) {
         let Upload { service, min_delay, max_delay, .. } = &self.settings;
         let client = Client::new(service.clone());
+        let mut was_prompt = false;
         loop {
             let delay = *min_delay + max_delay.saturating_sub(*min_delay).mul_f64(fastrand::f64());
             tokio::select! {
                 () = sleep(delay.max(SHORTEST_DELAY)) => {}
-                () = self.crowded.notified() => {}
+                () = self.due.notified() => {}
+                () = self.prompt.cancelled(), if !was_prompt => {}
                 () = written.cancelled() => {}
             }
+            was_prompt = self.prompt.is_cancelled();
             let is_last = written.is_cancelled();
             self.seal(&mut self.buffer.borrow_mut());
             let mut backoff = Backoff::default();
@@ -139,8 +151,11 @@ impl<'a> Uploads<'a> {
                     backoff = Backoff::default();
                 } else if written.is_cancelled() {
                     sleep(RETRY_AT_SHUTDOWN).await;
+                } else if self.prompt.is_cancelled() {
+                    written.run_until_cancelled(sleep(backoff.next(LONGEST_PROMPT_RETRY))).await;
                 } else {
-                    written.run_until_cancelled(sleep(backoff.next(LONGEST_RETRY.min(*max_delay)))).await;
+                    let wait = sleep(backoff.next(LONGEST_RETRY.min(*max_delay)));
+                    written.run_until_cancelled(self.prompt.run_until_cancelled(wait)).await;
                 }
             }
             if is_last {
@@ -187,7 +202,8 @@ mod tests {
     fn buffered(reporting: &str, counts: &Counts) -> (Vec<u64>, Vec<usize>) {
         let set = vec![format!("services.s.url=http://s,decision_logs.reporting.{reporting}")];
         let settings = Origin { set, ..Origin::default() }.load().unwrap().decision_logs.upload.unwrap();
-        let (uploads, mut rng) = (Uploads::new(settings, counts), fastrand::Rng::with_seed(1));
+        let (uploads, mut rng) =
+            (Uploads::new(settings, CancellationToken::new(), counts), fastrand::Rng::with_seed(1));
         (0..2000).for_each(|number| uploads.add(format!("[{number},{}]", rng.u64(..)).as_bytes()));
         let buffer = &mut *uploads.buffer.borrow_mut();
         uploads.seal(buffer);

@@ -9,7 +9,7 @@ use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
 use uuid::Uuid;
 
 use super::metrics::Counts;
-use super::{Checked, Decided, Fault, Observer, Plan, decision};
+use super::{Checked, Decided, Fault, Observer, Plan, decision, tcp};
 use crate::policy::{Live, Snapshot};
 use crate::rego::{Call, Environment, Value};
 use crate::telemetry::{SpanIds, Throttle};
@@ -28,6 +28,7 @@ pub struct Checker {
     /// Apart, so that a flood of bad requests cannot hide a fault in the policy.
     request_faults: Throttle,
     policy_faults: Throttle,
+    tcp_denials: Throttle,
 }
 
 impl Checker {
@@ -37,8 +38,15 @@ impl Checker {
         counts: Counts,
         observers: Vec<Arc<dyn Observer>>,
     ) -> Self {
-        let (request_faults, policy_faults) = Default::default();
-        Self { policy, environment, counts, observers, request_faults, policy_faults }
+        Self {
+            policy,
+            environment,
+            counts,
+            observers,
+            request_faults: Throttle::default(),
+            policy_faults: Throttle::default(),
+            tcp_denials: Throttle::default(),
+        }
     }
 
     /// `request` is an encoded CheckRequest, or why none arrived.
@@ -68,6 +76,9 @@ impl Checker {
         });
         let allowed = decision::is_allowed(&response);
         tracing::debug!(%decision_id, allowed, "dry-run" = dry_run, "Returning policy decision.");
+        if !allowed && let Ok(request) = &record.request {
+            self.log_if_tcp(request, decision_id, dry_run);
+        }
         if dry_run && !allowed {
             decision::let_through(&mut response);
         }
@@ -79,13 +90,31 @@ impl Checker {
         let throttle = if is_callers { &self.request_faults } else { &self.policy_faults };
         let Some(suppressed) = throttle.admit() else { return };
         let (code, suppressed) = (fault.code(), (suppressed > 0).then_some(suppressed));
-        let outcome = if dry_run { "would be denied but for the dry run" } else { "was denied" };
+        let outcome = denial(dry_run);
         if is_callers {
             tracing::warn!(%decision_id, code, err = %fault, suppressed, "A malformed request {outcome}.");
         } else {
             tracing::error!(%decision_id, code, err = %fault, suppressed, "A request got no decision and {outcome}.");
         }
     }
+
+    fn log_if_tcp(&self, request: &[u8], decision_id: Uuid, dry_run: bool) {
+        let Some(tcp::Connection { port, principal }) = tcp::Connection::of(request) else { return };
+        let Some(suppressed) = self.tcp_denials.admit() else { return };
+        tracing::warn!(
+            %decision_id,
+            port,
+            principal,
+            suppressed = (suppressed > 0).then_some(suppressed),
+            "A TCP connection to port {port} {}. It has no input.attributes.request, so it needs a rule on \
+             input.attributes.destination.address.socketAddress.portValue.",
+            denial(dry_run),
+        );
+    }
+}
+
+fn denial(dry_run: bool) -> &'static str {
+    if dry_run { "would be denied but for the dry run" } else { "was denied" }
 }
 
 /// Counts the Check and tells the observers when it is dropped, so that a cancelled one is recorded too.

@@ -47,7 +47,8 @@ impl Question {
         let pseudo =
             [(":authority", &host), (":method", &self.method), (":path", &self.path), (":scheme", &self.scheme)];
         headers.extend(pseudo.map(|(name, value)| (name.to_owned(), value.clone())));
-        if !self.body.is_empty() {
+        // Without a length, a request that usually has a body is taken to have one that was not sent.
+        if !self.body.is_empty() || !matches!(self.method.as_str(), "GET" | "HEAD" | "OPTIONS") {
             headers.entry("content-length".into()).or_insert(self.body.len().to_string());
         }
         let is_grpc = headers.get("content-type").is_some_and(|kind| kind.starts_with("application/grpc"));

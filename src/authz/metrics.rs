@@ -5,12 +5,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::Fault;
+use super::input::{BODY_NOT_SENT, PRINCIPAL_NOT_SENT};
 use crate::telemetry::{Counter, Histogram, Metrics};
 
 const CANCELLED: &str = Fault::CANCELLED;
 /// Shown from the start, since Prometheus sees no increase in a series that begins at 1.
-const KNOWN_FAULTS: [&str; 13] = [
+const KNOWN_FAULTS: [&str; 15] = [
     CANCELLED,
+    BODY_NOT_SENT,
+    PRINCIPAL_NOT_SENT,
     "envoyauth_eval_error",
     "envoyauth_result_error",
     "eval_builtin_error",

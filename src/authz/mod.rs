@@ -12,7 +12,9 @@ pub mod input;
 mod metadata;
 mod metrics;
 mod plan;
+mod principal;
 mod service;
+mod tcp;
 
 pub use change::{Change, Outcome};
 pub use check::{Answer, Checker};

@@ -25,7 +25,7 @@ impl Plan {
     /// The same decision of another policy.
     pub fn for_policy(&self, policy: &Policy) -> anyhow::Result<Self> {
         let entry = find_decision(policy, &self.settings)?;
-        let input = InputBuilder::new(entry.reads(), self.input.options().clone());
+        let input = InputBuilder::for_entry(&entry, self.input.options().clone());
         Ok(Self { settings: self.settings.clone(), entry, input, log_rules: self.log_rules.clone(), is_waiting: false })
     }
 }
@@ -58,10 +58,11 @@ impl Planner {
         let options = input::Options {
             skip_body_parse: settings.skip_body_parse,
             allow_dot_segments: settings.allow_dot_segments,
+            envoy_sends_bodies: settings.envoy_sends_bodies,
             descriptors: self.descriptors.clone(),
         };
         let log_rules = Rules::of(policy, &self.started_with.decision_logs);
-        Plan { input: InputBuilder::new(entry.reads(), options), entry, settings, log_rules, is_waiting: false }
+        Plan { input: InputBuilder::for_entry(&entry, options), entry, settings, log_rules, is_waiting: false }
     }
 }
 

@@ -19,9 +19,11 @@ use tonic_health::server::HealthReporter;
 use tower::ServiceExt;
 
 use super::codec::CheckCodec;
+use super::principal::Lacking;
 use super::{Checker, DESCRIPTORS, Fault};
 use crate::audit::Tracer;
-use crate::config::Serving;
+use crate::config::Config;
+use crate::config::source_principal::SourcePrincipal;
 use crate::lifecycle::Drain;
 use crate::net::{self, Listener, Tls};
 use crate::rego::Call;
@@ -34,16 +36,17 @@ pub struct Services {
     checker: Checker,
     tracer: Option<Arc<Tracer>>,
     max_request_bytes: usize,
+    source_principal: SourcePrincipal,
     health: HealthReporter,
     others: Routes,
 }
 
 impl Services {
     /// They are not healthy until [`Services::report_serving`] says so.
-    pub async fn new(checker: Checker, tracer: Option<Arc<Tracer>>, settings: &Serving) -> anyhow::Result<Arc<Self>> {
+    pub async fn new(checker: Checker, tracer: Option<Arc<Tracer>>, config: &Config) -> anyhow::Result<Arc<Self>> {
         let (health, health_service) = tonic_health::server::health_reporter();
         let mut others = Routes::new(health_service);
-        if settings.reflection {
+        if config.serving.reflection {
             let reflection = || {
                 tonic_reflection::server::Builder::configure()
                     .register_encoded_file_descriptor_set(DESCRIPTORS)
@@ -51,8 +54,14 @@ impl Services {
             };
             others = others.add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?);
         }
-        let max_request_bytes = settings.max_request_bytes;
-        let services = Self { checker, tracer, max_request_bytes, health, others: others.prepare() };
+        let services = Self {
+            checker,
+            tracer,
+            max_request_bytes: config.serving.max_request_bytes,
+            source_principal: config.source_principal.clone(),
+            health,
+            others: others.prepare(),
+        };
         services.report_serving(false).await;
         Ok(Arc::new(services))
     }
@@ -78,8 +87,10 @@ impl Services {
         }
         let call = Call { deadline: deadline(request.headers()), ..Call::default() };
         let span = self.tracer.as_ref().map(|tracer| tracer.begin(request.headers()));
+        let lacking = Lacking::of(&self.source_principal, request.headers());
         let stream = Streaming::new_request(CheckCodec, request.into_body(), None, Some(self.max_request_bytes));
-        let answer = self.checker.check(only_message(stream).await, call, span).await;
+        let message = only_message(stream).await.map(|message| lacking.complete(message));
+        let answer = self.checker.check(message, call, span).await;
 
         let body = EncodeBody::new_server(CheckCodec, tokio_stream::once(Ok(answer)), None, Default::default(), None);
         let mut response = Response::new(Body::new(body));

@@ -3,6 +3,7 @@
 mod ask;
 mod author;
 pub mod bundle_flags;
+mod flush;
 mod opa_flags;
 mod probe;
 mod replay;
@@ -34,6 +35,8 @@ enum Command {
     Ask(ask::Ask),
     /// Check a running sidecar's health; exits 0 if it is healthy and 1 if not
     Probe(probe::Probe),
+    /// Have a running sidecar send its decision logs and spans now, and at once from then on
+    Flush(flush::Flush),
     /// Evaluate a query against policy and data files
     Eval(author::Eval),
     /// Check that a policy loads, and show what is made of it
@@ -50,6 +53,7 @@ impl Command {
             Self::Run(command) => command.execute(),
             Self::Ask(command) => command.execute(),
             Self::Probe(command) => command.execute(),
+            Self::Flush(command) => command.execute(),
             Self::Eval(command) => command.execute(),
             Self::Check(command) => command.execute(),
             Self::Test(command) => command.execute(),

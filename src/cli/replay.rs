@@ -59,7 +59,7 @@ enum Format {
 impl Replay {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let paths = Paths { paths: self.policy.clone(), ignore: self.ignore.clone() };
-        let policy = paths.read_with_bundles(&self.bundle)?.admit(None)?;
+        let policy = paths.read_with_bundles(&self.bundle)?.compile(&Default::default())?;
         let network = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let _entered = network.enter();
         let trusted = Environment::trusted(None, Arc::new(|_: &Place, _: &str| {}));

@@ -61,6 +61,9 @@ pub struct Run {
     /// How long calls in flight then have to finish
     #[arg(long, default_value_t = 10, value_name = "SECONDS")]
     shutdown_grace_period: u32,
+    /// Send decision logs and spans at once, in a pod that may lose its network with no warning
+    #[arg(long)]
+    deliver_promptly: bool,
     /// Serve HTTPS with this certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
     tls_cert_file: Option<PathBuf>,
@@ -144,6 +147,7 @@ impl Run {
             socket_mode: self.unix_socket_perm,
             tls: key_pair.map(|(certificate, key)| TlsFiles { certificate, key, client_ca: self.tls_ca_cert_file }),
             min_tls_version: self.min_tls_version,
+            delivers_promptly: self.deliver_promptly,
             shutdown: Periods {
                 wait: Duration::from_secs(self.shutdown_wait_period.into()),
                 grace: Duration::from_secs(self.shutdown_grace_period.into()),

@@ -14,13 +14,14 @@ pub mod redaction;
 mod section;
 pub mod services;
 pub mod shadow;
+pub mod source_principal;
 pub mod test_gate;
 pub mod traces;
 
 use serde_json::Value;
 
 pub use document::Origin;
-pub use plugin::{Deciding, PLUGIN_NAME, Serving};
+pub use plugin::{BODY_PATHS, Deciding, PLUGIN_NAME, Serving};
 use section::Section;
 
 pub const BUNDLE_PLUGIN: &str = "bundle";
@@ -43,6 +44,7 @@ const READ_ONCE: &[&str] = &[
     "server",
     "services",
     "shadow",
+    "source_principal",
     "status",
     "test_gate",
 ];
@@ -57,6 +59,7 @@ pub struct Config {
     pub bundles: bundles::Bundles,
     pub test_gate: test_gate::TestGate,
     pub shadow: shadow::Shadow,
+    pub source_principal: source_principal::SourcePrincipal,
     pub decision_logs: decision_logs::DecisionLogs,
     pub redaction: redaction::Redaction,
     pub traces: Option<traces::Traces>,
@@ -99,6 +102,7 @@ impl Config {
             bundles: bundles::read(&mut root, &services, &keys),
             test_gate: test_gate::read(&mut root),
             shadow: shadow::read(&mut root),
+            source_principal: source_principal::read(root.section("source_principal")),
             decision_logs: decision_logs::read(root.section("decision_logs"), &services),
             redaction: redaction::read(root.section("redaction")),
             traces: traces::read(root.section("distributed_tracing"), &variable),

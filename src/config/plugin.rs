@@ -8,6 +8,10 @@ use crate::net::{Address, TlsFiles};
 pub const PLUGIN_NAME: &str = "envoy_ext_authz_grpc";
 pub const OLDER_NAME: &str = "envoy.ext_authz.grpc";
 
+/// Where the plugin's input has a request's body: parsed, as text, and as bytes.
+pub const BODY_PATHS: [&[&str]; 3] =
+    [&["parsed_body"], &["attributes", "request", "http", "body"], &["attributes", "request", "http", "rawBody"]];
+
 /// OPA-Envoy's.
 const BUCKETS: [f64; 11] = [1e-6, 5e-6, 1e-5, 5e-5, 1e-4, 5e-4, 1e-3, 3e-3, 5e-3, 0.1, 1.0];
 
@@ -30,6 +34,8 @@ pub struct Deciding {
     pub dry_run: bool,
     pub skip_body_parse: bool,
     pub allow_dot_segments: bool,
+    /// So a Check with neither a body nor a `content-length` is about a request that has no body.
+    pub envoy_sends_bodies: bool,
     pub max_response_bytes: usize,
 }
 
@@ -70,6 +76,7 @@ pub fn read(mut plugins: Section) -> (Serving, Deciding) {
         dry_run: plugin.flag("dry-run"),
         skip_body_parse: plugin.flag("skip-request-body-parse"),
         allow_dot_segments: plugin.flag("allow-dot-segments"),
+        envoy_sends_bodies: plugin.flag("envoy-sends-bodies"),
         max_response_bytes: plugin.size("grpc-max-send-msg-size").unwrap_or(i32::MAX as usize),
     };
     // They are always on.

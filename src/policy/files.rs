@@ -6,7 +6,7 @@ use std::path::Path;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
 use super::bundles::Bundled;
-use super::{Error, Gate, surviving_panics};
+use super::{Error, surviving_panics};
 use crate::bundle::{Bundle, Verifier};
 use crate::config::bundles::DEFAULT_SIZE_LIMIT;
 use crate::rego::value::{json, object, to_rego, yaml};
@@ -91,17 +91,8 @@ impl Files {
         Ok(files)
     }
 
-    /// Compiles the policy to be served, and holds it to its own tests.
-    pub fn admit(&self, gate: Option<&Gate>) -> Result<Policy, Error> {
-        surviving_panics(|| {
-            let policy = self.compile(&Options::default())?;
-            gate.map_or(Ok(()), |gate| gate.check(&policy))?;
-            Ok(policy)
-        })
-    }
-
     pub fn compile(&self, options: &Options) -> Result<Policy, Error> {
-        Ok(Policy::compile(&self.sources, self.data.clone(), options)?)
+        surviving_panics(|| Ok(Policy::compile(&self.sources, self.data.clone(), options)?))
     }
 
     pub(super) fn add(&mut self, file: &File, place: Vec<Value>) -> Result<(), Error> {

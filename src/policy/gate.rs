@@ -1,11 +1,11 @@
-//! The test gate: a policy that fails its own `test_` rules is not loaded.
+//! The test gate: runs a policy's `test_` rules, and says which of those that fail may keep it from loading.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::config::test_gate::TestGate;
-use crate::rego::{Call, Environment, EvalError, Limits, Policy, TestOutcome, TestResult};
+use crate::rego::{Call, Environment, EvalError, Limits, Policy, TestDependencies, TestOutcome, TestResult};
 
 const MAX_LISTED: usize = 10;
 
@@ -26,11 +26,20 @@ impl Default for Gate {
     }
 }
 
-#[derive(Debug, Clone, thiserror::Error)]
+/// One test that did not pass.
+#[derive(Debug, Clone)]
+pub struct FailedTest {
+    pub name: String,
+    pub file: String,
+    pub dependencies: TestDependencies,
+    /// Where it is, and what became of it.
+    description: String,
+}
+
+/// It displays the first few, one to a line.
+#[derive(Debug, Clone, Default, thiserror::Error)]
 pub struct FailedTests {
-    /// The first few, each by its name and a line that says where it is and what became of it.
-    listed: Vec<(String, String)>,
-    unlisted: usize,
+    pub tests: Vec<FailedTest>,
     off_switch: Option<&'static str>,
 }
 
@@ -41,26 +50,27 @@ impl Gate {
         settings.enabled.then_some(Self { time: settings.time.unwrap_or(gate.time), ..gate })
     }
 
-    pub fn check(&self, policy: &Policy) -> Result<(), FailedTests> {
+    /// The tests that fail.
+    pub fn run(&self, policy: &Policy) -> Vec<FailedTest> {
         let limits = Limits { time: self.time, memory: self.memory };
         let environment = Arc::new(Environment { limits, ..Environment::default() });
-        let results =
-            policy.test(&environment, Call { deadline: Some(Instant::now() + self.time), now_ns: None }, |_| true);
+        let call = Call { deadline: Some(Instant::now() + self.time), now_ns: None };
         let mut failed = Vec::new();
-        for result in results {
+        for result in policy.test(&environment, call, |_| true) {
             let Some(verdict) = self.verdict(&result) else { continue };
-            failed.push((result.name.clone(), format!("{}: {} {verdict}", result.place, result.name)));
+            let Some(dependencies) = result.dependencies else { continue };
+            let description = format!("{}: {} {verdict}", result.place, result.name);
+            failed.push(FailedTest { name: result.name, file: result.place.file, dependencies, description });
             if is_late(&result.outcome) {
                 break;
             }
         }
-        let unlisted = failed.len().saturating_sub(MAX_LISTED);
-        failed.truncate(MAX_LISTED);
-        if failed.is_empty() {
-            Ok(())
-        } else {
-            Err(FailedTests { listed: failed, unlisted, off_switch: self.off_switch })
-        }
+        failed
+    }
+
+    /// Fails unless `tests` is empty.
+    pub fn refuse(&self, tests: Vec<FailedTest>) -> Result<(), FailedTests> {
+        if tests.is_empty() { Ok(()) } else { Err(FailedTests { tests, off_switch: self.off_switch }) }
     }
 
     fn verdict(&self, result: &TestResult) -> Option<String> {
@@ -80,17 +90,24 @@ fn is_late(outcome: &TestOutcome) -> bool {
     matches!(outcome, TestOutcome::Error(EvalError::Deadline | EvalError::TimeLimit(_)))
 }
 
+impl From<Vec<FailedTest>> for FailedTests {
+    fn from(tests: Vec<FailedTest>) -> Self {
+        Self { tests, off_switch: None }
+    }
+}
+
 impl FailedTests {
     /// At most ten.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.listed.iter().map(|(name, _)| name.as_str())
+        self.tests.iter().take(MAX_LISTED).map(|test| test.name.as_str())
     }
 }
 
 impl fmt::Display for FailedTests {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut lines: Vec<String> = self.listed.iter().map(|(_, line)| line.clone()).collect();
-        lines.extend((self.unlisted > 0).then(|| format!("and {} more tests failed", self.unlisted)));
+        let mut lines: Vec<String> = self.tests.iter().take(MAX_LISTED).map(|test| test.description.clone()).collect();
+        let unlisted = self.tests.len().saturating_sub(MAX_LISTED);
+        lines.extend((unlisted > 0).then(|| format!("and {unlisted} more tests failed")));
         lines.extend(self.off_switch.map(|setting| format!("to load a policy whose tests fail, set {setting}")));
         f.write_str(&lines.join("\n"))
     }

@@ -8,11 +8,13 @@ use arc_swap::ArcSwap;
 use tokio::sync::watch;
 
 use super::bundles::{Bundled, combine};
+use super::holding::Change;
 use super::retire::retire;
 use super::sources::{Local, Version, digest_of, digest_of_generation};
 use super::status::Board;
-use super::{Error, Files, Gate, Loading, Planner, Snapshot, surviving_panics};
+use super::{Error, FailedTest, FailedTests, Files, Gate, Loading, Planner, Snapshot, surviving_panics};
 use crate::config::bundles::Location;
+use crate::rego::{Options, Policy};
 use crate::watch::{Generation, ReadError};
 
 const REVISION_LENGTH: usize = 16;
@@ -33,9 +35,16 @@ struct Slot {
     held: Option<Version>,
 }
 
+impl Slot {
+    fn change(&self) -> Option<Change<'_>> {
+        Some(Change { new: self.held.as_ref()?, old: self.active.as_ref() })
+    }
+}
+
 pub struct Loader<T: Planner> {
     local: Local,
     gate: Option<Gate>,
+    options: Options,
     is_candidate: bool,
     planner: T,
     slots: BTreeMap<Origin, Slot>,
@@ -49,7 +58,17 @@ impl<T: Planner> Loader<T> {
         let awaited = loading.bundles.iter().filter(|source| matches!(source.location, Location::Service(..)));
         let origins = awaited.map(|source| Origin::Service(source.name.clone())).chain([Origin::Disk]);
         let slots = origins.map(|origin| (origin, Slot::default())).collect();
-        Self { local, gate: loading.gate, is_candidate: loading.is_candidate, planner, slots, active: None, board }
+        let options = Options { withholdable: loading.withholdable.clone(), ..Options::default() };
+        Self {
+            local,
+            gate: loading.gate,
+            options,
+            is_candidate: loading.is_candidate,
+            planner,
+            slots,
+            active: None,
+            board,
+        }
     }
 
     /// Loads the first generation. If bundles are yet to come, an empty policy serves until they have.
@@ -69,7 +88,7 @@ impl<T: Planner> Loader<T> {
     }
 
     fn serve_nothing(&mut self) -> Result<Active<T::Plan>, Error> {
-        let policy = Files::default().admit(None)?;
+        let policy = Files::default().compile(&self.options)?;
         let plan = surviving_panics(|| self.planner.plan_waiting(&policy).map_err(Error::Plan))?;
         Ok(self.swap(Snapshot {
             policy,
@@ -82,8 +101,8 @@ impl<T: Planner> Loader<T> {
 
     pub fn reload(&mut self, mut generation: Generation) {
         let reconfigured = self.reconfigure(&mut generation);
-        let Some(serving) = self.active.as_ref().map(|active| active.load_full()) else { return };
         let loaded = self.offer_files(generation);
+        let Some(serving) = self.active.as_ref().map(|active| active.load_full()) else { return };
         self.settle(loaded.as_ref().err(), "policy", &serving.revision);
         if reconfigured
             && !matches!(loaded, Ok(true))
@@ -154,11 +173,30 @@ impl<T: Planner> Loader<T> {
         if activated.is_err() && others_hold && self.board.borrow().is_ready() {
             activated = self.activate(began, |other| other == origin);
         }
+        if let Err(Error::Tests { failed, refused }) = &activated {
+            self.activate_data(began, origin, failed, refused);
+        }
         if let (1, Some(only)) = (self.slots.len(), self.slots.get_mut(origin)) {
-            // Nothing else will be combined with it, so only its digest is of use.
-            *only = Slot { active: only.active.take().map(Version::digest_only), held: None };
+            // Nothing else will come that could make it load.
+            only.held = None;
         }
         activated.map(|()| true)
+    }
+
+    /// Serves the data of a version whose Rego is held back by its tests.
+    fn activate_data(&mut self, began: Instant, origin: &Origin, failed: &FailedTests, refused: &Policy) {
+        let Some(serving) = self.active.as_ref().map(|active| active.load_full()) else { return };
+        let Some(slot) = self.slots.get_mut(origin) else { return };
+        let kept = slot.change().and_then(|change| change.without_held_rego(&failed.tests, &serving.policy, refused));
+        let Some(kept) = kept else { return };
+        let whole = slot.held.replace(kept);
+        match self.activate(began, |other| other == origin) {
+            Ok(()) => {
+                tracing::warn!("The new data is served with the last good Rego, since the new Rego fails its tests.")
+            }
+            Err(error) => tracing::error!(err = %error, "The new data does not load with the last good Rego."),
+        }
+        self.slots.entry(origin.clone()).or_default().held = whole;
     }
 
     fn is_complete(&self) -> bool {
@@ -175,12 +213,14 @@ impl<T: Planner> Loader<T> {
         let bundles: Vec<_> = versions.iter().flat_map(|version| &version.bundles).collect();
         // The disk comes first, and it alone has loose files.
         let loose = versions.first().map(|disk| disk.loose.clone()).unwrap_or_default();
-        let policy = surviving_panics(|| combine(loose, &bundles))?.admit(self.gate.as_ref())?;
+        let policy = surviving_panics(|| combine(loose, &bundles))?.compile(&self.options)?;
+        let changes = self.slots.iter().filter(|(origin, _)| chosen(origin)).filter_map(|(_, slot)| slot.change());
+        let failed = self.pass_gate(&policy, &changes.collect::<Vec<_>>())?;
         let plan = surviving_panics(|| self.planner.plan(&policy).map_err(Error::Plan))?;
         let mut revision = digest_of(versions.iter().map(|version| version.digest.as_bytes()));
         revision.truncate(REVISION_LENGTH);
         let bundles = bundles.iter().map(|bundle| (bundle.name.clone(), bundle.manifest.revision.clone())).collect();
-        self.publish(Snapshot { policy, plan, revision, bundles, loaded_at: SystemTime::now() }, began);
+        self.publish(Snapshot { policy: policy.clone(), plan, revision, bundles, loaded_at: SystemTime::now() }, began);
 
         for (origin, slot) in self.slots.iter_mut().filter(|(origin, _)| chosen(origin)) {
             let Some(version) = slot.held.take() else { continue };
@@ -190,7 +230,31 @@ impl<T: Planner> Loader<T> {
             }
             slot.active = Some(version);
         }
+        self.report_tests(failed.unwrap_or_else(|| self.run_tests(&policy)).into());
         Ok(())
+    }
+
+    /// The tests that fail without holding the policy back. `None` if only data changes: that does not wait for them.
+    fn pass_gate(&self, policy: &Policy, changes: &[Change]) -> Result<Option<Vec<FailedTest>>, Error> {
+        let Some(gate) = self.gate.filter(|_| changes.iter().any(|change| change.changes_rego())) else {
+            return Ok(None);
+        };
+        let holds_back = |test: &FailedTest| changes.iter().any(|change| change.is_held_by(test));
+        let (holding, others) = self.run_tests(policy).into_iter().partition(holds_back);
+        gate.refuse(holding).map_err(|failed| Error::Tests { failed, refused: policy.clone() })?;
+        Ok(Some(others))
+    }
+
+    fn run_tests(&self, policy: &Policy) -> Vec<FailedTest> {
+        self.gate.map(|gate| gate.run(policy)).unwrap_or_default()
+    }
+
+    fn report_tests(&self, failed: FailedTests) {
+        self.board.send_modify(|board| board.set_failing_tests(&failed));
+        if !failed.tests.is_empty() {
+            let which = if self.is_candidate { "candidate" } else { "active" };
+            tracing::error!(err = %failed, "Tests of the {which} policy fail. It is in use all the same.");
+        }
     }
 
     fn publish(&mut self, snapshot: Snapshot<T::Plan>, began: Instant) {
@@ -210,12 +274,6 @@ impl<T: Planner> Loader<T> {
             }
             None => self.active.insert(Arc::new(ArcSwap::from_pointee(snapshot))).clone(),
         }
-    }
-}
-
-impl Version {
-    fn digest_only(self) -> Self {
-        Self { digest: self.digest, ..Self::default() }
     }
 }
 

@@ -4,6 +4,7 @@ mod bundles;
 mod feed;
 mod files;
 mod gate;
+mod holding;
 mod live;
 mod loader;
 mod reports;
@@ -14,12 +15,12 @@ mod status;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use files::{Files, Paths};
-pub use gate::{FailedTests, Gate};
+pub use gate::{FailedTest, FailedTests, Gate};
 pub use live::{Live, Planner, Snapshot};
 pub use sources::{Loading, Sources};
 pub use status::{BundleStatus, Failure, Status};
 
-use crate::rego::LoadErrors;
+use crate::rego::{LoadErrors, Policy};
 use crate::watch::ReadError;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,8 +35,9 @@ pub enum Error {
     Ignore(#[from] globset::Error),
     #[error(transparent)]
     Compile(#[from] LoadErrors),
-    #[error(transparent)]
-    Tests(#[from] FailedTests),
+    /// `refused` is the policy that has them.
+    #[error("{failed}")]
+    Tests { failed: FailedTests, refused: Policy },
     #[error("{0:#}")]
     Plan(anyhow::Error),
     #[error("the compiler panicked")]
@@ -52,5 +54,7 @@ fn surviving_panics<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Err
     catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Error::Panic))
 }
 
+#[cfg(test)]
+mod holding_tests;
 #[cfg(test)]
 mod tests;

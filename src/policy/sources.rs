@@ -9,6 +9,7 @@ use super::files::{ignoring, split};
 use super::{Error, Files, Gate, Paths};
 use crate::bundle::{Bundle, Verifier};
 use crate::config::bundles::{DEFAULT_SIZE_LIMIT, Source};
+use crate::rego::Withholdable;
 use crate::watch::{self, File, Generation, Root};
 
 #[derive(Debug, Clone, Default)]
@@ -30,6 +31,8 @@ pub struct Loading {
     pub verifier: Verifier,
     /// Those of the configuration.
     pub bundles: Vec<Source>,
+    /// The parts of the input that callers may lack.
+    pub withholdable: Vec<&'static Withholdable>,
 }
 
 impl Default for Loading {
@@ -40,6 +43,7 @@ impl Default for Loading {
             paths_are_bundles: false,
             verifier: Verifier::default(),
             bundles: Vec::new(),
+            withholdable: Vec::new(),
         }
     }
 }
@@ -74,7 +78,7 @@ pub(super) struct Local {
 }
 
 /// What the disk, or one service's bundle, held at one moment.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Version {
     pub digest: String,
     pub loose: Files,

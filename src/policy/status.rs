@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Serialize, Serializer};
 
-use super::Error;
+use super::{Error, FailedTests};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Status {
@@ -23,6 +23,8 @@ pub struct Status {
     pub failed_reloads: u64,
     /// The latest of the failures that nothing has put right since.
     pub last_error: Option<Failure>,
+    /// Up to ten tests that fail in the active policy, as when its data no longer has a user whom they name.
+    pub failing_tests: Vec<String>,
     pub bundles: BTreeMap<String, BundleStatus>,
 }
 
@@ -77,7 +79,7 @@ impl Failure {
 impl From<&Error> for Failure {
     fn from(error: &Error) -> Self {
         match error {
-            Error::Tests(tests) => {
+            Error::Tests { failed: tests, .. } => {
                 Self { failing_tests: tests.names().map(String::from).collect(), ..Self::new(error) }
             }
             other => Self::new(other),
@@ -102,6 +104,7 @@ impl Board {
             reloads: 0,
             failed_reloads: 0,
             last_error: None,
+            failing_tests: Vec::new(),
             bundles: BTreeMap::new(),
         };
         Self { status, local_failure: None }
@@ -130,6 +133,10 @@ impl Board {
         status.reloads += u64::from(status.ready);
         (status.revision, status.loaded_at, status.load_time, status.ready) =
             (revision.into(), loaded_at, load_time, true);
+    }
+
+    pub fn set_failing_tests(&mut self, tests: &FailedTests) {
+        self.status.failing_tests = tests.names().map(String::from).collect();
     }
 
     pub fn count_refusal(&mut self) {

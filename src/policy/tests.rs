@@ -6,24 +6,26 @@ use super::*;
 use crate::bundle::tests::pack;
 use crate::config::test_gate::TestGate;
 use crate::rego::value::json;
-use crate::rego::{Call, Policy, Value};
+use crate::rego::{Call, Options, Policy, Value};
 
 const PASSING: &str = "package p\nallow if input.a == 1\ntest_a if allow with input as {\"a\": 1}\n";
 
-fn admit(rego: &str, gate: Gate) -> Result<Policy, Error> {
-    Files::from_memory([("p.rego".into(), rego.into())])?.admit(Some(&gate))
+fn admit(rego: &str, gate: Gate) -> anyhow::Result<Policy> {
+    let policy = Files::from_memory([("p.rego".into(), rego.into())])?.compile(&Options::default())?;
+    gate.refuse(gate.run(&policy))?;
+    Ok(policy)
 }
 
 fn refusal(rules: &str, gate: Gate) -> String {
     admit(&format!("package p\n{rules}"), gate).map(drop).unwrap_err().to_string()
 }
 
-fn document(policy: &Policy, path: &[&str]) -> String {
+pub(super) fn document(policy: &Policy, path: &[&str]) -> String {
     let value = policy.document(path).evaluate_here(&Value::Undefined, &Arc::default(), Call::default());
     json::to_string(&value.unwrap().unwrap_or(Value::Null))
 }
 
-fn paths(paths: &[&Path]) -> Paths {
+pub(super) fn paths(paths: &[&Path]) -> Paths {
     Paths { paths: paths.iter().map(|path| path.display().to_string()).collect(), ignore: Vec::new() }
 }
 
@@ -31,7 +33,7 @@ fn start(folder: &Path, loading: Loading) -> Result<Live<()>, Error> {
     Live::start_with(Sources { paths: paths(&[folder]), ..Sources::default() }, loading, |_: &Policy| Ok(()))
 }
 
-fn status_when(live: &Live<()>, is_met: impl Fn(&Status) -> bool) -> Status {
+pub(super) fn status_when(live: &Live<()>, is_met: impl Fn(&Status) -> bool) -> Status {
     let began = Instant::now();
     loop {
         match live.status() {
@@ -120,7 +122,9 @@ fn read_with(loose: &[(&str, &str)], bundles: &[&[(&str, &str)]]) -> Result<Poli
         std::fs::write(&path, pack(files)).unwrap();
         path.display().to_string()
     };
-    paths(&[folder.path()]).read_with_bundles(&bundles.iter().enumerate().map(write).collect::<Vec<_>>())?.admit(None)
+    paths(&[folder.path()])
+        .read_with_bundles(&bundles.iter().enumerate().map(write).collect::<Vec<_>>())?
+        .compile(&Options::default())
 }
 
 #[test]

@@ -3,6 +3,8 @@
 //! A step whose result is undefined fails. Failure goes on with the next item of the innermost loop, or
 //! ends the block if there is none.
 
+use foldhash::HashSet;
+
 use super::resolve::flat::{Callee, Target};
 use super::source::Span;
 use super::syntax::ast::Collection;
@@ -98,6 +100,16 @@ pub enum Op {
     Print(Vec<Operand>),
     /// Tells the trace that the evaluation has got here.
     Probe(ProbeId, Option<Operand>),
+    /// Stops the evaluation if a withheld part of the input is there. It comes before the step that reads it.
+    Require(Origin, Extent),
+}
+
+/// How much of a value a step reads.
+#[derive(Clone)]
+pub enum Extent {
+    /// What lies along these keys, but not what is inside the last.
+    Path(Vec<Operand>),
+    Whole,
 }
 
 #[derive(Clone)]
@@ -145,6 +157,16 @@ impl Op {
         }
     }
 
+    pub fn inner_mut(&mut self) -> Option<&mut Block> {
+        match self {
+            Self::Every(_, steps)
+            | Self::Not { steps, .. }
+            | Self::Collect { steps, .. }
+            | Self::With { steps, .. } => Some(steps),
+            _ => None,
+        }
+    }
+
     /// What the step itself reads, leaving out its inner block.
     pub fn operands(&self) -> Vec<&Operand> {
         match self {
@@ -171,6 +193,11 @@ impl Op {
                 values.collect()
             }
             Self::Probe(_, value) => value.iter().collect(),
+            Self::Require(origin, extent) => {
+                let origin = if let Origin::Value(value) = origin { Some(value) } else { None };
+                let keys = if let Extent::Path(keys) = extent { keys.as_slice() } else { &[] };
+                origin.into_iter().chain(keys).collect()
+            }
             Self::Rule(..) | Self::Not { .. } => Vec::new(),
         }
     }
@@ -224,6 +251,17 @@ pub fn replaced_calls(steps: &[Step]) -> Vec<Callee> {
         }
     });
     replaced
+}
+
+/// The locals that hold the arguments of `print`. Each is computed by one step, for that `print` alone.
+pub fn printed(steps: &[Step]) -> HashSet<Local> {
+    let mut printed = HashSet::default();
+    walk(steps, &mut |step| {
+        if let Op::Print(args) = &step.op {
+            printed.extend(args.iter().filter_map(Operand::local));
+        }
+    });
+    printed
 }
 
 /// Whether the block can get to its end more than once.

@@ -95,6 +95,9 @@ pub enum EvalError {
     /// A builtin met something that OPA answers and we cannot, so no answer is given.
     #[error("{0}")]
     Unsupported(String),
+    /// The policy read a [`super::Withholdable`] part of the input that the caller did not have.
+    #[error("{} reads {description}", place.as_ref().map_or("the decision".into(), Place::to_string))]
+    Withheld { code: &'static str, description: &'static str, place: Option<Place> },
     #[error("internal error: {0}")]
     Internal(String),
 }
@@ -108,6 +111,7 @@ impl EvalError {
             Self::MemoryLimit(_) => "eval_memory_error",
             Self::Overloaded => "eval_overload_error",
             Self::Offline(_) | Self::Unsupported(_) => "eval_builtin_error",
+            Self::Withheld { code, .. } => code,
             Self::Internal(_) => "eval_internal_error",
         }
     }

@@ -27,6 +27,7 @@ mod tree;
 mod types;
 pub mod value;
 mod vm;
+mod withheld;
 
 pub use context::{Call, Environment, Limits, Printer};
 pub use error::{Code, EvalError, LoadError, LoadErrors, Place};
@@ -35,5 +36,6 @@ pub use plan::{Plan, RulePlan};
 pub use policy::{Entry, Options, Policy, package_of};
 pub use reads::Reads;
 pub use source::Source;
-pub use testing::{TestOutcome, TestResult};
+pub use testing::{TestDependencies, TestOutcome, TestResult};
 pub use value::Value;
+pub use withheld::Withholdable;

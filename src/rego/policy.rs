@@ -1,10 +1,12 @@
 //! A compiled policy, and the documents in it that can be evaluated.
 
+use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::{Call, Environment, Limits};
-use super::core::{self, Op, Origin};
+use super::core;
 use super::error::{Code, LoadErrors, Place};
 use super::evaluate::{Evaluated, Evaluation};
 use super::lower::select_as_opa;
@@ -17,6 +19,7 @@ use super::table::RuleId;
 use super::trace::{Trace, add_probes};
 use super::value::{self, Value};
 use super::vm::{Goal, Linked};
+use super::withheld::Withholdable;
 
 /// The front end recurses as deep as a policy nests, and must not depend on its caller's stack.
 const COMPILER_STACK: usize = 64 << 20;
@@ -29,6 +32,8 @@ pub struct Options {
     pub unplanned: bool,
     /// A query to compile with the policy, for [`Policy::query`].
     pub query: Option<String>,
+    /// The parts of the input that callers may replace by their markers.
+    pub withholdable: Vec<&'static Withholdable>,
 }
 
 /// Rego files and their data, compiled. Cheap to clone.
@@ -36,6 +41,12 @@ pub struct Options {
 pub struct Policy {
     pub(super) linked: Arc<Linked>,
     planned: bool,
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy").finish_non_exhaustive()
+    }
 }
 
 fn keys(path: &[impl AsRef<str>]) -> Vec<Value> {
@@ -51,38 +62,51 @@ enum Mode {
 }
 
 /// A query is the last of the sources.
-fn link(sources: &[Source], has_query: bool, data: Value, mode: Mode) -> Result<Arc<Linked>, LoadErrors> {
+fn link(
+    sources: &[Source],
+    has_query: bool,
+    data: Value,
+    mode: Mode,
+    withholdable: &[&'static Withholdable],
+) -> Result<Arc<Linked>, LoadErrors> {
     let query_file = has_query.then(|| sources.len() as u32 - 1);
     let compile = || {
         let files = Files::new(sources.iter().cloned());
         let mut program = Program::new(&files, query_file, &data).map_err(|faults| files.refusal(faults))?;
-        let trace = if mode == Mode::Traced {
-            program.definitions.items_mut().for_each(|definitions| select_as_opa(definitions, |_| false));
-            Some(Trace::new(add_probes(&files, &mut program)).into())
-        } else {
-            arrange(&mut program);
-            None
-        };
+        select(&mut program, mode);
+        let trace = (mode == Mode::Traced).then(|| Trace::new(add_probes(&files, &mut program)).into());
+        plan::require_input(&mut program, withholdable);
+        if mode != Mode::Traced {
+            hoist(&mut program);
+        }
         let linked = Linked::new(files, program, data, mode == Mode::Planned);
         let mut linked = linked.map_err(|(files, fault)| files.refusal(vec![fault]))?;
         linked.trace = trace;
+        linked.withholdable = withholdable.to_vec();
         Ok(Arc::new(linked))
     };
     on_compiler_stack(sources, compile)
 }
 
-/// Gives each body the order of steps in which it is served.
-fn arrange(program: &mut Program) {
+/// Whether a conflict or an effect would show that a body's steps ran in another order than OPA's.
+fn order_shows(facts: &Facts, body: &core::Body) -> bool {
+    let traits = facts.of(&body.steps);
+    traits.fallible || traits.effect.is_some()
+}
+
+/// Puts each rule's definitions in OPA's order.
+fn select(program: &mut Program, mode: Mode) {
     let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
-    let order_shows = |body: &core::Body| {
-        let traits = facts.of(&body.steps);
-        traits.fallible || traits.effect.is_some()
-    };
     for definitions in program.definitions.items_mut() {
-        select_as_opa(definitions, order_shows);
-        let bodies = definitions.iter_mut().flat_map(|definition| &mut definition.branches);
-        bodies.filter(|body| !order_shows(body)).for_each(plan::hoist_guards);
+        select_as_opa(definitions, |body| mode != Mode::Traced && order_shows(&facts, body));
     }
+}
+
+/// Moves the cheapest tests to the front of each body whose order cannot be seen.
+fn hoist(program: &mut Program) {
+    let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
+    let bodies = program.definitions.items_mut().flatten().flat_map(|definition| &mut definition.branches);
+    bodies.filter(|body| !order_shows(&facts, body)).for_each(plan::hoist_guards);
 }
 
 /// The path under `data` of the file's package.
@@ -112,7 +136,13 @@ impl Policy {
         let query = options.query.clone().map(|text| Source { name: "query".into(), text });
         let mode = if options.unplanned { Mode::Unplanned } else { Mode::Planned };
         let has_query = query.is_some();
-        let linked = link(&sources.iter().cloned().chain(query).collect::<Vec<_>>(), has_query, data, mode)?;
+        let linked = link(
+            &sources.iter().cloned().chain(query).collect::<Vec<_>>(),
+            has_query,
+            data,
+            mode,
+            &options.withholdable,
+        )?;
         Ok(Self { linked, planned: mode == Mode::Planned })
     }
 
@@ -149,6 +179,14 @@ impl Policy {
         self.linked.program.query_expressions.iter().map(|span| (files.text(*span), files.place(*span))).collect()
     }
 
+    /// The paths at which rules other than tests read base data, each as far as its keys are constants.
+    pub fn data_paths(&self) -> BTreeSet<Vec<Value>> {
+        let program = &self.linked.program;
+        let served = program.tree.rules.iter().filter(|(_, head)| !head.is_named("test_"));
+        let reads = served.flat_map(|(rule, _)| program.data_reads(rule));
+        reads.map(|path| path.into_iter().map_while(|key| key).collect()).collect()
+    }
+
     pub(super) fn goal(&self, goal: Goal) -> Entry {
         Entry { linked: self.linked.clone(), goal: Arc::new(goal), reads: Arc::new(Reads::All) }
     }
@@ -172,8 +210,8 @@ impl Entry {
 
     /// The same document in a copy of the policy that has probes.
     pub(super) fn traced(&self) -> Result<Self, LoadErrors> {
-        let Linked { files, query, data, .. } = &*self.linked;
-        let linked = link(&files.sources(), query.is_some(), data.clone(), Mode::Traced)?;
+        let Linked { files, query, data, withholdable, .. } = &*self.linked;
+        let linked = link(&files.sources(), query.is_some(), data.clone(), Mode::Traced, withholdable)?;
         let goal = match (&*self.goal, linked.query) {
             (Goal::Unit(_), Some(query)) => Arc::new(Goal::Unit(query)),
             _ => self.goal.clone(),
@@ -194,6 +232,16 @@ impl Entry {
         &self.reads
     }
 
+    /// Whether the policy was compiled to stop at this part's marker. If not, the marker must not be given to it.
+    pub fn may_withhold(&self, part: &Withholdable) -> bool {
+        self.linked.withholdable.iter().any(|known| std::ptr::eq(*known, part))
+    }
+
+    /// As [`Entry::reads`], without what is only printed.
+    pub fn reads_to_decide(&self) -> Reads {
+        InputReads::deciding(&self.linked.program, &self.roots()).tree()
+    }
+
     pub fn plan(&self) -> Plan {
         plan::report(&self.linked.files, &self.linked.program, &self.roots())
     }
@@ -209,17 +257,8 @@ impl Entry {
 
     /// The paths at which rules under this document read base data. A key that is computed is `None`.
     pub fn data_reads(&self) -> Vec<Vec<Option<Value>>> {
-        let (program, mut reads) = (&self.linked.program, Vec::new());
-        for rule in program.graph.closure(self.roots()) {
-            for body in program.definitions[rule].iter().flat_map(|definition| &definition.branches) {
-                core::walk(&body.steps, &mut |step| {
-                    if let Op::Get(_, Origin::Data, read) | Op::Document(_, read) = &step.op {
-                        reads.push(read.iter().map(|key| key.constant().cloned()).collect());
-                    }
-                });
-            }
-        }
-        reads
+        let program = &self.linked.program;
+        program.graph.closure(self.roots()).into_iter().flat_map(|rule| program.data_reads(rule)).collect()
     }
 
     /// `None` is undefined; `input` may be `Value::Undefined`. A quick evaluation runs in place. A slow one

@@ -1,11 +1,12 @@
 //! The front end from end to end: text to checked core.
 
 use super::check::{Graph, check_types};
-use super::core::{Body, Definition, Definitions};
+use super::core::{self, Body, Definition, Definitions, Op, Origin};
 use super::lower::lower;
 use super::resolve::{Globals, Resolver, rule_names};
 use super::source::{Fault, Files, Span};
 use super::syntax::{self, ast};
+use super::table::RuleId;
 use super::tree::{Tree, Written};
 use super::value::Value;
 
@@ -32,6 +33,27 @@ impl Program {
         let graph = Graph::new(&tree, &definitions).map_err(|fault| vec![fault])?;
         checked((), check_types(files, &tree, &graph, &definitions, query.as_ref()))?;
         Ok(Self { tree, definitions, graph, query, query_expressions })
+    }
+
+    pub fn bodies(&self, rule: RuleId) -> impl Iterator<Item = &Body> {
+        self.definitions[rule].iter().flat_map(|definition| &definition.branches)
+    }
+
+    /// The paths at which the rule's own bodies can read base data. A key that is computed is `None`.
+    pub fn data_reads(&self, rule: RuleId) -> Vec<Vec<Option<Value>>> {
+        let mut reads = Vec::new();
+        for body in self.bodies(rule) {
+            core::walk(&body.steps, &mut |step| {
+                let (Op::Get(_, Origin::Data, path) | Op::Document(_, path) | Op::Keys(_, path)) = &step.op else {
+                    return;
+                };
+                let constants: Vec<Value> = path.iter().map_while(|key| key.constant().cloned()).collect();
+                if self.tree.first_rule(&constants).is_none() {
+                    reads.push(path.iter().map(|key| key.constant().cloned()).collect());
+                }
+            });
+        }
+        reads
     }
 }
 

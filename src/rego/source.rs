@@ -8,7 +8,7 @@ const MAX_ERRORS: usize = 10;
 const MARGIN: usize = 200;
 
 /// One Rego file. `name` is what messages call it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Source {
     pub name: String,
     pub text: String,
@@ -70,11 +70,14 @@ impl Files {
         file.and_then(|file| file.source.text.get(span.start as usize..span.end as usize)).unwrap_or_default()
     }
 
+    pub fn name(&self, span: Span) -> &str {
+        self.0.get(span.file as usize).map_or("", |file| &file.source.name)
+    }
+
     pub fn place(&self, span: Span) -> Place {
-        let file = self.0.get(span.file as usize);
         let (line, start, _) = self.line(span);
         Place {
-            file: file.map(|file| file.source.name.clone()).unwrap_or_default(),
+            file: self.name(span).into(),
             line,
             column: self.text(Span { start, end: span.start, ..span }).chars().count() as u32 + 1,
         }

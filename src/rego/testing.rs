@@ -1,13 +1,13 @@
 //! A policy's own tests: rules whose names start with `test_`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::context::{Call, Environment};
 use super::error::{EvalError, Place};
 use super::policy::Policy;
-use super::table::UnitId;
+use super::table::{RuleId, UnitId};
 use super::tree::{Kind, show_path};
 use super::value::{self, Value, as_str};
 use super::vm::{Bodies, Goal};
@@ -22,6 +22,16 @@ pub struct TestResult {
     pub cases: Vec<(String, bool)>,
     pub printed: Vec<String>,
     pub took: Duration,
+    /// Of a test that failed.
+    pub dependencies: Option<TestDependencies>,
+}
+
+/// What a test's outcome can depend on.
+#[derive(Debug, Clone)]
+pub struct TestDependencies {
+    pub reads_data: bool,
+    /// The files of all the rules that it can reach, its own among them.
+    pub files: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,8 +49,7 @@ impl Policy {
     pub fn test(&self, environment: &Arc<Environment>, call: Call, wanted: impl Fn(&str) -> bool) -> Vec<TestResult> {
         let mut tests = Vec::new();
         for (rule, head) in self.linked.program.tree.rules.iter() {
-            let named =
-                |prefix| head.path.iter().skip(head.package).filter_map(as_str).any(|name| name.starts_with(prefix));
+            let named = |prefix| head.is_named(prefix);
             if matches!(head.kind, Kind::Function(_)) || !named("test_") && !named("todo_test_") {
                 continue;
             }
@@ -49,11 +58,17 @@ impl Policy {
                 self.linked.rules[rule].definitions.iter().map(|one| (span(one), one)).collect();
             for (repeat, (span, definition)) in written.into_iter().enumerate() {
                 let suffix = if repeat == 0 { String::new() } else { format!("#{repeat:02}") };
-                tests.push((span, format!("{}{suffix}", show_path("data", &head.path)), definition, !named("test_")));
+                tests.push((
+                    span,
+                    format!("{}{suffix}", show_path("data", &head.path)),
+                    rule,
+                    definition,
+                    !named("test_"),
+                ));
             }
         }
         tests.sort_by_key(|(span, ..)| *span);
-        let run = |(span, name, definition, skipped): (_, _, _, bool)| {
+        let run = |(span, name, rule, definition, skipped): (_, _, _, _, bool)| {
             let (started, printed) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
             let lines = printed.clone();
             let keep =
@@ -67,9 +82,22 @@ impl Policy {
                 Some(Err(error)) => (TestOutcome::Error(error), Vec::new()),
             };
             let printed = printed.lock().map(|lines| lines.clone()).unwrap_or_default();
-            TestResult { name, place: self.linked.files.place(span), outcome, cases, printed, took: started.elapsed() }
+            let took = started.elapsed();
+            let has_failed = matches!(outcome, TestOutcome::Failed | TestOutcome::Error(_));
+            let dependencies = has_failed.then(|| self.dependencies(rule));
+            TestResult { name, place: self.linked.files.place(span), outcome, cases, printed, took, dependencies }
         };
         tests.into_iter().filter(|(_, name, ..)| wanted(name)).map(run).collect()
+    }
+
+    fn dependencies(&self, test: RuleId) -> TestDependencies {
+        let program = &self.linked.program;
+        let rules = program.graph.closure(vec![test]);
+        let bodies = rules.iter().flat_map(|rule| program.bodies(*rule));
+        TestDependencies {
+            reads_data: rules.iter().any(|rule| !program.data_reads(*rule).is_empty()),
+            files: bodies.map(|body| self.linked.files.name(body.span).into()).collect(),
+        }
     }
 
     fn run_test(

@@ -35,6 +35,13 @@ pub struct RuleHead {
     pub span: Span,
 }
 
+impl RuleHead {
+    /// Whether a part of the rule's own name, after its package, starts with `prefix`.
+    pub fn is_named(&self, prefix: &str) -> bool {
+        self.path.iter().skip(self.package).filter_map(as_str).any(|name| name.starts_with(prefix))
+    }
+}
+
 pub struct Tree {
     pub root: NodeId,
     pub nodes: Table<NodeId, Node>,

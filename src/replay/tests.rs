@@ -22,7 +22,7 @@ fn event(method: &str, path: &str, more: Json) -> Json {
 
 fn replayer(rules: &str, options: Options) -> Replay {
     let rego = format!("package p\nimport input.attributes.request.http\n{rules}");
-    let policy = Files::from_memory([("p.rego".into(), rego.into())]).unwrap().admit(None).unwrap();
+    let policy = Files::from_memory([("p.rego".into(), rego.into())]).unwrap().compile(&Default::default()).unwrap();
     // A loaded machine must not turn a decision into a time-out.
     let limits = crate::rego::Limits { time: std::time::Duration::from_secs(60), ..Default::default() };
     Replay::new(policy, Environment { limits, ..Environment::default() }, options)

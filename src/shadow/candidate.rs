@@ -9,7 +9,7 @@ use super::Tally;
 use crate::audit::Rules;
 use crate::authz::Plan;
 use crate::config::Deciding;
-use crate::policy::{Gate, Live, Loading, Paths, Sources};
+use crate::policy::{Live, Loading, Paths, Sources};
 use crate::rego::Policy;
 
 pub struct Candidate {
@@ -26,9 +26,9 @@ pub struct Planned {
 }
 
 impl Candidate {
-    pub async fn follow(paths: Paths, gate: Option<Gate>, serving: Live<Plan>) -> anyhow::Result<Self> {
-        let (sources, loading) =
-            (Sources { paths, ..Sources::default() }, Loading { gate, is_candidate: true, ..Loading::default() });
+    pub async fn follow(paths: Paths, loading: Loading, serving: Live<Plan>) -> anyhow::Result<Self> {
+        let sources = Sources { paths, ..Sources::default() };
+        let loading = Loading { is_candidate: true, ..loading };
         let files = spawn_blocking(|| Live::start_with(sources, loading, |_: &Policy| Ok(()))).await??;
         Ok(Self { files, serving, seen: None, planned: None })
     }

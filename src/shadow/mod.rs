@@ -16,7 +16,7 @@ use crate::audit::Scribe;
 use crate::authz::{Checked, Observer, Plan};
 use crate::config::shadow::Shadow as Settings;
 use crate::lifecycle::Background;
-use crate::policy::{Gate, Live, Paths};
+use crate::policy::{Live, Loading, Paths};
 use crate::rego::Environment;
 use crate::telemetry::{Bounds, Metrics, Queue};
 
@@ -25,7 +25,7 @@ const BOUNDS: Bounds = Bounds { items: 2048, bytes: 8 << 20, batch: 256, linger:
 /// What the candidate has in common with the policy that serves.
 pub struct Serving<'a> {
     pub policy: &'a Live<Plan>,
-    pub gate: Option<Gate>,
+    pub loading: Loading,
     pub ignore: &'a [String],
     pub environment: &'a Environment,
     pub scribe: Arc<Scribe>,
@@ -57,10 +57,11 @@ impl Shadow {
             ..serving.environment.clone()
         };
         let paths = Paths { paths: settings.paths.clone(), ignore: serving.ignore.to_vec() };
-        let (policy, gate) = (serving.policy.clone(), serving.gate);
+        let policy = serving.policy.clone();
+        let loading = serving.loading;
         let worker = Worker { shadow: shadow.clone(), environment: environment.into(), scribe: serving.scribe };
         let background = Background::spawn("shadow", move |stop| async move {
-            let work = async { worker.run(Candidate::follow(paths, gate, policy).await?).await };
+            let work = async { worker.run(Candidate::follow(paths, loading, policy).await?).await };
             if let Some(Err(error)) = stop.run_until_cancelled(work).await {
                 tracing::error!(err = %error, "Shadowing has stopped.");
             }

@@ -21,6 +21,8 @@ pub struct Queue<T> {
     bounds: Bounds,
     waiting: Mutex<Waiting<T>>,
     filled: Notify,
+    /// Once it is cancelled, no item waits for a batch.
+    prompt: CancellationToken,
 }
 
 struct Waiting<T> {
@@ -36,7 +38,13 @@ impl<T> Waiting<T> {
 
 impl<T> Queue<T> {
     pub fn new(bounds: Bounds) -> Self {
-        Self { bounds, waiting: Mutex::new(Waiting { items: Vec::new(), bytes: 0 }), filled: Notify::new() }
+        let waiting = Mutex::new(Waiting { items: Vec::new(), bytes: 0 });
+        Self { bounds, waiting, filled: Notify::new(), prompt: CancellationToken::new() }
+    }
+
+    /// From when `prompt` is cancelled, the reader gets each item as soon as it is there.
+    pub fn prompt_after(self, prompt: &CancellationToken) -> Self {
+        Self { prompt: prompt.clone(), ..self }
     }
 
     fn waiting(&self) -> MutexGuard<'_, Waiting<T>> {
@@ -66,7 +74,8 @@ impl<T> Queue<T> {
         batch.clear();
         let gathered = async {
             self.until(|waiting| !waiting.items.is_empty()).await;
-            _ = tokio::time::timeout(self.bounds.linger, self.until(|waiting| waiting.is_batch(&self.bounds))).await;
+            let filled = self.until(|waiting| waiting.is_batch(&self.bounds));
+            self.prompt.run_until_cancelled(tokio::time::timeout(self.bounds.linger, filled)).await;
         };
         stop.run_until_cancelled(gathered).await;
         let mut waiting = self.waiting();

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Context;
-use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use http::StatusCode;
 use k8s_openapi::ByteString;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::document::{at, text_at};
+use super::metrics::ReviewOutcome;
 use crate::rego::Value;
 use crate::rego::value::json;
 
@@ -64,7 +65,8 @@ impl Review {
         tracing::debug!(uid, version, kind, namespace, allowed, patched, reason, "Reviewed.");
         let patch_type = patched.then_some("JSONPatch");
         let response = Answer { uid, patch_type, verdict };
-        Json(json!({"apiVersion": self.version, "kind": "AdmissionReview", "response": response})).into_response()
+        let review = json!({"apiVersion": self.version, "kind": "AdmissionReview", "response": response});
+        (Extension(verdict.outcome()), Json(review)).into_response()
     }
 }
 
@@ -136,6 +138,14 @@ impl Verdict {
     /// A refusal for a fault of ours or the policy's. An HTTP error would pass under `failurePolicy: Ignore`.
     pub fn failure(message: String) -> Self {
         Self::refusal(StatusCode::INTERNAL_SERVER_ERROR, message)
+    }
+
+    fn outcome(&self) -> ReviewOutcome {
+        match self.status.as_ref().and_then(|status| status.code) {
+            _ if self.allowed => ReviewOutcome::Allowed,
+            Some(500..) => ReviewOutcome::Failed,
+            _ => ReviewOutcome::Refused,
+        }
     }
 
     pub fn message(&self) -> Option<&str> {

@@ -6,13 +6,14 @@ use anyhow::{Context, bail, ensure};
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::routing::post;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::document::{at, messages, text_at};
 use super::evaluator::Evaluator;
+use super::metrics::ReviewOutcome;
 use crate::policy::{Live, Paths, Sources};
 use crate::rego::value::{as_str, items, json};
 use crate::rego::{Entry, Environment, Policy, Value};
@@ -79,15 +80,21 @@ fn parse(body: &[u8]) -> Result<(&'static str, Value), String> {
 async fn authorize(
     State(authorizer): State<Arc<Authorizer>>,
     body: Bytes,
-) -> Result<Json<serde_json::Value>, (StatusCode, String)> {
+) -> Result<(Extension<ReviewOutcome>, Json<serde_json::Value>), (StatusCode, String)> {
     let (version, review) = parse(&body).map_err(|cause| (StatusCode::BAD_REQUEST, cause))?;
-    let status = authorizer.judge(&review).await.unwrap_or_else(|error| {
+    let judged = authorizer.judge(&review).await;
+    let outcome = match &judged {
+        Ok(Status { denied: false, .. }) => ReviewOutcome::Allowed,
+        Ok(_) => ReviewOutcome::Refused,
+        Err(_) => ReviewOutcome::Failed,
+    };
+    let status = judged.unwrap_or_else(|error| {
         let reason = authorizer.evaluator.failure(&uuid::Uuid::new_v4().to_string(), &error);
         Status { allowed: false, denied: true, reason }
     });
     let Status { allowed, denied, reason } = &status;
     tracing::debug!(user = text_at(&review, &["spec", "user"]), allowed, denied, reason, "Reviewed access.");
-    Ok(Json(json!({"apiVersion": version, "kind": "SubjectAccessReview", "status": status})))
+    Ok((Extension(outcome), Json(json!({"apiVersion": version, "kind": "SubjectAccessReview", "status": status}))))
 }
 
 impl Authorizer {

@@ -11,20 +11,24 @@ use axum::routing::post;
 use super::admission::{Review, Verdict};
 use super::document::at;
 use super::evaluator::Evaluator;
-use super::namespaces::Namespaces;
+use super::lookup::Lookup;
 use crate::gatekeeper::{Action, Live, Sources, Violation};
-use crate::rego::Environment;
+use crate::rego::{Environment, Value};
+use crate::telemetry::Throttle;
 
 struct Enforcer {
     constraints: Live,
-    namespaces: Option<Namespaces>,
+    namespaces: Option<Lookup>,
+    lookup_failures: Throttle,
     evaluator: Evaluator,
 }
 
 pub async fn router(sources: Sources, environment: &Arc<Environment>) -> anyhow::Result<Router> {
-    let namespaces = if sources.looks_up_namespaces { Some(Namespaces::connect().await?) } else { None };
+    let namespaces =
+        if sources.looks_up_namespaces { Some(Lookup::connect("--look-up-namespaces").await?) } else { None };
     let constraints = Live::start(sources)?;
-    let enforcer = Enforcer { constraints, namespaces, evaluator: Evaluator::new("Gatekeeper", environment) };
+    let evaluator = Evaluator::new("Gatekeeper", environment);
+    let enforcer = Enforcer { constraints, namespaces, lookup_failures: Throttle::default(), evaluator };
     Ok(Router::new().route("/v1/admit", post(admit)).with_state(Arc::new(enforcer)))
 }
 
@@ -38,7 +42,7 @@ impl Enforcer {
         let (constraints, call) = (self.constraints.current(), Evaluator::call());
         let request = at(&review.document, &["request"]).context("the review has no request")?;
         let namespace = match (&self.namespaces, review.field("namespace")) {
-            (Some(namespaces), Some(name)) if constraints.needs_namespace(request) => namespaces.get(name).await,
+            (Some(lookup), Some(name)) if constraints.needs_namespace(request) => self.namespace(lookup, name).await,
             _ => None,
         };
         let (mut denials, mut warnings) = (Vec::new(), Vec::new());
@@ -55,6 +59,17 @@ impl Enforcer {
             }
         }
         Ok(Verdict::from_messages(denials, "\n", warnings))
+    }
+
+    /// `None` if it cannot be read, which is logged.
+    async fn namespace(&self, lookup: &Lookup, name: &str) -> Option<Value> {
+        let read = lookup.namespace(name).await;
+        if let Err(error) = &read
+            && let Some(suppressed) = self.lookup_failures.admit()
+        {
+            tracing::error!(namespace = name, suppressed, err = format!("{error:#}"), "Cannot read a Namespace.");
+        }
+        read.ok()
     }
 
     fn word(&self, mut violation: Violation, review: &Review) -> String {

@@ -30,6 +30,14 @@ pub struct Injection {
     pub image_pull_secrets: Vec<String>,
     pub native_sidecar: bool,
     pub pod_defaults: BTreeMap<String, String>,
+    pub gateways: Vec<Gateway>,
+}
+
+/// The pods of a gateway that asks the shared authorizer, and so gets no sidecar.
+#[derive(Debug, Clone, Serialize)]
+pub struct Gateway {
+    pub namespace: String,
+    pub labels: BTreeMap<String, String>,
 }
 
 struct Injector {

@@ -13,6 +13,8 @@ use super::callers::{AskForCertificate, Callers};
 use super::certificate::{self, Managed};
 use super::configmap::{self, ConfigMaps};
 use super::inject::{self, Injection};
+use super::labels::{self, ExemptNamespaces};
+use super::metrics::ReviewMetrics;
 use super::validate::{self, Validation};
 use super::{authorize, gatekeeper};
 use crate::lifecycle::{Lifecycle, Readiness};
@@ -31,7 +33,7 @@ pub enum Identity {
 
 pub struct Settings {
     pub addresses: Vec<Address>,
-    /// These serve only `/health`.
+    /// These serve only `/health` and `/metrics`.
     pub diagnostic_addresses: Vec<Address>,
     pub identity: Option<Identity>,
     pub min_tls_version: TlsVersion,
@@ -47,25 +49,34 @@ pub struct Webhooks {
     pub configmaps: Option<ConfigMaps>,
     pub validation: Option<Validation>,
     pub gatekeeper: Option<crate::gatekeeper::Sources>,
+    pub exempt_namespaces: ExemptNamespaces,
     pub authorization: Option<Paths>,
 }
 
 impl Webhooks {
-    async fn router(self, environment: &Arc<Environment>) -> anyhow::Result<Router> {
-        let mut router = inject::router(self.injection_policy, &self.injection, environment)?;
+    async fn router(self, environment: &Arc<Environment>, metrics: &mut ReviewMetrics) -> anyhow::Result<Router> {
+        let mut webhooks = vec![
+            ("injection", inject::router(self.injection_policy, &self.injection, environment)?),
+            ("pod_label", labels::pod_router()),
+        ];
+        if self.validation.is_some() || self.gatekeeper.is_some() {
+            webhooks.push(("namespace_label", labels::namespace_router(self.exempt_namespaces)));
+        }
         if let Some(configmaps) = self.configmaps {
-            router = router.merge(configmap::router(configmaps).await.context("--validate-configmaps")?);
+            webhooks.push(("configmap", configmap::router(configmaps).await.context("--validate-configmaps")?));
         }
         if let Some(validation) = self.validation {
-            router = router.merge(validate::router(validation, environment).context("--admission-policy")?);
+            webhooks.push(("admission", validate::router(validation, environment).context("--admission-policy")?));
         }
         if let Some(sources) = self.gatekeeper {
-            router = router.merge(gatekeeper::router(sources, environment).await.context("--gatekeeper-policy")?);
+            let router = gatekeeper::router(sources, environment).await.context("--gatekeeper-policy")?;
+            webhooks.push(("gatekeeper", router));
         }
         if let Some(paths) = self.authorization {
-            router = router.merge(authorize::router(paths, environment).context("--authorization-policy")?);
+            webhooks.push(("authorization", authorize::router(paths, environment).context("--authorization-policy")?));
         }
-        Ok(router.layer(DefaultBodyLimit::max(MAX_BODY)))
+        let counted = webhooks.into_iter().map(|(name, router)| metrics.count(name, router));
+        Ok(counted.fold(Router::new(), Router::merge).layer(DefaultBodyLimit::max(MAX_BODY)))
     }
 }
 
@@ -84,9 +95,12 @@ pub async fn start(settings: Settings) -> anyhow::Result<Lifecycle> {
         tls = tls.with_verifier(Arc::new(AskForCertificate::default()));
     }
     let mut lifecycle = Lifecycle::default();
-    let diagnostics = Router::new().route("/health", get(health)).with_state(lifecycle.readiness.clone());
-    let reviews = settings.webhooks.router(&Arc::new(settings.environment)).await?;
-    let reviews = settings.callers.guard(reviews)?.merge(diagnostics.clone());
+    let mut metrics = ReviewMetrics::default();
+    let reviews = settings.webhooks.router(&Arc::new(settings.environment), &mut metrics).await?;
+    let metrics = metrics.router();
+    let health = Router::new().route("/health", get(health)).with_state(lifecycle.readiness.clone());
+    let reviews = settings.callers.guard(reviews.merge(metrics.clone()))?.merge(health.clone());
+    let diagnostics = health.merge(metrics);
 
     let tls = match settings.identity {
         None => None,

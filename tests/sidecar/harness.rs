@@ -54,6 +54,7 @@ pub async fn start(config: &Path, paths: &[&Path]) -> anyhow::Result<(App, Clien
         tls: None,
         min_tls_version: Default::default(),
         shutdown: Periods { wait: Duration::ZERO, grace: Duration::ZERO },
+        delivers_promptly: false,
     })
     .await?;
     let client = AuthorizationClient::connect(format!("http://{}", app.grpc_address)).await.unwrap();

@@ -35,7 +35,7 @@ fn a_panic_denies_its_request_and_no_other() {
         environment.limits.time = config.limits.evaluation_time.unwrap();
         let counts = Counts::register(&mut Metrics::default(), &[1.0]);
         let checker = Checker::new(policy, environment.into(), counts, Vec::new());
-        let services = Services::new(checker, None, &config.serving).await.unwrap();
+        let services = Services::new(checker, None, &config).await.unwrap();
         let listener = Listener::bind(&"127.0.0.1:0".parse().unwrap()).await.unwrap();
         let (address, lifecycle) = (listener.address().clone(), Lifecycle::default());
         tokio::spawn(services.serve(listener, None, lifecycle.drain.clone()));

@@ -4,12 +4,14 @@ mod body;
 mod headers;
 mod logged;
 mod multipart;
+mod peek;
 mod schema;
 mod shape;
 #[cfg(test)]
 mod tests;
 mod url;
 mod wire;
+mod withheld;
 
 use std::sync::LazyLock;
 
@@ -17,11 +19,14 @@ use prost_reflect::DescriptorPool;
 
 use super::Fault;
 use crate::rego::value::{Object, loose, object};
-use crate::rego::{Reads, Value};
+use crate::rego::{Entry, Reads, Value};
 use body::Body;
+pub use peek::{has_principal, header, is_about_http};
 use schema::tag;
 use shape::Shape;
 use wire::Message;
+use withheld::Withholding;
+pub use withheld::{BODY_NOT_SENT, PRINCIPAL_NOT_SENT, UNKNOWN_PRINCIPAL, withholdable};
 
 static VERSION: LazyLock<Value> =
     LazyLock::new(|| object([("ext_authz", "v3".into()), ("encoding", "protojson".into())]));
@@ -30,6 +35,7 @@ static VERSION: LazyLock<Value> =
 pub struct Options {
     pub skip_body_parse: bool,
     pub allow_dot_segments: bool,
+    pub envoy_sends_bodies: bool,
     /// For decoding gRPC bodies.
     pub descriptors: Option<DescriptorPool>,
 }
@@ -37,6 +43,7 @@ pub struct Options {
 pub struct InputBuilder {
     options: Options,
     request: Shape,
+    withholding: Withholding,
     // The key of each member that is added to the request's own, if it is read.
     parsed_path: Option<Value>,
     parsed_query: Option<Value>,
@@ -47,10 +54,16 @@ pub struct InputBuilder {
 }
 
 impl InputBuilder {
+    /// Builds what the decision reads, with a marker for whatever of that Envoy did not send.
+    pub fn for_entry(entry: &Entry, options: Options) -> Self {
+        Self { withholding: Withholding::of(entry, &options), ..Self::new(entry.reads(), options) }
+    }
+
     pub fn new(reads: &Reads, options: Options) -> Self {
         let key = |name: &str| reads.field(name).map(|_| Value::from(name));
         Self {
             request: Shape::new(schema::CHECK_REQUEST, reads),
+            withholding: Withholding::default(),
             parsed_path: key("parsed_path"),
             parsed_query: key("parsed_query"),
             parsed_body: key("parsed_body").filter(|_| !options.skip_body_parse),
@@ -79,9 +92,12 @@ impl InputBuilder {
                 input.insert(key.clone(), wire::text(principal)?);
             }
         }
+        self.withholding.mark_principal(&attributes, &mut input)?;
         let request = attributes.message(tag::REQUEST)?.unwrap_or_default();
         let http = Message::scan(&request)?.message(tag::HTTP)?.unwrap_or_default();
-        self.add_parsed(&Message::scan(&http)?, &mut input)?;
+        let http = Message::scan(&http)?;
+        self.add_parsed(&http, &mut input)?;
+        self.withholding.mark_body(&http, &self.options, &mut input)?;
         Ok(loose(input))
     }
 

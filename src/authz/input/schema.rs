@@ -34,6 +34,8 @@ pub mod tag {
     pub const PRINCIPAL: usize = 4;
     pub const REQUEST: usize = 4;
     pub const HTTP: usize = 2;
+    pub const CONTEXT_EXTENSIONS: usize = 10;
+    pub const METHOD: usize = 2;
     pub const HEADERS: usize = 3;
     pub const PATH: usize = 4;
     pub const BODY: usize = 11;
@@ -55,7 +57,7 @@ const ATTRIBUTES: &[Field] = &[
     field(tag::SOURCE, "source", Message(PEER)),
     field(2, "destination", Message(PEER)),
     field(tag::REQUEST, "request", Message(REQUEST)),
-    field(10, "contextExtensions", Map(&Text)),
+    field(tag::CONTEXT_EXTENSIONS, "contextExtensions", Map(&Text)),
     field(11, "metadataContext", Message(METADATA)),
     field(12, "tlsSession", Message(&[field(1, "sni", Text)])),
     field(13, "routeMetadataContext", Message(METADATA)),
@@ -94,7 +96,7 @@ const REQUEST: &[Field] = &[
 
 const HTTP: &[Field] = &[
     field(1, "id", Text),
-    field(2, "method", Text),
+    field(tag::METHOD, "method", Text),
     field(tag::HEADERS, "headers", Headers),
     field(tag::PATH, "path", Text),
     field(5, "host", Text),

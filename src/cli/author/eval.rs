@@ -78,7 +78,7 @@ struct Solution<'a> {
 impl Eval {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let query = self.query.clone().map_or_else(|| std::io::read_to_string(std::io::stdin()), Ok)?;
-        let options = Options { query: Some(query), unplanned: self.disable_indexing };
+        let options = Options { query: Some(query), unplanned: self.disable_indexing, ..Options::default() };
         let policy = match self.loading.compile(&self.data, &self.bundle, &options) {
             Ok(policy) => policy,
             Err(error) => return report_refusal(&error, self.format() == Format::Json).map(|()| TROUBLE.into()),

@@ -8,7 +8,7 @@ use clap::{ArgAction, Args, value_parser};
 
 use crate::gatekeeper;
 use crate::policy::Paths;
-use crate::webhook::{CheckLimits, ConfigMaps, Injection, Validation, Webhooks};
+use crate::webhook::{CheckLimits, ConfigMaps, ExemptNamespaces, Gateway, Injection, Mounts, Validation, Webhooks};
 
 #[derive(Args)]
 pub struct Policies {
@@ -43,15 +43,33 @@ struct Sidecar {
     /// The value for pods that have no annotation regogate.io/NAME, such as memory-limit=512Mi
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     pod_default: Vec<(String, String)>,
+    /// The pods of a gateway that asks the shared authorizer, which get no sidecar
+    #[arg(long, value_name = "NAMESPACE:LABEL=VALUE,...", value_parser = gateway)]
+    gateway: Vec<Gateway>,
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Policy ConfigMaps")]
+#[command(next_help_heading = "Policy and configuration ConfigMaps")]
 struct Checks {
-    /// Serve /validate-configmap, which refuses a policy that does not compile or fails its tests
+    /// Serve /validate-configmap, which refuses a policy or configuration that would not load
     #[arg(long)]
     validate_configmaps: bool,
-    /// The decision that a policy must define, unless it has the annotation regogate.io/decision
+    /// Check a policy with the stored configuration and the reverse, reading them from the API server
+    #[arg(long, requires = "validate_configmaps")]
+    look_up_configmaps: bool,
+    /// The namespace of the shared authorizer, whose ConfigMaps are checked too
+    #[arg(long, value_name = "NAME", requires = "validate_configmaps")]
+    authorizer_namespace: Option<String>,
+    /// Its policy
+    #[arg(long, value_name = "NAME", default_value = "opa-policy")]
+    authorizer_policy_configmap: String,
+    /// Its configuration
+    #[arg(long, value_name = "NAME", requires = "authorizer_namespace")]
+    authorizer_config_configmap: Option<String>,
+    /// It is sent request bodies, so a policy that reads them gets no warning
+    #[arg(long, requires = "authorizer_namespace")]
+    authorizer_gets_bodies: bool,
+    /// The decision that a policy must define, unless its configuration or annotation names another
     #[arg(long, value_name = "PATH", default_value = "istio/authz/allow", value_parser = NonEmptyStringValueParser::new())]
     configmap_decision: String,
     /// How long one check may take, and how long it may wait for its turn
@@ -83,6 +101,15 @@ struct Cluster {
     /// Read the Namespace that a Constraint needs from the API server, rather than from the inventory
     #[arg(long)]
     look_up_namespaces: bool,
+    /// A namespace that may have the label admission.gatekeeper.sh/ignore, as /v1/admitlabel answers
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    exempt_namespace: Vec<String>,
+    /// The start of such namespaces' names
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    exempt_namespace_prefix: Vec<String>,
+    /// The end of such namespaces' names
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    exempt_namespace_suffix: Vec<String>,
     /// Rego and data files, or folders, whose package k8s.authz answers /authorize
     #[arg(long, value_name = "PATH")]
     authorization_policy: Vec<String>,
@@ -91,6 +118,41 @@ struct Cluster {
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
     Ok((name.trim_start_matches("regogate.io/").into(), value.into()))
+}
+
+fn gateway(text: &str) -> Result<Gateway, &'static str> {
+    let form = "write NAMESPACE:LABEL=VALUE,...";
+    let (namespace, labels) = text.split_once(':').ok_or(form)?;
+    let label = |pair: &str| pair.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or(form);
+    Ok(Gateway { namespace: namespace.into(), labels: labels.split(',').map(label).collect::<Result<_, _>>()? })
+}
+
+impl Checks {
+    fn configmaps(self, injection: &Injection) -> Option<ConfigMaps> {
+        let pod_default = |name: &str, usual| injection.pod_defaults.get(name).map_or(usual, String::as_str);
+        let lacks_bodies = pod_default("request-body", "false").eq_ignore_ascii_case("false");
+        let sidecars = Mounts {
+            policy: pod_default("policy-configmap", "opa-policy").into(),
+            config: Some(pod_default("config-configmap", "opa-istio-config").into()),
+            body_advice: lacks_bodies.then(|| "annotate its pods regogate.io/request-body=true".into()),
+        };
+        let authorizer = Mounts {
+            policy: self.authorizer_policy_configmap,
+            config: self.authorizer_config_configmap,
+            body_advice: (!self.authorizer_gets_bodies).then(|| "set the chart's authorizer.requestBody".into()),
+        };
+        self.validate_configmaps.then_some(ConfigMaps {
+            sidecars,
+            authorizer: self.authorizer_namespace.map(|namespace| (namespace, authorizer)),
+            decision: self.configmap_decision,
+            looks_up_partners: self.look_up_configmaps,
+            limits: CheckLimits {
+                time: Duration::from_secs(self.configmap_time_limit),
+                mebibytes: self.configmap_memory_limit,
+            },
+            concurrency: self.configmap_concurrency.into(),
+        })
+    }
 }
 
 impl Policies {
@@ -104,17 +166,10 @@ impl Policies {
             image_pull_secrets: sidecar.image_pull_secret,
             native_sidecar: sidecar.native_sidecar,
             pod_defaults: sidecar.pod_default.into_iter().collect(),
+            gateways: sidecar.gateway,
         };
         Webhooks {
-            configmaps: configmaps.validate_configmaps.then(|| ConfigMaps {
-                name: injection.pod_defaults.get("policy-configmap").cloned().unwrap_or("opa-policy".into()),
-                decision: configmaps.configmap_decision,
-                limits: CheckLimits {
-                    time: Duration::from_secs(configmaps.configmap_time_limit),
-                    mebibytes: configmaps.configmap_memory_limit,
-                },
-                concurrency: configmaps.configmap_concurrency.into(),
-            }),
+            configmaps: configmaps.configmaps(&injection),
             injection_policy: to_load(paths),
             injection,
             validation: if_any(cluster.admission_policy)
@@ -125,6 +180,11 @@ impl Policies {
                 ignore: ignore.clone(),
                 looks_up_namespaces: cluster.look_up_namespaces,
             }),
+            exempt_namespaces: ExemptNamespaces {
+                names: cluster.exempt_namespace,
+                prefixes: cluster.exempt_namespace_prefix,
+                suffixes: cluster.exempt_namespace_suffix,
+            },
             authorization: if_any(cluster.authorization_policy),
         }
     }

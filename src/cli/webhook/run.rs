@@ -21,10 +21,10 @@ const EVALUATION_TIME: Duration = Duration::from_secs(5);
 #[derive(Args)]
 #[command(args_override_self = true, mut_args = as_in_opa)]
 pub struct Run {
-    /// Where to serve reviews and /health
+    /// Where to serve reviews, /health and /metrics
     #[arg(short, long, default_value = ":8443", value_delimiter = ',')]
     addr: Vec<Address>,
-    /// Where to serve /health alone
+    /// Where to serve /health and /metrics alone
     #[arg(long, value_name = "ADDR", value_delimiter = ',')]
     diagnostic_addr: Vec<Address>,
     /// The least severe lines to log

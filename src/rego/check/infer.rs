@@ -197,7 +197,7 @@ impl<'a> Inference<'a> {
                     _ => Type::list(value),
                 }
             })?,
-            Op::Print(_) | Op::Probe(..) | Op::Among(..) => Type::Any,
+            Op::Print(_) | Op::Probe(..) | Op::Require(..) | Op::Among(..) => Type::Any,
         };
         if let Some(dest) = step.op.dest() {
             self.locals[dest] = Some(found);

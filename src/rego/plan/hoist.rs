@@ -4,7 +4,8 @@ use crate::rego::core::{Body, Op, Operand, Origin, Step};
 
 /// Only for a body that has no effect and can meet no conflict, where order cannot be seen.
 pub fn hoist_guards(body: &mut Body) {
-    let (mut guards, mut rest) = (Vec::new(), Vec::new());
+    let mut guards = Vec::new();
+    let mut rest: Vec<Step> = Vec::new();
     for step in std::mem::take(&mut body.steps) {
         let tested = match &step.op {
             Op::Equal(Operand::Local(local), Operand::Const(_))
@@ -18,7 +19,9 @@ pub fn hoist_guards(body: &mut Body) {
             }
             _ => false,
         };
-        if let Some(read) = rest.pop_if(reads_it) {
+        // A read of what may be withheld stays where it is, so that the tests before it still spare the request.
+        let is_required = matches!(rest.as_slice(), [.., Step { op: Op::Require(..), .. }, _]);
+        if !is_required && let Some(read) = rest.pop_if(reads_it) {
             guards.extend([read, step]);
         } else if tested.is_some_and(|local| body.params.contains(&local)) {
             guards.push(step);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::rego::builtins::signatures;
 use crate::rego::check::dependencies;
@@ -41,6 +41,15 @@ pub struct InputReads {
 
 impl InputReads {
     pub fn new(program: &Program, roots: &[RuleId]) -> Self {
+        Self::find(program, roots, |_| HashSet::default())
+    }
+
+    /// Leaves out what is only printed.
+    pub fn deciding(program: &Program, roots: &[RuleId]) -> Self {
+        Self::find(program, roots, core::printed)
+    }
+
+    fn find(program: &Program, roots: &[RuleId], skipped: fn(&[Step]) -> HashSet<Local>) -> Self {
         let rules = program.graph.closure(roots.to_vec());
         let bodies = |rule: RuleId| program.definitions[rule].iter().flat_map(|definition| &definition.branches);
         let mocked =
@@ -49,7 +58,8 @@ impl InputReads {
         for rule in rules {
             let lone = program.tree.rules[rule].kind == Kind::Complete && bodies(rule).count() == 1;
             for body in bodies(rule) {
-                Flow { reads: &mut reads, program, rule, parts: HashMap::default() }.body(body, lone);
+                let skipped = skipped(&body.steps);
+                Flow { reads: &mut reads, program, rule, parts: HashMap::default(), skipped }.body(body, lone);
             }
         }
         roots.iter().for_each(|root| reads.read_alias(*root, program.tree.rules[*root].span));
@@ -88,6 +98,8 @@ struct Flow<'a> {
     program: &'a Program,
     rule: RuleId,
     parts: HashMap<Local, Part>,
+    /// The steps that compute these do not count.
+    skipped: HashSet<Local>,
 }
 
 impl Flow<'_> {
@@ -113,6 +125,9 @@ impl Flow<'_> {
 
     fn block(&mut self, steps: &[Step]) {
         for step in steps {
+            if step.op.dest().is_some_and(|dest| self.skipped.contains(&dest)) {
+                continue;
+            }
             if let Some(inner) = step.op.inner() {
                 self.block(inner);
             }
@@ -130,7 +145,7 @@ impl Flow<'_> {
             Op::Call(_, Callee::Function(rule), args) if args.is_empty() => {
                 return self.reads.aliases.get(rule).cloned();
             }
-            Op::NotFalse(_) => {}
+            Op::NotFalse(_) | Op::Require(..) => {}
             Op::Get(_, origin, keys) => {
                 keys.iter().for_each(|key| self.escape(key, span));
                 let mut part = match origin {

@@ -6,6 +6,7 @@ mod hoist;
 mod index;
 mod input;
 mod report;
+mod required;
 
 pub use facts::Facts;
 pub use guards::{Root, Subject};
@@ -13,3 +14,4 @@ pub use hoist::hoist_guards;
 pub use index::Index;
 pub use input::InputReads;
 pub use report::{Plan, RulePlan, report};
+pub use required::require_input;

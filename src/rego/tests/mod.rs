@@ -8,6 +8,7 @@ mod interpreter;
 mod limits;
 mod planning;
 mod printing;
+mod withheld;
 
 use std::sync::Arc;
 

@@ -16,7 +16,11 @@ impl Run {
         let tree = &self.linked.program.tree;
         match tree.first_rule(path) {
             Some((rule, keys)) if tree.rules[rule].kind == Kind::Object => self.in_object_rule(rule, keys),
-            Some((rule, keys)) => Ok(at(&self.rule(rule)?, keys).clone()),
+            Some((rule, keys)) => {
+                let value = self.rule(rule)?;
+                self.require_path(&value, keys, Some(tree.rules[rule].span))?;
+                Ok(at(&value, keys).clone())
+            }
             None => tree.find(path).map_or_else(|| Ok(self.base(path)), |node| self.package(node, path)),
         }
     }

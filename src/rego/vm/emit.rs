@@ -7,7 +7,7 @@ use regorus::rvm::{Instruction, Program};
 use super::assemble::{self, Assembler, Loop, Scratch, Unit, WIDTH, Yields};
 use super::comparison::{Comparison, comparison};
 use super::host::{self, Host};
-use crate::rego::core::{self, Items, Op, Operand, Origin, Replacement, Step};
+use crate::rego::core::{self, Extent, Items, Op, Operand, Origin, Replacement, Step};
 use crate::rego::error::Code;
 use crate::rego::resolve::flat::{Callee, Target};
 use crate::rego::source::{Fault, Span};
@@ -284,6 +284,7 @@ impl<'a> Emitter<'a, '_> {
                 let ignored = self.code.scratch(Scratch::Result(0));
                 self.host(ignored, Host::Probe, probe.position(), &[value]);
             }
+            Op::Require(origin, extent) => self.require(step.span, origin, extent),
             op => {
                 let Some(local) = op.dest() else { return };
                 let (dest, partial) = self.value(local, step);
@@ -292,6 +293,26 @@ impl<'a> Emitter<'a, '_> {
                 }
             }
         }
+    }
+
+    fn require(&mut self, span: Span, origin: &Origin, extent: &Extent) {
+        let site = self.site(Site { span, ..Site::default() });
+        let path = match extent {
+            Extent::Path(keys) => match keys.iter().map(|key| key.constant().cloned()).collect::<Option<Vec<_>>>() {
+                Some(constants) => self.code.read(&Operand::Const(constants.into()), 0),
+                None => self.temporary_array(keys, 1),
+            },
+            Extent::Whole => self.code.read(&Operand::Const(Value::Null), 0),
+        };
+        let scratch = self.code.scratch(Scratch::Result(0));
+        let value = match origin {
+            Origin::Value(value) => self.code.read(value, WIDTH),
+            _ => {
+                self.get(scratch, origin, &[]);
+                scratch
+            }
+        };
+        self.host(scratch, Host::Require, site, &[value, path]);
     }
 
     fn not(&mut self, steps: &'a [Step]) {

@@ -30,9 +30,10 @@ pub enum Host {
     Among,
     Print,
     Probe,
+    Require,
 }
 
-const HOSTS: [(Host, u16); 14] = [
+const HOSTS: [(Host, u16); 15] = [
     (Host::Tick, 0),
     (Host::Rule, 1),
     (Host::Function, 2),
@@ -47,6 +48,7 @@ const HOSTS: [(Host, u16); 14] = [
     (Host::Among, 2),
     (Host::Print, 2),
     (Host::Probe, 2),
+    (Host::Require, 3),
 ];
 
 impl Host {
@@ -167,6 +169,15 @@ impl Run {
                 }
                 Ok(Value::Null)
             }
+            (Host::Require, _) if self.withheld.is_empty() => Ok(Value::Null),
+            (Host::Require, [site, value, path]) => {
+                let span = Some(self.site(site)?.span);
+                match path {
+                    Value::Array(path) => self.require_path(value, path.as_slice(), span)?,
+                    _ => self.require_whole(value, span)?,
+                }
+                Ok(Value::Null)
+            }
             _ => Err(super::run::internal("a host call has the wrong arguments")),
         }
     }
@@ -181,7 +192,10 @@ impl Run {
         if !self.plain.get()
             && let Some(replaced) = self.replaced_call(callee, |other| self.call(other, args))
         {
-            return replaced;
+            // Planning has not followed the input through the replacement.
+            let result = replaced?;
+            args.iter().chain([&result]).try_for_each(|value| self.require_whole(value, None))?;
+            return Ok(result);
         }
         self.context.tick()?;
         let signature = match (callee, args) {

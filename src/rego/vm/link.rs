@@ -18,6 +18,7 @@ use crate::rego::table::{RuleId, Table, UnitId};
 use crate::rego::trace::Trace;
 use crate::rego::tree::Kind;
 use crate::rego::value::{self, Value, as_str};
+use crate::rego::withheld::Withholdable;
 
 pub struct Linked {
     pub files: Files,
@@ -27,6 +28,8 @@ pub struct Linked {
     pub rules: Table<RuleId, Rule>,
     /// Of a program with probes, which is evaluated once.
     pub trace: Option<Mutex<Trace>>,
+    /// The parts of the input that may be withheld.
+    pub withholdable: Vec<&'static Withholdable>,
     pub(super) programs: Vec<Arc<regorus::rvm::Program>>,
     pub(super) units: Table<UnitId, Unit>,
     pub(super) sites: Vec<Site>,
@@ -71,9 +74,19 @@ impl Linked {
         let Bytecode { programs, units, sites, .. } = linker.code;
         let (programs, workspaces) = (assemble::finish(programs), SegQueue::new());
         match linked {
-            Ok((rules, query)) => {
-                Ok(Self { files, program, data, query, rules, trace: None, programs, units, sites, workspaces })
-            }
+            Ok((rules, query)) => Ok(Self {
+                files,
+                program,
+                data,
+                query,
+                rules,
+                trace: None,
+                withholdable: Vec::new(),
+                programs,
+                units,
+                sites,
+                workspaces,
+            }),
             Err(fault) => Err((files, fault)),
         }
     }

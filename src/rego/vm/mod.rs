@@ -14,6 +14,7 @@ mod objects;
 mod rules;
 mod run;
 mod with;
+mod withheld;
 
 pub use link::{Bodies, Linked};
 pub use run::{Goal, attempt};

@@ -6,6 +6,7 @@ use super::assemble::Yields;
 use super::link::{Bodies, Rule};
 use super::objects::Partial;
 use super::run::Run;
+use super::withheld::is_withheld;
 use crate::rego::builtins::{Failure, Outcome};
 use crate::rego::error::EvalError;
 use crate::rego::plan::{Root, Subject};
@@ -101,41 +102,67 @@ impl Run {
         let Some(index) = index.as_ref().filter(|_| self.plain.get()) else {
             return definitions.iter().try_for_each(visit);
         };
-        let look_up = |Subject { root, path }: &Subject| {
-            Ok::<_, Failure>(match root {
-                Root::Input => at(&self.frame.borrow().input, path).clone(),
-                Root::Data => at(&self.linked.data, path).clone(),
-                Root::Param(position) => at(self.unpacked(rule, args).get(*position).unwrap_or(args), path).clone(),
-                Root::Rule(rule) => at(&self.rule(*rule)?, path).clone(),
-            })
+        let read = |value: &Value, path: &[Value]| {
+            self.require_path(value, path, None)?;
+            Ok(at(value, path).clone())
         };
-        index
-            .candidates(&look_up)?
-            .into_iter()
-            .filter_map(|position| definitions.get(position))
-            .try_for_each(&mut visit)
+        let look_up = |Subject { root, path }: &Subject| match root {
+            Root::Input => read(&self.frame.borrow().input, path),
+            Root::Data => read(&self.linked.data, path),
+            Root::Param(position) => read(self.unpacked(rule, args).get(*position).unwrap_or(args), path),
+            Root::Rule(rule) => read(&self.rule(*rule)?, path),
+        };
+        match index.candidates(&look_up) {
+            Ok(positions) => positions.into_iter().filter_map(|at| definitions.get(at)).try_for_each(&mut visit),
+            // The index looks ahead. Only running the bodies shows whether any gets as far as that read.
+            Err(failure) if is_withheld(&failure) => definitions.iter().try_for_each(visit),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// Runs one definition of a complete rule or of a function, and adds its value to `found`.
+    #[inline]
+    fn definition(
+        &self,
+        rule: RuleId,
+        bodies: &Bodies,
+        args: &Value,
+        found: &mut Option<Value>,
+    ) -> Result<(), Failure> {
+        // An `else` runs only if what is before it gave nothing.
+        for unit in &bodies.units {
+            match (self.unit(*unit, args)?, self.linked.units[*unit].yields) {
+                (Value::Undefined, _) => continue,
+                (Value::Set(values), Yields::Set) if values.is_empty() => continue,
+                (Value::Set(values), Yields::Set) => {
+                    return values.iter().try_for_each(|value| self.agree(rule, *unit, found, value.clone()));
+                }
+                (value, _) => return self.agree(rule, *unit, found, value),
+            }
+        }
+        Ok(())
     }
 
     /// The one value of a complete rule or of a function.
     pub fn single(&self, rule: RuleId, args: &Value) -> Outcome {
         let mut found = None;
+        // Definitions that met withheld input. They do not matter if another gives the one value that they could.
+        let mut undecided = Vec::new();
         self.each_definition(rule, args, |definition| {
             if found.is_some() && found == definition.settled_by {
                 return Ok(());
             }
-            // An `else` runs only if what is before it gave nothing.
-            for unit in &definition.units {
-                match (self.unit(*unit, args)?, self.linked.units[*unit].yields) {
-                    (Value::Undefined, _) => continue,
-                    (Value::Set(values), Yields::Set) if values.is_empty() => continue,
-                    (Value::Set(values), Yields::Set) => {
-                        return values.iter().try_for_each(|value| self.agree(rule, *unit, &mut found, value.clone()));
-                    }
-                    (value, _) => return self.agree(rule, *unit, &mut found, value),
+            match self.definition(rule, definition, args, &mut found) {
+                Err(failure) if definition.settled_by.is_some() && is_withheld(&failure) => {
+                    undecided.push((definition.settled_by.clone(), failure));
+                    Ok(())
                 }
+                outcome => outcome,
             }
-            Ok(())
         })?;
+        if let Some((_, failure)) = undecided.into_iter().find(|(value, _)| *value != found) {
+            return Err(failure);
+        }
         match (found, self.linked.rules[rule].default) {
             (Some(value), _) => Ok(value),
             (None, Some(default)) => {

@@ -18,6 +18,7 @@ use crate::rego::check::MAX_CHAIN;
 use crate::rego::error::EvalError;
 use crate::rego::table::{RuleId, UnitId};
 use crate::rego::value::Value;
+use crate::rego::withheld::Withholdable;
 
 /// Loading bounds the chain of rules. Each can add a `with`, whose replacements can make the chain longer.
 const MAX_NESTING: usize = 2 * MAX_CHAIN;
@@ -60,6 +61,8 @@ pub struct Run {
     pub stopped: Cell<Option<Failure>>,
     /// How many units are running.
     pub nesting: Cell<usize>,
+    /// The parts that this input lacks.
+    pub withheld: Vec<&'static Withholdable>,
 }
 
 pub fn internal(what: &str) -> Failure {
@@ -83,9 +86,10 @@ pub fn attempt(
         workspace: RefCell::new(linked.workspaces.pop().unwrap_or_default()),
         stopped: Cell::new(None),
         nesting: Cell::new(0),
+        withheld: linked.withholdable.iter().copied().filter(|part| part.is_withheld_from(input)).collect(),
     };
     let reach = || match goal {
-        Goal::Document(path) => run.document(path),
+        Goal::Document(path) => run.document(path).and_then(|value| run.require_whole(&value, None).map(|()| value)),
         Goal::Constant(rule) => run.fix(*rule),
         Goal::Unit(unit) => run.unit(*unit, &Value::Undefined),
     };

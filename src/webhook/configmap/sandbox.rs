@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::check::{CheckLimits, Finding, Job};
+use super::job::{CheckLimits, Finding, Job};
 
 pub struct Sandbox {
     program: PathBuf,

@@ -1,0 +1,29 @@
+//! `regogate flush`, for a preStop hook in an image with no shell.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use clap::Args;
+
+use crate::net::{self, Address};
+
+const TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Args)]
+pub struct Flush {
+    /// The sidecar's plain HTTP address
+    #[arg(long, short, default_value = "127.0.0.1:8181")]
+    addr: Address,
+}
+
+impl Flush {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let call = net::exchange(&self.addr, http::Request::post("/v1/flush"), Bytes::new());
+        let answer = super::block_on(async { tokio::time::timeout(TIMEOUT, call).await.context("no answer")? });
+        let (status, body) = answer.with_context(|| self.addr.to_string())?;
+        ensure!(status.is_success(), "{} answered {status} {body}", self.addr);
+        Ok(ExitCode::SUCCESS)
+    }
+}
