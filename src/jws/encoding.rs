@@ -145,3 +145,8 @@ pub(super) fn padded(number: &[u8], width: usize) -> Option<Vec<u8>> {
     let digits = unpadded(number);
     Some([&vec![0; width.checked_sub(digits.len())?], digits].concat())
 }
+
+/// The length in bits of a big-endian number that has no leading zero byte.
+pub(super) fn bits(number: &[u8]) -> usize {
+    number.first().map_or(0, |first| number.len() * 8 - first.leading_zeros() as usize)
+}

@@ -78,14 +78,15 @@ impl KeySet {
             let key = key.map(|key| Key { id: String::new(), algorithm: None, material: Material::Public(key) });
             return Ok(Self(key.into_iter().collect()));
         }
-        let (mut keys, mut fault) = (Vec::new(), None);
+        let mut keys = Vec::new();
+        let mut last_error = None;
         for jwk in jwks(text)? {
             match signing_key(&jwk) {
                 Ok(key) => keys.extend(key),
-                Err(error) => fault = Some(error),
+                Err(error) => last_error = Some(error),
             }
         }
-        fault.filter(|_| keys.is_empty()).map_or(Ok(Self(keys)), Err)
+        last_error.filter(|_| keys.is_empty()).map_or(Ok(Self(keys)), Err)
     }
 
     /// Whether `check` accepts the key that a header's `kid` names or, if it names none, any key that is not

@@ -7,9 +7,9 @@ use aws_lc_rs::{agreement, hmac};
 use num_bigint::BigUint;
 use x509_parser::asn1_rs::{Class, FromDer, OctetString, Tag};
 
-use super::encoding::{self, BAD_DER, Block, padded, positive, unpadded};
+use super::encoding::{self, BAD_DER, Block, bits, padded, positive, unpadded};
 use super::key_set::{BAD_JWK, jwks, member};
-use super::public_key::{EC, ED25519, RSA, X25519, bits};
+use super::public_key::{EC, ED25519, RSA, X25519};
 use super::{Algorithm, Curve, Error, Material, PublicKey, Sha};
 
 const BAD_KEY: Error = Error::Invalid("invalid private key");
@@ -99,11 +99,14 @@ impl PrivateKey {
         }
         let [n, e, exponent, p, q] = [n, e, &d, &p, &q].map(|number| BigUint::from_bytes_be(number));
         let one = BigUint::from(1_u8);
-        if p <= one || q <= one || &p * &q != n || [&p, &q].iter().any(|prime| &exponent * &e % (*prime - &one) != one)
-        {
+        let are_factors = p > one && q > one && &p * &q == n;
+        let inverts_e = |prime: &BigUint| &exponent * &e % (prime - &one) == one;
+        if !(are_factors && inverts_e(&p) && inverts_e(&q)) {
             return Err(BAD_KEY);
         }
-        let (dp, dq, qi) = (&exponent % (&p - &one), &exponent % (&q - &one), q.modinv(&p).ok_or(BAD_KEY)?);
+        let dp = &exponent % (&p - &one);
+        let dq = &exponent % (&q - &one);
+        let qi = q.modinv(&p).ok_or(BAD_KEY)?;
         Ok(Self { public, d, factors: Some([p, q, dp, dq, qi].map(|number| number.to_bytes_be())) })
     }
 
@@ -137,7 +140,8 @@ impl PrivateKey {
                     (Curve::P521, Sha::S512) => &aws::ECDSA_P521_SHA512_FIXED_SIGNING,
                     _ => return Err(Error::Unsupported("signing on another curve than the algorithm's")),
                 };
-                let (d, point) = (padded(&self.d, curve.width()).ok_or(BAD_KEY)?, [&[4], x.as_slice(), y].concat());
+                let d = padded(&self.d, curve.width()).ok_or(BAD_KEY)?;
+                let point = [&[4], x.as_slice(), y].concat();
                 let pair = EcdsaKeyPair::from_private_key_and_public_key(signer, &d, &point).map_err(|_| BAD_KEY)?;
                 pair.sign(&random, message).map(|signature| signature.as_ref().to_vec()).map_err(|_| BAD_KEY)
             }

@@ -5,8 +5,7 @@ use aws_lc_rs::digest::digest;
 use num_bigint::BigUint;
 
 use super::Sha;
-use super::encoding::{padded, unpadded};
-use super::public_key::bits;
+use super::encoding::{bits, padded, unpadded};
 
 /// `None` if the signature does not even have PSS's layout.
 pub(super) fn verify_any_salt(n: &[u8], e: &[u8], sha: Sha, message: &[u8], signature: &[u8]) -> Option<bool> {

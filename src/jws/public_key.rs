@@ -3,7 +3,7 @@
 use aws_lc_rs::signature::{self as aws, ParsedPublicKey, RsaPublicKeyComponents, UnparsedPublicKey};
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
 
-use super::encoding::{self, BAD_DER, padded, positive, tagged, unpadded};
+use super::encoding::{self, BAD_DER, bits, padded, positive, tagged, unpadded};
 use super::{Algorithm, Error, Sha, pss};
 
 pub(super) const RSA: &str = "1.2.840.113549.1.1.1";
@@ -145,10 +145,6 @@ impl PublicKey {
             _ => false,
         })
     }
-}
-
-pub(super) fn bits(number: &[u8]) -> usize {
-    number.first().map_or(0, |first| number.len() * 8 - first.leading_zeros() as usize)
 }
 
 /// With any other RSA key, no signature is good in OPA.

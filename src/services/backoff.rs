@@ -24,7 +24,8 @@ mod tests {
 
     #[test]
     fn grows_up_to_the_longest_wait() {
-        let (mut backoff, max) = (Backoff::default(), Duration::from_secs(60));
+        let mut backoff = Backoff::default();
+        let max = Duration::from_secs(60);
         let waits: Vec<_> = (0..100).map(|_| backoff.next(max)).collect();
         assert!(waits[..9].is_sorted() && waits[0] <= FIRST);
         assert!(waits[10..].iter().all(|wait| (max / 2..=max).contains(wait)));

@@ -68,8 +68,9 @@ impl Client {
         if let Some(authorizer) = authorizer {
             private_headers.insert(header::AUTHORIZATION, authorizer.header().await?);
         }
-        let patience = wait + if service.header_timeout.is_zero() { LONGEST_WAIT } else { service.header_timeout };
-        let response = transport.send(Request { method, url, private_headers, headers, body, patience }).await?;
+        let header_timeout =
+            wait + if service.header_timeout.is_zero() { LONGEST_WAIT } else { service.header_timeout };
+        let response = transport.send(Request { method, url, private_headers, headers, body, header_timeout }).await?;
         if let (StatusCode::UNAUTHORIZED, Some(authorizer)) = (response.status(), authorizer) {
             authorizer.forget().await;
         }

@@ -70,7 +70,7 @@ impl Authorizer {
             private_headers,
             headers: HeaderMap::from_iter([(header::CONTENT_TYPE, form_type)]),
             body: Some(form(oauth2).await?.into()),
-            patience: TOKEN_TIMEOUT,
+            header_timeout: TOKEN_TIMEOUT,
         };
         let at = Instant::now();
         let body = self.token_endpoint.send(request).await?.successful()?.body(MAX_TOKEN_BYTES).await?;

@@ -25,7 +25,7 @@ pub struct Request {
     pub headers: HeaderMap,
     pub body: Option<Bytes>,
     /// Until the response's headers are in.
-    pub patience: Duration,
+    pub header_timeout: Duration,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -46,15 +46,17 @@ impl Transport {
     }
 
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
-        timeout(request.patience, self.follow(&request)).await.map_err(|_| Error::Timeout(request.patience))?
+        timeout(request.header_timeout, self.follow(&request))
+            .await
+            .map_err(|_| Error::Timeout(request.header_timeout))?
     }
 
     async fn follow(&self, request: &Request) -> Result<Response, Error> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let is_home = url.origin() == request.url.origin();
-            let mut outgoing = self.pool(&url, is_home).await?.request(request.method.clone(), url.clone());
-            if is_home {
+            let is_same_origin = url.origin() == request.url.origin();
+            let mut outgoing = self.pool(&url, is_same_origin).await?.request(request.method.clone(), url.clone());
+            if is_same_origin {
                 outgoing = outgoing.headers(request.private_headers.clone());
             }
             if let Some(body) = &request.body {
@@ -80,7 +82,7 @@ impl Transport {
     }
 
     /// The files are read each time, so that a rotated certificate is taken up.
-    async fn pool(&self, url: &Url, is_home: bool) -> Result<reqwest::Client, Error> {
+    async fn pool(&self, url: &Url, is_same_origin: bool) -> Result<reqwest::Client, Error> {
         let mut trust = Trust {
             authorities: Vec::new(),
             identity: None,
@@ -90,7 +92,7 @@ impl Transport {
         if let Some(path) = &self.tls.ca_cert {
             trust.authorities.push(read_file(path).await?);
         }
-        if let Some((certificate, key)) = self.tls.identity.as_ref().filter(|_| is_home) {
+        if let Some((certificate, key)) = self.tls.identity.as_ref().filter(|_| is_same_origin) {
             trust.identity = Some((read_file(certificate).await?, read_file(key).await?));
         }
         let is_loopback = match url.host() {

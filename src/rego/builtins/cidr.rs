@@ -46,7 +46,8 @@ fn contains(outer: &Value, inner: &Value) -> Result<bool, Failure> {
 }
 
 fn intersects(_: &Context, args: &[Value]) -> Outcome {
-    let (left, right) = (network(args.value(0))?, network(args.value(1))?);
+    let left = network(args.value(0))?;
+    let right = network(args.value(1))?;
     Ok((left.contains(&right.network()) || right.contains(&left.network())).into())
 }
 
@@ -67,7 +68,8 @@ fn keyed(operand: &Value) -> Vec<(Value, &Value)> {
 }
 
 fn matches(context: &Context, args: &[Value]) -> Outcome {
-    let (inners, mut found) = (keyed(args.value(1)), Set::new());
+    let inners = keyed(args.value(1));
+    let mut found = Set::new();
     for (outer_key, outer) in keyed(args.value(0)) {
         string(outer)?;
         for (inner_key, inner) in &inners {
@@ -123,7 +125,8 @@ struct Block {
 
 impl Block {
     fn networks(&self) -> Vec<IpNet> {
-        let (mut networks, mut next) = (Vec::new(), Some(self.first));
+        let mut networks = Vec::new();
+        let mut next = Some(self.first);
         while let Some(first) = next.filter(|first| *first <= self.last) {
             let fitting = (self.last - first).checked_add(1).map_or(128, u128::ilog2);
             let network =

@@ -56,7 +56,9 @@ impl Delimiters {
 }
 
 fn is_match(_: &Context, args: &[Value]) -> Outcome {
-    let (pattern, delimiters, text) = (args.string(0)?, Delimiters::of(args)?, args.string(2)?);
+    let pattern = args.string(0)?;
+    let delimiters = Delimiters::of(args)?;
+    let text = args.string(2)?;
     // 0xEF and 0xF4 start the characters that make a pattern invalid.
     let plain =
         !pattern.bytes().fold(false, |found, byte| found | matches!(byte, b'[' | b'{' | b'\\' | 0 | 0xEF | 0xF4));
@@ -90,8 +92,10 @@ fn matches_only_in_opa(pattern: &str, delimiters: &Delimiters, text: &str) -> bo
 fn match_directly(pattern: &[u8], delimiters: &Delimiters, text: &[u8]) -> Option<bool> {
     let after_letter = |at: usize| at + text.get(at).map_or(1, |first| first.leading_ones().max(1) as usize);
     // Where to go on, in the pattern and the text, if the last `*` or the last `**` is to match more.
-    let (mut star, mut double_star) = (None, None);
-    let (mut step, mut at) = (0, 0);
+    let mut star = None;
+    let mut double_star = None;
+    let mut step = 0;
+    let mut at = 0;
     for _ in 0..8 * (pattern.len() + text.len()) + 8 {
         match (pattern.get(step), text.get(at)) {
             (Some(b'*'), _) if pattern.get(step + 1) == Some(&b'*') => {
@@ -99,21 +103,29 @@ fn match_directly(pattern: &[u8], delimiters: &Delimiters, text: &[u8]) -> Optio
                 if step == pattern.len() {
                     return Some(true);
                 }
-                (star, double_star) = (None, Some((step, at)));
+                star = None;
+                double_star = Some((step, at));
             }
             (Some(b'*'), _) => {
                 step += 1;
                 star = Some((step, at));
             }
             (None, None) => return Some(true),
-            (Some(b'?'), Some(byte)) if !delimiters.has(*byte) => (step, at) = (step + 1, after_letter(at)),
-            (Some(wanted), Some(byte)) if wanted == byte && *wanted != b'?' => (step, at) = (step + 1, at + 1),
+            (Some(b'?'), Some(byte)) if !delimiters.has(*byte) => {
+                step = step + 1;
+                at = after_letter(at);
+            }
+            (Some(wanted), Some(byte)) if wanted == byte && *wanted != b'?' => {
+                step = step + 1;
+                at = at + 1;
+            }
             _ => {
                 star = star.filter(|(_, from)| text.get(*from).is_some_and(|byte| !delimiters.has(*byte)));
                 match star.as_mut().or(double_star.as_mut()) {
                     Some((resume, from)) if *from < text.len() => {
                         *from = after_letter(*from);
-                        (step, at) = (*resume, *from);
+                        step = *resume;
+                        at = *from;
                     }
                     _ => return Some(false),
                 }
@@ -130,7 +142,9 @@ fn translate(pattern: &str, delimiters: &str) -> Result<Translation, Refusal> {
         return Err(Refusal::Invalid);
     }
     let one = if delimiters.is_empty() { ".".into() } else { format!("[^{}]", regex_syntax::escape(delimiters)) };
-    let (mut source, mut rest, mut depth) = (String::from("(?s)^"), pattern.chars().peekable(), 0);
+    let mut source = String::from("(?s)^");
+    let mut rest = pattern.chars().peekable();
+    let mut depth = 0;
     while let Some(letter) = rest.next() {
         match letter {
             '*' if rest.next_if_eq(&'*').is_some() => source.push_str(".*"),

@@ -11,7 +11,9 @@ fn neighbours(edges: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn reachable(context: &Context, args: &[Value]) -> Outcome {
-    let (graph, mut pending, mut reached) = (args.object(0)?, args.items(1)?.collect::<Vec<_>>(), Set::new());
+    let graph = args.object(0)?;
+    let mut pending = args.items(1)?.collect::<Vec<_>>();
+    let mut reached = Set::new();
     while let Some(vertex) = pending.pop() {
         context.tick()?;
         if let Some(edges) = graph.get(vertex)
@@ -25,9 +27,12 @@ fn reachable(context: &Context, args: &[Value]) -> Outcome {
 
 /// A path ends where an edge leads nowhere or back into it. As in OPA, a first edge may lead back to the start.
 fn paths(context: &Context, args: &[Value]) -> Outcome {
-    let (graph, mut found) = (args.object(0)?, Set::new());
+    let graph = args.object(0)?;
+    let mut found = Set::new();
     for start in args.items(1)?.filter(|start| graph.contains_key(start)) {
-        let (mut path, mut on_path, mut pending) = (Vec::new(), Set::new(), vec![(0, start)]);
+        let mut path = Vec::new();
+        let mut on_path = Set::new();
+        let mut pending = vec![(0, start)];
         while let Some((length, vertex)) = pending.pop() {
             context.tick()?;
             path.drain(length..).for_each(|left| _ = on_path.remove(&left));

@@ -39,7 +39,8 @@ pub struct Layout<'a> {
 
 fn marshal_with_options(context: &Context, args: &[Value]) -> Outcome {
     let options = args.object(1)?;
-    let (mut layout, mut pretty) = (Layout { prefix: "", indent: "\t" }, !options.is_empty());
+    let mut layout = Layout { prefix: "", indent: "\t" };
+    let mut pretty = !options.is_empty();
     for (name, value) in options.iter() {
         match (string(name)?, value) {
             ("prefix", _) => layout.prefix = string(value)?,

@@ -3,6 +3,7 @@
 
 mod aggregates;
 mod args;
+mod cache_stats;
 mod cidr;
 mod collections;
 mod crypto;
@@ -24,7 +25,6 @@ pub(super) mod signatures;
 mod size;
 mod sprintf;
 mod strings;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -37,9 +37,9 @@ mod yaml;
 
 pub use super::context::{Answer, Context, Failure, Reply};
 use super::value::Value;
+pub use cache_stats::CacheStats;
 pub use http::HttpCache;
 pub(super) use operators::join_optional;
-pub use tally::CacheStats;
 
 pub type Outcome = Result<Value, Failure>;
 

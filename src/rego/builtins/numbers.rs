@@ -85,7 +85,8 @@ fn shift(args: &[Value]) -> Result<u64, Failure> {
 }
 
 fn shift_left(_: &Context, args: &[Value]) -> Outcome {
-    let (bits, by) = (whole(args, 0)?, shift(args)?);
+    let bits = whole(args, 0)?;
+    let by = shift(args)?;
     match bits.bits() {
         0 => Ok(0.into()),
         length if length.saturating_add(by) > MAX_DIGITS as u64 * 332 / 100 => Err(out_of_range()),
@@ -101,7 +102,8 @@ fn format_int(_: &Context, args: &[Value]) -> Outcome {
 }
 
 fn range(context: &Context, args: &[Value], step: BigInt) -> Outcome {
-    let (first, last) = (whole(args, 0)?, whole(args, 1)?);
+    let first = whole(args, 0)?;
+    let last = whole(args, 1)?;
     if step.sign() != Sign::Plus {
         return Err(undefined("the step must be positive"));
     }
@@ -121,7 +123,8 @@ fn range(context: &Context, args: &[Value], step: BigInt) -> Outcome {
 }
 
 fn random(context: &Context, args: &[Value]) -> Outcome {
-    let (name, bound) = (args.string(0)?, args.integer(1)?.unsigned_abs());
+    let name = args.string(0)?;
+    let bound = args.integer(1)?.unsigned_abs();
     let key = vec!["rand.intn".into(), name.into(), Value::from(bound)];
     context.once(key.into(), || Reply::Now(Ok(fastrand::u64(..bound.max(1)).into())))
 }

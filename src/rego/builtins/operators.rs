@@ -64,7 +64,8 @@ enum Operator {
 impl Operator {
     /// The usual case, which cannot overflow.
     fn on_small(self, left: i32, right: i32) -> Option<i64> {
-        let (left, right) = (i64::from(left), i64::from(right));
+        let left = i64::from(left);
+        let right = i64::from(right);
         match self {
             Self::Plus => Some(left + right),
             Self::Minus => Some(left - right),
@@ -111,7 +112,8 @@ fn is_exact(value: &Value, among_integers: bool) -> bool {
 /// OPA keeps the leading 64 bits of a large number.
 fn in_64_bits(operator: Operator, args: &[Value]) -> Outcome {
     let wide = |position| Wide::of(args.value(position)).ok_or_else(out_of_range);
-    let (left, right) = (wide(0)?, wide(1)?);
+    let left = wide(0)?;
+    let right = wide(1)?;
     let result = match operator {
         Operator::Plus => left.plus(&right),
         Operator::Minus => left.minus(&right),
@@ -137,7 +139,8 @@ fn in_decimal(operator: Operator, left: &str, right: &str) -> Option<Value> {
         let exact = digits.trim_matches(['-', '0']).len() <= EXACT_DIGITS;
         Some((digits.parse::<BigInt>().ok().filter(|_| exact)?, fraction.len() as u32))
     };
-    let ((left, left_places), (right, right_places)) = (read(left)?, read(right)?);
+    let (left, left_places) = read(left)?;
+    let (right, right_places) = read(right)?;
     let shifted = |digits: BigInt, places: u32| digits * BigInt::from(10).pow(places);
     let places = left_places + right_places;
     let (digits, places) = match operator {
@@ -178,7 +181,8 @@ pub fn join_optional(parts: &[Value], separator: &str) -> String {
 }
 
 fn walk(context: &Context, args: &[Value]) -> Outcome {
-    let (mut pairs, mut pending) = (Vec::new(), vec![(Vec::new(), args.value(0).clone())]);
+    let mut pairs = Vec::new();
+    let mut pending = vec![(Vec::new(), args.value(0).clone())];
     while let Some((path, node)) = pending.pop() {
         let first = pending.len();
         for (key, item) in value::items(&node) {

@@ -11,7 +11,8 @@ use crate::rego::value::{Array, Value, defined};
 pub(super) const TABLE: Table = &[("json.patch", patch)];
 
 fn patch(context: &Context, args: &[Value]) -> Outcome {
-    let (mut document, operations) = (args.value(0).clone(), args.array(1)?);
+    let mut document = args.value(0).clone();
+    let operations = args.array(1)?;
     for position in 0..operations.len() {
         context.tick()?;
         let operation = operations.object(position)?;
@@ -66,7 +67,8 @@ fn edit<T>(value: &mut Value, path: &[Value], change: impl FnOnce(&mut Value) ->
             edit(Arc::make_mut(items).get_mut(at)?, rest, change)
         }
         Value::Set(items) => {
-            let (items, mut item) = (Arc::make_mut(items), step.clone());
+            let items = Arc::make_mut(items);
+            let mut item = step.clone();
             let result = items.remove(step).then(|| edit(&mut item, rest, change))?;
             items.insert(item);
             result

@@ -44,7 +44,8 @@ fn signature(line: &'static str) -> Option<Signature> {
     let mut text = Notation(rest);
     let params = text.list(")", Notation::union)?;
     let result = if text.eat(" ") { text.union()? } else { Type::Any };
-    let (deprecated, varying) = (text.0.contains("deprecated"), text.0.contains("varying"));
+    let deprecated = text.0.contains("deprecated");
+    let varying = text.0.contains("varying");
     Some(Signature { name, params, result, deprecated, varying, builtin: super::find(name) })
 }
 

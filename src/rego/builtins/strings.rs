@@ -55,7 +55,8 @@ fn ends_with(text: &str, suffix: &str) -> bool {
 }
 
 fn contains(_: &Context, args: &[Value]) -> Outcome {
-    let (text, wanted) = (args.string(0)?, args.string(1)?);
+    let text = args.string(0)?;
+    let wanted = args.string(1)?;
     let by_byte = |text| to_bytes(text).iter().copied().map(char::from).collect::<String>();
     Ok((text.contains(wanted) || has_raw(wanted) && by_byte(text).contains(&by_byte(wanted))).into())
 }
@@ -93,7 +94,8 @@ fn concat(context: &Context, args: &[Value]) -> Outcome {
 }
 
 fn split(context: &Context, args: &[Value]) -> Outcome {
-    let (text, separator) = (args.string(0)?, args.string(1)?);
+    let text = args.string(0)?;
+    let separator = args.string(1)?;
     let mut parts = Vec::with_capacity(8);
     let mut add = |piece: &str| {
         if parts.len() == parts.capacity() {
@@ -115,14 +117,18 @@ fn needle(args: &[Value]) -> Result<&str, Failure> {
 }
 
 fn index_of(_: &Context, args: &[Value]) -> Outcome {
-    let (text, wanted) = (to_text(args.string(0)?), to_text(needle(args)?));
+    let text = to_text(args.string(0)?);
+    let wanted = to_text(needle(args)?);
     Ok(text.split_once(&*wanted).map_or(Value::from(-1), |(before, _)| before.chars().count().into()))
 }
 
 /// Overlapping matches count.
 fn indexes_of(context: &Context, args: &[Value]) -> Outcome {
-    let (text, wanted) = (to_text(args.string(0)?), to_text(needle(args)?));
-    let (mut rest, mut position, mut found) = (&*text, 0, Vec::new());
+    let text = to_text(args.string(0)?);
+    let wanted = to_text(needle(args)?);
+    let mut rest = &*text;
+    let mut position = 0;
+    let mut found = Vec::new();
     let first_length = wanted.chars().next().map_or(1, char::len_utf8);
     while let Some((before, _)) = rest.split_once(&*wanted) {
         context.tick()?;
@@ -135,7 +141,9 @@ fn indexes_of(context: &Context, args: &[Value]) -> Outcome {
 }
 
 fn substring(_: &Context, args: &[Value]) -> Outcome {
-    let (text, start, length) = (args.string(0)?, args.integer(1)?, args.integer(2)?);
+    let text = args.string(0)?;
+    let start = args.integer(1)?;
+    let length = args.integer(2)?;
     let start = usize::try_from(start).map_err(|_| undefined("negative offset"))?;
     let offset = |text: &str, letters| text.char_indices().nth(letters).map_or(text.len(), |(at, _)| at);
     let rest = text.split_at(offset(text, start)).1;
@@ -149,7 +157,8 @@ fn any_match(context: &Context, args: &[Value], matches: fn(&str, &str) -> bool)
         Value::String(text) => Ok(vec![&**text]),
         _ => args.items(position)?.map(string).collect::<Result<Vec<_>, _>>(),
     };
-    let (texts, ends) = (strings(0)?, strings(1)?);
+    let texts = strings(0)?;
+    let ends = strings(1)?;
     for text in texts {
         context.tick()?;
         if ends.iter().any(|end| matches(text, end)) {
@@ -178,7 +187,9 @@ fn replace(context: &Context, text: &str, pairs: &[(&str, &str)]) -> Outcome {
     // As in Go, an empty string matches before each byte, even inside a character.
     let pairs: Vec<_> = pairs.iter().map(|(old, new)| (to_bytes(old), to_bytes(new))).collect();
     let text = to_bytes(text);
-    let (mut rest, mut replaced, mut after_empty) = (&*text, Vec::with_capacity(text.len()), false);
+    let mut rest = &*text;
+    let mut replaced = Vec::with_capacity(text.len());
+    let mut after_empty = false;
     loop {
         context.tick()?;
         let found = pairs.iter().find(|(old, _)| rest.starts_with(old) && !(after_empty && old.is_empty()));

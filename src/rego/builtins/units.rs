@@ -52,7 +52,8 @@ fn parse(_: &Context, args: &[Value]) -> Outcome {
         _ => (multiple(&lower(&unit))?, 1),
     };
     let (above, below) = amount.ratio().ok_or_else(out_of_range)?;
-    let (above, below) = (above * times, below * over);
+    let above = above * times;
+    let below = below * over;
     let text = if (&above % &below).sign() == Sign::NoSign {
         (above / below).to_string()
     } else {

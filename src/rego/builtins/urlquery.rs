@@ -31,7 +31,8 @@ fn encode_object(context: &Context, args: &[Value]) -> Outcome {
     check_tree(context, args.value(0), 0, 0)?;
     let mut pairs = Vec::new();
     for (name, values) in by_name(context, args.object(0)?)? {
-        let (name, values) = (encode(&name), std::slice::from_ref(values));
+        let name = encode(&name);
+        let values = std::slice::from_ref(values);
         let values = match values.string(0) {
             Ok(only) => vec![only],
             Err(_) => values.items(0)?.map(string).collect::<Result<_, _>>()?,

@@ -34,7 +34,8 @@ pub fn parse(text: &[u8]) -> Result<Value, JsonError> {
 pub fn without_lone_surrogates(text: &[u8]) -> Option<Vec<u8>> {
     let unit =
         |at: usize| u16::from_str_radix(str::from_utf8(text.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok();
-    let (mut mended, mut at) = (None, 0);
+    let mut mended = None;
+    let mut at = 0;
     while let Some(skipped) = text.get(at..).and_then(|rest| rest.iter().position(|byte| *byte == b'\\')) {
         at += skipped;
         at += match (unit(at), unit(at + 6)) {
@@ -67,7 +68,9 @@ const RECENT: usize = 256;
 /// In a text this short, such as most bodies, making an object of so few members compact costs more than it saves.
 const SMALL_TEXT: usize = 64 << 10;
 const SMALL_OBJECT: usize = 6;
-type Fault = (String, usize);
+
+/// A message, and the offset that it is about.
+type TokenError = (String, usize);
 
 struct Reader<'a> {
     tokens: Jiter<'a>,
@@ -77,43 +80,44 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn document(&mut self) -> Result<Value, Fault> {
-        let first = self.tokens.peek().map_err(fault)?;
+    fn document(&mut self) -> Result<Value, TokenError> {
+        let first = self.tokens.peek().map_err(token_error)?;
         let value = self.value(first, 0)?;
-        self.tokens.finish().map_err(fault)?;
+        self.tokens.finish().map_err(token_error)?;
         Ok(value)
     }
 
-    fn value(&mut self, first: Peek, depth: usize) -> Result<Value, Fault> {
+    fn value(&mut self, first: Peek, depth: usize) -> Result<Value, TokenError> {
         let at = self.tokens.current_index();
         match first {
-            Peek::Null => self.tokens.known_null().map(|()| Value::Null).map_err(fault),
-            Peek::True | Peek::False => self.tokens.known_bool(first).map(Value::Bool).map_err(fault),
-            Peek::String => Ok(shared(&mut self.recent, self.tokens.known_str().map_err(fault)?)),
+            Peek::Null => self.tokens.known_null().map(|()| Value::Null).map_err(token_error),
+            Peek::True | Peek::False => self.tokens.known_bool(first).map(Value::Bool).map_err(token_error),
+            Peek::String => Ok(shared(&mut self.recent, self.tokens.known_str().map_err(token_error)?)),
             Peek::Array | Peek::Object if depth == MAX_DEPTH => {
                 Err((format!("nested more than {MAX_DEPTH} levels deep"), at))
             }
             Peek::Array => {
                 let mut items = Vec::new();
-                let mut next = self.tokens.known_array().map_err(fault)?;
+                let mut next = self.tokens.known_array().map_err(token_error)?;
                 while let Some(first) = next {
                     items.push(self.value(first, depth + 1)?);
-                    next = self.tokens.array_step().map_err(fault)?;
+                    next = self.tokens.array_step().map_err(token_error)?;
                 }
                 Ok(Value::from(items))
             }
             Peek::Object => {
                 let mut members = Object::new();
-                let mut next = self.tokens.known_object().map_err(fault)?.map(|key| shared(&mut self.recent, key));
+                let mut next =
+                    self.tokens.known_object().map_err(token_error)?.map(|key| shared(&mut self.recent, key));
                 while let Some(key) = next {
-                    let first = self.tokens.peek().map_err(fault)?;
+                    let first = self.tokens.peek().map_err(token_error)?;
                     members.insert(key, self.value(first, depth + 1)?);
-                    next = self.tokens.next_key().map_err(fault)?.map(|key| shared(&mut self.recent, key));
+                    next = self.tokens.next_key().map_err(token_error)?.map(|key| shared(&mut self.recent, key));
                 }
                 Ok(if self.small && members.len() <= SMALL_OBJECT { loose(members) } else { members.into_value() })
             }
             _ if first.is_num() => {
-                let digits = self.tokens.known_number_bytes(first).map_err(fault)?;
+                let digits = self.tokens.known_number_bytes(first).map_err(token_error)?;
                 str::from_utf8(digits).ok().and_then(parse_number).ok_or_else(|| ("number out of range".into(), at))
             }
             _ => Err(("expected value".into(), at)),
@@ -121,7 +125,7 @@ impl Reader<'_> {
     }
 }
 
-fn fault(error: JiterError) -> Fault {
+fn token_error(error: JiterError) -> TokenError {
     (error.error_type.to_string(), error.index)
 }
 

@@ -104,6 +104,7 @@ fn timestamp(time: ASN1Time) -> Result<Value, Error> {
     if !time.offset().is_utc() {
         return Err(Error::Unsupported("a certificate whose validity is not in UTC"));
     }
-    let ((hour, minute, second), month) = (time.to_hms(), u8::from(time.month()));
+    let (hour, minute, second) = time.to_hms();
+    let month = u8::from(time.month());
     Ok(format!("{:04}-{month:02}-{:02}T{hour:02}:{minute:02}:{second:02}Z", time.year(), time.day()).into())
 }

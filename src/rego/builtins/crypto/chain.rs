@@ -212,6 +212,7 @@ fn is_signed_by(child: &Certificate, issuer: &Certificate) -> Result<bool, Error
         // MD5, SHA-1 and DSA.
         _ => return Ok(false),
     };
-    let (signed, signature) = (child.parsed.tbs_certificate.as_ref(), &child.parsed.signature_value.data);
+    let signed = child.parsed.tbs_certificate.as_ref();
+    let signature = &child.parsed.signature_value.data;
     issuer.key.as_ref().map_or(Ok(false), |key| key.verify_der(algorithm, signed, signature))
 }

@@ -137,7 +137,8 @@ impl<'a> Extensions<'a> {
         found.shown.push(("PermittedDNSDomainsCritical", false.into()));
         found.show_count(["InhibitAnyPolicy", "InhibitAnyPolicyZero"], None);
         found.show_count(["InhibitPolicyMapping", "InhibitPolicyMappingZero"], None);
-        let (mut seen, mut all) = (BTreeSet::new(), Vec::new());
+        let mut seen = BTreeSet::new();
+        let mut all = Vec::new();
         for extension in extensions {
             if !seen.insert(extension.oid.as_bytes()) {
                 return Err(Error::Invalid("a certificate has an extension twice"));
@@ -179,8 +180,8 @@ impl<'a> Extensions<'a> {
                 let read = |trees: &Option<Vec<GeneralSubtree<'a>>>| {
                     Names::read(trees.iter().flatten().map(|tree| &tree.base))
                 };
-                (self.permitted, self.excluded) =
-                    (read(&constraints.permitted_subtrees)?, read(&constraints.excluded_subtrees)?);
+                self.permitted = read(&constraints.permitted_subtrees)?;
+                self.excluded = read(&constraints.excluded_subtrees)?;
                 self.shown.push(("PermittedDNSDomainsCritical", extension.critical.into()));
                 return Ok(!self.permitted.has_other_kinds && !self.excluded.has_other_kinds);
             }
@@ -221,8 +222,8 @@ impl<'a> Extensions<'a> {
             Parsed::PolicyMappings(mappings) => {
                 let mut shown = Vec::new();
                 for mapping in &mappings.mappings {
-                    let (issuer, subject) =
-                        (dotted(&mapping.issuer_domain_policy)?, dotted(&mapping.subject_domain_policy)?);
+                    let issuer = dotted(&mapping.issuer_domain_policy)?;
+                    let subject = dotted(&mapping.subject_domain_policy)?;
                     self.maps_any_policy |= [&issuer, &subject].iter().any(|policy| *policy == "2.5.29.32.0");
                     shown
                         .push(object([("IssuerDomainPolicy", issuer.into()), ("SubjectDomainPolicy", subject.into())]));

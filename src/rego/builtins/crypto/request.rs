@@ -28,7 +28,9 @@ pub fn parse(_: &Context, args: &[Value]) -> Outcome {
 fn read(der: &[u8]) -> Result<Value, Error> {
     let Ok(([], request)) = X509CertificationRequest::from_der(der) else { return Err(BAD_DER) };
     let info = &request.certification_request_info;
-    let (mut attributes, mut extensions, mut names) = (Vec::new(), Vec::new(), Names::default());
+    let mut attributes = Vec::new();
+    let mut extensions = Vec::new();
+    let mut names = Names::default();
     for attribute in info.attributes() {
         let values = elements(Any::from_der(attribute.value).map_err(|_| BAD_DER)?.1.data)?;
         // Go shows only the attributes whose values are lists of typed values.

@@ -50,7 +50,8 @@ impl Uri {
         }
         let has_user = authority.is_some_and(|authority| authority.contains('@'));
         let omits_host = !scheme.is_empty() && authority.is_none() && !path.is_empty();
-        let (path, fragment) = (Part::read(path, PATH)?, Part::read(fragment, FRAGMENT)?);
+        let path = Part::read(path, PATH)?;
+        let fragment = Part::read(fragment, FRAGMENT)?;
 
         let mut text = if scheme.is_empty() { String::new() } else { format!("{scheme}:") };
         if let Some(authority) = authority.filter(|authority| !authority.is_empty() || !path.shown.is_empty()) {

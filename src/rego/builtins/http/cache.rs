@@ -14,8 +14,8 @@ use super::clients::Clients;
 use super::request::{Caching, Request};
 use super::response::Response;
 use super::runtime::without;
-use super::{Fault, exchange};
-use crate::rego::builtins::tally::{CacheStats, Tally};
+use super::{SendError, exchange};
+use crate::rego::builtins::cache_stats::{CacheStats, HitCounter};
 use crate::rego::value::{Value, as_str, object};
 
 const DEFAULT_MAX_BYTES: u64 = 32 << 20;
@@ -30,7 +30,7 @@ const VALUE_BYTES: usize = 64;
 pub(super) struct Key(pub Value);
 
 impl Key {
-    pub fn new(request: &Value) -> Result<Self, Fault> {
+    pub fn new(request: &Value) -> Result<Self, SendError> {
         let mut parameters = request.as_object().into_iter().flat_map(|parameters| parameters.iter());
         let Some((_, ignored)) = parameters.find(|(name, _)| as_str(name) == Some("cache_ignored_headers")) else {
             return Ok(Self(request.clone()));
@@ -41,7 +41,7 @@ impl Key {
             _ if matches!(ignored, Value::Null) || matches!(request["headers"], Value::Undefined) => Some(Vec::new()),
             _ => None,
         };
-        let ignored = ignored.ok_or_else(|| Fault::internal("cache_ignored_headers must be a list of strings"))?;
+        let ignored = ignored.ok_or_else(|| SendError::internal("cache_ignored_headers must be a list of strings"))?;
         let parameters = request.as_object().into_iter().flat_map(|parameters| parameters.iter());
         Ok(Self(object(parameters.filter_map(|(name, value)| match as_str(name) {
             Some("cache_ignored_headers") => None,
@@ -85,13 +85,13 @@ impl Weighter<Key, Arc<Response>> for ByBytes {
     }
 }
 
-type Fetched = Result<Arc<Response>, Fault>;
+type Fetched = Result<Arc<Response>, SendError>;
 
 #[derive(Clone)]
-struct Flight {
+struct PendingFetch {
     /// With the headers that the key leaves out.
     request: Value,
-    landing: Shared<BoxFuture<'static, Fetched>>,
+    result: Shared<BoxFuture<'static, Fetched>>,
 }
 
 /// What `http.send` shares between evaluations: responses and connections. It holds nothing until it is used.
@@ -99,9 +99,9 @@ pub struct HttpCache {
     max_bytes: u64,
     responses: OnceLock<Cache<Key, Arc<Response>, ByBytes>>,
     clients: OnceLock<Clients>,
-    flights: Mutex<HashMap<Key, Flight>>,
+    pending: Mutex<HashMap<Key, PendingFetch>>,
     /// Of requests that ask for caching.
-    pub(super) lookups: Tally,
+    pub(super) lookups: HitCounter,
 }
 
 impl Default for HttpCache {
@@ -118,8 +118,8 @@ impl HttpCache {
             max_bytes,
             responses: OnceLock::new(),
             clients: OnceLock::new(),
-            flights: Mutex::default(),
-            lookups: Tally::new(),
+            pending: Mutex::default(),
+            lookups: HitCounter::new(),
         }
     }
 
@@ -132,42 +132,44 @@ impl HttpCache {
         self.responses.get_or_init(|| Cache::with_weighter(32, self.max_bytes, ByBytes))
     }
 
-    fn flights(&self) -> MutexGuard<'_, HashMap<Key, Flight>> {
-        self.flights.lock().unwrap_or_else(PoisonError::into_inner)
+    fn pending(&self) -> MutexGuard<'_, HashMap<Key, PendingFetch>> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn fresh(&self, key: &Key, now_ns: i64) -> Option<Value> {
         let kept = self.responses.get()?.get(key)?;
-        (Some(now_ns) < kept.expires_ns).then(|| kept.value.clone())
+        kept.is_fresh(now_ns).then(|| kept.value.clone())
     }
 
-    pub(super) async fn fetch(self: Arc<Self>, key: Key, request: Request, now_ns: i64) -> Result<Value, Fault> {
+    pub(super) async fn fetch(self: Arc<Self>, key: Key, request: Request, now_ns: i64) -> Result<Value, SendError> {
         if request.caching == Caching::Off {
             return Ok(self.download(&request, None, now_ns).await?.value.clone());
         }
         self.lookups.record(false);
         let request = Arc::new(request);
-        let (flight, unstarted) = {
-            let mut flights = self.flights();
-            // A flight may have ended since the caller looked.
+        let (fetch, unstarted) = {
+            let mut pending = self.pending();
+            // A fetch may have ended since the caller looked.
             if let Some(response) = self.fresh(&key, now_ns) {
                 return Ok(response);
             }
-            match flights.get(&key) {
-                Some(flight) => (flight.clone(), None),
+            match pending.get(&key) {
+                Some(fetch) => (fetch.clone(), None),
                 None => {
-                    let (flight, work) = self.plan_flight(key.clone(), request.clone(), now_ns);
-                    flights.insert(key.clone(), flight.clone());
-                    (flight, Some(work))
+                    let (fetch, work) = self.prepare_fetch(key.clone(), request.clone(), now_ns);
+                    pending.insert(key.clone(), fetch.clone());
+                    (fetch, Some(work))
                 }
             }
         };
         // A task of its own, so that it fills the cache even if every caller's deadline passes first.
-        unstarted.map(tokio::spawn);
-        let fetched = flight.landing.await;
+        if let Some(work) = unstarted {
+            tokio::spawn(work);
+        }
+        let fetched = fetch.result.await;
         // An answer that is not kept, such as a 401, may be meant for the other caller's ignored headers.
-        let is_for_all = fetched.as_ref().map_or(true, |response| Some(now_ns) < response.expires_ns);
-        let fetched = if is_for_all || flight.request == request.given {
+        let is_for_all = fetched.as_ref().map_or(true, |response| response.is_fresh(now_ns));
+        let fetched = if is_for_all || fetch.request == request.given {
             fetched
         } else {
             self.refresh(&key, &request, now_ns).await
@@ -175,18 +177,23 @@ impl HttpCache {
         Ok(fetched?.value.clone())
     }
 
-    fn plan_flight(self: &Arc<Self>, key: Key, request: Arc<Request>, now_ns: i64) -> (Flight, BoxFuture<'static, ()>) {
+    fn prepare_fetch(
+        self: &Arc<Self>,
+        key: Key,
+        request: Arc<Request>,
+        now_ns: i64,
+    ) -> (PendingFetch, BoxFuture<'static, ()>) {
         let (sender, receiver) = tokio::sync::oneshot::channel();
-        let landing =
-            receiver.map(|fetched| fetched.unwrap_or_else(|_| Err(Fault::internal("the request was cancelled"))));
-        let flight = Flight { request: request.given.clone(), landing: landing.boxed().shared() };
-        let booking = Booking { cache: self.clone(), key };
+        let result =
+            receiver.map(|fetched| fetched.unwrap_or_else(|_| Err(SendError::internal("the request was cancelled"))));
+        let fetch = PendingFetch { request: request.given.clone(), result: result.boxed().shared() };
+        let guard = PendingGuard { cache: self.clone(), key };
         let work = async move {
-            let fetched = booking.cache.refresh(&booking.key, &request, now_ns).await;
-            drop(booking);
+            let fetched = guard.cache.refresh(&guard.key, &request, now_ns).await;
+            drop(guard);
             _ = sender.send(fetched);
         };
-        (flight, work.boxed())
+        (fetch, work.boxed())
     }
 
     async fn refresh(&self, key: &Key, request: &Request, now_ns: i64) -> Fetched {
@@ -204,7 +211,8 @@ impl HttpCache {
     async fn download(&self, request: &Request, stale: Option<Arc<Response>>, now_ns: i64) -> Fetched {
         let conditions = stale.as_ref().map_or_else(HeaderMap::new, |stale| stale.conditions.clone());
         let received = exchange::send(self.clients.get_or_init(Clients::default), request, conditions).await?;
-        let (decoding, caching) = (request.decoding, request.caching);
+        let decoding = request.decoding;
+        let caching = request.caching;
         if let Some(stale) = stale.filter(|_| received.status == StatusCode::NOT_MODIFIED) {
             return Ok(stale.renewed(&received.headers, caching, now_ns).into());
         }
@@ -213,18 +221,18 @@ impl HttpCache {
         if is_small {
             return decode();
         }
-        tokio::task::spawn_blocking(decode).await.map_err(|error| Fault::internal(error.to_string()))?
+        tokio::task::spawn_blocking(decode).await.map_err(|error| SendError::internal(error.to_string()))?
     }
 }
 
-/// Takes a flight off the list when it ends, however it ends.
-struct Booking {
+/// Takes a fetch off the list when it ends, however it ends.
+struct PendingGuard {
     cache: Arc<HttpCache>,
     key: Key,
 }
 
-impl Drop for Booking {
+impl Drop for PendingGuard {
     fn drop(&mut self) {
-        self.cache.flights().remove(&self.key);
+        self.cache.pending().remove(&self.key);
     }
 }

@@ -7,7 +7,7 @@ use quick_cache::sync::Cache;
 use reqwest::Client;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
-use super::Fault;
+use super::SendError;
 use crate::services::Trust;
 
 const MAX_POOLS: usize = 32;
@@ -48,19 +48,19 @@ impl Default for Clients {
 }
 
 impl Clients {
-    pub async fn get(&self, connection: &Connection) -> Result<Client, Fault> {
+    pub async fn get(&self, connection: &Connection) -> Result<Client, SendError> {
         let built = async {
             let connection = connection.clone();
             let task = tokio::task::spawn_blocking(move || build(connection));
-            task.await.map_err(|error| Fault::internal(error.to_string()))?
+            task.await.map_err(|error| SendError::internal(error.to_string()))?
         };
         self.0.get_or_insert_async(connection, built).await
     }
 }
 
-fn build(Connection { trust, is_https, route }: Connection) -> Result<Client, Fault> {
+fn build(Connection { trust, is_https, route }: Connection) -> Result<Client, SendError> {
     let builder = Client::builder()
-        .tls_backend_preconfigured(trust.config(is_https).map_err(Fault::internal)?)
+        .tls_backend_preconfigured(trust.config(is_https).map_err(SendError::internal)?)
         .user_agent(concat!("regogate/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .no_gzip()
@@ -74,7 +74,7 @@ fn build(Connection { trust, is_https, route }: Connection) -> Result<Client, Fa
         Route::Host(host) => builder.no_proxy().dns_resolver(Always(host)),
         Route::Socket(path) => builder.no_proxy().unix_socket(path),
     };
-    builder.build().map_err(|error| Fault::internal(error.to_string()))
+    builder.build().map_err(|error| SendError::internal(error.to_string()))
 }
 
 /// Resolves every name as if it were this one.

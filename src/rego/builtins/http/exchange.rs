@@ -10,7 +10,7 @@ use http::{Method, StatusCode};
 use tokio::time::{Instant, sleep, timeout_at};
 use url::{Position, Url};
 
-use super::Fault;
+use super::SendError;
 use super::clients::{Clients, Connection, Route};
 use super::request::Request;
 use crate::services::Trust;
@@ -30,11 +30,11 @@ pub struct Received {
 
 impl Received {
     /// Takes off the compression that we asked for, as opposed to the policy.
-    pub fn unzip(&mut self) -> Result<(), Fault> {
+    pub fn unzip(&mut self) -> Result<(), SendError> {
         if self.is_zipped && !self.body.is_empty() {
             let mut plain = Vec::new();
             let mut reader = flate2::read::MultiGzDecoder::new(self.body.as_slice()).take(MAX_BODY_BYTES as u64 + 1);
-            reader.read_to_end(&mut plain).map_err(|error| Fault::internal(format!("gzip: {error}")))?;
+            reader.read_to_end(&mut plain).map_err(|error| SendError::internal(format!("gzip: {error}")))?;
             within_limit(plain.len())?;
             self.body = plain;
             self.headers.remove(header::CONTENT_ENCODING);
@@ -44,12 +44,12 @@ impl Received {
     }
 }
 
-fn within_limit(bytes: usize) -> Result<(), Fault> {
-    if bytes > MAX_BODY_BYTES { Err(Fault::unsupported("a response of more than 16 MiB")) } else { Ok(()) }
+fn within_limit(bytes: usize) -> Result<(), SendError> {
+    if bytes > MAX_BODY_BYTES { Err(SendError::unsupported("a response of more than 16 MiB")) } else { Ok(()) }
 }
 
 /// `conditions` are sent besides the request's own headers.
-pub async fn send(clients: &Clients, request: &Request, conditions: HeaderMap) -> Result<Received, Fault> {
+pub async fn send(clients: &Clients, request: &Request, conditions: HeaderMap) -> Result<Received, SendError> {
     let trust = request.tls.load().await?;
     let mut headers = request.headers.clone();
     headers.extend(conditions);
@@ -59,7 +59,8 @@ pub async fn send(clients: &Clients, request: &Request, conditions: HeaderMap) -
     if asks_for_gzip {
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
     }
-    let (mut retries, mut delay) = (request.retries, Duration::ZERO);
+    let mut retries = request.retries;
+    let mut delay = Duration::ZERO;
     loop {
         let deadline = Instant::now() + request.timeout;
         let first = Hop {
@@ -70,13 +71,13 @@ pub async fn send(clients: &Clients, request: &Request, conditions: HeaderMap) -
         };
         let timed_out = format!("{}: request timed out", first.describe());
         let response = timeout_at(deadline, follow(clients, request, &trust, first)).await;
-        match response.unwrap_or_else(|_| Err(Fault::network(&timed_out))) {
+        match response.unwrap_or_else(|_| Err(SendError::network(&timed_out))) {
             Ok(response) => {
                 return timeout_at(deadline, read(response, asks_for_gzip))
                     .await
-                    .map_err(|_| Fault::internal(timed_out))?;
+                    .map_err(|_| SendError::internal(timed_out))?;
             }
-            Err(fault) if retries == 0 || fault.code != super::NETWORK => return Err(fault),
+            Err(error) if retries == 0 || error.code != super::NETWORK => return Err(error),
             Err(_) => retries -= 1,
         }
         sleep(delay.mul_f64(0.8 + 0.4 * fastrand::f64())).await;
@@ -84,7 +85,12 @@ pub async fn send(clients: &Clients, request: &Request, conditions: HeaderMap) -
     }
 }
 
-async fn follow(clients: &Clients, request: &Request, trust: &Trust, mut hop: Hop) -> Result<reqwest::Response, Fault> {
+async fn follow(
+    clients: &Clients,
+    request: &Request,
+    trust: &Trust,
+    mut hop: Hop,
+) -> Result<reqwest::Response, SendError> {
     for _ in 0..=MAX_REDIRECTS {
         let response = hop.send(clients, request, trust).await?;
         let is_redirect = request.follows_redirects && matches!(response.status().as_u16(), 301..=303 | 307 | 308);
@@ -95,10 +101,10 @@ async fn follow(clients: &Clients, request: &Request, trust: &Trust, mut hop: Ho
             _ => return Ok(response),
         }
     }
-    Err(Fault::network(format!("{}: stopped after {MAX_REDIRECTS} redirects", hop.describe())))
+    Err(SendError::network(format!("{}: stopped after {MAX_REDIRECTS} redirects", hop.describe())))
 }
 
-async fn read(mut response: reqwest::Response, asked_for_gzip: bool) -> Result<Received, Fault> {
+async fn read(mut response: reqwest::Response, asked_for_gzip: bool) -> Result<Received, SendError> {
     let status = response.status();
     let reason = match response.extensions().get::<hyper::ext::ReasonPhrase>() {
         Some(reason) => String::from_utf8_lossy(reason.as_bytes()).into_owned(),
@@ -106,7 +112,7 @@ async fn read(mut response: reqwest::Response, asked_for_gzip: bool) -> Result<R
     };
     let headers = std::mem::take(response.headers_mut());
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| Fault::internal(cause(error)))? {
+    while let Some(chunk) = response.chunk().await.map_err(|error| SendError::internal(cause(error)))? {
         within_limit(body.len() + chunk.len())?;
         body.extend_from_slice(&chunk);
     }
@@ -134,10 +140,12 @@ impl Hop {
         format!("{} {}://{}", self.method, self.url.scheme(), &self.url[Position::BeforeHost..Position::AfterPath])
     }
 
-    async fn send(&self, clients: &Clients, request: &Request, trust: &Trust) -> Result<reqwest::Response, Fault> {
-        let (mut url, mut headers) = (self.url.clone(), self.headers.clone());
+    async fn send(&self, clients: &Clients, request: &Request, trust: &Trust) -> Result<reqwest::Response, SendError> {
+        let mut url = self.url.clone();
+        let mut headers = self.headers.clone();
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let (is_https, name) = (url.scheme() == "https", &request.tls.server_name);
+        let is_https = url.scheme() == "https";
+        let name = &request.tls.server_name;
         let route = match &request.socket {
             Some(path) => Route::Socket(path.clone()),
             // reqwest takes the TLS name from the URL, so the URL gets that name and the resolver the real host.
@@ -146,7 +154,9 @@ impl Hop {
                     headers.entry(header::HOST).or_insert(authority);
                 }
                 if url.set_host(Some(name)).is_err() || url.domain().is_none() {
-                    return Err(Fault::unsupported("a TLS server name that is neither a DNS name nor the URL's host"));
+                    return Err(SendError::unsupported(
+                        "a TLS server name that is neither a DNS name nor the URL's host",
+                    ));
                 }
                 Route::Host(host.into())
             }
@@ -158,12 +168,12 @@ impl Hop {
             headers.insert(header::CONTENT_LENGTH, 0.into());
         }
         let sent = client.request(self.method.clone(), url).headers(headers).body(self.body.clone()).send();
-        sent.await.map_err(|error| Fault::network(format!("{}: {}", self.describe(), cause(error))))
+        sent.await.map_err(|error| SendError::network(format!("{}: {}", self.describe(), cause(error))))
     }
 
-    fn redirect(&mut self, status: StatusCode, location: &str, first: &Url) -> Result<(), Fault> {
+    fn redirect(&mut self, status: StatusCode, location: &str, first: &Url) -> Result<(), SendError> {
         let next = self.url.join(location).ok().filter(|next| matches!(next.scheme(), "http" | "https"));
-        self.url = next.ok_or_else(|| Fault::network(format!("{}: invalid Location header", self.describe())))?;
+        self.url = next.ok_or_else(|| SendError::network(format!("{}: invalid Location header", self.describe())))?;
         if status.as_u16() < 307 {
             self.body.clear();
             if self.method != Method::HEAD {

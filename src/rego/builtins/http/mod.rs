@@ -35,12 +35,12 @@ const UNSUPPORTED: &str = "unsupported";
 
 /// Why there is no response. The message holds no header, body, URL credentials or query.
 #[derive(Debug, Clone)]
-struct Fault {
+struct SendError {
     code: &'static str,
     message: String,
 }
 
-impl Fault {
+impl SendError {
     fn network(message: impl Into<String>) -> Self {
         Self { code: NETWORK, message: message.into() }
     }
@@ -54,7 +54,7 @@ impl Fault {
         Self { code: UNSUPPORTED, message: format!("http.send: {what} is not supported") }
     }
 
-    /// The evaluation's memory of answers holds values, so a fault is kept there as a pair.
+    /// The evaluation's memory of answers holds values, so an error is kept there as a pair.
     fn into_pair(self) -> Value {
         vec![self.code.into(), Value::from(self.message)].into()
     }
@@ -72,7 +72,7 @@ fn send(context: &Context, args: &[Value]) -> Outcome {
         Some(_) => return Err(undefined("invalid value for raise_error field")),
     };
     let answer = match Key::new(args.value(0)) {
-        Err(fault) => fault.into_pair(),
+        Err(error) => error.into_pair(),
         Ok(key) => context.once(vec!["http.send".into(), key.0.clone()].into(), || {
             // Only a request that was valid has an entry, so a hit need not be read again.
             if let Some(response) = environment.http.fresh(&key, context.now_ns()) {
@@ -82,14 +82,14 @@ fn send(context: &Context, args: &[Value]) -> Outcome {
             match Request::read(args.value(0)) {
                 Ok(request) => {
                     let response = Arc::clone(&environment.http).fetch(key, request, context.now_ns());
-                    Reply::Later(response.map(|response| Ok(response.unwrap_or_else(Fault::into_pair))).boxed())
+                    Reply::Later(response.map(|response| Ok(response.unwrap_or_else(SendError::into_pair))).boxed())
                 }
-                Err(fault) => Reply::Now(Ok(fault.into_pair())),
+                Err(error) => Reply::Now(Ok(error.into_pair())),
             }
         })?,
     };
-    let Value::Array(fault) = &answer else { return Ok(answer) };
-    match (fault.as_slice().string(0)?, fault.as_slice().string(1)?) {
+    let Value::Array(error) = &answer else { return Ok(answer) };
+    match (error.as_slice().string(0)?, error.as_slice().string(1)?) {
         (UNSUPPORTED, message) => Err(EvalError::Unsupported(message.into()).into()),
         (_, message) if raises => Err(undefined(message.to_owned())),
         (code, message) => {

@@ -34,7 +34,8 @@ async fn tokens_are_checked_through_rotations_and_outages() {
     let source =
         Source { name: "policy.rego".into(), text: include_str!("../../../../config/oidc/policy.rego").into() };
     let policy = Policy::compile(&[source], yaml::parse(&data).unwrap(), &Options::default()).unwrap();
-    let (entry, environment) = (policy.entry(&["istio", "authz", "allow"]), online(None));
+    let entry = policy.entry(&["istio", "authz", "allow"]);
+    let environment = online(None);
     let decide = async |authorization: &str, seconds: i64| {
         let input = value(&json!({"attributes": {"request": {"http": {"headers": {"authorization": authorization}}}}}));
         let call = Call { now_ns: Some(seconds * 1_000_000_000), deadline: None };

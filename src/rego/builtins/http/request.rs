@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 use url::Url;
 
-use super::Fault;
+use super::SendError;
 use super::tls::TlsOptions;
 use crate::rego::builtins::jwt::marshal;
 use crate::rego::builtins::time::duration;
@@ -20,9 +20,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 const NOT_IN_PATHS: &AsciiSet =
     &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
 
-static DEFAULT_TIMEOUT: LazyLock<Result<Duration, Fault>> =
+static DEFAULT_TIMEOUT: LazyLock<Result<Duration, SendError>> =
     LazyLock::new(|| match std::env::var("HTTP_SEND_TIMEOUT").ok().filter(|text| !text.is_empty()) {
-        Some(text) => timeout(&text.into()).ok_or_else(|| Fault::unsupported("this value of HTTP_SEND_TIMEOUT")),
+        Some(text) => timeout(&text.into()).ok_or_else(|| SendError::unsupported("this value of HTTP_SEND_TIMEOUT")),
         None => Ok(Duration::from_secs(5)),
     });
 
@@ -55,21 +55,30 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn read(given: &Value) -> Result<Self, Fault> {
-        let Value::Object(parameters) = given else { return Err(Fault::internal("operand must be an object")) };
-        let (mut method, mut url, mut body, mut raw_body, mut wait) = (None, None, None, None, None);
-        let (mut follows_redirects, mut cache, mut force_cache, mut seconds, mut retries) =
-            (false, false, false, None, 0);
-        let (mut headers, mut tls, mut decoding) = (HeaderMap::new(), TlsOptions::default(), Decoding::default());
+    pub fn read(given: &Value) -> Result<Self, SendError> {
+        let Value::Object(parameters) = given else { return Err(SendError::internal("operand must be an object")) };
+        let mut method = None;
+        let mut url = None;
+        let mut body = None;
+        let mut raw_body = None;
+        let mut wait = None;
+        let mut follows_redirects = false;
+        let mut cache = false;
+        let mut force_cache = false;
+        let mut seconds = None;
+        let mut retries = 0;
+        let mut headers = HeaderMap::new();
+        let mut tls = TlsOptions::default();
+        let mut decoding = Decoding::default();
         for (name, value) in parameters.iter() {
             let name = as_str(name).unwrap_or_default();
-            let invalid = || Fault::internal(format!("invalid value for {name:?} field"));
+            let invalid = || SendError::internal(format!("invalid value for {name:?} field"));
             let text = || as_str(value).map(|text| text.trim_matches('"')).ok_or_else(invalid);
             let flag = || value.as_bool().copied().map_err(|_| invalid());
             // OPA reads these switches with Go's ParseBool, which takes 0 and 1.
             let switch = || {
                 flag()
-                    .or_else(|fault| integer(value).filter(|bit| (0..2).contains(bit)).map(|bit| bit == 1).ok_or(fault))
+                    .or_else(|error| integer(value).filter(|bit| (0..2).contains(bit)).map(|bit| bit == 1).ok_or(error))
             };
             match name {
                 "method" => method = Some(text()?.to_uppercase()),
@@ -94,11 +103,11 @@ impl Request {
                 "tls_insecure_skip_verify" => tls.skip_verification = switch()?,
                 _ => match tls.text_option(name) {
                     Some(option) => *option = text()?.into(),
-                    None => return Err(Fault::internal(format!("invalid request parameter {name:?}"))),
+                    None => return Err(SendError::internal(format!("invalid request parameter {name:?}"))),
                 },
             }
         }
-        let (method, url) = method.zip(url).ok_or_else(|| Fault::internal("a request needs a method and a url"))?;
+        let (method, url) = method.zip(url).ok_or_else(|| SendError::internal("a request needs a method and a url"))?;
         let method = if method.is_empty() { Ok(Method::GET) } else { method.parse() };
         let (url, socket) = read_url(url)?;
         if tls.server_name.is_empty()
@@ -108,7 +117,7 @@ impl Request {
         }
         Ok(Self {
             given: given.clone(),
-            method: method.map_err(|_| Fault::internal("invalid method"))?,
+            method: method.map_err(|_| SendError::internal("invalid method"))?,
             url,
             socket,
             headers,
@@ -119,7 +128,9 @@ impl Request {
             tls,
             decoding,
             caching: match (force_cache, seconds) {
-                (true, None) => return Err(Fault::internal("force_cache needs a whole force_cache_duration_seconds")),
+                (true, None) => {
+                    return Err(SendError::internal("force_cache needs a whole force_cache_duration_seconds"));
+                }
                 (true, Some(seconds @ 1..)) => Caching::Seconds(seconds),
                 _ if cache || force_cache => Caching::ByHeaders,
                 _ => Caching::Off,
@@ -141,17 +152,17 @@ fn timeout(value: &Value) -> Option<Duration> {
     Some(if nanoseconds > 0 { Duration::from_nanos(nanoseconds.unsigned_abs()) } else { LONGEST_WAIT })
 }
 
-fn read_headers(value: &Value) -> Result<HeaderMap, Fault> {
-    let Value::Object(members) = value else { return Err(Fault::internal("invalid type for headers key")) };
+fn read_headers(value: &Value) -> Result<HeaderMap, SendError> {
+    let Value::Object(members) = value else { return Err(SendError::internal("invalid type for headers key")) };
     let mut headers = HeaderMap::new();
     for (name, value) in members.iter() {
-        let value = as_str(value).ok_or_else(|| Fault::internal("invalid type for headers value"))?;
+        let value = as_str(value).ok_or_else(|| SendError::internal("invalid type for headers value"))?;
         let name = as_str(name).and_then(|name| HeaderName::try_from(name).ok());
         let value = HeaderValue::from_bytes(&to_bytes(value.trim_matches([' ', '\t']))).ok();
-        let (name, value) = name.zip(value).ok_or_else(|| Fault::network("invalid header name or value"))?;
+        let (name, value) = name.zip(value).ok_or_else(|| SendError::network("invalid header name or value"))?;
         // The body's own length frames it, whatever these say.
         if name != "content-length" && name != "transfer-encoding" {
-            headers.try_insert(name, value).map_err(|_| Fault::unsupported("a request with this many headers"))?;
+            headers.try_insert(name, value).map_err(|_| SendError::unsupported("a request with this many headers"))?;
         }
     }
     Ok(headers)
@@ -161,8 +172,8 @@ fn read_headers(value: &Value) -> Result<HeaderMap, Fault> {
 ///
 /// The `url` crate mends what browsers mend, and Go does not. A policy that builds a URL from its input must
 /// not reach another resource here than in OPA, so what would be mended is escaped or refused.
-fn read_url(text: &str) -> Result<(Url, Option<String>), Fault> {
-    let invalid = || Fault::network("invalid URL");
+fn read_url(text: &str) -> Result<(Url, Option<String>), SendError> {
+    let invalid = || SendError::network("invalid URL");
     let (scheme, rest) = text.split_once("://").ok_or_else(invalid)?;
     let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
     let (path, tail) = rest.split_at(rest.find(['?', '#']).unwrap_or(rest.len()));
@@ -172,18 +183,18 @@ fn read_url(text: &str) -> Result<(Url, Option<String>), Fault> {
         return Err(invalid());
     }
     if path.to_ascii_lowercase().replace("%2e", ".").split('/').any(|segment| segment == "." || segment == "..") {
-        return Err(Fault::unsupported("a URL with a `.` or `..` segment"));
+        return Err(SendError::unsupported("a URL with a `.` or `..` segment"));
     }
     let (scheme, is_unix) = match scheme.to_ascii_lowercase().as_str() {
         "http" if !authority.is_empty() => ("http", false),
         "https" if !authority.is_empty() => ("https", false),
         "unix" if tail.starts_with('?') && !authority.is_empty() => ("http", true),
-        _ => return Err(Fault::network("a URL needs a host, and the scheme http, https or unix")),
+        _ => return Err(SendError::network("a URL needs a host, and the scheme http, https or unix")),
     };
     let escaped = percent_encode(&to_bytes(path), NOT_IN_PATHS).to_string();
     // In a path that it has to escape, Go first undoes the escapes, which turns `%2F` into a separator.
     if escaped != path && path.to_ascii_lowercase().contains("%2f") {
-        return Err(Fault::unsupported("a URL path with both `%2F` and letters that are not escaped"));
+        return Err(SendError::unsupported("a URL path with both `%2F` and letters that are not escaped"));
     }
     let rest = [escaped, tail.replace(' ', "%20")].concat();
     let mut url = Url::parse(&format!("{scheme}://{authority}{rest}")).map_err(|_| invalid())?;

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use http::header::{self, HeaderMap, HeaderName};
 use serde_json::value::RawValue;
 
-use super::Fault;
+use super::SendError;
 use super::exchange::Received;
 use super::request::{Caching, Decoding};
 use crate::memory;
@@ -25,7 +25,7 @@ pub struct Response {
 }
 
 impl Response {
-    pub fn new(mut received: Received, decoding: Decoding, caching: Caching, now_ns: i64) -> Result<Self, Fault> {
+    pub fn new(mut received: Received, decoding: Decoding, caching: Caching, now_ns: i64) -> Result<Self, SendError> {
         received.unzip()?;
         let held_before = memory::held_by_thread();
         let code = received.status.as_u16();
@@ -40,6 +40,10 @@ impl Response {
         let bytes = memory::held_by_thread().abs_diff(held_before);
         let expires_ns = expiry(&received.headers, caching, now_ns).filter(|_| CACHEABLE.contains(&code));
         Ok(Self { value, bytes, expires_ns, conditions })
+    }
+
+    pub fn is_fresh(&self, now_ns: i64) -> bool {
+        self.expires_ns.is_some_and(|expires_ns| now_ns < expires_ns)
     }
 
     /// This response, once a 304 with these headers has said that it still holds.
@@ -76,7 +80,7 @@ fn shown_headers(headers: &HeaderMap) -> impl Iterator<Item = (Value, Value)> {
 }
 
 /// Null for a body that is of another type, or malformed.
-fn decode(Received { headers, body, .. }: &Received, decoding: Decoding) -> Result<Value, Fault> {
+fn decode(Received { headers, body, .. }: &Received, decoding: Decoding) -> Result<Value, SendError> {
     let content_type = text(headers, header::CONTENT_TYPE);
     let media_type = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
     let is_json = media_type.strip_prefix("application/").is_some_and(|kind| kind == "json" || kind.ends_with("+json"));
@@ -87,7 +91,7 @@ fn decode(Received { headers, body, .. }: &Received, decoding: Decoding) -> Resu
         json::parse(text.as_bytes()).or_else(|_| {
             match serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>().next() {
                 Some(Ok(first)) => json::parse(first.get().as_bytes())
-                    .map_err(|_| Fault::unsupported("a response with broken Unicode, or past the limits on JSON,")),
+                    .map_err(|_| SendError::unsupported("a response with broken Unicode, or past the limits on JSON,")),
                 _ => Ok(Value::Null),
             }
         })

@@ -31,10 +31,12 @@ impl Origin {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let origin = Self { url, peers: Arc::default(), open: watch::Sender::new(true) };
-        let (peers, open) = (origin.peers.clone(), origin.open.subscribe());
+        let peers = origin.peers.clone();
+        let open = origin.open.subscribe();
         let router = Router::new().fallback(move |ConnectInfo(peer), request: Request| {
             peers.lock().unwrap().push(peer);
-            let (mut open, response) = (open.clone(), answer(&request));
+            let mut open = open.clone();
+            let response = answer(&request);
             async move {
                 _ = open.wait_for(|open| *open).await;
                 response
@@ -75,7 +77,8 @@ fn for_a_minute() -> Json {
 
 #[tokio::test]
 async fn concurrent_misses_share_one_fetch_that_outlives_its_first_caller() {
-    let (origin, environment) = (Origin::start(|_| "keys".into_response()).await, online(None));
+    let origin = Origin::start(|_| "keys".into_response()).await;
+    let environment = online(None);
     let request = origin.get(for_a_minute());
     origin.open.send_replace(false);
     assert!(send(&environment, &request, 0).now_or_never().is_none());
@@ -102,7 +105,8 @@ async fn only_what_may_be_kept_is_kept() {
             _ => ().into_response(),
         }
     });
-    let (origin, environment) = (origin.await, online(None));
+    let origin = origin.await;
+    let environment = online(None);
     let cases = [
         ("/max-age", true, 2),
         ("/expires", true, 2),
@@ -126,7 +130,8 @@ async fn a_stale_response_is_revalidated() {
         Some(_) => (StatusCode::NOT_MODIFIED, [("x-round", "2")]).into_response(),
         None => ([("etag", "\"a\""), ("x-round", "1")], "keys").into_response(),
     });
-    let (origin, environment) = (origin.await, online(None));
+    let origin = origin.await;
+    let environment = online(None);
     for (seconds, round, requests) in [(0, "1", 1), (60, "2", 2), (119, "2", 2)] {
         let response = send(&environment, &origin.get(for_a_minute()), seconds).await.unwrap();
         assert_eq!([&response["raw_body"], &response["headers"]["x-round"][0]], [&"keys".into(), &round.into()]);
@@ -140,7 +145,8 @@ async fn headers_keep_callers_apart_unless_they_are_ignored_and_the_answer_is_ke
         let status = if request.uri().path() == "/denied" { StatusCode::UNAUTHORIZED } else { StatusCode::OK };
         (status, request.headers()["x-user"].as_bytes().to_vec()).into_response()
     });
-    let (origin, environment) = (origin.await, online(None));
+    let origin = origin.await;
+    let environment = online(None);
     for (path, ignored, second) in [("/", "x-other", "b"), ("/", "x-user", "a"), ("/denied", "x-user", "b")] {
         let requests = ["a", "b"].map(|user| {
             let mut request = for_a_minute();
@@ -156,7 +162,8 @@ async fn headers_keep_callers_apart_unless_they_are_ignored_and_the_answer_is_ke
 
 #[tokio::test]
 async fn the_cache_keeps_to_its_size() {
-    let (origin, environment) = (Origin::start(|_| "x".repeat(10_000).into_response()).await, online(Some(100_000)));
+    let origin = Origin::start(|_| "x".repeat(10_000).into_response()).await;
+    let environment = online(Some(100_000));
     let requests: Vec<_> = (0..50)
         .map(|number| {
             origin.get(json!({"url": format!("/{number}"), "force_cache": true, "force_cache_duration_seconds": 9}))

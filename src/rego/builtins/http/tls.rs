@@ -1,6 +1,6 @@
 //! Whom a request trusts, and who it says it is.
 
-use super::Fault;
+use super::SendError;
 use crate::services::Trust;
 
 /// The three ways to give PEM. An empty one is not given.
@@ -39,9 +39,9 @@ impl TlsOptions {
         })
     }
 
-    pub async fn load(&self) -> Result<Trust, Fault> {
+    pub async fn load(&self) -> Result<Trust, SendError> {
         let file = async |path: &str| {
-            tokio::fs::read(path).await.map_err(|error| Fault::internal(format!("cannot read {path:?}: {error}")))
+            tokio::fs::read(path).await.map_err(|error| SendError::internal(format!("cannot read {path:?}: {error}")))
         };
         let variable = |name: &str| std::env::var(name).unwrap_or_default().into_bytes();
         let Self { authority, certificate, key, .. } = self;

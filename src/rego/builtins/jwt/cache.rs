@@ -8,9 +8,9 @@ use foldhash::quality::RandomState;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::verify::Verified;
 use crate::jws::{Algorithm, Error, KeySet};
-use crate::rego::builtins::tally::{CacheStats, Tally};
+use crate::rego::builtins::cache_stats::{CacheStats, HitCounter};
+use crate::rego::value::Value;
 use crate::rego::value::bytes::to_bytes;
 
 const KEY_BYTES: u64 = 2 << 20;
@@ -19,13 +19,13 @@ const TOKEN_BYTES: u64 = 4 << 20;
 const OVERHEAD: usize = 256;
 
 // Few expected items mean few shards, so that a large key set still fits in one.
-static KEYS: LazyLock<Cache<Source, Arc<Keys>, ByBytes>> =
+static KEYS: LazyLock<Cache<KeySource, Arc<Keys>, ByBytes>> =
     LazyLock::new(|| Cache::with_weighter(64, KEY_BYTES, ByBytes));
-static TOKENS: LazyLock<Cache<Check, Arc<Verified>, ByBytes>> =
+static TOKENS: LazyLock<Cache<SignatureCheck, Arc<Verified>, ByBytes>> =
     LazyLock::new(|| Cache::with_weighter(2048, TOKEN_BYTES, ByBytes));
 static FINGERPRINTS: LazyLock<RandomState> = LazyLock::new(RandomState::default);
-static KEY_LOOKUPS: Tally = Tally::new();
-static TOKEN_LOOKUPS: Tally = Tally::new();
+static KEY_LOOKUPS: HitCounter = HitCounter::new();
+static TOKEN_LOOKUPS: HitCounter = HitCounter::new();
 
 pub fn stats() -> [CacheStats; 2] {
     [
@@ -35,7 +35,7 @@ pub fn stats() -> [CacheStats; 2] {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Source {
+pub enum KeySource {
     Cert(Arc<str>),
     Secret(Arc<str>),
 }
@@ -46,23 +46,33 @@ pub struct Keys {
     pub set: KeySet,
 }
 
-pub fn keys(source: Source) -> Result<Arc<Keys>, Error> {
+pub fn keys(source: KeySource) -> Result<Arc<Keys>, Error> {
     static SERIALS: AtomicU64 = AtomicU64::new(0);
     if let Some(keys) = KEY_LOOKUPS.count(KEYS.get(&source)) {
         return Ok(keys);
     }
     let set = match &source {
-        Source::Cert(text) => KeySet::parse(&to_bytes(text))?,
-        Source::Secret(text) => KeySet::secret(&to_bytes(text)),
+        KeySource::Cert(text) => KeySet::parse(&to_bytes(text))?,
+        KeySource::Secret(text) => KeySet::secret(&to_bytes(text)),
     };
     let keys = Arc::new(Keys { serial: SERIALS.fetch_add(1, Ordering::Relaxed), set });
     KEYS.insert(source, keys.clone());
     Ok(keys)
 }
 
+/// A token whose signature is good. The claims that every call checks are at hand.
+pub struct Verified {
+    /// What the builtin gives if the claims hold.
+    pub answer: Value,
+    pub algorithm: Option<Algorithm>,
+    /// `iss`, `aud`, `exp` and `nbf`.
+    pub claims: [Option<Value>; 4],
+    pub bytes: usize,
+}
+
 /// Everything that a signature's verdict depends on.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Check {
+pub struct SignatureCheck {
     /// Compared first, so that the time a lookup takes says nothing of how alike two tokens are.
     fingerprint: u64,
     keys: u64,
@@ -71,13 +81,13 @@ pub struct Check {
     token: Arc<str>,
 }
 
-impl std::hash::Hash for Check {
+impl std::hash::Hash for SignatureCheck {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         state.write_u64(self.fingerprint);
     }
 }
 
-impl Check {
+impl SignatureCheck {
     pub fn new(keys: &Keys, algorithm: Option<Algorithm>, token: &Arc<str>) -> Self {
         let fingerprint = FINGERPRINTS.hash_one((keys.serial, algorithm, token));
         Self { fingerprint, keys: keys.serial, algorithm, token: token.clone() }
@@ -96,14 +106,14 @@ impl Check {
 #[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<Source, Arc<Keys>> for ByBytes {
-    fn weight(&self, (Source::Cert(text) | Source::Secret(text)): &Source, _: &Arc<Keys>) -> u64 {
+impl Weighter<KeySource, Arc<Keys>> for ByBytes {
+    fn weight(&self, (KeySource::Cert(text) | KeySource::Secret(text)): &KeySource, _: &Arc<Keys>) -> u64 {
         (2 * text.len() + OVERHEAD) as u64
     }
 }
 
-impl Weighter<Check, Arc<Verified>> for ByBytes {
-    fn weight(&self, check: &Check, verified: &Arc<Verified>) -> u64 {
+impl Weighter<SignatureCheck, Arc<Verified>> for ByBytes {
+    fn weight(&self, check: &SignatureCheck, verified: &Arc<Verified>) -> u64 {
         (check.token.len() + verified.bytes + OVERHEAD) as u64
     }
 }
@@ -118,8 +128,8 @@ mod tests {
     #[test]
     fn the_cache_stays_bounded_and_holds_only_accepted_tokens() {
         let is_kept = |token: &str| {
-            let keys = keys(Source::Secret("bounded".into())).unwrap();
-            Check::new(&keys, None, &token.into()).passed_before().is_some()
+            let keys = keys(KeySource::Secret("bounded".into())).unwrap();
+            SignatureCheck::new(&keys, None, &token.into()).passed_before().is_some()
         };
         let filler = "x".repeat(16 << 10);
         let mut last = String::new();

@@ -2,23 +2,13 @@
 
 use std::sync::Arc;
 
-use super::cache::{self, Check, Source};
+use super::cache::{self, KeySource, SignatureCheck, Verified};
 use super::token::{self, Parameters, member};
 use crate::jws::{Algorithm, Compact, KeySet, Material};
 use crate::memory;
 use crate::rego::builtins::args::{Args, undefined};
 use crate::rego::builtins::{Context, Failure, Outcome};
 use crate::rego::value::{Value, as_str, bytes::to_bytes};
-
-/// A token whose signature is good. The claims that every call checks are at hand.
-pub struct Verified {
-    /// What the builtin gives if the claims hold.
-    answer: Value,
-    algorithm: Option<Algorithm>,
-    /// `iss`, `aud`, `exp` and `nbf`.
-    claims: [Option<Value>; 4],
-    pub bytes: usize,
-}
 
 fn shared(value: &Value) -> Result<&Arc<str>, Failure> {
     match value {
@@ -29,19 +19,21 @@ fn shared(value: &Value) -> Result<&Arc<str>, Failure> {
 
 /// `io.jwt.verify_*`, which read no claim, and use their own algorithm whatever the header names.
 pub fn signature(args: &[Value], algorithm: Algorithm) -> Outcome {
-    let (text, key) = (shared(args.value(0))?, shared(args.value(1))?);
+    let text = shared(args.value(0))?;
+    let key = shared(args.value(1))?;
     if let Algorithm::Hmac(_) = algorithm {
         let sections = Compact::split(text)?;
         let secret = Material::Secret(to_bytes(key).into_owned());
         return Ok(secret.verify(algorithm, &to_bytes(sections.signed), &sections.signature()?)?.into());
     }
-    let keys = cache::keys(Source::Cert(key.clone()))?;
-    let check = Check::new(&keys, Some(algorithm), text);
+    let keys = cache::keys(KeySource::Cert(key.clone()))?;
+    let check = SignatureCheck::new(&keys, Some(algorithm), text);
     if let Some(verified) = check.passed_before() {
         return Ok(verified.answer.clone());
     }
     let sections = Compact::split(text)?;
-    let (signature, header) = (sections.signature()?, token::header(&sections)?);
+    let signature = sections.signature()?;
+    let header = token::header(&sections)?;
     let parameters = Parameters::read(&header)?;
     let good = keys.set.any(parameters.kid, Algorithm::named(parameters.alg), |key| match key {
         Material::Public(key) => key.verify_loosely(algorithm, &to_bytes(sections.signed), &signature),
@@ -62,7 +54,7 @@ pub fn decode_verify(context: &Context, args: &[Value]) -> Outcome {
     let (source, wanted) = Constraints::read(context, args)?;
     let keys = cache::keys(source)?;
     let text = shared(args.value(0))?;
-    let check = Check::new(&keys, None, text);
+    let check = SignatureCheck::new(&keys, None, text);
     let (verified, is_new) = match check.passed_before() {
         Some(verified) => (Some(verified), false),
         None => (open(text, &keys.set, wanted.alg)?, true),
@@ -88,12 +80,11 @@ fn open(text: &str, keys: &KeySet, wanted_alg: &str) -> Result<Option<Arc<Verifi
     if alg.is_empty() || has_unknown_critical || !(wanted_alg.is_empty() || wanted_alg == alg) {
         return Ok(None);
     }
-    let algorithm = match (Algorithm::named(alg), sections.signature()?) {
-        (Some(algorithm), signature) if keys.verify(kid, algorithm, &to_bytes(sections.signed), &signature)? => {
-            algorithm
-        }
-        _ => return Ok(None),
-    };
+    let signature = sections.signature()?;
+    let Some(algorithm) = Algorithm::named(alg) else { return Ok(None) };
+    if !keys.verify(kid, algorithm, &to_bytes(sections.signed), &signature)? {
+        return Ok(None);
+    }
     if nests_a_token {
         let inner = open(&String::from_utf8_lossy(&sections.payload()?), keys, wanted_alg)?;
         return Ok(inner.and_then(Arc::into_inner).map(|inner| {
@@ -117,9 +108,11 @@ struct Constraints<'a> {
 }
 
 impl<'a> Constraints<'a> {
-    fn read(context: &Context, args: &'a [Value]) -> Result<(Source, Self), Failure> {
+    fn read(context: &Context, args: &'a [Value]) -> Result<(KeySource, Self), Failure> {
         let mut wanted = Self { alg: "", iss: "", aud: "", seconds: 0.0 };
-        let (mut cert, mut secret, mut time) = (None, None, None);
+        let mut cert = None;
+        let mut secret = None;
+        let mut time = None;
         for (name, value) in args.object(1)?.iter() {
             match (as_str(name), value) {
                 (Some("cert"), Value::String(text)) => cert = Some(text),
@@ -134,8 +127,8 @@ impl<'a> Constraints<'a> {
         wanted.seconds = time.unwrap_or_else(|| context.now_ns() as f64) / 1e9;
         match (cert, secret) {
             _ if wanted.seconds < 0.0 => Err(undefined("token time constraint: must not be negative")),
-            (Some(text), None) => Ok((Source::Cert(text.clone()), wanted)),
-            (None, Some(text)) => Ok((Source::Secret(text.clone()), wanted)),
+            (Some(text), None) => Ok((KeySource::Cert(text.clone()), wanted)),
+            (None, Some(text)) => Ok((KeySource::Secret(text.clone()), wanted)),
             _ => Err(undefined("exactly one of the constraints cert and secret is needed")),
         }
     }
@@ -148,8 +141,11 @@ impl<'a> Constraints<'a> {
             Some(Value::Array(audiences)) => audiences.iter().any(is_ours),
             Some(audience) => is_ours(audience),
         };
-        Ok((self.alg.is_empty() || token.algorithm.is_some_and(|used| Algorithm::named(self.alg) == Some(used)))
-            && (self.iss.is_empty() || iss.and_then(as_str) == Some(self.iss))
+        let has_algorithm =
+            self.alg.is_empty() || token.algorithm.is_some_and(|used| Algorithm::named(self.alg) == Some(used));
+        let has_issuer = self.iss.is_empty() || iss.and_then(as_str) == Some(self.iss);
+        Ok(has_algorithm
+            && has_issuer
             && is_for_us
             && exp.map(float).transpose()?.is_none_or(|exp| self.seconds < exp)
             && nbf.map(float).transpose()?.is_none_or(|nbf| self.seconds >= nbf))

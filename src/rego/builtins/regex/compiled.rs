@@ -9,7 +9,7 @@ use regex_automata::util::syntax;
 
 use crate::rego::builtins::Failure;
 use crate::rego::builtins::args::{undefined, unsupported};
-use crate::rego::builtins::tally::{CacheStats, Tally};
+use crate::rego::builtins::cache_stats::{CacheStats, HitCounter};
 
 /// Bytes that the patterns of one cache may take.
 const CACHE_BYTES: u64 = 32 << 20;
@@ -67,7 +67,7 @@ impl Weighter<Box<str>, Entry> for ByMemory {
 
 pub struct Patterns {
     cache: LazyLock<Option<Cache<Box<str>, Entry, ByMemory>>>,
-    lookups: Tally,
+    lookups: HitCounter,
 }
 
 impl Patterns {
@@ -78,7 +78,7 @@ impl Patterns {
                 OptionsBuilder::new().shards(1).estimated_items_capacity(1024).weight_capacity(CACHE_BYTES).build();
             Some(Cache::with_options(options.ok()?, ByMemory, Default::default(), DefaultLifecycle::default()))
         });
-        Self { cache, lookups: Tally::new() }
+        Self { cache, lookups: HitCounter::new() }
     }
 
     pub fn stats(&self, name: &'static str) -> CacheStats {

@@ -51,7 +51,8 @@ fn is_match(_: &Context, args: &[Value]) -> Outcome {
         /// A loop mostly matches one pattern, and this spares it the shared cache.
         static LAST: RefCell<Option<(Box<str>, Arc<Pattern>)>> = const { RefCell::new(None) };
     }
-    let (source, text) = (args.string(0)?, to_text(args.string(1)?));
+    let source = args.string(0)?;
+    let text = to_text(args.string(1)?);
     LAST.with_borrow_mut(|last| {
         let (_, pattern) = match last {
             Some(known) if *known.0 == *source => known,
@@ -67,7 +68,9 @@ fn limit(args: &[Value]) -> Result<usize, Failure> {
 }
 
 fn find(context: &Context, args: &[Value]) -> Outcome {
-    let (text, limit, pattern) = (args.string(1)?, limit(args)?, compile(args.string(0)?)?);
+    let text = args.string(1)?;
+    let limit = limit(args)?;
+    let pattern = compile(args.string(0)?)?;
     let found = pattern.regex.find_iter(text).take(limit);
     let found = found.map(|found| context.tick().map(|()| text.get(found.range()).unwrap_or_default().into()));
     Ok(found.collect::<Result<Vec<Value>, _>>()?.into())
@@ -78,7 +81,9 @@ fn group<'a>(text: &'a str, found: &Captures, index: usize) -> Option<&'a str> {
 }
 
 fn find_groups(context: &Context, args: &[Value]) -> Outcome {
-    let (text, limit, pattern) = (args.string(1)?, limit(args)?, compile(args.string(0)?)?);
+    let text = args.string(1)?;
+    let limit = limit(args)?;
+    let pattern = compile(args.string(0)?)?;
     let mut matches = Vec::new();
     for found in pattern.regex.captures_iter(text).take(limit) {
         let groups = (0..=pattern.groups.len())
@@ -89,15 +94,19 @@ fn find_groups(context: &Context, args: &[Value]) -> Outcome {
 }
 
 fn split(context: &Context, args: &[Value]) -> Outcome {
-    let (source, text) = (args.string(0)?, args.string(1)?);
+    let source = args.string(0)?;
+    let text = args.string(1)?;
     let pattern = compile(source)?;
-    let (mut parts, mut start, mut last_match) = (Vec::new(), 0, 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut last_match = 0;
     for found in pattern.regex.find_iter(text) {
         context.tick()?;
         if found.end() > 0 {
             parts.push(Value::from(text.get(start..found.start()).unwrap_or_default()));
         }
-        (start, last_match) = (found.end(), found.start());
+        start = found.end();
+        last_match = found.start();
     }
     if last_match < text.len() || text.is_empty() && !source.is_empty() {
         parts.push(text.get(start..).unwrap_or_default().into());
@@ -106,8 +115,11 @@ fn split(context: &Context, args: &[Value]) -> Outcome {
 }
 
 fn replace(context: &Context, args: &[Value]) -> Outcome {
-    let (text, template, pattern) = (args.string(0)?, args.string(2)?, compile(args.string(1)?)?);
-    let (mut replaced, mut start) = (String::with_capacity(text.len()), 0);
+    let text = args.string(0)?;
+    let template = args.string(2)?;
+    let pattern = compile(args.string(1)?)?;
+    let mut replaced = String::with_capacity(text.len());
+    let mut start = 0;
     for found in pattern.regex.captures_iter(text) {
         let Some(whole) = found.get_match() else { continue };
         replaced.push_str(text.get(start..whole.start()).unwrap_or_default());
@@ -152,12 +164,15 @@ fn named_group<'a>(text: &'a str, pattern: &Pattern, found: &Captures, name: &st
 
 /// The template is literal text, but for patterns between the two delimiters.
 fn template_match(_: &Context, args: &[Value]) -> Outcome {
-    let (template, text) = (args.string(0)?, args.string(1)?);
+    let template = args.string(0)?;
+    let text = args.string(1)?;
     let (&[open], &[close]) = (args.string(2)?.as_bytes(), args.string(3)?.as_bytes()) else {
         return Err(undefined("a delimiter must be one character"));
     };
     let unbalanced = || undefined("unbalanced delimiters");
-    let (mut source, mut inner, mut depth) = (String::from("^"), String::new(), 0usize);
+    let mut source = String::from("^");
+    let mut inner = String::new();
+    let mut depth = 0usize;
     for letter in template.chars() {
         let outside_before = depth == 0;
         if letter == char::from(open) {

@@ -48,7 +48,8 @@ impl Token {
 
 pub fn globs_match(context: &Context, args: &[Value]) -> Outcome {
     let read = |position| tokens(args.string(position)?).ok_or_else(|| undefined("invalid pattern"));
-    let (left, right) = (read(0)?, read(1)?);
+    let left = read(0)?;
+    let right = read(1)?;
     let plain = |(left, right): &(&Token, &Token)| left.repeat == Repeat::Once && right.repeat == Repeat::Once;
     // The ends without repeats are compared directly, and all but their innermost pair is dropped.
     let head: Vec<_> = left.iter().zip(&right).take_while(plain).collect();
@@ -60,7 +61,8 @@ pub fn globs_match(context: &Context, args: &[Value]) -> Outcome {
 
 /// What is left of each pattern, and whether the first's first token is taking in tokens of the second.
 fn search(context: &Context, [left, right]: [&[Token]; 2]) -> Result<bool, Failure> {
-    let (mut open, mut seen) = (vec![(left, right, false)], HashSet::new());
+    let mut open = vec![(left, right, false)];
+    let mut seen = HashSet::new();
     while let Some((ours, theirs, absorbing)) = open.pop() {
         context.tick()?;
         if !seen.insert((std::ptr::from_ref(ours), std::ptr::from_ref(theirs), absorbing)) {
@@ -87,7 +89,8 @@ fn search(context: &Context, [left, right]: [&[Token]; 2]) -> Result<bool, Failu
 }
 
 fn tokens(pattern: &str) -> Option<Vec<Token>> {
-    let (mut rest, mut tokens) = (pattern.chars().peekable(), Vec::<Token>::new());
+    let mut rest = pattern.chars().peekable();
+    let mut tokens = Vec::<Token>::new();
     while let Some(letter) = rest.next() {
         let letters = match letter {
             '.' => Letters::Any,
@@ -112,7 +115,8 @@ fn tokens(pattern: &str) -> Option<Vec<Token>> {
 }
 
 fn set(rest: &mut Peekable<Chars>) -> Option<ClassUnicode> {
-    let (mut ranges, mut previous) = (Vec::new(), None);
+    let mut ranges = Vec::new();
+    let mut previous = None;
     loop {
         let (low, high) = match rest.next()? {
             ']' => return Some(ClassUnicode::new(ranges)),

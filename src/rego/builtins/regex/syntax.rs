@@ -65,7 +65,9 @@ impl Reader<'_> {
 
     /// Reads up to a `)` or the end, and gives the most copies that counts make of anything in there.
     fn alternatives(&mut self, mut flags: Flags, depth: usize) -> Result<u32, Refusal> {
-        let (mut last, mut most, mut just_repeated) = (None::<Atom>, 1, false);
+        let mut last = None::<Atom>;
+        let mut most = 1;
+        let mut just_repeated = false;
         while !self.rest.is_empty() && !self.rest.starts_with(')') {
             let previous_repeated = std::mem::take(&mut just_repeated);
             if let Some((min, max)) = self.repeat()? {
@@ -164,7 +166,8 @@ impl Reader<'_> {
 
     /// Reads `i-s`, and gives the `:` or `)` after it.
     fn flags(&mut self, flags: &mut Flags) -> Result<char, Refusal> {
-        let (mut on, mut previous) = (true, '?');
+        let mut on = true;
+        let mut previous = '?';
         loop {
             let letter = self.next()?;
             match letter {

@@ -207,7 +207,9 @@ impl<'a> Compiler<'a> {
             self.rules.push(rule);
         }
         let [condition, then, otherwise] = ["if", "then", "else"].map(|name| self.nested(keywords, name, Draft::Seven));
-        let (condition, then, otherwise) = (condition?, then?, otherwise?);
+        let condition = condition?;
+        let then = then?;
+        let otherwise = otherwise?;
         self.rules.extend(condition.map(|condition| Rule::If { condition, then, otherwise }));
         Ok(())
     }
@@ -242,7 +244,8 @@ impl<'a> Compiler<'a> {
     }
 
     fn sizes(&mut self, keywords: Keywords<'a>, of: Counted, [min, max]: [&str; 2]) -> Result<(), Failure> {
-        let (least, most) = (keywords.count(min)?, keywords.count(max)?);
+        let least = keywords.count(min)?;
+        let most = keywords.count(max)?;
         if of != Counted::Items && most.is_some() && least > most {
             return Err(undefined(format!("{min} cannot be greater than {max}")));
         }

@@ -48,7 +48,8 @@ fn limit_text(number: &Value) -> String {
 
 fn is_multiple(number: &Value, step: &Value) -> Option<bool> {
     let ratio = |number| Decimal::parse(&number_text(number))?.ratio();
-    let ((above, below), (step_above, step_below)) = (ratio(number)?, ratio(step)?);
+    let (above, below) = ratio(number)?;
+    let (step_above, step_below) = ratio(step)?;
     Some((above * step_below % (below * step_above)).sign() == Sign::NoSign)
 }
 
@@ -240,7 +241,8 @@ impl Run<'_> {
         let Rule::Members { named, patterns, rest } = rule else { return Ok(()) };
         for (key, member) in members.iter() {
             self.context.tick()?;
-            let (name, mut matched) = (as_str(key).unwrap_or_default(), false);
+            let name = as_str(key).unwrap_or_default();
+            let mut matched = false;
             for (_, id) in patterns.iter().filter(|(pattern, _)| pattern.regex.is_match(name)) {
                 matched = true;
                 self.below(key.clone(), *id, member)?;

@@ -18,7 +18,8 @@ pub(super) const TABLE: Table = &[("sprintf", sprintf)];
 const MAX_WIDTH: usize = 1_000_000;
 
 fn sprintf(context: &Context, args: &[Value]) -> Outcome {
-    let (format, operands) = (args.string(0)?, args.array(1)?);
+    let format = args.string(0)?;
+    let operands = args.array(1)?;
     let text = String::with_capacity(format.len() + 16 * operands.len());
     let mut printer = Printer { context, rest: format, operands, next: 0, reordered: false, bad_index: false, text };
     while let Some((plain, rest)) = printer.rest.split_once('%') {

@@ -54,10 +54,12 @@ fn scaled(amount: &str, unit: u64) -> Option<u64> {
         return None;
     }
     // Go keeps the digits that fit 63 bits and scales them as doubles, which decides the last nanosecond.
-    let (mut kept, mut scale) = (0i64, 1f64);
+    let mut kept = 0i64;
+    let mut scale = 1f64;
     for digit in fraction.bytes() {
         let Some(more) = kept.checked_mul(10).and_then(|kept| kept.checked_add((digit - b'0').into())) else { break };
-        (kept, scale) = (more, scale * 10.0);
+        kept = more;
+        scale = scale * 10.0;
     }
     let whole: u64 = if whole.is_empty() { 0 } else { whole.parse().ok()? };
     whole.checked_mul(unit)?.checked_add((kept as f64 * (unit as f64 / scale)) as u64)

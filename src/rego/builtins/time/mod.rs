@@ -94,7 +94,9 @@ fn format(context: &Context, args: &[Value]) -> Outcome {
 /// Days that a month lacks run on into the next: a month after 31 January is in March.
 fn add_date(_: &Context, args: &[Value]) -> Outcome {
     let moment = Moment::of(args.value(0))?;
-    let (years, months, days) = (args.integer(1)?, args.integer(2)?, args.integer(3)?);
+    let years = args.integer(1)?;
+    let months = args.integer(2)?;
+    let days = args.integer(3)?;
     let wall = moment.wall();
     let [year, month, day] = date(wall);
     let moved = || {
@@ -108,7 +110,8 @@ fn add_date(_: &Context, args: &[Value]) -> Outcome {
 
 /// Years, months, days, hours, minutes and seconds between the two, on the first one's clock.
 fn difference(_: &Context, args: &[Value]) -> Outcome {
-    let (first, second) = (Moment::of(args.value(0))?, Moment::of(args.value(1))?);
+    let first = Moment::of(args.value(0))?;
+    let second = Moment::of(args.value(1))?;
     let early = first.zone.to_datetime(first.instant.min(second.instant));
     let late = first.zone.to_datetime(first.instant.max(second.instant));
     let fields = |wall| date(wall).into_iter().chain(clock(wall)).rev();

@@ -9,7 +9,8 @@ use super::zone;
 /// The time since 1970, or `None` if the text does not fit the layout.
 pub fn read(layout: &[u8], text: &[u8]) -> Option<SignedDuration> {
     let mut reader = Reader { rest: text, ..Reader::default() };
-    let (mut pieces, mut after_space) = (pieces(layout), false);
+    let mut pieces = pieces(layout);
+    let mut after_space = false;
     while let Some(piece) = pieces.next() {
         let is_space = matches!(piece, Piece::Literal(b' '));
         if !(is_space && after_space) {

@@ -10,14 +10,16 @@ use crate::rego::value::Value;
 use crate::rego::value::bytes::{from_bytes, to_bytes};
 
 pub(super) fn write(moment: &Moment, layout: &str) -> Value {
-    let (wall, zone) = (moment.wall(), moment.zone.to_offset_info(moment.instant));
+    let wall = moment.wall();
+    let zone = moment.zone.to_offset_info(moment.instant);
     let offset = zone.offset().seconds();
     let mut text = Vec::with_capacity(layout.len() + 16);
     for piece in pieces(&to_bytes(layout)) {
         match piece {
             Piece::Literal(byte) => text.push(byte),
             Piece::Number(unit, padding) => {
-                let (number, width) = (number(wall, unit), unit.width());
+                let number = number(wall, unit);
+                let width = unit.width();
                 _ = match padding {
                     Padding::Bare => write!(text, "{number}"),
                     Padding::Zeros => write!(text, "{number:0width$}"),
@@ -34,7 +36,8 @@ pub(super) fn write(moment: &Moment, layout: &str) -> Value {
             Piece::Abbreviation => text.extend(zone.abbreviation().bytes()),
             Piece::Offset { zulu: true, .. } if offset == 0 => text.push(b'Z'),
             Piece::Offset { shape, .. } => {
-                let (size, colon) = (offset.abs(), if shape.contains(':') { ":" } else { "" });
+                let size = offset.abs();
+                let colon = if shape.contains(':') { ":" } else { "" };
                 let full = format!("{:02}{colon}{:02}{colon}{:02}", size / 3600, size / 60 % 60, size % 60);
                 text.push(if offset <= -60 { b'-' } else { b'+' });
                 text.extend(full.bytes().take(shape.len()));

@@ -100,7 +100,8 @@ impl Writer<'_> {
         if style == Style::Literal {
             self.literal_header(text);
         }
-        let (mut letters, mut previous) = (text.chars().peekable(), None);
+        let mut letters = text.chars().peekable();
+        let mut previous = None;
         while let Some(letter) = letters.next() {
             self.context.tick()?;
             let next = letters.peek().copied();

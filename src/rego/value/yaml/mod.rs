@@ -137,7 +137,8 @@ impl<'a> Reader<'a> {
             _ => return Err(fault("expected a value", at)),
         };
         if let Some(anchor) = anchor {
-            let (size, height) = (self.size - size_before, self.deepest - depth);
+            let size = self.size - size_before;
+            let height = self.deepest - depth;
             self.anchors.insert(anchor, Anchor { node: node.clone(), size, height });
         }
         self.deepest = self.deepest.max(deepest_before);

@@ -10,18 +10,19 @@ pub struct CacheStats {
     pub misses: u64,
 }
 
-pub struct Tally {
+pub struct HitCounter {
     hits: AtomicU64,
     misses: AtomicU64,
 }
 
-impl Tally {
+impl HitCounter {
     pub const fn new() -> Self {
         Self { hits: AtomicU64::new(0), misses: AtomicU64::new(0) }
     }
 
     pub fn record(&self, hit: bool) {
-        if hit { &self.hits } else { &self.misses }.fetch_add(1, Relaxed);
+        let counter = if hit { &self.hits } else { &self.misses };
+        counter.fetch_add(1, Relaxed);
     }
 
     pub fn count<T>(&self, found: Option<T>) -> Option<T> {
@@ -31,7 +32,8 @@ impl Tally {
 
     /// `entries` is `None` for a cache that has not been built yet.
     pub fn stats(&self, name: &'static str, entries: Option<usize>) -> CacheStats {
-        let (hits, misses) = (self.hits.load(Relaxed), self.misses.load(Relaxed));
+        let hits = self.hits.load(Relaxed);
+        let misses = self.misses.load(Relaxed);
         CacheStats { name, entries: entries.unwrap_or(0) as u64, hits, misses }
     }
 }
