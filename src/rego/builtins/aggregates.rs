@@ -32,12 +32,9 @@ fn found(item: Option<&Value>) -> Outcome {
 
 fn min(_: &Context, args: &[Value]) -> Outcome {
     // OPA passes over a set's null, unless that is all it holds.
-    let skipped = matches!(args.value(0), Value::Set(items) if items.len() > 1 && items.contains(&Value::Null));
-    found(
-        args.items(0)?
-            .skip(skipped.into())
-            .reduce(|least, item| if compare(least, item).is_ge() { item } else { least }),
-    )
+    let skips_null = matches!(args.value(0), Value::Set(items) if items.len() > 1 && items.contains(&Value::Null));
+    let items = args.items(0)?.skip(usize::from(skips_null));
+    found(items.reduce(|least, item| if compare(least, item).is_ge() { item } else { least }))
 }
 
 fn sort(_: &Context, args: &[Value]) -> Outcome {

@@ -128,9 +128,10 @@ impl Block {
         let mut networks = Vec::new();
         let mut next = Some(self.first);
         while let Some(first) = next.filter(|first| *first <= self.last) {
-            let fitting = (self.last - first).checked_add(1).map_or(128, u128::ilog2);
-            let network =
-                Ipv6Net::new(first.into(), (128 - fitting.min(first.trailing_zeros())) as u8).unwrap_or_default();
+            // The largest network that starts at `first` and ends within the block.
+            let bits_that_fit = (self.last - first).checked_add(1).map_or(128, u128::ilog2);
+            let host_bits = bits_that_fit.min(first.trailing_zeros());
+            let network = Ipv6Net::new(first.into(), (128 - host_bits) as u8).unwrap_or_default();
             next = network.broadcast().to_bits().checked_add(1);
             networks.push(canonical(network.into()));
         }

@@ -5,7 +5,7 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 use super::args::{Args, string, undefined};
-use super::regex::compiled::{MAX_NESTING, Patterns, Refusal, Translation, push_literal};
+use super::regex::compiled::{MAX_NESTING, PatternError, Patterns, Translation, push_literal};
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::Value;
 use crate::rego::value::bytes::raw_byte;
@@ -112,12 +112,12 @@ fn match_directly(pattern: &[u8], delimiters: &Delimiters, text: &[u8]) -> Optio
             }
             (None, None) => return Some(true),
             (Some(b'?'), Some(byte)) if !delimiters.has(*byte) => {
-                step = step + 1;
+                step += 1;
                 at = after_letter(at);
             }
             (Some(wanted), Some(byte)) if wanted == byte && *wanted != b'?' => {
-                step = step + 1;
-                at = at + 1;
+                step += 1;
+                at += 1;
             }
             _ => {
                 star = star.filter(|(_, from)| text.get(*from).is_some_and(|byte| !delimiters.has(*byte)));
@@ -135,11 +135,11 @@ fn match_directly(pattern: &[u8], delimiters: &Delimiters, text: &[u8]) -> Optio
     None
 }
 
-fn translate(pattern: &str, delimiters: &str) -> Result<Translation, Refusal> {
+fn translate(pattern: &str, delimiters: &str) -> Result<Translation, PatternError> {
     // OPA reads a pattern up to its first NUL.
     let pattern = pattern.split('\0').next().unwrap_or_default();
     if pattern.chars().any(|letter| letter == char::REPLACEMENT_CHARACTER || raw_byte(letter).is_some()) {
-        return Err(Refusal::Invalid);
+        return Err(PatternError::Invalid);
     }
     let one = if delimiters.is_empty() { ".".into() } else { format!("[^{}]", regex_syntax::escape(delimiters)) };
     let mut source = String::from("(?s)^");
@@ -150,8 +150,8 @@ fn translate(pattern: &str, delimiters: &str) -> Result<Translation, Refusal> {
             '*' if rest.next_if_eq(&'*').is_some() => source.push_str(".*"),
             '*' => _ = write!(source, "{one}*"),
             '?' => source.push_str(&one),
-            '[' => class(&mut source, &mut rest).ok_or(Refusal::Invalid)?,
-            '{' if depth == MAX_NESTING => return Err(Refusal::TooLarge),
+            '[' => class(&mut source, &mut rest).ok_or(PatternError::Invalid)?,
+            '{' if depth == MAX_NESTING => return Err(PatternError::TooLarge),
             '{' => {
                 depth += 1;
                 source.push_str("(?:");

@@ -36,14 +36,14 @@ fn paths(context: &Context, args: &[Value]) -> Outcome {
         while let Some((length, vertex)) = pending.pop() {
             context.tick()?;
             path.drain(length..).for_each(|left| _ = on_path.remove(&left));
-            let returns = length > 1 && (vertex == start || on_path.contains(vertex));
-            let waiting = pending.len();
-            if let Some(edges) = graph.get(vertex).filter(|_| !returns) {
+            let closes_a_cycle = length > 1 && (vertex == start || on_path.contains(vertex));
+            let pending_before = pending.len();
+            if let Some(edges) = graph.get(vertex).filter(|_| !closes_a_cycle) {
                 path.push(vertex.clone());
                 on_path.insert(vertex.clone());
                 pending.extend(neighbours(edges).map(|next| (length + 1, next)));
             }
-            if pending.len() == waiting {
+            if pending.len() == pending_before {
                 found.insert(path.clone().into());
             }
         }

@@ -128,7 +128,10 @@ impl Writer<'_> {
         self.text.push(open);
         let mut empty = true;
         for (name, value) in entries {
-            self.text.push_str(if std::mem::take(&mut empty) { "" } else { "," });
+            if !empty {
+                self.text.push(',');
+            }
+            empty = false;
             self.new_line(depth + 1);
             if let Some(name) = name {
                 self.string(name);

@@ -87,6 +87,7 @@ fn shift(args: &[Value]) -> Result<u64, Failure> {
 fn shift_left(_: &Context, args: &[Value]) -> Outcome {
     let bits = whole(args, 0)?;
     let by = shift(args)?;
+    // A decimal digit takes 3.32 bits.
     match bits.bits() {
         0 => Ok(0.into()),
         length if length.saturating_add(by) > MAX_DIGITS as u64 * 332 / 100 => Err(out_of_range()),
@@ -144,6 +145,7 @@ fn read_number(text: &str) -> Outcome {
     let lower = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
     let hex = lower.strip_prefix("0x");
     let is_digit = |letter: char| letter.is_digit(if hex.is_some() { 16 } else { 10 });
+    // An underscore may stand only between digits, or after `0x`.
     let separated = text.match_indices('_').all(|(at, _)| {
         let (before, after) = text.split_at(at);
         before.ends_with(|letter| is_digit(letter) || "xX".contains(letter))
@@ -156,11 +158,8 @@ fn read_number(text: &str) -> Outcome {
         let plain = text.replace('_', "");
         plain.parse::<f64>().ok().filter(|float| float.is_finite()).ok_or_else(invalid)?;
         let value = parse_number(&plain).ok_or_else(out_of_range)?;
-        return Ok(if is_float(&value) && to_f64(&value) == Some(0.0) && lower.contains('e') {
-            0.into()
-        } else {
-            value
-        });
+        let is_zero_with_exponent = is_float(&value) && to_f64(&value) == Some(0.0) && lower.contains('e');
+        return Ok(if is_zero_with_exponent { 0.into() } else { value });
     };
     let hex = hex.replace('_', "");
     let (mantissa, exponent) = hex.split_once('p').ok_or_else(invalid)?;

@@ -85,7 +85,9 @@ fn arithmetic(operator: Operator, args: &[Value]) -> Outcome {
     }
     let whole = left.is_integer() && right.is_integer();
     let divides = matches!(operator, Operator::Over | Operator::Remainder);
-    if divides && right.as_i64() == Some(0) || !whole && matches!(operator, Operator::Remainder) {
+    let divides_by_zero = divides && right.as_i64() == Some(0);
+    let is_remainder_of_fraction = !whole && matches!(operator, Operator::Remainder);
+    if divides_by_zero || is_remainder_of_fraction {
         return Err(undefined("division by zero, or remainder of a fraction"));
     }
     let plain = || match operator {
@@ -105,8 +107,8 @@ fn arithmetic(operator: Operator, args: &[Value]) -> Outcome {
 /// Whether a number is an integer of 64 bits among integers, or small enough for a double to hold its whole part.
 fn is_exact(value: &Value, among_integers: bool) -> bool {
     let Value::Number(number) = value else { return false };
-    among_integers && !is_float(value) && number.as_i64().is_some()
-        || number.as_f64().is_some_and(|float| float.abs() < 9e15)
+    let is_small_integer = among_integers && !is_float(value) && number.as_i64().is_some();
+    is_small_integer || number.as_f64().is_some_and(|float| float.abs() < 9e15)
 }
 
 /// OPA keeps the leading 64 bits of a large number.
@@ -121,8 +123,11 @@ fn in_64_bits(operator: Operator, args: &[Value]) -> Outcome {
         Operator::Over => left.over(&right).ok_or_else(|| undefined("division by zero"))?,
         // OPA looks for zero in the last 64 bits alone.
         Operator::Remainder => {
-            let divisor = Some(right.truncated()).filter(|it| it.trailing_zeros().is_some_and(|zeros| zeros < 64));
-            return Ok(number(left.truncated() % divisor.ok_or_else(|| undefined("modulo by zero"))?));
+            let divisor = right.truncated();
+            if divisor.trailing_zeros().is_none_or(|zeros| zeros >= 64) {
+                return Err(undefined("modulo by zero"));
+            }
+            return Ok(number(left.truncated() % divisor));
         }
     };
     result.to_value().ok_or_else(out_of_range)
@@ -189,6 +194,7 @@ fn walk(context: &Context, args: &[Value]) -> Outcome {
             context.tick()?;
             pending.push(([path.as_slice(), &[key]].concat(), item.clone()));
         }
+        // `pending` is a stack, and the first child is to come off it first.
         pending.get_mut(first..).unwrap_or_default().reverse();
         pairs.push(Value::from(vec![path.into(), node]));
     }

@@ -20,21 +20,24 @@ fn patch(context: &Context, args: &[Value]) -> Outcome {
         let path = steps(field("path")?)?;
         let added = match string(field("op")?)? {
             "add" => field("value")?.clone(),
-            "copy" => find(&document, &steps(field("from")?)?).ok_or_else(misfit)?.clone(),
-            "move" => take(&mut document, &steps(field("from")?)?).ok_or_else(misfit)?,
-            "replace" => take(&mut document, &path).ok_or_else(misfit).and(field("value"))?.clone(),
+            "copy" => find(&document, &steps(field("from")?)?).ok_or_else(does_not_apply)?.clone(),
+            "move" => take(&mut document, &steps(field("from")?)?).ok_or_else(does_not_apply)?,
+            "replace" => {
+                take(&mut document, &path).ok_or_else(does_not_apply)?;
+                field("value")?.clone()
+            }
             "remove" if take(&mut document, &path).is_some() => continue,
             "test" if find(&document, &path) == Some(field("value")?) => continue,
-            _ => return Err(misfit()),
+            _ => return Err(does_not_apply()),
         };
         // A few copies of the document into itself would make it vast, or too deep to drop.
         check_tree(context, &added, path.len(), 0)?;
-        put(&mut document, &path, added).ok_or_else(misfit)?;
+        put(&mut document, &path, added).ok_or_else(does_not_apply)?;
     }
-    defined(document).ok_or_else(misfit)
+    defined(document).ok_or_else(does_not_apply)
 }
 
-fn misfit() -> Failure {
+fn does_not_apply() -> Failure {
     undefined("the patch does not apply")
 }
 

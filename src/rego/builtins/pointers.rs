@@ -37,7 +37,8 @@ fn select(context: &Context, args: &[Value], keep: bool) -> Outcome {
     let mut paths = Paths::default();
     for path in args.items(1)? {
         context.tick()?;
-        steps(path)?.into_iter().fold(&mut paths, |paths, step| paths.onward.entry(step).or_default()).ends_here = true;
+        let last = steps(path)?.into_iter().fold(&mut paths, |paths, step| paths.onward.entry(step).or_default());
+        last.ends_here = true;
     }
     Ok(paths.prune(args.value(0), keep))
 }

@@ -84,8 +84,8 @@ impl Notation {
         }
         if self.eat("object") {
             let fixed = self.optional(["<", ">"], |text| {
-                let key;
-                (key, text.0) = text.0.split_once(": ")?;
+                let (key, rest) = text.0.split_once(": ")?;
+                text.0 = rest;
                 Some((key.into(), text.union()?))
             })?;
             let mut others = self.optional(["[", "]"], Self::union)?.into_iter();

@@ -57,6 +57,7 @@ fn ends_with(text: &str, suffix: &str) -> bool {
 fn contains(_: &Context, args: &[Value]) -> Outcome {
     let text = args.string(0)?;
     let wanted = args.string(1)?;
+    // A raw byte can match part of a character, so each byte is made a character of its own.
     let by_byte = |text| to_bytes(text).iter().copied().map(char::from).collect::<String>();
     Ok((text.contains(wanted) || has_raw(wanted) && by_byte(text).contains(&by_byte(wanted))).into())
 }
@@ -113,7 +114,10 @@ fn split(context: &Context, args: &[Value]) -> Outcome {
 }
 
 fn needle(args: &[Value]) -> Result<&str, Failure> {
-    Some(args.string(1)?).filter(|needle| !needle.is_empty()).ok_or_else(|| undefined("empty search character"))
+    match args.string(1)? {
+        "" => Err(undefined("empty search character")),
+        needle => Ok(needle),
+    }
 }
 
 fn index_of(_: &Context, args: &[Value]) -> Outcome {

@@ -24,10 +24,8 @@ pub(super) const TABLE: Table = &[
 ];
 
 fn only(wanted: &str, args: &[Value]) -> Outcome {
-    Some(args.value(0))
-        .filter(|value| type_name(value) == wanted)
-        .cloned()
-        .ok_or_else(|| undefined("operand has another type"))
+    let value = args.value(0);
+    if type_name(value) == wanted { Ok(value.clone()) } else { Err(undefined("operand has another type")) }
 }
 
 fn to_array(_: &Context, args: &[Value]) -> Outcome {

@@ -51,14 +51,15 @@ fn parse(_: &Context, args: &[Value]) -> Outcome {
         _ if unit.starts_with(|first: char| !first.is_ascii()) => return Err(undefined("unknown unit")),
         _ => (multiple(&lower(&unit))?, 1),
     };
-    let (above, below) = amount.ratio().ok_or_else(out_of_range)?;
-    let above = above * times;
-    let below = below * over;
-    let text = if (&above % &below).sign() == Sign::NoSign {
-        (above / below).to_string()
+    let (numerator, denominator) = amount.ratio().ok_or_else(out_of_range)?;
+    let numerator = numerator * times;
+    let denominator = denominator * over;
+    let text = if (&numerator % &denominator).sign() == Sign::NoSign {
+        (numerator / denominator).to_string()
     } else {
-        let half = BigInt::from_biguint(above.sign(), below.magnitude().clone());
-        format!("{}e-{PLACES}", (above * (2 * 10u64.pow(PLACES)) + half) / (below * 2u8))
+        // Rounds half away from zero, at the last place kept.
+        let half = BigInt::from_biguint(numerator.sign(), denominator.magnitude().clone());
+        format!("{}e-{PLACES}", (numerator * (2 * 10u64.pow(PLACES)) + half) / (denominator * 2u8))
     };
     parse_number(&text).ok_or_else(out_of_range)
 }

@@ -81,8 +81,9 @@ impl<'a> Uri<'a> {
         let whole = authority.unwrap_or("");
         let (user, host) = whole.rsplit_once('@').unwrap_or(("", whole));
         let host = read_host(host)?;
-        (is_made_of(user, b"-._~!$&'()*+,;=:%@") && [user, path, fragment].into_iter().all(is_well_escaped))
-            .then_some(Self { scheme, opaque, authority, host, path, query, fragment })
+        let has_valid_user = is_made_of(user, b"-._~!$&'()*+,;=:%@");
+        let has_valid_escapes = [user, path, fragment].into_iter().all(is_well_escaped);
+        (has_valid_user && has_valid_escapes).then_some(Self { scheme, opaque, authority, host, path, query, fragment })
     }
 }
 
@@ -106,6 +107,7 @@ fn read_host(host: &str) -> Option<Value> {
         }
         Some(0) => {
             let (inside, after) = host.get(1..)?.rsplit_once(']')?;
+            // An address with no zone is checked as one with a valid zone.
             let (address, zone) = inside.split_once("%25").unwrap_or((inside, "none"));
             (after.is_empty() || after.strip_prefix(':').is_some_and(is_port))
                 && address.parse::<Ipv6Addr>().is_ok()

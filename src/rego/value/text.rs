@@ -27,6 +27,7 @@ pub fn quote(text: &mut String, string: &str, Quoting { single, ascii_only }: Qu
         match letter {
             _ if letter == mark || letter == '\\' => text.extend(['\\', letter]),
             _ if is_printable(letter) && (letter.is_ascii() || !ascii_only) => text.push(letter),
+            // The controls from bell to carriage return have the escapes `\a` to `\r`.
             '\x07'..='\r' => text.extend(['\\'].into_iter().chain("abtnvfr".chars().nth(code as usize - 7))),
             _ if letter.is_ascii() || raw_byte(letter).is_some() && !single => {
                 _ = write!(text, "\\x{:02x}", code & 0xFF)

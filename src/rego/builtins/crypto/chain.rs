@@ -16,6 +16,8 @@ use crate::rego::value::{Object, Value, as_str};
 const ANY_PURPOSE: usize = 0;
 const SERVER_AUTH: usize = 1;
 const SIGNS_CERTIFICATES: u16 = 1 << 5;
+/// The identifier 2.5.29.17, encoded.
+const ALTERNATIVE_NAMES: [u8; 3] = [0x55, 29, 17];
 /// OPA gives up at the same count.
 const MAX_SIGNATURE_CHECKS: usize = 100;
 
@@ -37,9 +39,10 @@ fn answer(text: &str, options: Result<Options, Failure>, show: fn(&Certificate) 
     let options = options?;
     let [root, intermediates @ .., leaf] = certificates.as_slice() else { return verdict(Vec::new()) };
     let mut search = Search { root, intermediates, options: &options, chain: vec![leaf], checks: 0 };
-    let found = options.is_current(leaf)
-        && options.names_host(leaf)
-        && if leaf.raw == root.raw { search.is_acceptable()? } else { search.extend()? };
+    if !options.is_current(leaf) || !options.names_host(leaf) {
+        return verdict(Vec::new());
+    }
+    let found = if leaf.raw == root.raw { search.is_acceptable()? } else { search.extend()? };
     verdict(if found { search.chain.into_iter().map(show).collect::<Result<_, _>>()? } else { Vec::new() })
 }
 
@@ -126,9 +129,8 @@ impl Search<'_> {
         let Some(&child) = self.chain.last() else { return Ok(false) };
         let candidates = self.intermediates.iter().map(|issuer| (issuer, false));
         for (issuer, is_root) in [(self.root, true)].into_iter().chain(candidates) {
-            if issuer.parsed.subject.as_raw() != child.parsed.issuer.as_raw()
-                || self.chain.iter().any(|link| is_same(link, issuer))
-            {
+            let is_named_issuer = issuer.parsed.subject.as_raw() == child.parsed.issuer.as_raw();
+            if !is_named_issuer || self.chain.iter().any(|link| is_same(link, issuer)) {
                 continue;
             }
             self.checks += 1;
@@ -191,7 +193,7 @@ fn is_same(one: &Certificate, other: &Certificate) -> bool {
             .parsed
             .extensions()
             .iter()
-            .find(|extension| extension.oid.as_bytes() == [0x55, 29, 17])
+            .find(|extension| extension.oid.as_bytes() == ALTERNATIVE_NAMES)
             .map(|names| names.value)
     });
     one.parsed.subject.as_raw() == other.parsed.subject.as_raw() && one.key == other.key && one_names == other_names

@@ -29,12 +29,14 @@ pub fn integer(big_endian: &[u8]) -> Result<Value, Error> {
 
 /// The numbers of an identifier. The parser's own reading goes wrong from 2.40 on, and stops at 64 bits.
 fn numbers(oid: &Oid) -> Result<Vec<BigUint>, Error> {
+    // Each number is in base 128, with the high bit set on all bytes but its last.
     let groups = oid.as_bytes().split_inclusive(|byte| *byte < 0x80).map(|group| {
         let is_whole = group.len() <= 64 && group.first() != Some(&0x80) && group.last() < Some(&0x80);
         BigUint::from_radix_be(&group.iter().map(|byte| byte & 0x7f).collect::<Vec<_>>(), 128).filter(|_| is_whole)
     });
     let mut numbers = groups.collect::<Option<Vec<_>>>().ok_or(BAD_DER)?;
     let first = numbers.first_mut().ok_or(BAD_DER)?;
+    // The first group holds two numbers, as 40 * top + second, where top is at most 2.
     let top = (&*first / 40_u8).min(2_u8.into());
     *first -= &top * 40_u8;
     numbers.insert(0, top);

@@ -76,9 +76,10 @@ impl Request {
             let text = || as_str(value).map(|text| text.trim_matches('"')).ok_or_else(invalid);
             let flag = || value.as_bool().copied().map_err(|_| invalid());
             // OPA reads these switches with Go's ParseBool, which takes 0 and 1.
-            let switch = || {
-                flag()
-                    .or_else(|error| integer(value).filter(|bit| (0..2).contains(bit)).map(|bit| bit == 1).ok_or(error))
+            let switch = || match integer(value) {
+                Some(0) => Ok(false),
+                Some(1) => Ok(true),
+                _ => flag(),
             };
             match name {
                 "method" => method = Some(text()?.to_uppercase()),
@@ -198,8 +199,10 @@ fn read_url(text: &str) -> Result<(Url, Option<String>), SendError> {
     }
     let rest = [escaped, tail.replace(' ', "%20")].concat();
     let mut url = Url::parse(&format!("{scheme}://{authority}{rest}")).map_err(|_| invalid())?;
+    // The crate reads `127.1` and `0x7f.0.0.1` as addresses, and Go does not.
+    let written_host = authority.rsplit('@').next().and_then(|host| host.split(':').next());
     if let Some(url::Host::Ipv4(address)) = url.host()
-        && authority.rsplit('@').next().and_then(|host| host.split(':').next()) != Some(&address.to_string())
+        && written_host != Some(&address.to_string())
     {
         return Err(invalid());
     }

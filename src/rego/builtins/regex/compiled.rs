@@ -23,17 +23,17 @@ pub const MAX_PATTERN_BYTES: usize = 256 << 10;
 pub const MAX_NESTING: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Refusal {
+pub enum PatternError {
     /// OPA refuses it too.
     Invalid,
     TooLarge,
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Invalid => undefined("invalid pattern"),
-            Refusal::TooLarge => unsupported(format!(
+impl From<PatternError> for Failure {
+    fn from(error: PatternError) -> Self {
+        match error {
+            PatternError::Invalid => undefined("invalid pattern"),
+            PatternError::TooLarge => unsupported(format!(
                 "a pattern is longer than {MAX_PATTERN_BYTES} bytes, nests more than {MAX_NESTING} groups deep or \
                  compiles to more than {MAX_AUTOMATON} bytes"
             )),
@@ -54,19 +54,19 @@ pub struct Pattern {
     pub groups: Vec<String>,
 }
 
-type Entry = Result<Arc<Pattern>, Refusal>;
+type Compiled = Result<Arc<Pattern>, PatternError>;
 
 #[derive(Clone)]
 struct ByMemory;
 
-impl Weighter<Box<str>, Entry> for ByMemory {
-    fn weight(&self, key: &Box<str>, entry: &Entry) -> u64 {
+impl Weighter<Box<str>, Compiled> for ByMemory {
+    fn weight(&self, key: &Box<str>, entry: &Compiled) -> u64 {
         (key.len() + entry.as_ref().map_or(64, |pattern| pattern.regex.memory_usage() + SCRATCH_BYTES)) as u64
     }
 }
 
 pub struct Patterns {
-    cache: LazyLock<Option<Cache<Box<str>, Entry, ByMemory>>>,
+    cache: LazyLock<Option<Cache<Box<str>, Compiled, ByMemory>>>,
     lookups: HitCounter,
 }
 
@@ -85,9 +85,9 @@ impl Patterns {
         self.lookups.stats(name, LazyLock::get(&self.cache).and_then(Option::as_ref).map(Cache::len))
     }
 
-    pub fn get(&self, key: &str, translate: impl FnOnce() -> Result<Translation, Refusal>) -> Entry {
+    pub fn get(&self, key: &str, translate: impl FnOnce() -> Result<Translation, PatternError>) -> Compiled {
         if key.len() > MAX_PATTERN_BYTES {
-            return Err(Refusal::TooLarge);
+            return Err(PatternError::TooLarge);
         }
         self.lookups.count(self.cache.as_ref().and_then(|cache| cache.get(key))).unwrap_or_else(|| {
             let entry = translate().and_then(compile);
@@ -99,10 +99,10 @@ impl Patterns {
     }
 }
 
-fn compile(Translation { source, groups }: Translation) -> Entry {
+fn compile(Translation { source, groups }: Translation) -> Compiled {
     let limits = Regex::config().nfa_size_limit(Some(MAX_AUTOMATON)).hybrid_cache_capacity(MAX_STATES_BYTES);
     let syntax = syntax::Config::new().nest_limit(8 * MAX_NESTING as u32);
-    let regex = Regex::builder().configure(limits).syntax(syntax).build(&source).map_err(|_| Refusal::TooLarge)?;
+    let regex = Regex::builder().configure(limits).syntax(syntax).build(&source).map_err(|_| PatternError::TooLarge)?;
     Ok(Arc::new(Pattern { regex, groups }))
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use regex_automata::util::captures::Captures;
 
-use self::compiled::{Pattern, Patterns, Refusal, push_literal};
+use self::compiled::{Pattern, PatternError, Patterns, push_literal};
 use super::args::{Args, undefined};
 use super::{Context, Failure, Outcome, Table};
 use crate::rego::value::Value;
@@ -30,14 +30,14 @@ pub(super) const TABLE: Table = &[
 
 pub(super) static PATTERNS: Patterns = Patterns::new();
 
-pub(super) fn compile(pattern: &str) -> Result<Arc<Pattern>, Refusal> {
+pub(super) fn compile(pattern: &str) -> Result<Arc<Pattern>, PatternError> {
     PATTERNS.get(pattern, || syntax::translate(pattern))
 }
 
 /// Whether Go would take the pattern.
 pub(super) fn check(pattern: &str) -> Result<bool, Failure> {
     match syntax::translate(pattern) {
-        Err(Refusal::TooLarge) => Err(Refusal::TooLarge.into()),
+        Err(PatternError::TooLarge) => Err(PatternError::TooLarge.into()),
         translated => Ok(translated.is_ok()),
     }
 }
@@ -143,9 +143,10 @@ fn replace(context: &Context, args: &[Value]) -> Outcome {
 fn reference(text: &str) -> (Option<&str>, &str) {
     let braced = text.strip_prefix('{');
     let inside = braced.unwrap_or(text);
-    let (name, rest) =
-        inside.split_at(inside.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(inside.len()));
-    match if braced.is_some() { rest.strip_prefix('}') } else { Some(rest) } {
+    let name_end = inside.find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(inside.len());
+    let (name, rest) = inside.split_at(name_end);
+    let after_name = if braced.is_some() { rest.strip_prefix('}') } else { Some(rest) };
+    match after_name {
         Some(rest) if !name.is_empty() => (Some(name), rest),
         _ => (None, text.strip_prefix('$').unwrap_or(text)),
     }
@@ -185,7 +186,7 @@ fn template_match(_: &Context, args: &[Value]) -> Outcome {
             (true, false) => inner.clear(),
             (false, false) => inner.push(letter),
             (false, true) if check(&format!("^{inner}$"))? => source.extend(["(", &inner, ")"]),
-            (false, true) => return Err(Refusal::Invalid.into()),
+            (false, true) => return Err(PatternError::Invalid.into()),
         }
     }
     if depth > 0 {

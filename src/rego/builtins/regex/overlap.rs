@@ -59,7 +59,8 @@ pub fn globs_match(context: &Context, args: &[Value]) -> Outcome {
     Ok((head.iter().chain(&tail).all(|(left, right)| left.meets(right)) && search(context, sides)?).into())
 }
 
-/// What is left of each pattern, and whether the first's first token is taking in tokens of the second.
+/// A depth-first search. Each state holds the rest of both patterns, and whether the repeat at the start of `ours`
+/// is absorbing tokens of `theirs`, as `a*` absorbs both letters of `aa`.
 fn search(context: &Context, [left, right]: [&[Token]; 2]) -> Result<bool, Failure> {
     let mut open = vec![(left, right, false)];
     let mut seen = HashSet::new();

@@ -4,8 +4,8 @@
 use std::fmt::Write;
 
 use super::classes::{self, NOTHING};
-use super::compiled::Refusal::{Invalid, TooLarge};
-use super::compiled::{MAX_NESTING, MAX_PATTERN_BYTES, Refusal, Translation, push_literal};
+use super::compiled::PatternError::{Invalid, TooLarge};
+use super::compiled::{MAX_NESTING, MAX_PATTERN_BYTES, PatternError, Translation, push_literal};
 use crate::rego::value::bytes::raw_byte;
 
 /// Go's bound on counted repeats, nested ones multiplied.
@@ -13,7 +13,7 @@ const MAX_REPEAT: u32 = 1000;
 /// Each Unicode class takes kilobytes before the bound on the automaton's size applies.
 const MAX_UNICODE_CLASSES: usize = 1000;
 
-pub fn translate(pattern: &str) -> Result<Translation, Refusal> {
+pub fn translate(pattern: &str) -> Result<Translation, PatternError> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(TooLarge);
     }
@@ -52,7 +52,7 @@ impl Reader<'_> {
         self.rest.strip_prefix(start).map(|rest| self.rest = rest).is_some()
     }
 
-    fn next(&mut self) -> Result<char, Refusal> {
+    fn next(&mut self) -> Result<char, PatternError> {
         let mut letters = self.rest.chars();
         let letter = letters.next().ok_or(Invalid)?;
         self.rest = letters.as_str();
@@ -64,9 +64,9 @@ impl Reader<'_> {
     }
 
     /// Reads up to a `)` or the end, and gives the most copies that counts make of anything in there.
-    fn alternatives(&mut self, mut flags: Flags, depth: usize) -> Result<u32, Refusal> {
+    fn alternatives(&mut self, mut flags: Flags, depth: usize) -> Result<u32, PatternError> {
         let mut last = None::<Atom>;
-        let mut most = 1;
+        let mut most_copies = 1;
         let mut just_repeated = false;
         while !self.rest.is_empty() && !self.rest.starts_with(')') {
             let previous_repeated = std::mem::take(&mut just_repeated);
@@ -79,7 +79,7 @@ impl Reader<'_> {
             let start = self.out.source.len();
             let read = if self.eat("|") {
                 self.push("|");
-                most = most.max(last.take().map_or(1, |atom| atom.copies));
+                most_copies = most_copies.max(last.take().map_or(1, |atom| atom.copies));
                 None
             } else if self.eat("(") {
                 self.group(&mut flags, depth)?.map(|copies| (start, copies))
@@ -92,14 +92,15 @@ impl Reader<'_> {
                 Some((start, 1))
             };
             if let Some((start, copies)) = read {
-                most = most.max(last.replace(Atom { start, copies, repeated: false }).map_or(1, |atom| atom.copies));
+                most_copies = most_copies
+                    .max(last.replace(Atom { start, copies, repeated: false }).map_or(1, |atom| atom.copies));
             }
         }
-        Ok(most.max(last.map_or(1, |atom| atom.copies)))
+        Ok(most_copies.max(last.map_or(1, |atom| atom.copies)))
     }
 
     /// Takes `*`, `+`, `?` or a count. A brace that starts no well-formed count is an ordinary character.
-    fn repeat(&mut self) -> Result<Option<(u32, Option<u32>)>, Refusal> {
+    fn repeat(&mut self) -> Result<Option<(u32, Option<u32>)>, PatternError> {
         for (sign, bounds) in [("*", (0, None)), ("+", (1, None)), ("?", (0, Some(1)))] {
             if self.eat(sign) {
                 return Ok(Some(bounds));
@@ -120,7 +121,7 @@ impl Reader<'_> {
         if (min..=MAX_REPEAT).contains(&max.unwrap_or(min)) { Ok(Some((min, max))) } else { Err(Invalid) }
     }
 
-    fn apply_repeat(&mut self, atom: &mut Atom, min: u32, max: Option<u32>, flags: Flags) -> Result<(), Refusal> {
+    fn apply_repeat(&mut self, atom: &mut Atom, min: u32, max: Option<u32>, flags: Flags) -> Result<(), PatternError> {
         atom.copies = if max == Some(0) { 1 } else { atom.copies * max.unwrap_or(min).max(1) };
         if atom.copies > MAX_REPEAT {
             return Err(Invalid);
@@ -130,13 +131,14 @@ impl Reader<'_> {
             self.out.source.insert_str(atom.start, "(?:");
             self.push(")");
         }
+        // Under the flag `U`, a `?` makes a repeat greedy instead.
         let lazy = if self.eat("?") == flags.lazy { "" } else { "?" };
         _ = write!(self.out.source, "{{{min},{}}}{lazy}", max.map(|max| max.to_string()).unwrap_or_default());
         Ok(())
     }
 
     /// Reads what follows a `(`. `None` if it only set flags.
-    fn group(&mut self, outer: &mut Flags, depth: usize) -> Result<Option<u32>, Refusal> {
+    fn group(&mut self, outer: &mut Flags, depth: usize) -> Result<Option<u32>, PatternError> {
         let mut flags = *outer;
         if self.eat("?P<") || self.eat("?<") {
             let (name, rest) = self.rest.split_once('>').ok_or(Invalid)?;
@@ -165,7 +167,7 @@ impl Reader<'_> {
     }
 
     /// Reads `i-s`, and gives the `:` or `)` after it.
-    fn flags(&mut self, flags: &mut Flags) -> Result<char, Refusal> {
+    fn flags(&mut self, flags: &mut Flags) -> Result<char, PatternError> {
         let mut on = true;
         let mut previous = '?';
         loop {
@@ -184,7 +186,7 @@ impl Reader<'_> {
     }
 
     /// Reads what matches one character or one place.
-    fn single(&mut self, flags: Flags) -> Result<(), Refusal> {
+    fn single(&mut self, flags: Flags) -> Result<(), PatternError> {
         let fixed = [
             (".", if flags.dot_all { "(?s:.)" } else { "." }),
             ("^", if flags.multi_line { "(?m:^)" } else { "^" }),
@@ -196,7 +198,10 @@ impl Reader<'_> {
         ];
         if let Some((_, source)) = fixed.into_iter().find(|(written, _)| self.eat(written)) {
             self.push(source);
-        } else if let Some(class) = if self.eat("[") { Some(self.class()?) } else { self.named_class()? } {
+            return Ok(());
+        }
+        let class = if self.eat("[") { Some(self.class()?) } else { self.named_class()? };
+        if let Some(class) = class {
             _ = write!(self.out.source, "(?{}:{class})", if flags.any_case { "i" } else { "" });
         } else {
             let code = self.code_point()?;
@@ -208,17 +213,21 @@ impl Reader<'_> {
     /// Writes a character, and gives where it starts.
     fn literal(&mut self, code: u32, flags: Flags) -> usize {
         let start = self.out.source.len();
-        self.push(if flags.any_case { "(?i:" } else { "" });
+        if flags.any_case {
+            self.push("(?i:");
+        }
         match char::from_u32(code) {
             Some(letter) => push_literal(&mut self.out.source, letter),
             None => self.push(NOTHING),
         }
-        self.push(if flags.any_case { ")" } else { "" });
+        if flags.any_case {
+            self.push(")");
+        }
         start
     }
 
     /// Reads what follows a `[`.
-    fn class(&mut self) -> Result<String, Refusal> {
+    fn class(&mut self) -> Result<String, PatternError> {
         let mut class = String::from(if self.eat("^") { "[^" } else { "[" });
         loop {
             if let Some((name, rest)) = self.rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) {
@@ -238,7 +247,7 @@ impl Reader<'_> {
     }
 
     /// Takes `\d`, `\pL` or the like.
-    fn named_class(&mut self) -> Result<Option<String>, Refusal> {
+    fn named_class(&mut self) -> Result<Option<String>, PatternError> {
         let negated = self.rest.starts_with(r"\P");
         if self.eat(r"\p") || self.eat(r"\P") {
             self.unicode_classes += 1;
@@ -258,7 +267,7 @@ impl Reader<'_> {
     }
 
     /// Reads a character, plain or escaped. It may be a surrogate, which matches nothing.
-    fn code_point(&mut self) -> Result<u32, Refusal> {
+    fn code_point(&mut self) -> Result<u32, PatternError> {
         if !self.eat("\\") {
             return self.next().map(u32::from);
         }
@@ -272,11 +281,13 @@ impl Reader<'_> {
         } else {
             return match self.next()? {
                 letter if letter.is_ascii() && !letter.is_ascii_alphanumeric() => Ok(letter.into()),
-                letter => (7..)
-                    .zip("abtnvfr".chars())
-                    .find(|(_, name)| *name == letter && letter != 'b')
-                    .map(|(code, _)| code)
-                    .ok_or(Invalid),
+                'a' => Ok(0x07),
+                't' => Ok(0x09),
+                'n' => Ok(0x0A),
+                'v' => Ok(0x0B),
+                'f' => Ok(0x0C),
+                'r' => Ok(0x0D),
+                _ => Err(Invalid),
             };
         };
         let (digits, rest) = split.filter(|(digits, _)| !digits.starts_with('+')).ok_or(Invalid)?;

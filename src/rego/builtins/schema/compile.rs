@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::references::References;
 use super::{Counted, Id, Others, Rule, Schema};
 use crate::rego::builtins::args::{integer, undefined};
-use crate::rego::builtins::regex::compiled::{Pattern, Refusal};
+use crate::rego::builtins::regex::compiled::{Pattern, PatternError};
 use crate::rego::builtins::{Context, Failure, regex};
 use crate::rego::value::{Object, Value, as_str};
 
@@ -53,7 +53,7 @@ fn is_schema(value: &Value) -> bool {
 }
 
 fn pattern(source: &str, invalid: impl FnOnce() -> String) -> Result<Arc<Pattern>, Failure> {
-    regex::compile(source).map_err(|why| if why == Refusal::Invalid { undefined(invalid()) } else { why.into() })
+    regex::compile(source).map_err(|why| if why == PatternError::Invalid { undefined(invalid()) } else { why.into() })
 }
 
 #[derive(Clone, Copy)]
@@ -167,13 +167,17 @@ impl<'a> Compiler<'a> {
         }
         let not_schemas = || mistyped("Array Of Schemas", "definitions");
         for (_, definition) in keywords.map("definitions", not_schemas)? {
-            self.id(Some(definition).filter(|it| is_schema(it)).ok_or_else(not_schemas)?);
+            if !is_schema(definition) {
+                return Err(not_schemas());
+            }
+            self.id(definition);
         }
         if keywords.string("$ref")?.is_some() {
-            let target = Some(self.references.follow(source)?).filter(|it| is_schema(it));
-            return Ok(Schema::Reference(
-                self.id(target.ok_or_else(|| undefined("Valid Schema must be of type object"))?),
-            ));
+            let target = self.references.follow(source)?;
+            if !is_schema(target) {
+                return Err(undefined("Valid Schema must be of type object"));
+            }
+            return Ok(Schema::Reference(self.id(target)));
         }
         let types = keywords.types()?;
         let properties = keywords.map("properties", || undefined("Properties must be of type object"))?;
@@ -206,10 +210,9 @@ impl<'a> Compiler<'a> {
             };
             self.rules.push(rule);
         }
-        let [condition, then, otherwise] = ["if", "then", "else"].map(|name| self.nested(keywords, name, Draft::Seven));
-        let condition = condition?;
-        let then = then?;
-        let otherwise = otherwise?;
+        let condition = self.nested(keywords, "if", Draft::Seven)?;
+        let then = self.nested(keywords, "then", Draft::Seven)?;
+        let otherwise = self.nested(keywords, "else", Draft::Seven)?;
         self.rules.extend(condition.map(|condition| Rule::If { condition, then, otherwise }));
         Ok(())
     }

@@ -16,19 +16,20 @@ use crate::rego::value::{Object, Value, as_str, json, number_text, object, short
 const MAX_DEPTH: usize = 2 * json::MAX_DEPTH;
 
 pub fn errors(context: &Context, schemas: &[Schema], document: &Value) -> Result<Vec<Value>, Failure> {
-    let mut run = Run { context, schemas, path: Vec::new(), depth: 0, report: Report::default() };
-    run.apply(0, document)?;
-    Ok(run.report.errors)
+    let mut validator = Validator { context, schemas, path: Vec::new(), depth: 0, report: Report::default() };
+    validator.apply(0, document)?;
+    Ok(validator.report.errors)
 }
 
 #[derive(Default)]
 struct Report {
     errors: Vec<Value>,
-    /// How near the value came, by OPA's count. Of alternatives that all fail, the nearest one's errors are shown.
+    /// OPA's score for how well the value matched. When every branch of an `anyOf` fails, the errors of the branch
+    /// with the best score are shown.
     score: i64,
 }
 
-struct Run<'a> {
+struct Validator<'a> {
     context: &'a Context,
     schemas: &'a [Schema],
     path: Vec<Value>,
@@ -48,16 +49,16 @@ fn limit_text(number: &Value) -> String {
 
 fn is_multiple(number: &Value, step: &Value) -> Option<bool> {
     let ratio = |number| Decimal::parse(&number_text(number))?.ratio();
-    let (above, below) = ratio(number)?;
-    let (step_above, step_below) = ratio(step)?;
-    Some((above * step_below % (below * step_above)).sign() == Sign::NoSign)
+    let (numerator, denominator) = ratio(number)?;
+    let (step_numerator, step_denominator) = ratio(step)?;
+    Some((numerator * step_denominator % (denominator * step_numerator)).sign() == Sign::NoSign)
 }
 
-fn nearest(reports: Vec<Report>) -> Report {
+fn best_match(reports: Vec<Report>) -> Report {
     reports.into_iter().rev().max_by_key(|report| report.score).unwrap_or_default()
 }
 
-impl Run<'_> {
+impl Validator<'_> {
     fn field(&self) -> String {
         if self.path.is_empty() { "(Root)".into() } else { self.path.iter().map(text).collect::<Vec<_>>().join(".") }
     }
@@ -79,14 +80,14 @@ impl Run<'_> {
     }
 
     /// What `check` finds, kept apart from the report so far.
-    fn aside(&mut self, check: impl FnOnce(&mut Self) -> Done) -> Result<Report, Failure> {
+    fn separately(&mut self, check: impl FnOnce(&mut Self) -> Done) -> Result<Report, Failure> {
         let so_far = std::mem::take(&mut self.report);
         check(self)?;
         Ok(std::mem::replace(&mut self.report, so_far))
     }
 
     fn trial(&mut self, id: Id, value: &Value) -> Result<Report, Failure> {
-        self.aside(|run| run.apply(id, value))
+        self.separately(|validator| validator.apply(id, value))
     }
 
     fn below(&mut self, step: Value, id: Id, value: &Value) -> Done {
@@ -167,7 +168,7 @@ impl Run<'_> {
             self.fail("number_one_of", "Must validate one and only one schema (oneOf)");
         }
         if matched == 0 {
-            self.merge(nearest(failed));
+            self.merge(best_match(failed));
         }
         Ok(())
     }
@@ -189,7 +190,7 @@ impl Run<'_> {
     }
 
     /// Applies a schema, and puts an error of its own before any that it has.
-    fn headed(&mut self, id: Id, value: &Value, kind: &str, description: impl Display) -> Done {
+    fn apply_with_summary(&mut self, id: Id, value: &Value, kind: &str, description: impl Display) -> Done {
         let report = self.trial(id, value)?;
         if !report.errors.is_empty() {
             self.fail(kind, description);
@@ -201,10 +202,10 @@ impl Run<'_> {
     fn branch(&mut self, condition: Id, then: Option<Id>, otherwise: Option<Id>, value: &Value) -> Done {
         match (self.trial(condition, value)?.errors.is_empty(), then, otherwise) {
             (true, Some(id), _) => {
-                self.headed(id, value, "condition_then", r#"Must validate "then" as "if" was valid"#)
+                self.apply_with_summary(id, value, "condition_then", r#"Must validate "then" as "if" was valid"#)
             }
             (false, _, Some(id)) => {
-                self.headed(id, value, "condition_else", r#"Must validate "else" as "if" was not valid"#)
+                self.apply_with_summary(id, value, "condition_else", r#"Must validate "else" as "if" was not valid"#)
             }
             _ => Ok(()),
         }
@@ -227,13 +228,13 @@ impl Run<'_> {
     fn contains(&mut self, id: Id, items: &[Value]) -> Done {
         let mut failed = Vec::new();
         for (position, item) in items.iter().enumerate() {
-            match self.aside(|run| run.below(position.into(), id, item))? {
+            match self.separately(|validator| validator.below(position.into(), id, item))? {
                 report if report.errors.is_empty() => return Ok(()),
                 report => failed.push(report),
             }
         }
         self.fail("contains", "At least one of the items must match");
-        self.merge(nearest(failed));
+        self.merge(best_match(failed));
         Ok(())
     }
 
@@ -262,7 +263,12 @@ impl Run<'_> {
 
     fn names(&mut self, id: Id, members: &Object) -> Done {
         members.keys().try_for_each(|key| {
-            self.headed(id, key, "invalid_property_name", format!("Property name of \"{}\" does not match", text(key)))
+            self.apply_with_summary(
+                id,
+                key,
+                "invalid_property_name",
+                format!("Property name of \"{}\" does not match", text(key)),
+            )
         })
     }
 
@@ -334,7 +340,8 @@ impl Run<'_> {
             (Counted::Characters, Value::String(text)) => text.chars().count(),
             _ => return,
         };
-        if if upper { size <= limit } else { size >= limit } {
+        let is_within = if upper { size <= limit } else { size >= limit };
+        if is_within {
             return;
         }
         let (kind, start, end) = match (of, upper) {

@@ -21,16 +21,17 @@ fn sprintf(context: &Context, args: &[Value]) -> Outcome {
     let format = args.string(0)?;
     let operands = args.array(1)?;
     let text = String::with_capacity(format.len() + 16 * operands.len());
-    let mut printer = Printer { context, rest: format, operands, next: 0, reordered: false, bad_index: false, text };
-    while let Some((plain, rest)) = printer.rest.split_once('%') {
+    let mut formatter =
+        Formatter { context, rest: format, operands, next: 0, reordered: false, bad_index: false, text };
+    while let Some((plain, rest)) = formatter.rest.split_once('%') {
         context.tick()?;
-        printer.text.push_str(plain);
-        printer.rest = rest;
-        printer.directive()?;
+        formatter.text.push_str(plain);
+        formatter.rest = rest;
+        formatter.directive()?;
     }
-    printer.text.push_str(printer.rest);
-    printer.extras()?;
-    Ok(joined(&printer.text))
+    formatter.text.push_str(formatter.rest);
+    formatter.extras()?;
+    Ok(joined(&formatter.text))
 }
 
 fn operand<'a>(context: &Context, value: &'a Value) -> Result<Operand<'a>, Failure> {
@@ -49,8 +50,8 @@ fn operand<'a>(context: &Context, value: &'a Value) -> Result<Operand<'a>, Failu
     })
 }
 
-/// OPA shows a number that is too large for a double as it was written. Of one with few digits before its zeros,
-/// that is taken to be with an exponent.
+/// OPA shows a number that is too large for a double as it was written. We no longer have that text, so a number
+/// with few significant digits is assumed to have had an exponent: `2e308` is shown as `2e308`.
 fn past_doubles(number: &Value) -> Option<String> {
     to_f64(number).filter(|float| float.is_infinite())?;
     let text = number_text(number);
@@ -59,7 +60,7 @@ fn past_doubles(number: &Value) -> Option<String> {
     Some(format!("{sign}{first}{}{rest}e{}", if rest.is_empty() { "" } else { "." }, digits.len() - 1))
 }
 
-struct Printer<'a> {
+struct Formatter<'a> {
     context: &'a Context,
     rest: &'a str,
     operands: &'a [Value],
@@ -70,21 +71,23 @@ struct Printer<'a> {
     text: String,
 }
 
-impl Printer<'_> {
+impl Formatter<'_> {
     fn eat(&mut self, letter: char) -> bool {
         self.rest.strip_prefix(letter).map(|rest| self.rest = rest).is_some()
     }
 
     fn directive(&mut self) -> Result<(), Failure> {
         self.bad_index = false;
-        let (flags, rest) =
-            self.rest.split_at(self.rest.len() - self.rest.trim_start_matches(['#', '0', '+', '-', ' ']).len());
+        let after_flags = self.rest.trim_start_matches(['#', '0', '+', '-', ' ']);
+        let (flags, rest) = self.rest.split_at(self.rest.len() - after_flags.len());
         self.rest = rest;
         let mut spec = Spec::with_flags(flags);
         let mut indexed = self.index();
         if self.eat('*') {
             let width = self.starred();
-            self.text.push_str(if width.is_none() { "%!(BADWIDTH)" } else { "" });
+            if width.is_none() {
+                self.text.push_str("%!(BADWIDTH)");
+            }
             spec.left |= width.is_some_and(i64::is_negative);
             spec.width = width.map(|width| width.unsigned_abs() as usize);
             indexed = false;
@@ -97,7 +100,9 @@ impl Printer<'_> {
             indexed = self.index();
             if self.eat('*') {
                 spec.precision = self.starred().and_then(|precision| usize::try_from(precision).ok());
-                self.text.push_str(if spec.precision.is_none() { "%!(BADPREC)" } else { "" });
+                if spec.precision.is_none() {
+                    self.text.push_str("%!(BADPREC)");
+                }
                 indexed = false;
             } else {
                 spec.precision = number(&mut self.rest).or(Some(0));
@@ -153,7 +158,9 @@ impl Printer<'_> {
             self.text.push_str(if position == 0 { "%!(EXTRA " } else { ", " });
             Spec::default().write_typed(&mut self.text, &operand(self.context, value)?)?;
         }
-        self.text.push_str(if extras.is_empty() { "" } else { ")" });
+        if !extras.is_empty() {
+            self.text.push(')');
+        }
         Ok(())
     }
 }

@@ -78,7 +78,8 @@ impl Spec {
                     _ = write!(text, "{}=", operand.go_type());
                     self.write(text, 'v', operand)?;
                 } else {
-                    if verb == 'w' { bare } else { self }.write_typed(text, operand)?;
+                    let spec = if verb == 'w' { bare } else { self };
+                    spec.write_typed(text, operand)?;
                 }
                 text.push(')');
             }

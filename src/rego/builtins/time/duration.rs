@@ -22,8 +22,11 @@ pub fn with_days(text: &str) -> Option<i64> {
 
 fn total(text: &str, term: impl Fn(&str, &str) -> Option<u64>) -> Option<i64> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
-    if rest.is_empty() || rest == "0" {
-        return rest.parse().ok();
+    match rest {
+        "" => return None,
+        // Zero alone needs no unit.
+        "0" => return Some(0),
+        _ => {}
     }
     let numeric = |letter: char| letter.is_ascii_digit() || letter == '.';
     let mut sum = 0i128;
@@ -50,7 +53,8 @@ fn size(unit: &str) -> Option<u64> {
 
 fn scaled(amount: &str, unit: u64) -> Option<u64> {
     let (whole, fraction) = amount.split_once('.').unwrap_or((amount, ""));
-    if whole.is_empty() && fraction.is_empty() || !fraction.bytes().all(|digit| digit.is_ascii_digit()) {
+    let has_no_digits = whole.is_empty() && fraction.is_empty();
+    if has_no_digits || !fraction.bytes().all(|digit| digit.is_ascii_digit()) {
         return None;
     }
     // Go keeps the digits that fit 63 bits and scales them as doubles, which decides the last nanosecond.
@@ -59,7 +63,7 @@ fn scaled(amount: &str, unit: u64) -> Option<u64> {
     for digit in fraction.bytes() {
         let Some(more) = kept.checked_mul(10).and_then(|kept| kept.checked_add((digit - b'0').into())) else { break };
         kept = more;
-        scale = scale * 10.0;
+        scale *= 10.0;
     }
     let whole: u64 = if whole.is_empty() { 0 } else { whole.parse().ok()? };
     whole.checked_mul(unit)?.checked_add((kept as f64 * (unit as f64 / scale)) as u64)

@@ -73,7 +73,7 @@ pub enum Piece {
         short: bool,
     },
     /// The words for morning and afternoon.
-    Half([&'static str; 2]),
+    Meridiem([&'static str; 2]),
     Abbreviation,
     /// `shape` is what follows the sign, such as `07:00`. With `zulu`, UTC is `Z`.
     Offset {
@@ -113,8 +113,8 @@ const SPELLINGS: &[(&str, Piece)] = {
         ("Monday", Weekday { short: false }),
         ("Mon", Weekday { short: true }),
         ("MST", Abbreviation),
-        ("PM", Half(["AM", "PM"])),
-        ("pm", Half(["am", "pm"])),
+        ("PM", Meridiem(["AM", "PM"])),
+        ("pm", Meridiem(["am", "pm"])),
     ]
 };
 

@@ -114,6 +114,7 @@ fn difference(_: &Context, args: &[Value]) -> Outcome {
     let second = Moment::of(args.value(1))?;
     let early = first.zone.to_datetime(first.instant.min(second.instant));
     let late = first.zone.to_datetime(first.instant.max(second.instant));
+    // Subtracts field by field from the seconds up, borrowing from the next field as in long subtraction.
     let fields = |wall| date(wall).into_iter().chain(clock(wall)).rev();
     let sizes = [60, 60, 24, early.days_in_month().into(), 12, 0];
     let mut borrowed = 0;

@@ -18,10 +18,11 @@ pub fn read(layout: &[u8], text: &[u8]) -> Option<SignedDuration> {
         }
         after_space = is_space;
         // Seconds may have a fraction that the layout does not mention.
-        if matches!(piece, Piece::Number(Unit::Second, _))
-            && !matches!(pieces.clone().find(|next| !matches!(next, Piece::Literal(_))), Some(Piece::Fraction { .. }))
-        {
-            reader.optional_fraction()?;
+        if matches!(piece, Piece::Number(Unit::Second, _)) {
+            let next_field = pieces.clone().find(|next| !matches!(next, Piece::Literal(_)));
+            if !matches!(next_field, Some(Piece::Fraction { .. })) {
+                reader.optional_fraction()?;
+            }
         }
     }
     reader.rest.is_empty().then(|| reader.since_1970())?
@@ -49,7 +50,7 @@ fn integer<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
     str::from_utf8(text).ok()?.parse().ok()
 }
 
-fn run(text: &[u8], of: fn(&u8) -> bool) -> usize {
+fn count_leading(text: &[u8], of: fn(&u8) -> bool) -> usize {
     text.iter().take_while(|byte| of(byte)).count()
 }
 
@@ -63,7 +64,7 @@ impl<'a> Reader<'a> {
     }
 
     fn digits(&mut self, least: usize, most: usize) -> Option<i16> {
-        let length = run(self.rest.get(..most).unwrap_or(self.rest), u8::is_ascii_digit);
+        let length = count_leading(self.rest.get(..most).unwrap_or(self.rest), u8::is_ascii_digit);
         integer(self.take(length).filter(|_| length >= least)?)
     }
 
@@ -79,13 +80,15 @@ impl<'a> Reader<'a> {
     fn piece(&mut self, piece: Piece) -> Option<()> {
         match piece {
             Piece::Literal(b' ') if self.rest.is_empty() => {}
-            Piece::Literal(b' ') => _ = self.take(run(self.rest, |byte| *byte == b' ')).filter(|it| !it.is_empty())?,
+            Piece::Literal(b' ') => {
+                _ = self.take(count_leading(self.rest, |byte| *byte == b' ')).filter(|it| !it.is_empty())?
+            }
             Piece::Literal(byte) => self.eat(&[byte]).then_some(())?,
             Piece::Number(unit, padding) => self.number(unit, padding)?,
             Piece::MonthName { short } => self.month = Some(self.name(&MONTHS, short)?),
             Piece::Weekday { short } => _ = self.name(&WEEKDAYS, short)?,
-            Piece::Half([morning, _]) if self.eat(morning.as_bytes()) => self.morning = true,
-            Piece::Half([_, afternoon]) => self.afternoon = self.eat(afternoon.as_bytes()).then_some(true)?,
+            Piece::Meridiem([morning, _]) if self.eat(morning.as_bytes()) => self.morning = true,
+            Piece::Meridiem([_, afternoon]) => self.afternoon = self.eat(afternoon.as_bytes()).then_some(true)?,
             Piece::Abbreviation if self.eat(b"UTC") => self.utc = true,
             Piece::Abbreviation => self.abbreviation = Some(self.take(abbreviation_length(self.rest)?)?),
             Piece::Offset { zulu: true, .. } if self.eat(b"Z") => self.utc = true,
@@ -103,7 +106,8 @@ impl<'a> Reader<'a> {
         }
         let number = match unit {
             Unit::ShortYear => integer(self.take(2)?)?,
-            _ => self.digits(if padding == Padding::Zeros && unit != Unit::Hour { width } else { 1 }, width)?,
+            _ if padding == Padding::Zeros && unit != Unit::Hour => self.digits(width, width)?,
+            _ => self.digits(1, width)?,
         };
         let within = |range: std::ops::RangeInclusive<i16>| range.contains(&number).then_some(number as i8);
         match unit {
@@ -123,7 +127,7 @@ impl<'a> Reader<'a> {
     fn optional_fraction(&mut self) -> Option<()> {
         match self.rest {
             [b'.' | b',', digits @ ..] if digits.first().is_some_and(u8::is_ascii_digit) => {
-                self.fraction(run(digits, u8::is_ascii_digit))
+                self.fraction(count_leading(digits, u8::is_ascii_digit))
             }
             _ => Some(()),
         }
@@ -139,9 +143,9 @@ impl<'a> Reader<'a> {
     fn offset(&mut self, shape: &str) -> Option<i32> {
         let sign = if self.eat(b"-") { -1 } else { self.eat(b"+").then_some(1)? };
         let mut seconds = 0;
-        for (unit, most) in
-            [(3600, 24), (60, 60), (1, 60)].into_iter().take(shape.matches(char::is_numeric).count() / 2)
-        {
+        // Hours, minutes and seconds, as far as the shape has two digits for them.
+        let fields = shape.matches(char::is_numeric).count() / 2;
+        for (unit, most) in [(3600, 24), (60, 60), (1, 60)].into_iter().take(fields) {
             if unit < 3600 && shape.contains(':') && !self.eat(b":") {
                 return None;
             }
@@ -155,8 +159,9 @@ impl<'a> Reader<'a> {
             return Date::new(self.year, self.month.unwrap_or(1), self.day.unwrap_or(1)).ok();
         };
         let date = Date::new(self.year, 1, 1).ok()?.with().day_of_year(day_of_year).build().ok()?;
-        (self.month.is_none_or(|month| month == date.month()) && self.day.is_none_or(|day| day == date.day()))
-            .then_some(date)
+        let month_agrees = self.month.is_none_or(|month| month == date.month());
+        let day_agrees = self.day.is_none_or(|day| day == date.day());
+        (month_agrees && day_agrees).then_some(date)
     }
 
     fn since_1970(&self) -> Option<SignedDuration> {
@@ -177,7 +182,7 @@ impl<'a> Reader<'a> {
 fn abbreviation_length(text: &[u8]) -> Option<usize> {
     let signed_hours = |text: &[u8]| {
         let [b'+' | b'-', digits @ ..] = text else { return None };
-        let length = run(digits, u8::is_ascii_digit);
+        let length = count_leading(digits, u8::is_ascii_digit);
         (integer::<u8>(digits.get(..length)?)? <= 23).then_some(1 + length)
     };
     match text {
@@ -185,7 +190,7 @@ fn abbreviation_length(text: &[u8]) -> Option<usize> {
         [b'C', b'h', b'S', b'T', ..] | [b'M', b'e', b'S', b'T', ..] => Some(4),
         [b'G', b'M', b'T', rest @ ..] => Some(3 + signed_hours(rest).unwrap_or(0)),
         [b'+' | b'-', ..] => signed_hours(text),
-        _ => match text.get(..run(text, u8::is_ascii_uppercase))? {
+        _ => match text.get(..count_leading(text, u8::is_ascii_uppercase))? {
             name @ ([_, _, _] | [_, _, _, b'T'] | [_, _, _, _, b'T'] | b"WITA") => Some(name.len()),
             _ => None,
         },

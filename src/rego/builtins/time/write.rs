@@ -30,7 +30,7 @@ pub(super) fn write(moment: &Moment, layout: &str) -> Value {
                 text.extend(abbreviated(MONTHS.get(wall.month() as usize - 1).unwrap_or(&""), short).bytes())
             }
             Piece::Weekday { short } => text.extend(abbreviated(weekday(wall), short).bytes()),
-            Piece::Half([morning, afternoon]) => {
+            Piece::Meridiem([morning, afternoon]) => {
                 text.extend(if wall.hour() < 12 { morning } else { afternoon }.bytes())
             }
             Piece::Abbreviation => text.extend(zone.abbreviation().bytes()),

@@ -28,7 +28,8 @@ fn bundled(name: &str) -> Option<TimeZone> {
     PARSED.get_or_insert_with(&name, || TimeZone::tzif(name, rules)).ok()
 }
 
-/// When the zone's clocks show `wall`. Of a time that they skip or repeat, the reading that Go picks.
+/// The instant at which the zone's clocks show `wall`. For a time that they skip or repeat, Go takes the offset at
+/// a first guess and corrects it once, and so do we.
 pub fn instant(zone: &TimeZone, wall: DateTime) -> Option<Timestamp> {
     let with_offset_at = |guess| zone.to_offset(guess).to_timestamp(wall).ok();
     with_offset_at(with_offset_at(Offset::UTC.to_timestamp(wall).ok()?)?)

@@ -65,7 +65,9 @@ impl Writer<'_> {
                 for (position, (key, value)) in members.into_iter().enumerate() {
                     start_entry(self, position, indent);
                     let simple = key.len() <= LONGEST_SIMPLE_KEY && !key.contains(is_break);
-                    self.push(if simple { "" } else { "? " });
+                    if !simple {
+                        self.push("? ");
+                    }
                     self.string(key, indent + 2, !simple)?;
                     if !simple {
                         self.start_line(indent);
@@ -75,7 +77,9 @@ impl Writer<'_> {
                 }
             }
             _ => {
-                self.push(if self.column > 0 { " " } else { "" });
+                if self.column > 0 {
+                    self.push(" ");
+                }
                 match value {
                     Value::String(text) => self.string(text, indent.max(2), true)?,
                     _ => self.push(&word(value)),
@@ -111,7 +115,9 @@ impl Writer<'_> {
                 Style::Plain | Style::Single if folds && next != Some(' ') => self.start_line(indent),
                 Style::Double if folds => {
                     self.start_line(indent);
-                    self.push(if next == Some(' ') { "\\" } else { "" });
+                    if next == Some(' ') {
+                        self.push("\\");
+                    }
                 }
                 Style::Double if !is_printable(letter) || is_break(letter) || matches!(letter, '"' | '\\') => {
                     self.push(&escaped(letter))
@@ -121,7 +127,9 @@ impl Writer<'_> {
                     if self.column == 0 && (previous.is_some() || style == Style::Literal) {
                         self.pad(indent);
                     }
-                    self.push(if style == Style::Single && letter == '\'' { "'" } else { "" });
+                    if style == Style::Single && letter == '\'' {
+                        self.push("'");
+                    }
                     self.letter(letter);
                 }
             }

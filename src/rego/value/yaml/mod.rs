@@ -30,7 +30,7 @@ pub fn parse(text: &str) -> Result<Value, YamlError> {
     let mut only = None;
     while let Some((value, start)) = reader.document()? {
         if !matches!(value, Value::Null) && only.replace(value).is_some() {
-            return Err(fault("expected one YAML document, but a second starts", start));
+            return Err(error_at("expected one YAML document, but a second starts", start));
         }
     }
     Ok(only.unwrap_or(Value::Null))
@@ -51,12 +51,12 @@ pub fn parse_first(text: &str) -> Result<Value, YamlError> {
     Ok(Reader::new(text).document()?.map_or(Value::Null, |(value, _)| value))
 }
 
-fn fault(message: &str, at: Mark) -> YamlError {
+fn error_at(message: &str, at: Mark) -> YamlError {
     YamlError { message: message.into(), line: at.line, column: at.column, past_limit: false }
 }
 
 fn too_deep(at: Mark) -> YamlError {
-    YamlError { past_limit: true, ..fault(&format!("nested more than {MAX_DEPTH} levels deep"), at) }
+    YamlError { past_limit: true, ..error_at(&format!("nested more than {MAX_DEPTH} levels deep"), at) }
 }
 
 /// Scalars keep their YAML type until it is known whether they are a key or a value.
@@ -94,7 +94,7 @@ impl<'a> Reader<'a> {
     }
 
     fn next(&mut self) -> Result<(Event, Mark), YamlError> {
-        self.events.next().map_err(|(message, at)| fault(&message, at))
+        self.events.next().map_err(|(message, at)| error_at(&message, at))
     }
 
     fn document(&mut self) -> Result<Option<(Value, Mark)>, YamlError> {
@@ -115,7 +115,7 @@ impl<'a> Reader<'a> {
 
     fn value(&mut self, event: Event, at: Mark, depth: usize) -> Result<Value, YamlError> {
         match self.node(event, at, depth)? {
-            Node::Scalar(scalar) => scalar.into_value().map_err(|why| fault(why, at)),
+            Node::Scalar(scalar) => scalar.into_value().map_err(|why| error_at(why, at)),
             Node::Collection(value) => Ok(value),
         }
     }
@@ -128,13 +128,13 @@ impl<'a> Reader<'a> {
             Event::Scalar { text, plain, tag, anchor } => {
                 self.size += text.len();
                 let scalar = Scalar::read(&text, plain, tag.as_deref());
-                (anchor, Node::Scalar(scalar.map_err(|why| fault(why, at))?))
+                (anchor, Node::Scalar(scalar.map_err(|why| error_at(why, at))?))
             }
             Event::Alias(anchor) => (None, self.alias(&anchor, at, depth)?),
             Event::Sequence { .. } | Event::Mapping { .. } if depth == MAX_DEPTH => return Err(too_deep(at)),
             Event::Sequence { anchor } => (anchor, Node::Collection(self.sequence(depth + 1)?)),
             Event::Mapping { anchor } => (anchor, Node::Collection(self.mapping(depth + 1)?)),
-            _ => return Err(fault("expected a value", at)),
+            _ => return Err(error_at("expected a value", at)),
         };
         if let Some(anchor) = anchor {
             let size = self.size - size_before;
@@ -147,7 +147,7 @@ impl<'a> Reader<'a> {
 
     fn alias(&mut self, anchor: &str, at: Mark, depth: usize) -> Result<Node, YamlError> {
         let anchor =
-            self.anchors.get(anchor).ok_or_else(|| fault("alias of no anchor, or of one that it is inside", at))?;
+            self.anchors.get(anchor).ok_or_else(|| error_at("alias of no anchor, or of one that it is inside", at))?;
         self.size += anchor.size;
         self.deepest = depth + anchor.height;
         if self.deepest > MAX_DEPTH {
@@ -155,7 +155,7 @@ impl<'a> Reader<'a> {
         }
         if self.size > self.max_size {
             let message = format!("aliases expand to more than {MAX_ALIAS_EXPANSION} values and bytes");
-            return Err(YamlError { past_limit: true, ..fault(&message, at) });
+            return Err(YamlError { past_limit: true, ..error_at(&message, at) });
         }
         Ok(anchor.node.clone())
     }
@@ -183,8 +183,8 @@ impl<'a> Reader<'a> {
                 _ => false,
             };
             let key = match self.node(event, key_at, depth)? {
-                Node::Scalar(scalar) => scalar.into_key().map_err(|why| fault(why, key_at))?,
-                Node::Collection(_) => return Err(fault("a key cannot be a list or a mapping", key_at)),
+                Node::Scalar(scalar) => scalar.into_key().map_err(|why| error_at(why, key_at))?,
+                Node::Collection(_) => return Err(error_at("a key cannot be a list or a mapping", key_at)),
             };
             let (event, at) = self.next()?;
             let is_list = matches!(event, Event::Sequence { .. });
@@ -200,7 +200,7 @@ impl<'a> Reader<'a> {
             // Earlier sources win. As in OPA, and unlike the specification, all win over keys above the `<<`.
             for source in sources.iter().rev() {
                 let Value::Object(source) = source else {
-                    return Err(fault("`<<` takes a mapping or a list of mappings", at));
+                    return Err(error_at("`<<` takes a mapping or a list of mappings", at));
                 };
                 members.extend(source.iter().map(|(key, value)| (key.clone(), value.clone())));
             }
