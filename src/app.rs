@@ -7,20 +7,20 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use futures_util::future::join_all;
+use regogate_rego::value::json;
+use regogate_rego::{Environment, Limits};
+use regogate_rego_io::HttpCache;
+use regogate_runtime::audit::{self, DecisionLog, Scribe, Secrets, Tracer};
+use regogate_runtime::config::{Config, Origin};
+use regogate_runtime::lifecycle::{Background, Lifecycle, Periods};
+use regogate_runtime::net::{self, Address, Listener, Tls, TlsFiles, TlsVersion};
+use regogate_runtime::policy::{Gate, Live, Loading, Paths, Sources};
+use regogate_runtime::telemetry::Metrics;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Api, QueryCounts};
-use crate::audit::{self, DecisionLog, Scribe, Secrets, Tracer};
 use crate::authz::{Checker, Counts, Observer, Plan, Planner, Services, input};
-use crate::config::{Config, Origin};
-use crate::lifecycle::{Background, Lifecycle, Periods};
-use crate::net::{self, Address, Listener, Tls, TlsFiles, TlsVersion};
-use crate::policy::{Gate, Live, Loading, Paths, Sources};
-use crate::rego::builtins::HttpCache;
-use crate::rego::value::json;
-use crate::rego::{Environment, Limits};
 use crate::shadow::{Serving, Shadow};
-use crate::telemetry::Metrics;
 
 /// How long logs and spans have to be delivered once the last call has ended.
 const FLUSH_LIMIT: Duration = Duration::from_secs(5);
@@ -68,7 +68,8 @@ impl App {
             ensure!(has_what_it_needs, "https://{address} needs --tls-cert-file and --tls-private-key-file");
         }
         let secrets = Arc::new(Secrets::new(&config.redaction).context("redaction")?);
-        let environment = Arc::new(environment(&config, &secrets)?);
+        let http_cache = Arc::new(HttpCache::new(config.http_cache_bytes));
+        let environment = Arc::new(environment(&config, &secrets, http_cache.clone())?);
         let policy = load(&settings, &config)?;
 
         let prompt_delivery = CancellationToken::new();
@@ -78,7 +79,7 @@ impl App {
         let mut metrics = Metrics::of_process();
         let Records { log, tracer, observers, background } =
             Records::start(&settings, &config, &policy, secrets, &environment, &prompt_delivery, &mut metrics)?;
-        api::register_state(&mut metrics, policy.clone(), environment.http.clone());
+        api::register_state(&mut metrics, policy.clone(), http_cache);
         let counts = Counts::register(&mut metrics, &config.serving.duration_buckets);
         let checker = Checker::new(policy.clone(), environment.clone(), counts, observers);
         let services = Services::new(checker, tracer.clone(), &config).await?;
@@ -145,15 +146,15 @@ impl App {
     }
 }
 
-fn environment(config: &Config, secrets: &Arc<Secrets>) -> anyhow::Result<Environment> {
+fn environment(config: &Config, secrets: &Arc<Secrets>, http_cache: Arc<HttpCache>) -> anyhow::Result<Environment> {
     let document = json::parse(config.document.to_string().as_bytes())?;
-    let trusted = Environment::trusted(Some(document), Arc::new(|_, _| {}));
+    let trusted = regogate_rego_io::trusted_environment(Some(document), Arc::new(|_, _| {}));
     let limits = Limits {
         time: config.limits.evaluation_time.unwrap_or(trusted.limits.time),
         memory: config.limits.evaluation_memory.unwrap_or(trusted.limits.memory),
     };
     let printer = Some(audit::printer(secrets.clone(), trusted.runtime.clone()));
-    Ok(Environment { limits, printer, http: Arc::new(HttpCache::new(config.http_cache_bytes)), ..trusted })
+    Ok(Environment { limits, printer, network: Some(regogate_rego_io::network(http_cache)), ..trusted })
 }
 
 fn load(settings: &Settings, config: &Config) -> anyhow::Result<Live<Plan>> {

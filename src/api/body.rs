@@ -8,11 +8,11 @@ use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use regogate_rego::Value;
+use regogate_rego::value::{json, yaml};
+use regogate_runtime::config::limits::Server;
 
 use super::Problem;
-use crate::config::limits::Server;
-use crate::rego::Value;
-use crate::rego::value::{json, yaml};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 

@@ -9,15 +9,15 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use percent_encoding::percent_decode_str;
+use regogate_rego::value::json::{self, Json};
+use regogate_rego::value::{defined, object};
+use regogate_rego::{Call, EvalError, Policy, Value};
+use regogate_runtime::audit::printing;
+use regogate_runtime::net::Connection;
 use uuid::Uuid;
 
 use super::queried::Queried;
 use super::{Api, Problem, body};
-use crate::audit::printing;
-use crate::net::Connection;
-use crate::rego::value::json::{self, Json};
-use crate::rego::value::{defined, object};
-use crate::rego::{Call, EvalError, Policy, Value};
 
 const MAX_SEGMENTS: usize = 256;
 /// About how many bytes of values a byte of JSON becomes.
@@ -147,7 +147,7 @@ impl Query {
 /// As in OPA, a key of digits is also a position in an array.
 async fn document(api: &Api, policy: &Policy, keys: &[String], input: &Value) -> Result<Option<Value>, EvalError> {
     let (named, rest) = keys.split_at(keys.iter().position(|key| key.parse::<i64>().is_ok()).unwrap_or(keys.len()));
-    let outer = policy.document(named).evaluate(input, &api.environment, Call::default()).await?;
+    let outer = regogate_rego_io::evaluate(&policy.document(named), input, &api.environment, Call::default()).await?;
     let inner = rest.iter().fold(outer.as_ref().unwrap_or(&Value::Undefined), |value, key| {
         match key.parse::<i64>().map(|number| &value[&Value::from(number)]) {
             Ok(Value::Undefined) | Err(_) => &value[key.as_str()],

@@ -6,11 +6,11 @@ use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::HeaderMap;
+use regogate_rego::Environment;
+use regogate_runtime::net::Connection;
 use tokio::sync::Semaphore;
 
 use super::{Api, Problem, body};
-use crate::net::Connection;
-use crate::rego::Environment;
 
 /// Each explanation compiles the policy again.
 static TURN: Semaphore = Semaphore::const_new(1);

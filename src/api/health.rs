@@ -5,12 +5,12 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Path, RawQuery, State};
 use axum::http::StatusCode;
+use regogate_rego::value::object;
+use regogate_rego::{Call, Value};
+use regogate_runtime::config::{BUNDLE_PLUGIN, PLUGIN_NAME};
 use serde_json::json;
 
 use super::Api;
-use crate::config::{BUNDLE_PLUGIN, PLUGIN_NAME};
-use crate::rego::value::object;
-use crate::rego::{Call, Value};
 
 type Health = (StatusCode, Json<serde_json::Value>);
 
@@ -61,7 +61,7 @@ async fn evaluate(api: &Api, rule: &str) -> Result<(), String> {
     }
     let states = object(api.plugin_states().map(|(name, state)| (name, state.into())));
     let input = object([("plugins_ready", api.policy.is_ready().into()), ("plugin_state", states)]);
-    match entry.evaluate(&input, &api.environment, Call::default()).await {
+    match regogate_rego_io::evaluate(&entry, &input, &api.environment, Call::default()).await {
         Ok(Some(Value::Bool(true))) => Ok(()),
         Ok(Some(_)) => Err(format!("{check} returned unexpected value")),
         Ok(None) => Err(format!("{check} was undefined")),

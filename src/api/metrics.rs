@@ -7,14 +7,15 @@ use std::time::SystemTime;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use regogate_rego::builtins::CacheStats;
+use regogate_rego::{EvalError, Value};
+use regogate_rego_io::{HttpCache, cache_stats};
+use regogate_runtime::net;
+use regogate_runtime::policy::{BundleStatus, Live, Status};
+use regogate_runtime::telemetry::{Counter, Labels, Metrics, Scrape};
 
 use super::{Api, Problem};
 use crate::authz::Plan;
-use crate::net;
-use crate::policy::{BundleStatus, Live, Status};
-use crate::rego::builtins::{CacheStats, HttpCache, cache_stats};
-use crate::rego::{EvalError, Value};
-use crate::telemetry::{Counter, Labels, Metrics, Scrape};
 
 pub async fn page(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, Problem> {
     Ok(([(header::CONTENT_TYPE, Metrics::CONTENT_TYPE)], api.metrics.render().map_err(Problem::internal)?))

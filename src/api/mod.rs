@@ -21,16 +21,16 @@ use axum::routing::{get, post};
 use axum::{Extension, Router};
 pub use metrics::{QueryCounts, register_state};
 use problem::Problem;
+use regogate_rego::Environment;
+use regogate_runtime::audit::{DecisionLog, Tracer};
+use regogate_runtime::config::limits::Server;
+use regogate_runtime::lifecycle::Readiness;
+use regogate_runtime::net::Connection;
+use regogate_runtime::policy::Live;
+use regogate_runtime::telemetry::Metrics;
 use tokio_util::sync::CancellationToken;
 
-use crate::audit::{DecisionLog, Tracer};
 use crate::authz::Plan;
-use crate::config::limits::Server;
-use crate::lifecycle::Readiness;
-use crate::net::Connection;
-use crate::policy::Live;
-use crate::rego::Environment;
-use crate::telemetry::Metrics;
 
 /// What the endpoints share.
 pub struct Api {

@@ -3,9 +3,8 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use regogate_rego::EvalError;
 use serde_json::{Value, json};
-
-use crate::rego::EvalError;
 
 pub struct Problem(StatusCode, Value);
 

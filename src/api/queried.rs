@@ -4,14 +4,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use regogate_rego::{EvalError, Value};
+use regogate_runtime::audit::{Decision, Facts, Span, Writer};
+use regogate_runtime::policy::Snapshot;
+use regogate_runtime::telemetry::SpanIds;
 use uuid::Uuid;
 
 use super::Api;
-use crate::audit::{Decision, Facts, Span, Writer};
 use crate::authz::Plan;
-use crate::policy::Snapshot;
-use crate::rego::{EvalError, Value};
-use crate::telemetry::SpanIds;
 
 #[derive(Clone)]
 pub struct Queried {

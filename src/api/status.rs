@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use regogate_runtime::policy::Status;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Api;
-use crate::policy::Status;
 
 #[derive(Serialize)]
 struct Shown<'a> {

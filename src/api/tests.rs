@@ -1,10 +1,10 @@
 use axum::body::Body;
+use regogate_runtime::config::Origin;
+use regogate_runtime::policy::{Paths, Sources};
 use tower::ServiceExt;
 
 use super::*;
 use crate::authz::Planner;
-use crate::config::Origin;
-use crate::policy::{Paths, Sources};
 
 /// The statuses of health, metrics, status, two queries and an explanation.
 async fn statuses(allow_remote_queries: bool, local: bool) -> Vec<u16> {

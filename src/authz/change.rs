@@ -4,9 +4,9 @@ use std::fmt;
 
 use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
 use envoy_types::pb::envoy::service::auth::v3::check_response::HttpResponse;
+use regogate_rego::Value;
 
 use super::{Fault, decision};
-use crate::rego::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Change {
@@ -78,8 +78,9 @@ impl fmt::Display for Outcome {
 
 #[cfg(test)]
 mod tests {
+    use regogate_rego::value::json;
+
     use super::*;
-    use crate::rego::value::json;
 
     fn outcome(decision: &str) -> Outcome {
         Outcome::of(json::parse(decision.as_bytes()).as_ref().map_err(|_| &Fault::Undefined))

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant, SystemTime};
 use arc_swap::Guard;
 use bytes::Bytes;
 use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
+use regogate_rego::{Call, Environment, Value};
+use regogate_runtime::policy::{Live, Snapshot};
+use regogate_runtime::telemetry::{SpanIds, Throttle};
 use uuid::Uuid;
 
 use super::metrics::Counts;
 use super::{Checked, Decided, Fault, Observer, Plan, decision, tcp};
-use crate::policy::{Live, Snapshot};
-use crate::rego::{Call, Environment, Value};
-use crate::telemetry::{SpanIds, Throttle};
 
 pub struct Answer {
     /// Without the decision's id, which is added to its dynamic metadata as it is encoded.

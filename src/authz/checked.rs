@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use regogate_rego::Value;
+use regogate_runtime::audit::{Decision, DecisionLog, Facts, Holds, Span, Tracer, Writer};
+use regogate_runtime::policy::Snapshot;
+use regogate_runtime::telemetry::SpanIds;
 use uuid::Uuid;
 
 use super::{Fault, Plan};
-use crate::audit::{Decision, DecisionLog, Facts, Holds, Span, Tracer, Writer};
-use crate::policy::Snapshot;
-use crate::rego::Value;
-use crate::telemetry::SpanIds;
 
 /// Cheap to clone.
 #[derive(Clone)]

@@ -12,11 +12,11 @@ use envoy_types::pb::envoy::service::auth::v3::check_response::HttpResponse;
 use envoy_types::pb::envoy::service::auth::v3::{AttributeContext, CheckRequest, CheckResponse};
 use envoy_types::pb::google::protobuf::Timestamp;
 use hyper_util::rt::TokioIo;
+use regogate_rego::value::json;
+use regogate_runtime::net::{self, Address};
 use tonic::transport::Endpoint;
 
 use super::{decision, metadata};
-use crate::net::{self, Address};
-use crate::rego::value::json;
 
 /// An HTTP request to ask about.
 #[derive(Debug, Clone, Default)]

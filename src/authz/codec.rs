@@ -54,10 +54,10 @@ fn write(answer: &Answer, buffer: &mut impl BufMut) {
 #[cfg(test)]
 mod tests {
     use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
+    use regogate_rego::value::json;
 
     use super::super::{decision, metadata};
     use super::*;
-    use crate::rego::value::json;
 
     #[test]
     fn the_decision_id_joins_the_policys_metadata() {

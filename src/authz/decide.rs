@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
 use futures_util::FutureExt;
 use prost::Message;
+use regogate_rego::{Call, Environment, Value};
+use regogate_runtime::audit::printing;
 
 use super::{Fault, Plan, codec, decision};
-use crate::audit::printing;
-use crate::rego::{Call, Environment, Value};
 
 pub struct Decided {
     /// The policy's decision, even if it is ill-typed.
@@ -43,7 +43,7 @@ impl Plan {
             Err(fault) => return fault.into(),
         };
         let began = Instant::now();
-        let evaluation = printing(input.clone(), self.entry.evaluate(&input, environment, call));
+        let evaluation = printing(input.clone(), regogate_rego_io::evaluate(&self.entry, &input, environment, call));
         let evaluated = AssertUnwindSafe(evaluation).catch_unwind().await;
         let evaluated_in = began.elapsed();
         match evaluated.map_err(|_| Fault::Panic).and_then(|evaluated| evaluated?.ok_or(Fault::Undefined)) {

@@ -5,12 +5,12 @@ use envoy_types::pb::envoy::service::auth::v3::check_response::HttpResponse;
 use envoy_types::pb::envoy::service::auth::v3::{CheckResponse, DeniedHttpResponse, OkHttpResponse};
 use envoy_types::pb::envoy::r#type::v3::{HttpStatus, StatusCode};
 use envoy_types::pb::google::rpc::Status;
+use regogate_rego::Value;
+use regogate_rego::value::bytes::to_text;
+use regogate_rego::value::{Object, as_str, type_name};
 use tonic::Code;
 
 use super::{Fault, metadata};
-use crate::rego::Value;
-use crate::rego::value::bytes::to_text;
-use crate::rego::value::{Object, as_str, type_name};
 
 pub fn response(decision: &Value) -> Result<CheckResponse, Fault> {
     let keys = match decision {
@@ -157,9 +157,9 @@ fn mistyped(what: &str, wanted: &str, found: &Value) -> Fault {
 #[cfg(test)]
 mod tests {
     use prost::Message;
+    use regogate_rego::value::json;
 
     use super::*;
-    use crate::rego::value::json;
 
     fn respond(decision: &str) -> Result<CheckResponse, Fault> {
         response(&json::parse(decision.as_bytes()).unwrap())

@@ -4,8 +4,7 @@
 use std::borrow::Cow;
 
 use envoy_types::pb::envoy::r#type::v3::StatusCode;
-
-use crate::rego::EvalError;
+use regogate_rego::EvalError;
 
 /// No message holds a value from the request.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -2,11 +2,11 @@
 
 use envoy_types::pb::google::protobuf::value::Kind;
 use envoy_types::pb::google::protobuf::{self, ListValue, Struct};
+use regogate_rego::Value;
+use regogate_rego::value::bytes::{from_bytes, to_text};
+use regogate_rego::value::{Object, json, object, parse_number};
 
 use super::Fault;
-use crate::rego::Value;
-use crate::rego::value::bytes::{from_bytes, to_text};
-use crate::rego::value::{Object, json, object, parse_number};
 
 /// Envoy cannot decode messages nested more than 100 deep, and treats such a response as a gRPC error.
 const MAX_MESSAGE_DEPTH: usize = 96;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use regogate_runtime::telemetry::{Counter, Histogram, Metrics};
+
 use super::Fault;
 use super::input::{BODY_NOT_SENT, PRINCIPAL_NOT_SENT};
-use crate::telemetry::{Counter, Histogram, Metrics};
 
 const CANCELLED: &str = Fault::CANCELLED;
 /// Shown from the start, since Prometheus sees no increase in a series that begins at 1.

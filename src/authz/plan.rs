@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use prost_reflect::DescriptorPool;
+use regogate_rego::{Entry, Policy};
+use regogate_runtime::audit::Rules;
+use regogate_runtime::config::{Config, Deciding, Origin};
+use regogate_runtime::policy;
+use regogate_runtime::watch::{File, ReadError};
 
 use super::input::{self, InputBuilder};
-use crate::audit::Rules;
-use crate::config::{Config, Deciding, Origin};
-use crate::policy;
-use crate::rego::{Entry, Policy};
-use crate::watch::{File, ReadError};
 
 pub struct Plan {
     pub settings: Deciding,

@@ -6,9 +6,9 @@ use envoy_types::pb::envoy::service::auth::v3::attribute_context::Peer;
 use envoy_types::pb::envoy::service::auth::v3::{AttributeContext, CheckRequest};
 use http::HeaderMap;
 use prost::Message;
+use regogate_runtime::config::source_principal::SourcePrincipal;
 
 use super::input::{self, UNKNOWN_PRINCIPAL};
-use crate::config::source_principal::SourcePrincipal;
 
 const CLIENT_CERTIFICATE: &str = "x-forwarded-client-cert";
 

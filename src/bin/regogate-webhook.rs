@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    regogate::cli::webhook::main()
+    regogate_kubernetes::main()
 }

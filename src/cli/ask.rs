@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::Args;
+use regogate_runtime::net::{self, Address};
 
 use crate::authz::{self, Question};
-use crate::net::{self, Address};
 
 #[derive(Args)]
 pub struct Ask {

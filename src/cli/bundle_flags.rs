@@ -4,11 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-
-use crate::bundle::Verifier;
-use crate::config::bundles::Signing;
-use crate::config::keys::{self, DEFAULT_ALGORITHM, Key};
-use crate::policy::{Loading, Paths};
+use regogate_runtime::bundle::Verifier;
+use regogate_runtime::config::bundles::Signing;
+use regogate_runtime::config::keys::{self, DEFAULT_ALGORITHM, Key};
+use regogate_runtime::policy::{Loading, Paths};
 
 #[derive(Args)]
 pub struct BundleFlags {

@@ -6,8 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use clap::Args;
-
-use crate::net::{self, Address};
+use regogate_runtime::net::{self, Address};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -4,17 +4,15 @@ mod ask;
 mod author;
 pub mod bundle_flags;
 mod flush;
-mod opa_flags;
+
 mod probe;
 mod replay;
 mod run;
-pub mod webhook;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-
-use crate::lifecycle::on_large_stack;
+use regogate_runtime::lifecycle::on_large_stack;
 
 /// The exit code of a command that could not do its job. 1 is kept for an answer of no.
 const TROUBLE: u8 = 2;

@@ -7,8 +7,7 @@ use anyhow::{Context, ensure};
 use bytes::Bytes;
 use clap::Args;
 use http::uri::PathAndQuery;
-
-use crate::net::{self, Address};
+use regogate_runtime::net::{self, Address};
 
 #[derive(Args)]
 pub struct Probe {

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
+use regogate_rego::{Environment, Place};
+use regogate_runtime::policy::Paths;
 
-use crate::policy::Paths;
-use crate::rego::{Environment, Place};
 use crate::replay::{self, Options};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -62,8 +62,9 @@ impl Replay {
         let policy = paths.read_with_bundles(&self.bundle)?.compile(&Default::default())?;
         let network = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let _entered = network.enter();
-        let trusted = Environment::trusted(None, Arc::new(|_: &Place, _: &str| {}));
-        let environment = Environment { online: self.allow_network, printer: None, ..trusted };
+        let trusted = regogate_rego_io::trusted_environment(None, Arc::new(|_: &Place, _: &str| {}));
+        let environment =
+            Environment { network: trusted.network.filter(|_| self.allow_network), printer: None, ..trusted };
         let keys = |path: &String| path.split('/').filter(|key| !key.is_empty()).map(String::from).collect();
         let options = Options { path: self.path.as_ref().map(keys), verdicts_only: self.verdicts_only };
         let mut replay = replay::Replay::new(policy, environment, options);

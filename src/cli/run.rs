@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::{Args, ValueEnum};
+use regogate_runtime::config::Origin;
+use regogate_runtime::lifecycle::{self, Periods, Signals};
+use regogate_runtime::net::{Address, TlsFiles, TlsVersion};
+use regogate_runtime::opa_flags::{Needless, Unsupported, as_in_opa};
+use regogate_runtime::policy::Paths;
+use regogate_runtime::telemetry::{LogFormat, LogLevel, init_logs};
 
 use super::bundle_flags::BundleFlags;
-use super::opa_flags::{Needless, Unsupported, as_in_opa};
 use crate::app::{App, Settings};
-use crate::config::Origin;
-use crate::lifecycle::{self, Periods, Signals};
-use crate::net::{Address, TlsFiles, TlsVersion};
-use crate::policy::Paths;
-use crate::telemetry::{LogFormat, LogLevel, init_logs};
 
 #[derive(Args)]
 #[command(args_override_self = true, mut_args = as_in_opa, after_help = "OPA_RUN_<FLAG> sets a flag from the environment.")]

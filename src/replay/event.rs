@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
+use regogate_rego::value::{self, as_str, json};
+use regogate_rego::{Reads, Value};
 
 use crate::authz::Fault;
-use crate::rego::value::{self, as_str, json};
-use crate::rego::{Reads, Value};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unfit {

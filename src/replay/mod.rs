@@ -13,12 +13,12 @@ use std::sync::Arc;
 use event::{Event, Unfit};
 use flate2::bufread::MultiGzDecoder;
 use objects::Objects;
+use regogate_rego::value::json;
+use regogate_rego::{Call, Entry, Environment, EvalError, Policy, Value};
 pub use report::Report;
 use report::{Example, Request};
 
 use crate::authz::{Change, Fault, Outcome};
-use crate::rego::value::json;
-use crate::rego::{Call, Entry, Environment, EvalError, Policy, Value};
 
 /// A log of the data API can name any number of documents.
 const MAX_ENTRIES: usize = 1000;
@@ -126,7 +126,7 @@ impl Replay {
 fn in_brief(result: &Result<Value, Fault>) -> String {
     match result {
         Ok(Value::Bool(truth)) => truth.to_string(),
-        Ok(other) => crate::rego::value::type_name(other).into(),
+        Ok(other) => regogate_rego::value::type_name(other).into(),
         Err(fault) => fault.to_string(),
     }
 }

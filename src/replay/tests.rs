@@ -2,11 +2,11 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use regogate_rego_io::memory;
+use regogate_runtime::policy::Files;
 use serde_json::{Value as Json, json};
 
 use super::*;
-use crate::memory;
-use crate::policy::Files;
 
 const ONLY_GET: &str = r#"allow := http.method == "GET""#;
 
@@ -24,7 +24,7 @@ fn replayer(rules: &str, options: Options) -> Replay {
     let rego = format!("package p\nimport input.attributes.request.http\n{rules}");
     let policy = Files::from_memory([("p.rego".into(), rego.into())]).unwrap().compile(&Default::default()).unwrap();
     // A loaded machine must not turn a decision into a time-out.
-    let limits = crate::rego::Limits { time: std::time::Duration::from_secs(60), ..Default::default() };
+    let limits = regogate_rego::Limits { time: std::time::Duration::from_secs(60), ..Default::default() };
     Replay::new(policy, Environment { limits, ..Environment::default() }, options)
 }
 

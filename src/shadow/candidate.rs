@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use regogate_rego::Policy;
+use regogate_runtime::audit::Rules;
+use regogate_runtime::config::Deciding;
+use regogate_runtime::policy::{Live, Loading, Paths, Sources};
 use tokio::task::spawn_blocking;
 
 use super::Tally;
-use crate::audit::Rules;
 use crate::authz::Plan;
-use crate::config::Deciding;
-use crate::policy::{Live, Loading, Paths, Sources};
-use crate::rego::Policy;
 
 pub struct Candidate {
     files: Live<()>,

@@ -9,16 +9,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use candidate::Candidate;
+use regogate_rego::Environment;
+use regogate_runtime::audit::Scribe;
+use regogate_runtime::config::shadow::Shadow as Settings;
+use regogate_runtime::lifecycle::Background;
+use regogate_runtime::policy::{Live, Loading, Paths};
+use regogate_runtime::telemetry::{Bounds, Metrics, Queue};
 use tally::Tally;
 use worker::Worker;
 
-use crate::audit::Scribe;
 use crate::authz::{Checked, Observer, Plan};
-use crate::config::shadow::Shadow as Settings;
-use crate::lifecycle::Background;
-use crate::policy::{Live, Loading, Paths};
-use crate::rego::Environment;
-use crate::telemetry::{Bounds, Metrics, Queue};
 
 const BOUNDS: Bounds = Bounds { items: 2048, bytes: 8 << 20, batch: 256, linger: Duration::from_millis(50) };
 
@@ -51,9 +51,9 @@ impl Shadow {
             Arc::new(Self { sample: settings.sample, queue: Queue::new(BOUNDS), tally: Tally::register(metrics) });
         // With a cache of its own, the candidate can neither evict nor plant a response that the serving policy uses.
         let environment = Environment {
-            online: settings.allow_network,
+            network: settings.allow_network.then(|| regogate_rego_io::network(Arc::default())),
             printer: None,
-            http: Arc::default(),
+
             ..serving.environment.clone()
         };
         let paths = Paths { paths: settings.paths.clone(), ignore: serving.ignore.to_vec() };

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
+use regogate_runtime::telemetry::{Counter, Metrics};
 
 use crate::authz::Change;
-use crate::telemetry::{Counter, Metrics};
 
 pub struct Tally {
     /// Of the candidate, while one is shadowed.

@@ -4,16 +4,16 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use regogate_rego::value::object;
+use regogate_rego::{Call, Environment, EvalError, Value};
+use regogate_runtime::audit::{Scribe, console_line};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Shadow;
 use super::candidate::{Candidate, Planned};
-use crate::audit::{Scribe, console_line};
 use crate::authz::{Change, Checked, Fault, Outcome};
-use crate::rego::value::object;
-use crate::rego::{Call, Environment, EvalError, Value};
 
 /// Each stretch of work is followed by a rest this many times as long, so that a costly candidate cannot use up
 /// the container's CPU quota.

@@ -72,7 +72,7 @@ def settled(name, answer):
 
 
 def test_every_builtin_of_opa_is_known(declared):
-    lines = (ROOT / "src/rego/builtins/signatures.txt").read_text().splitlines()
+    lines = (ROOT / "crates/rego/src/builtins/signatures.txt").read_text().splitlines()
     assert {line.split("(")[0] for line in lines} == declared.keys()
 
 

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use regogate::audit::{Secrets, Writer};
 use regogate::authz::decision::is_allowed;
 use regogate::authz::input::{InputBuilder, Options};
-use regogate::lifecycle::on_large_stack;
-use regogate::memory::allocations_by_thread;
-use regogate::rego::Reads;
+use regogate_rego::Reads;
+use regogate_rego_io::memory::allocations_by_thread;
+use regogate_runtime::audit::{Secrets, Writer};
+use regogate_runtime::lifecycle::on_large_stack;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;

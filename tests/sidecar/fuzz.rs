@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use regogate::app::App;
 use regogate::authz::decision::is_allowed;
-use regogate::net;
+use regogate_runtime::net;
 use serde_json::json;
 
 use crate::harness;

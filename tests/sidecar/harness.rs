@@ -6,9 +6,9 @@ use envoy_types::pb::envoy::service::auth::v3::authorization_client::Authorizati
 use envoy_types::pb::envoy::service::auth::v3::{CheckRequest, CheckResponse};
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
 use regogate::app::{App, Settings};
-use regogate::config::Origin;
-use regogate::lifecycle::{self, Periods};
-use regogate::policy::Paths;
+use regogate_runtime::config::Origin;
+use regogate_runtime::lifecycle::{self, Periods};
+use regogate_runtime::policy::Paths;
 use serde_json::{Value, json};
 use tonic::transport::Channel;
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use envoy_types::pb::envoy::service::auth::v3::check_response::HttpResponse;
 use regogate::authz::decision::is_allowed;
 use regogate::authz::{Checker, Counts, Planner, Services};
-use regogate::config::Origin;
-use regogate::lifecycle::Lifecycle;
-use regogate::net::Listener;
-use regogate::policy::{Live, Paths, Sources};
-use regogate::rego::{Environment, Place};
-use regogate::telemetry::Metrics;
+use regogate_rego::{Environment, Place};
+use regogate_runtime::config::Origin;
+use regogate_runtime::lifecycle::Lifecycle;
+use regogate_runtime::net::Listener;
+use regogate_runtime::policy::{Live, Paths, Sources};
+use regogate_runtime::telemetry::Metrics;
 
 use crate::harness;
 use crate::raw::{RawClient, framed, question};

@@ -7,7 +7,7 @@ use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
 use regogate::authz::Question;
-use regogate::net::{self, Address};
+use regogate_runtime::net::{self, Address};
 
 pub struct RawClient(SendRequest<Full<Bytes>>);
 

@@ -1,14 +1,14 @@
 //! `parsed_body` and `truncated_body`.
 
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
+use regogate_rego::Value;
+use regogate_rego::value::bytes::{from_bytes, to_text};
+use regogate_rego::value::{as_str, json};
 
 use super::schema::tag;
 use super::wire::Message;
 use super::{headers, multipart, url};
 use crate::authz::Fault;
-use crate::rego::Value;
-use crate::rego::value::bytes::{from_bytes, to_text};
-use crate::rego::value::{as_str, json};
 
 /// A body whose kind is known, and whose content has not been looked at.
 pub enum Body<'a> {

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use regogate_rego::Value;
+use regogate_rego::value::Object;
+use regogate_rego::value::bytes::from_bytes;
+
 use super::loose;
 use super::schema::tag;
 use super::shape::Keys;
 use super::wire::{self, Malformed, Message};
-use crate::rego::Value;
-use crate::rego::value::Object;
-use crate::rego::value::bytes::from_bytes;
 
 /// Refuses a header that is not text, whether or not the policy reads it.
 pub fn check_text(http: &Message) -> Result<(), Malformed> {

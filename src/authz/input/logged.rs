@@ -3,13 +3,14 @@
 
 use std::sync::LazyLock;
 
+use regogate_rego::{Reads, Value};
+use regogate_runtime::audit::{Holds, Writer};
+
 use super::body::Body;
 use super::schema::{self, Field, Kind, tag};
 use super::shape::{Member, Shape};
 use super::wire::{self, Malformed, Message};
 use super::{InputBuilder, VERSION, url};
-use crate::audit::{Holds, Writer};
-use crate::rego::{Reads, Value};
 
 static WHOLE: LazyLock<Shape> = LazyLock::new(|| Shape::new(schema::CHECK_REQUEST, &Reads::All));
 

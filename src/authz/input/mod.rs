@@ -15,18 +15,18 @@ mod withheld;
 
 use std::sync::LazyLock;
 
-use prost_reflect::DescriptorPool;
-
-use super::Fault;
-use crate::rego::value::{Object, loose, object};
-use crate::rego::{Entry, Reads, Value};
 use body::Body;
 pub use peek::{has_principal, header, is_about_http};
+use prost_reflect::DescriptorPool;
+use regogate_rego::value::{Object, loose, object};
+use regogate_rego::{Entry, Reads, Value};
 use schema::tag;
 use shape::Shape;
 use wire::Message;
 use withheld::Withholding;
 pub use withheld::{BODY_NOT_SENT, PRINCIPAL_NOT_SENT, UNKNOWN_PRINCIPAL, withholdable};
+
+use super::Fault;
 
 static VERSION: LazyLock<Value> =
     LazyLock::new(|| object([("ext_authz", "v3".into()), ("encoding", "protojson".into())]));

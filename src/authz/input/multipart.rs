@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 
+use regogate_rego::Value;
+
 use super::body::{Media, lossy, parse_json};
 use super::url::grouped;
 use crate::authz::Fault;
-use crate::rego::Value;
 
 const MAX_PARTS: usize = 10_000;
 /// The bytes that end a token in a MIME header.

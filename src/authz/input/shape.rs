@@ -3,14 +3,14 @@
 use envoy_types::pb::google::protobuf::Struct;
 use foldhash::HashMap;
 use prost::Message as _;
+use regogate_rego::value::bytes::{from_bytes, to_bytes};
+use regogate_rego::value::{Object, as_str, from_i64};
+use regogate_rego::{Reads, Value};
 
 use super::schema::{Field, Kind};
 use super::wire::{self, Malformed, Message};
 use super::{headers, loose};
 use crate::authz::metadata;
-use crate::rego::value::bytes::{from_bytes, to_bytes};
-use crate::rego::value::{Object, as_str, from_i64};
-use crate::rego::{Reads, Value};
 
 /// Headers that most requests have. Their keys are shared when a policy reads all headers.
 const COMMON_HEADERS: &[&str] = &[

@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use regogate_rego::Value;
+use regogate_rego::value::bytes::from_bytes;
+
 use super::loose;
 use super::wire::{self, Malformed};
 use crate::authz::Fault;
-use crate::rego::Value;
-use crate::rego::value::bytes::from_bytes;
 
 const MAX_PARAMETERS: usize = 10_000;
 

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use regogate_rego::Value;
+use regogate_rego::value::bytes::from_bytes;
 
 use crate::authz::Fault;
-use crate::rego::Value;
-use crate::rego::value::bytes::from_bytes;
 
 /// One more than the highest tag in the schema.
 const TAGS: usize = 14;

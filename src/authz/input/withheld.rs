@@ -1,12 +1,13 @@
 //! What a request has and Envoy did not pass on. An evaluation that reads it stops, so the request is denied.
 
+use regogate_rego::value::Object;
+use regogate_rego::{Entry, Value, Withholdable};
+use regogate_runtime::config::BODY_PATHS;
+
 use super::body::Media;
 use super::schema::tag;
 use super::wire::{self, Malformed, Message};
 use super::{Options, headers};
-use crate::config::BODY_PATHS;
-use crate::rego::value::Object;
-use crate::rego::{Entry, Value, Withholdable};
 
 const PARSED: &[&str] = BODY_PATHS[0];
 const TEXT: &[&str] = BODY_PATHS[1];

@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::process::ExitCode;
 
 use clap::Args;
+use regogate_rego::{Plan, RulePlan};
 
 use super::{Arguments, Format, print, report_refusal};
-use crate::rego::{Plan, RulePlan};
 
 /// How many of a rule's unindexed definitions are listed.
 const MAX_LISTED: usize = 10;

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
+use regogate_rego::value::json::{self, Json};
+use regogate_rego::value::{self, Object, yaml};
+use regogate_rego::{Call, EvalError, Explanation, Options, Policy, Value};
 use serde_json::json;
 
 use super::{Loading, duration, location, online, print, print_json, report_refusal};
 use crate::cli::TROUBLE;
-use crate::rego::value::json::{self, Json};
-use crate::rego::value::{self, Object, yaml};
-use crate::rego::{Call, EvalError, Explanation, Options, Policy, Value};
 
 #[derive(Args)]
 pub struct Eval {

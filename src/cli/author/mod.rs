@@ -10,11 +10,10 @@ use std::time::Duration;
 pub use check::Check;
 use clap::{Args, ValueEnum};
 pub use eval::Eval;
+use regogate_rego::{Environment, Limits, Options, Place, Policy};
+use regogate_runtime::policy::{self, Paths};
 use serde_json::json;
 pub use test::Test;
-
-use crate::policy::{self, Paths};
-use crate::rego::{Environment, Limits, Options, Place, Policy};
 
 #[derive(Args)]
 struct Loading {
@@ -102,7 +101,7 @@ fn print(text: &str) -> anyhow::Result<()> {
 fn online<T>(time: Duration, work: impl FnOnce(&Arc<Environment>) -> T) -> anyhow::Result<T> {
     let network = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let _entered = network.enter();
-    let trusted = Environment::trusted(None, Arc::new(|_: &Place, line: &str| eprintln!("{line}")));
+    let trusted = regogate_rego_io::trusted_environment(None, Arc::new(|_: &Place, line: &str| eprintln!("{line}")));
     Ok(work(&Arc::new(Environment { limits: Limits { time, memory: 1 << 30 }, ..trusted })))
 }
 

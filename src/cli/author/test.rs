@@ -6,10 +6,10 @@ use std::time::Duration;
 use clap::Args;
 use data_encoding::BASE64;
 use regex::Regex;
+use regogate_rego::{Call, TestOutcome, TestResult};
 use serde_json::json;
 
 use super::{Arguments, Format, duration, eval, location, online, print, print_json, report_refusal};
-use crate::rego::{Call, TestOutcome, TestResult};
 
 /// OPA's exit code for tests that ran and did not all pass. 1 is for a policy that does not load.
 const FAILED: u8 = 2;

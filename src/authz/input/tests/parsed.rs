@@ -1,12 +1,12 @@
 //! The members that are parsed from the path and the body.
 
 use prost::Message;
+use regogate_rego::value::json;
+use regogate_rego::{Reads, Value};
 
 use super::super::{InputBuilder, Options};
 use super::pool;
 use crate::authz::{Fault, Question};
-use crate::rego::value::json;
-use crate::rego::{Reads, Value};
 
 fn request(path: &str, content_type: &str, body: &[u8]) -> Vec<u8> {
     let headers = vec![("content-type".into(), content_type.into())];

@@ -5,13 +5,13 @@ use fastrand::Rng;
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint};
 use prost_reflect::{DynamicMessage, Kind, MessageDescriptor, ReflectMessage};
+use regogate_rego::value::{as_str, json, object};
+use regogate_rego::{Reads, Value};
+use regogate_runtime::audit::Writer;
 use serde_json::{Value as Json, json};
 
 use super::super::{InputBuilder, Options};
 use super::descriptor;
-use crate::audit::Writer;
-use crate::rego::value::{as_str, json, object};
-use crate::rego::{Reads, Value};
 
 const ROUNDS: u64 = 800;
 

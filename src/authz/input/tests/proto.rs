@@ -8,10 +8,10 @@ use envoy_types::pb::envoy::service::auth::v3::{AttributeContext, CheckRequest};
 use envoy_types::pb::google::protobuf::{Any, Struct, Timestamp};
 use prost::Message;
 use prost_reflect::{DynamicMessage, Value};
+use regogate_rego::value::json;
 
 use super::descriptor;
 use crate::authz::decision;
-use crate::rego::value::json;
 
 /// Every string holds the name of its field.
 fn request(address: address::Address) -> CheckRequest {

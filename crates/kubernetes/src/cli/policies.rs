@@ -1,0 +1,191 @@
+//! Flags for which webhooks are served, and by which policies.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgAction, Args, value_parser};
+use regogate_runtime::policy::Paths;
+
+use crate::gatekeeper;
+use crate::webhook::{CheckLimits, ConfigMaps, ExemptNamespaces, Gateway, Injection, Mounts, Validation, Webhooks};
+
+#[derive(Args)]
+pub struct Policies {
+    /// Rego and data files, or folders of them, that replace the built-in injection policy
+    paths: Vec<String>,
+    /// Base names to leave out of every folder
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    ignore: Vec<String>,
+    #[command(flatten)]
+    sidecar: Sidecar,
+    #[command(flatten)]
+    configmaps: Checks,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Injected sidecar")]
+struct Sidecar {
+    /// Its image
+    #[arg(long, default_value = concat!("regogate:", env!("CARGO_PKG_VERSION")))]
+    image: String,
+    /// Its imagePullPolicy
+    #[arg(long, value_name = "POLICY", value_parser = ["Always", "IfNotPresent", "Never"])]
+    image_pull_policy: Option<String>,
+    /// A Secret to add to each pod's imagePullSecrets
+    #[arg(long, value_name = "NAME")]
+    image_pull_secret: Vec<String>,
+    /// With false it is an ordinary container, as Kubernetes before 1.29 needs
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, default_value_t = true)]
+    native_sidecar: bool,
+    /// The value for pods that have no annotation regogate.io/NAME, such as memory-limit=512Mi
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    pod_default: Vec<(String, String)>,
+    /// The pods of a gateway that asks the shared authorizer, which get no sidecar
+    #[arg(long, value_name = "NAMESPACE:LABEL=VALUE,...", value_parser = gateway)]
+    gateway: Vec<Gateway>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Policy and configuration ConfigMaps")]
+struct Checks {
+    /// Serve /validate-configmap, which refuses a policy or configuration that would not load
+    #[arg(long)]
+    validate_configmaps: bool,
+    /// Check a policy with the stored configuration and the reverse, reading them from the API server
+    #[arg(long, requires = "validate_configmaps")]
+    look_up_configmaps: bool,
+    /// The namespace of the shared authorizer, whose ConfigMaps are checked too
+    #[arg(long, value_name = "NAME", requires = "validate_configmaps")]
+    authorizer_namespace: Option<String>,
+    /// Its policy
+    #[arg(long, value_name = "NAME", default_value = "opa-policy")]
+    authorizer_policy_configmap: String,
+    /// Its configuration
+    #[arg(long, value_name = "NAME", requires = "authorizer_namespace")]
+    authorizer_config_configmap: Option<String>,
+    /// It is sent request bodies, so a policy that reads them gets no warning
+    #[arg(long, requires = "authorizer_namespace")]
+    authorizer_gets_bodies: bool,
+    /// The decision that a policy must define, unless its configuration or annotation names another
+    #[arg(long, value_name = "PATH", default_value = "istio/authz/allow", value_parser = NonEmptyStringValueParser::new())]
+    configmap_decision: String,
+    /// How long one check may take, and how long it may wait for its turn
+    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u64).range(1..=30))]
+    configmap_time_limit: u64,
+    /// The memory of one check
+    #[arg(long, value_name = "MIB", default_value_t = 320, value_parser = value_parser!(u64).range(192..=65_536))]
+    configmap_memory_limit: u64,
+    /// How many checks may run at once
+    #[arg(long, value_name = "COUNT", default_value_t = 2, value_parser = value_parser!(u8).range(1..=32))]
+    configmap_concurrency: u8,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster policies")]
+struct Cluster {
+    /// Rego and data files, or folders, whose `deny` and `warn` rules answer /validate
+    #[arg(long, value_name = "PATH")]
+    admission_policy: Vec<String>,
+    /// A package that holds those rules [default: kubernetes.admission]
+    #[arg(long, value_name = "PACKAGE", value_delimiter = ',', requires = "admission_policy")]
+    admission_package: Vec<String>,
+    /// Files or folders of Gatekeeper's ConstraintTemplates and Constraints, which answer /v1/admit
+    #[arg(long, value_name = "PATH")]
+    gatekeeper_policy: Vec<PathBuf>,
+    /// Files or folders of Kubernetes objects, for their data.inventory
+    #[arg(long, value_name = "PATH", requires = "gatekeeper_policy")]
+    gatekeeper_inventory: Vec<PathBuf>,
+    /// Read the Namespace that a Constraint needs from the API server, rather than from the inventory
+    #[arg(long)]
+    look_up_namespaces: bool,
+    /// A namespace that may have the label admission.gatekeeper.sh/ignore, as /v1/admitlabel answers
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    exempt_namespace: Vec<String>,
+    /// The start of such namespaces' names
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    exempt_namespace_prefix: Vec<String>,
+    /// The end of such namespaces' names
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    exempt_namespace_suffix: Vec<String>,
+    /// Rego and data files, or folders, whose package k8s.authz answers /authorize
+    #[arg(long, value_name = "PATH")]
+    authorization_policy: Vec<String>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    Ok((name.trim_start_matches("regogate.io/").into(), value.into()))
+}
+
+fn gateway(text: &str) -> Result<Gateway, &'static str> {
+    let form = "write NAMESPACE:LABEL=VALUE,...";
+    let (namespace, labels) = text.split_once(':').ok_or(form)?;
+    let label = |pair: &str| pair.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or(form);
+    Ok(Gateway { namespace: namespace.into(), labels: labels.split(',').map(label).collect::<Result<_, _>>()? })
+}
+
+impl Checks {
+    fn configmaps(self, injection: &Injection) -> Option<ConfigMaps> {
+        let pod_default = |name: &str, usual| injection.pod_defaults.get(name).map_or(usual, String::as_str);
+        let lacks_bodies = pod_default("request-body", "false").eq_ignore_ascii_case("false");
+        let sidecars = Mounts {
+            policy: pod_default("policy-configmap", "opa-policy").into(),
+            config: Some(pod_default("config-configmap", "opa-istio-config").into()),
+            body_advice: lacks_bodies.then(|| "annotate its pods regogate.io/request-body=true".into()),
+        };
+        let authorizer = Mounts {
+            policy: self.authorizer_policy_configmap,
+            config: self.authorizer_config_configmap,
+            body_advice: (!self.authorizer_gets_bodies).then(|| "set the chart's authorizer.requestBody".into()),
+        };
+        self.validate_configmaps.then_some(ConfigMaps {
+            sidecars,
+            authorizer: self.authorizer_namespace.map(|namespace| (namespace, authorizer)),
+            decision: self.configmap_decision,
+            looks_up_partners: self.look_up_configmaps,
+            limits: CheckLimits {
+                time: Duration::from_secs(self.configmap_time_limit),
+                mebibytes: self.configmap_memory_limit,
+            },
+            concurrency: self.configmap_concurrency.into(),
+        })
+    }
+}
+
+impl Policies {
+    pub fn webhooks(self) -> Webhooks {
+        let Self { paths, ignore, sidecar, configmaps, cluster } = self;
+        let to_load = |paths| Paths { paths, ignore: ignore.clone() };
+        let if_any = |paths: Vec<String>| (!paths.is_empty()).then(|| to_load(paths));
+        let injection = Injection {
+            image: sidecar.image,
+            image_pull_policy: sidecar.image_pull_policy,
+            image_pull_secrets: sidecar.image_pull_secret,
+            native_sidecar: sidecar.native_sidecar,
+            pod_defaults: sidecar.pod_default.into_iter().collect(),
+            gateways: sidecar.gateway,
+        };
+        Webhooks {
+            configmaps: configmaps.configmaps(&injection),
+            injection_policy: to_load(paths),
+            injection,
+            validation: if_any(cluster.admission_policy)
+                .map(|paths| Validation { paths, packages: cluster.admission_package }),
+            gatekeeper: (!cluster.gatekeeper_policy.is_empty()).then(|| gatekeeper::Sources {
+                policies: cluster.gatekeeper_policy,
+                inventory: cluster.gatekeeper_inventory,
+                ignore: ignore.clone(),
+                looks_up_namespaces: cluster.look_up_namespaces,
+            }),
+            exempt_namespaces: ExemptNamespaces {
+                names: cluster.exempt_namespace,
+                prefixes: cluster.exempt_namespace_prefix,
+                suffixes: cluster.exempt_namespace_suffix,
+            },
+            authorization: if_any(cluster.authorization_policy),
+        }
+    }
+}

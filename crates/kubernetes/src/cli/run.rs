@@ -1,0 +1,90 @@
+//! `regogate-webhook run`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::ensure;
+use clap::Args;
+use regogate_rego::{Environment, Limits, Printer};
+use regogate_runtime::lifecycle::{self, Periods, Signals};
+use regogate_runtime::net::Address;
+use regogate_runtime::opa_flags::{Needless, Unsupported, as_in_opa};
+use regogate_runtime::telemetry::{self, LogFormat, LogLevel};
+
+use super::access::{Certificate, Credentials};
+use super::policies::Policies;
+use crate::webhook::{self, Settings};
+
+/// Half of the API server's default timeout. An object is far larger than a request, and is asked about far less often.
+const EVALUATION_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Args)]
+#[command(args_override_self = true, mut_args = as_in_opa)]
+pub struct Run {
+    /// Where to serve reviews, /health and /metrics
+    #[arg(short, long, default_value = ":8443", value_delimiter = ',')]
+    addr: Vec<Address>,
+    /// Where to serve /health and /metrics alone
+    #[arg(long, value_name = "ADDR", value_delimiter = ',')]
+    diagnostic_addr: Vec<Address>,
+    /// The least severe lines to log
+    #[arg(short, long, value_enum, default_value_t, ignore_case = true, value_name = "LEVEL")]
+    log_level: LogLevel,
+    /// How to write the log
+    #[arg(long, value_enum, default_value_t, ignore_case = true, value_name = "FORMAT")]
+    log_format: LogFormat,
+    /// How long to keep serving after SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    shutdown_wait_period: u64,
+    /// How long reviews in flight then have to finish
+    #[arg(long, value_name = "SECONDS", default_value_t = 10)]
+    shutdown_grace_period: u64,
+    #[arg(short, long, hide = true)]
+    server: bool,
+    #[arg(long, hide = true)]
+    v0_compatible: bool,
+    #[command(flatten)]
+    policies: Policies,
+    #[command(flatten)]
+    certificate: Certificate,
+    #[command(flatten)]
+    credentials: Credentials,
+    #[command(flatten)]
+    needless: Needless,
+    #[command(flatten)]
+    unsupported: Unsupported,
+}
+
+impl Run {
+    fn settings(self) -> Settings {
+        let printer: Printer = Arc::new(|place, line| tracing::info!(line = %place, "{line}"));
+        let limits = Limits { time: EVALUATION_TIME, ..Limits::default() };
+        Settings {
+            addresses: self.addr,
+            diagnostic_addresses: self.diagnostic_addr,
+            min_tls_version: self.certificate.min_tls_version,
+            identity: self.certificate.identity(),
+            callers: self.credentials.callers(),
+            webhooks: self.policies.webhooks(),
+            environment: Environment { limits, ..regogate_rego_io::trusted_environment(None, printer) },
+        }
+    }
+
+    /// Call it on a large stack.
+    pub fn serve(self) -> anyhow::Result<()> {
+        let unsupported: Vec<_> = self.unsupported.given().collect();
+        ensure!(unsupported.is_empty(), "not supported: {}", unsupported.join(", "));
+        let _log = telemetry::init_logs(self.log_level, self.log_format)?;
+        let periods = Periods {
+            wait: Duration::from_secs(self.shutdown_wait_period),
+            grace: Duration::from_secs(self.shutdown_grace_period),
+        };
+        let runtime = lifecycle::runtime()?;
+        let served = runtime.block_on(async {
+            let mut signals = Signals::new()?;
+            webhook::start(self.settings()).await?.run_until(signals.next(), periods).await
+        });
+        runtime.shutdown_background();
+        served
+    }
+}

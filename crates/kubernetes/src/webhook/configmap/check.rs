@@ -1,0 +1,213 @@
+//! The child process: loads a policy and its configuration as a sidecar would, and says what it found.
+
+use std::io;
+
+use anyhow::{Context, bail, ensure};
+use regogate_rego::{Options, Policy};
+use regogate_runtime::audit::Secrets;
+use regogate_runtime::bundle::Verifier;
+use regogate_runtime::config::{BODY_PATHS, Config, Origin, PLUGIN_NAME};
+use regogate_runtime::policy::{FailedTests, Files, Gate};
+use regogate_runtime::watch::File;
+use rustix::process::{Resource, Rlimit, setrlimit};
+use serde_json::json;
+
+use super::job::{
+    CheckLimits, ConfigMap, Content, DECISION_ANNOTATION, Finding, Job, NO_DECISION, OVERRIDE_ANNOTATION, PolicyMap,
+    Role,
+};
+
+const CONFIG_KEY: &str = "config.yaml";
+/// Where the sidecar and the authorizer mount the configuration.
+const CONFIG_MOUNT: &str = "/config";
+
+/// The place of the decision under `data`. `None` where the policy ConfigMap need not hold it.
+type Decision = Option<Vec<String>>;
+
+struct Check<'a> {
+    job: &'a Job,
+    warnings: Vec<String>,
+}
+
+fn compile(content: &Content) -> anyhow::Result<Policy> {
+    Ok(Files::from_memory(content.files()?)?.compile(&Options::default())?)
+}
+
+fn decision_at(path: &str) -> Decision {
+    (path != NO_DECISION).then(|| path.split('/').filter(|key| !key.is_empty()).map(String::from).collect())
+}
+
+fn defines(policy: &Policy, decision: &Decision) -> bool {
+    decision.as_ref().is_none_or(|path| policy.document(path).exists())
+}
+
+fn undefined(decision: &Decision) -> String {
+    format!("data.{} is not defined", decision.as_deref().unwrap_or_default().join("."))
+}
+
+impl Check<'_> {
+    fn run(&mut self) -> anyhow::Result<()> {
+        let configured = match &self.job.config {
+            Some(config) => self.configured_decision(config)?,
+            None => decision_at(&self.job.default_decision),
+        };
+        match &self.job.policy {
+            Some(policy @ PolicyMap { role: Role::Stored, .. }) => self.stored_policy(policy, &configured),
+            Some(policy) => self.applied_policy(policy, &configured),
+            None => Ok(()),
+        }
+    }
+
+    fn configured_decision(&mut self, map: &ConfigMap) -> anyhow::Result<Decision> {
+        let default = decision_at(&self.job.default_decision);
+        let files = map.content.files()?;
+        let Some((_, bytes)) = files.iter().find(|(key, _)| key == CONFIG_KEY) else {
+            if map.is_applied {
+                self.warnings.push(format!("the ConfigMap has no key {CONFIG_KEY}, so none of it has any effect"));
+            }
+            return Ok(default);
+        };
+        let config = match self.load_config(bytes, &files) {
+            Ok(config) => config,
+            // Whoever applies the policy may have no right to read the configuration, so nothing of it is quoted.
+            Err(_) if !map.is_applied => {
+                self.warnings
+                    .push(format!("the configuration in {} does not load: apply it again to see why", map.name));
+                return Ok(default);
+            }
+            // Only a hand-written sidecar has variables of its own, and they are not known here.
+            Err(error) if bytes.windows(2).any(|pair| pair == b"${") => {
+                self.warnings.push(format!("unless its variables put this right, no sidecar will start: {error:#}"));
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
+        };
+        if map.is_applied {
+            self.warnings.extend(config.warnings);
+        }
+        let is_elsewhere = default.is_none() || !config.bundles.sources.is_empty();
+        Ok((!is_elsewhere).then_some(config.deciding.path))
+    }
+
+    /// With the flags that the injected sidecar has, and every check of its start that needs no other file.
+    fn load_config(&self, bytes: &[u8], mounted: &[(String, Vec<u8>)]) -> anyhow::Result<Config> {
+        let origin = Origin {
+            file: Some(CONFIG_KEY.into()),
+            default: Some(json!({"plugins": {PLUGIN_NAME: {"path": self.job.default_decision}}}).to_string()),
+            set: vec![format!("plugins.{PLUGIN_NAME}.addr=127.0.0.1:9191")],
+            set_file: Vec::new(),
+        };
+        let config = origin.interpret(&Ok(vec![File { path: CONFIG_KEY.into(), bytes: bytes.into() }]))?;
+        Secrets::new(&config.redaction).context("redaction")?;
+        for bundle in &config.bundles.sources {
+            Verifier::new(&bundle.signing).with_context(|| format!("bundle {}", bundle.name))?;
+        }
+        if let Some(Ok(key)) = config.serving.proto_descriptor.as_ref().map(|path| path.strip_prefix(CONFIG_MOUNT)) {
+            let is_mounted = mounted.iter().any(|(name, _)| key == name.as_str());
+            ensure!(is_mounted, "proto-descriptor names {}, which is not a key of the ConfigMap", key.display());
+        }
+        Ok(config)
+    }
+
+    fn stored_policy(&mut self, map: &PolicyMap, configured: &Decision) -> anyhow::Result<()> {
+        if configured.is_none() || map.decision.as_deref() == Some(NO_DECISION) {
+            return Ok(());
+        }
+        let Ok(policy) = compile(&map.content) else {
+            self.warnings.push(format!("the policy in {} does not load: apply it again to see why", map.name));
+            return Ok(());
+        };
+        ensure!(
+            defines(&policy, configured),
+            "{} in the ConfigMap {}. A configuration with a `plugins` section must name the decision, as in \
+             `plugins.{PLUGIN_NAME}.path: {}`. To move to a new decision, add it to the policy first",
+            undefined(configured),
+            map.name,
+            self.job.default_decision,
+        );
+        Ok(())
+    }
+
+    fn applied_policy(&mut self, map: &PolicyMap, configured: &Decision) -> anyhow::Result<()> {
+        let annotated = map.decision.as_deref().map(decision_at);
+        let is_empty = annotated.as_ref().is_some_and(|decision| decision.as_ref().is_some_and(Vec::is_empty));
+        ensure!(!is_empty, "{DECISION_ANNOTATION} is empty: set it to a path such as istio/authz/allow");
+        let policy = compile(&map.content)?;
+        self.run_tests(&policy, map.allows_failing_tests)?;
+
+        // Any of these will do. Only the usual policy is known to be loaded with the usual configuration.
+        let decisions = match (annotated, &map.role) {
+            (Some(annotated), _) => vec![annotated],
+            (None, Role::Usual) => vec![configured.clone()],
+            (None, _) => vec![configured.clone(), decision_at(&self.job.default_decision)],
+        };
+        let decision_of = |policy: &Policy| decisions.iter().find(|decision| defines(policy, decision));
+        if let Some(decision) = decision_of(&policy) {
+            self.warn_of_bodies(&policy, decision);
+            return Ok(());
+        }
+        let cause = format!(
+            "{}: check the names of the package and the rule. If the sidecar asks for another decision, annotate the \
+             ConfigMap {DECISION_ANNOTATION}=ITS/PATH, or ={NO_DECISION} if a bundle holds it",
+            undefined(decisions.first().unwrap_or(configured)),
+        );
+        let is_needed = match &map.role {
+            Role::Guessed { replaced } => compile(replaced).is_ok_and(|replaced| decision_of(&replaced).is_some()),
+            _ => true,
+        };
+        ensure!(!is_needed, cause);
+        self.warnings.push(cause);
+        Ok(())
+    }
+
+    fn run_tests(&mut self, policy: &Policy, allows_failing_tests: bool) -> anyhow::Result<()> {
+        let failed = FailedTests::from(Gate::default().run(policy));
+        if failed.tests.is_empty() {
+            return Ok(());
+        }
+        // A sidecar starts despite these, and serves the data.
+        let all_read_data = failed.tests.iter().all(|test| test.dependencies.reads_data);
+        match (all_read_data, allows_failing_tests) {
+            (false, _) => bail!("{failed}"),
+            (true, false) => bail!(
+                "{failed}\nTo apply an urgent change of data all the same, annotate the ConfigMap {OVERRIDE_ANNOTATION}=true."
+            ),
+            (true, true) => self.warnings.extend([
+                failed.to_string(),
+                format!("running sidecars take the new data, but no new Rego: mend the tests and remove {OVERRIDE_ANNOTATION}"),
+            ]),
+        }
+        Ok(())
+    }
+
+    fn warn_of_bodies(&mut self, policy: &Policy, decision: &Decision) {
+        let Some(advice) = &self.job.body_advice else { return };
+        let Some(path) = decision else { return };
+        let reads = policy.document(path).reads_to_decide();
+        if BODY_PATHS.iter().any(|member| reads.touches(member.iter().copied())) {
+            let warning = "the policy reads request bodies, and a request is denied if its body is read but not sent";
+            self.warnings.push(format!("{warning}: {advice}"));
+        }
+    }
+}
+
+/// Reads [`CheckLimits`] and a [`Job`], and prints a [`Finding`]. Call it on a large stack.
+pub fn check_standard_input() -> anyhow::Result<()> {
+    let (limits, job): (CheckLimits, Job) = serde_json::from_reader(io::stdin().lock())?;
+    for (resource, limit) in [
+        (Resource::Data, limits.mebibytes << 20),
+        // Ends a child whose parent was killed.
+        (Resource::Cpu, limits.time.as_secs() + 2),
+        (Resource::Core, 0),
+        // The test gate already keeps Rego off the network. From here on no socket or file can be opened at all.
+        (Resource::Nofile, 0),
+    ] {
+        setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
+    }
+    let mut check = Check { job: &job, warnings: Vec::new() };
+    let finding = match check.run() {
+        Ok(()) => Finding { refusal: None, warnings: check.warnings },
+        Err(error) => Finding::refused(format!("{error:#}")),
+    };
+    Ok(serde_json::to_writer(io::stdout().lock(), &finding)?)
+}

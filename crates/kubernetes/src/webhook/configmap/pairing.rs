@@ -1,0 +1,122 @@
+//! Whether a ConfigMap is a policy or a configuration, and which other one a sidecar loads with it.
+
+use regogate_rego::Value;
+use regogate_rego::value::{as_str, items};
+
+use super::job::{ConfigMap, Content, DECISION_ANNOTATION, Job, OVERRIDE_ANNOTATION, PolicyMap, Role};
+use crate::webhook::document::{at, text_at};
+
+/// `true` marks a ConfigMap as a policy, and `false` as nothing that a sidecar loads.
+pub const POLICY_LABEL: &str = "regogate.io/policy";
+/// `true` marks a ConfigMap as a configuration.
+const CONFIG_LABEL: &str = "regogate.io/config";
+/// Keys that make a ConfigMap a likely policy. A pod that names it may not exist yet, so pods cannot tell.
+const POLICY_ENDING: &str = ".rego";
+const FIELDS: [&str; 2] = ["data", "binaryData"];
+
+/// The ConfigMaps that sidecars mount unless they are told otherwise, or those that the authorizer mounts.
+pub struct Mounts {
+    pub policy: String,
+    pub config: Option<String>,
+    /// How to have request bodies sent, unless they are by default.
+    pub body_advice: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Policy,
+    /// It only holds Rego.
+    LikelyPolicy,
+    Config,
+}
+
+impl Mounts {
+    /// An edit of metadata alone has no kind, so that a finalizer can be removed from a policy that is already broken.
+    pub fn kind_of_change(&self, new: &Value, old: Option<&Value>) -> Option<Kind> {
+        let is_same = |old: &Value| FIELDS.iter().all(|field| at(old, &[field]) == at(new, &[field]));
+        let was_checked = old.is_some_and(|old| self.kind(old).is_some() && is_same(old));
+        self.kind(new).filter(|_| !was_checked)
+    }
+
+    fn kind(&self, object: &Value) -> Option<Kind> {
+        let mut keys = FIELDS.into_iter().filter_map(|field| at(object, &[field])).flat_map(items);
+        match label(object, POLICY_LABEL) {
+            Some("false") => None,
+            Some("true") => Some(Kind::Policy),
+            _ if name(object) == self.policy => Some(Kind::Policy),
+            _ if self.is_config(object) || label(object, CONFIG_LABEL) == Some("true") => Some(Kind::Config),
+            _ => keys.any(|(key, _)| as_str(&key).is_some_and(is_rego)).then_some(Kind::LikelyPolicy),
+        }
+    }
+
+    fn is_config(&self, object: &Value) -> bool {
+        self.config.as_deref() == Some(name(object))
+    }
+
+    /// The name of the ConfigMap to check it with.
+    pub fn partner(&self, object: &Value, kind: Kind) -> Option<&str> {
+        match (kind, self.is_config(object)) {
+            (Kind::Config, true) => Some(&self.policy),
+            (Kind::Policy | Kind::LikelyPolicy, false) => self.config.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn job(&self, kind: Kind, new: &Value, old: Option<&Value>, partner: Option<&Value>, decision: &str) -> Job {
+        let partner = partner.filter(|partner| label(partner, POLICY_LABEL) != Some("false"));
+        let (policy, config) = match kind {
+            Kind::Config => (partner.map(|stored| policy_map(stored, Role::Stored)), Some(config_map(new, true))),
+            _ if self.is_config(new) => (Some(policy_map(new, Role::Usual)), Some(config_map(new, true))),
+            _ => (Some(policy_map(new, self.role(kind, new, old))), partner.map(|stored| config_map(stored, false))),
+        };
+        Job { policy, config, default_decision: decision.into(), body_advice: self.body_advice.clone() }
+    }
+
+    fn role(&self, kind: Kind, new: &Value, old: Option<&Value>) -> Role {
+        if name(new) == self.policy {
+            Role::Usual
+        } else if kind == Kind::Policy || annotation(new, DECISION_ANNOTATION).is_some() {
+            Role::Declared
+        } else {
+            Role::Guessed { replaced: old.map(content).unwrap_or_default() }
+        }
+    }
+}
+
+fn is_rego(key: &str) -> bool {
+    key.ends_with(POLICY_ENDING)
+}
+
+fn policy_map(object: &Value, role: Role) -> PolicyMap {
+    PolicyMap {
+        name: name(object).into(),
+        content: content(object),
+        role,
+        decision: annotation(object, DECISION_ANNOTATION).map(String::from),
+        allows_failing_tests: annotation(object, OVERRIDE_ANNOTATION).is_some_and(|on| on.eq_ignore_ascii_case("true")),
+    }
+}
+
+fn config_map(object: &Value, is_applied: bool) -> ConfigMap {
+    ConfigMap { name: name(object).into(), content: content(object), is_applied }
+}
+
+fn name(object: &Value) -> &str {
+    text_at(object, &["metadata", "name"]).unwrap_or_default()
+}
+
+fn label<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    text_at(object, &["metadata", "labels", key])
+}
+
+fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    text_at(object, &["metadata", "annotations", key]).map(str::trim)
+}
+
+fn content(object: &Value) -> Content {
+    let [text, base64] = FIELDS.map(|field| {
+        let members = at(object, &[field]).into_iter().flat_map(items);
+        members.filter_map(|(key, value)| Some((as_str(&key)?.into(), as_str(value)?.into()))).collect()
+    });
+    Content { text, base64 }
+}

@@ -1,0 +1,82 @@
+//! Validating admission by Gatekeeper's templates and constraints.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::Router;
+use axum::extract::State;
+use axum::response::Response;
+use axum::routing::post;
+use regogate_rego::{Environment, Value};
+use regogate_runtime::telemetry::Throttle;
+
+use super::admission::{Review, Verdict};
+use super::document::at;
+use super::evaluator::Evaluator;
+use super::lookup::Lookup;
+use crate::gatekeeper::{Action, Live, Sources, Violation};
+
+struct Enforcer {
+    constraints: Live,
+    namespaces: Option<Lookup>,
+    lookup_failures: Throttle,
+    evaluator: Evaluator,
+}
+
+pub async fn router(sources: Sources, environment: &Arc<Environment>) -> anyhow::Result<Router> {
+    let namespaces =
+        if sources.looks_up_namespaces { Some(Lookup::connect("--look-up-namespaces").await?) } else { None };
+    let constraints = Live::start(sources)?;
+    let evaluator = Evaluator::new("Gatekeeper", environment);
+    let enforcer = Enforcer { constraints, namespaces, lookup_failures: Throttle::default(), evaluator };
+    Ok(Router::new().route("/v1/admit", post(admit)).with_state(Arc::new(enforcer)))
+}
+
+async fn admit(State(enforcer): State<Arc<Enforcer>>, review: Review) -> Response {
+    let verdict = enforcer.judge(&review).await;
+    review.answer(&verdict.unwrap_or_else(|error| Verdict::failure(enforcer.evaluator.failure(&review.uid, &error))))
+}
+
+impl Enforcer {
+    async fn judge(&self, review: &Review) -> anyhow::Result<Verdict> {
+        let (constraints, call) = (self.constraints.current(), Evaluator::call());
+        let request = at(&review.document, &["request"]).context("the review has no request")?;
+        let namespace = match (&self.namespaces, review.field("namespace")) {
+            (Some(lookup), Some(name)) if constraints.needs_namespace(request) => self.namespace(lookup, name).await,
+            _ => None,
+        };
+        let (mut denials, mut warnings) = (Vec::new(), Vec::new());
+        for violation in constraints.review(request, namespace.as_ref(), &self.evaluator.environment, call).await {
+            let (action, message) = (violation.action, self.word(violation, review));
+            match action {
+                Action::Deny => denials.push(message),
+                Action::Warn => warnings.push(message),
+                Action::Dryrun => {
+                    let (namespace, name) = (review.field("namespace"), review.field("name"));
+                    let (uid, kind) = (review.uid.as_str(), review.kind());
+                    tracing::info!(uid, kind, namespace, name, violation = message, "A dryrun constraint is violated.");
+                }
+            }
+        }
+        Ok(Verdict::from_messages(denials, "\n", warnings))
+    }
+
+    /// `None` if it cannot be read, which is logged.
+    async fn namespace(&self, lookup: &Lookup, name: &str) -> Option<Value> {
+        let read = lookup.namespace(name).await;
+        if let Err(error) = &read
+            && let Some(suppressed) = self.lookup_failures.admit()
+        {
+            tracing::error!(namespace = name, suppressed, err = format!("{error:#}"), "Cannot read a Namespace.");
+        }
+        read.ok()
+    }
+
+    fn word(&self, mut violation: Violation, review: &Review) -> String {
+        if let Some(error) = violation.error.take() {
+            let error = anyhow::Error::new(error).context(violation.constraint.clone());
+            violation.message = self.evaluator.failure(&review.uid, &error);
+        }
+        violation.to_string()
+    }
+}

@@ -1,0 +1,83 @@
+//! Sidecar injection: `data.istio.inject` answers each review.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use axum::Router;
+use axum::extract::State;
+use axum::response::Response;
+use axum::routing::post;
+use regogate_rego::value::{json, object};
+use regogate_rego::{Call, Entry, Environment, Policy, Source, Value};
+use regogate_runtime::policy::{Files, Live, Paths, Sources};
+use serde::Serialize;
+
+use super::admission::{Review, Verdict};
+use super::evaluator::Evaluator;
+
+pub const BUILT_IN_POLICY: &str = include_str!("inject.rego");
+
+const PLAIN_POD: &str = r#"{"apiVersion": "admission.k8s.io/v1", "request": {"uid": "", "operation": "CREATE",
+    "kind": {"kind": "Pod"}, "object": {"spec": {"containers": []}}}}"#;
+
+/// What a policy finds in `data.injector`.
+#[derive(Debug, Clone, Serialize)]
+pub struct Injection {
+    pub image: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_pull_policy: Option<String>,
+    pub image_pull_secrets: Vec<String>,
+    pub native_sidecar: bool,
+    pub pod_defaults: BTreeMap<String, String>,
+    pub gateways: Vec<Gateway>,
+}
+
+/// The pods of a gateway that asks the shared authorizer, and so gets no sidecar.
+#[derive(Debug, Clone, Serialize)]
+pub struct Gateway {
+    pub namespace: String,
+    pub labels: BTreeMap<String, String>,
+}
+
+struct Injector {
+    policy: Live<Entry>,
+    evaluator: Evaluator,
+}
+
+/// Loads the policy at `paths`, or the built-in one if there are none.
+pub fn router(paths: Paths, injection: &Injection, environment: &Arc<Environment>) -> anyhow::Result<Router> {
+    let built_in = paths.paths.is_empty();
+    let sources = built_in.then(|| Source { name: "inject.rego".into(), text: BUILT_IN_POLICY.into() });
+    let data = object([("injector", json::parse(&serde_json::to_vec(injection)?)?)]);
+    let policy = Live::start(Sources { paths, built_in: Files { sources: Vec::from_iter(sources), data } }, plan)?;
+    if built_in {
+        // The policy is what knows the options, so a bad flag shows as a plain pod being refused.
+        let pod = json::parse(PLAIN_POD.as_bytes())?;
+        let verdict = read(policy.snapshot().plan.evaluate_here(&pod, environment, Call::default())?)?;
+        ensure!(verdict.allowed, "{}", verdict.message().unwrap_or_default());
+    }
+    let injector = Injector { policy, evaluator: Evaluator::new("injection", environment) };
+    Ok(Router::new().route("/v0/data/istio/inject", post(inject)).with_state(Arc::new(injector)))
+}
+
+fn plan(policy: &Policy) -> anyhow::Result<Entry> {
+    let entry = policy.entry(&["istio", "inject"]);
+    ensure!(
+        entry.exists(),
+        "the policy does not define data.istio.inject: it needs `package istio` and a rule `inject`"
+    );
+    Ok(entry)
+}
+
+fn read(document: Option<Value>) -> anyhow::Result<Verdict> {
+    let document = document.context("data.istio.inject is undefined")?;
+    Verdict::from_review(&document).context("data.istio.inject is not an AdmissionReview")
+}
+
+async fn inject(State(injector): State<Arc<Injector>>, review: Review) -> Response {
+    let entry = injector.policy.snapshot().plan.clone();
+    let evaluated = injector.evaluator.evaluate(&entry, &review.document, Evaluator::call()).await;
+    let verdict = evaluated.map_err(Into::into).and_then(read);
+    review.answer(&verdict.unwrap_or_else(|error| Verdict::failure(injector.evaluator.failure(&review.uid, &error))))
+}

@@ -1,0 +1,87 @@
+//! Validating admission: `deny` and `warn` rules, or OPA's `data.system.main`, answer each review.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use axum::Router;
+use axum::extract::State;
+use axum::response::Response;
+use axum::routing::post;
+use regogate_rego::{Entry, Environment, Policy};
+use regogate_runtime::policy::{Live, Paths, Sources};
+
+use super::admission::{Review, Verdict};
+use super::document::messages;
+use super::evaluator::Evaluator;
+
+const USUAL_PACKAGE: &str = "kubernetes.admission";
+
+pub struct Validation {
+    pub paths: Paths,
+    /// Those whose `deny` and `warn` count. With none, `data.system.main` answers, or else the usual package.
+    pub packages: Vec<String>,
+}
+
+#[derive(Clone)]
+enum Plan {
+    Main(Entry),
+    Rules { deny: Vec<Entry>, warn: Vec<Entry> },
+}
+
+struct Validator {
+    policy: Live<Plan>,
+    evaluator: Evaluator,
+}
+
+pub fn router(Validation { paths, packages }: Validation, environment: &Arc<Environment>) -> anyhow::Result<Router> {
+    let policy = Live::start(Sources { paths, ..Sources::default() }, move |policy: &Policy| plan(policy, &packages))?;
+    let validator = Validator { policy, evaluator: Evaluator::new("admission", environment) };
+    // A configuration that was written for OPA has no path.
+    Ok(Router::new().route("/validate", post(validate)).route("/", post(validate)).with_state(Arc::new(validator)))
+}
+
+fn plan(policy: &Policy, packages: &[String]) -> anyhow::Result<Plan> {
+    if packages.is_empty() {
+        let main = policy.entry(&["system", "main"]);
+        return if main.exists() { Ok(Plan::Main(main)) } else { plan(policy, &[USUAL_PACKAGE.into()]) };
+    }
+    let (mut deny, mut warn) = (Vec::new(), Vec::new());
+    for package in packages {
+        let package = package.strip_prefix("data.").unwrap_or(package);
+        let rule = |name| Some(policy.entry(&package.split(['.', '/']).chain([name]).collect::<Vec<_>>()));
+        let [denies, warns] = ["deny", "warn"].map(|name| rule(name).filter(Entry::exists));
+        ensure!(
+            denies.is_some() || warns.is_some(),
+            "the policy has no `deny` or `warn` rule in `package {package}`: name its package with --admission-package"
+        );
+        deny.extend(denies);
+        warn.extend(warns);
+    }
+    Ok(Plan::Rules { deny, warn })
+}
+
+async fn validate(State(validator): State<Arc<Validator>>, review: Review) -> Response {
+    let verdict = validator.judge(&review).await;
+    review.answer(&verdict.unwrap_or_else(|error| Verdict::failure(validator.evaluator.failure(&review.uid, &error))))
+}
+
+impl Validator {
+    async fn judge(&self, review: &Review) -> anyhow::Result<Verdict> {
+        let (plan, call) = (self.policy.snapshot().plan.clone(), Evaluator::call());
+        let (deny, warn) = match plan {
+            Plan::Rules { deny, warn } => (deny, warn),
+            Plan::Main(main) => {
+                let document = self.evaluator.evaluate(&main, &review.document, call).await?;
+                let document = document.context("data.system.main is undefined")?;
+                return Verdict::from_review(&document).context("data.system.main is not an AdmissionReview");
+            }
+        };
+        let (mut denials, mut warnings) = (Vec::new(), Vec::new());
+        for (name, rules, said) in [("deny", deny, &mut denials), ("warn", warn, &mut warnings)] {
+            for rule in rules {
+                said.extend(messages(name, self.evaluator.evaluate(&rule, &review.document, call).await?.as_ref())?);
+            }
+        }
+        Ok(Verdict::from_messages(denials, ", ", warnings))
+    }
+}

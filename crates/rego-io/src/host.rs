@@ -1,0 +1,48 @@
+//! The engine as the product runs it.
+
+use std::ffi::OsString;
+use std::sync::{Arc, LazyLock};
+
+use regogate_rego::builtins::{CacheStats, pattern_cache_stats};
+use regogate_rego::value::object;
+use regogate_rego::{Environment, Host, Printer, Value};
+
+use crate::http::{HttpCache, network};
+use crate::{crypto, jwt, memory};
+
+/// The host that every policy is compiled for. The allocator that it reads is installed by this same crate, so no
+/// program can have one without the other.
+pub static HOST: LazyLock<Host> = LazyLock::new(|| Host::new(memory::held_by_thread, &[crypto::TABLE, jwt::TABLE]));
+
+/// For a policy that is trusted: it reaches the network, and `opa.runtime()` shows it the process's environment
+/// variables and `config`.
+pub fn trusted_environment(config: Option<Value>, printer: Printer) -> Environment {
+    let text = |text: OsString| Value::from(&*text.to_string_lossy());
+    let variables = object(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
+    let facts = [("env", variables), ("version", env!("CARGO_PKG_VERSION").into())];
+    let runtime = object(facts.into_iter().chain(config.map(|config| ("config", config))));
+    Environment { runtime, network: Some(network(Arc::default())), printer: Some(printer), ..Environment::default() }
+}
+
+/// Of every cache that builtins keep. It builds no cache that has not been used yet.
+pub fn cache_stats(http: &HttpCache) -> Vec<CacheStats> {
+    [http.stats()].into_iter().chain(jwt::cache::stats()).chain(pattern_cache_stats()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use regogate_rego::builtins::builtin_names;
+
+    use super::*;
+
+    #[test]
+    fn only_the_documented_builtins_are_refused() {
+        let refused = ["graphql.", "providers.aws.", "rego.", "strings.render_template"];
+        // These are syntax, or what OPA rewrites syntax to.
+        let syntax = ["assign", "eq", "print", "internal.print", "internal.test_case"];
+        for name in builtin_names().filter(|name| !syntax.contains(name)) {
+            let listed = refused.iter().any(|prefix| name.starts_with(prefix));
+            assert_eq!(HOST.find(name).is_none(), listed, "{name}");
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! JSON Web Signatures and the keys behind them, read as OPA reads them. Nothing here knows of Rego.
+
+pub mod encoding;
+mod key_set;
+mod private_key;
+mod pss;
+mod public_key;
+
+use aws_lc_rs::{digest, hmac};
+pub use key_set::{Key, KeySet, Material};
+pub use private_key::{PrivateKey, sign};
+pub use public_key::{Curve, PublicKey};
+
+/// No message quotes a key or a token.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(&'static str),
+    /// Something that OPA takes, and that we can call neither good nor bad.
+    #[error("{0} is not supported")]
+    Unsupported(&'static str),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Sha {
+    S256,
+    S384,
+    S512,
+}
+
+impl Sha {
+    fn digest(self) -> &'static digest::Algorithm {
+        self.hmac().digest_algorithm()
+    }
+
+    pub fn hmac(self) -> hmac::Algorithm {
+        match self {
+            Self::S256 => hmac::HMAC_SHA256,
+            Self::S384 => hmac::HMAC_SHA384,
+            Self::S512 => hmac::HMAC_SHA512,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Algorithm {
+    Hmac(Sha),
+    Rsa(Sha),
+    RsaPss(Sha),
+    Ecdsa(Sha),
+    EdDsa,
+}
+
+impl Algorithm {
+    /// From a header's `alg`. `none` is not an algorithm.
+    pub fn named(name: &str) -> Option<Self> {
+        let sha = match name.split_at_checked(2)?.1 {
+            "256" => Sha::S256,
+            "384" => Sha::S384,
+            "512" => Sha::S512,
+            _ => return (name == "EdDSA").then_some(Self::EdDsa),
+        };
+        match name.get(..2)? {
+            "HS" => Some(Self::Hmac(sha)),
+            "RS" => Some(Self::Rsa(sha)),
+            "PS" => Some(Self::RsaPss(sha)),
+            "ES" => Some(Self::Ecdsa(sha)),
+            _ => None,
+        }
+    }
+}
+
+/// The three sections of a token, each decoded on demand.
+pub struct Compact<'a> {
+    /// The header and payload as they were signed.
+    pub signed: &'a str,
+    header: &'a str,
+    payload: &'a str,
+    signature: &'a str,
+}
+
+impl<'a> Compact<'a> {
+    pub fn split(token: &'a str) -> Result<Self, Error> {
+        let sections = token.rsplit_once('.').and_then(|(signed, signature)| {
+            let (header, payload) = signed.split_once('.')?;
+            (!payload.contains('.')).then_some(Self { signed, header, payload, signature })
+        });
+        sections.ok_or(Error::Invalid("a token must have three sections"))
+    }
+
+    pub fn header(&self) -> Result<Vec<u8>, Error> {
+        encoding::base64url(self.header)
+    }
+
+    pub fn payload(&self) -> Result<Vec<u8>, Error> {
+        encoding::base64url(self.payload)
+    }
+
+    pub fn signature(&self) -> Result<Vec<u8>, Error> {
+        encoding::base64url(self.signature)
+    }
+}

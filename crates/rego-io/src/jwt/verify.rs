@@ -1,0 +1,164 @@
+//! Checking a token's signature and claims.
+
+use std::sync::Arc;
+
+use regogate_rego::builtins::{Args, Context, Failure, Outcome, undefined};
+use regogate_rego::value::bytes::to_bytes;
+use regogate_rego::value::{Value, as_str};
+
+use super::cache::{self, KeySource, SignatureCheck, Verified};
+use super::token::{self, Parameters, member};
+use crate::jws::{Algorithm, Compact, KeySet, Material};
+use crate::memory;
+
+fn shared(value: &Value) -> Result<&Arc<str>, Failure> {
+    match value {
+        Value::String(text) => Ok(text),
+        _ => Err(undefined("operand must be a string")),
+    }
+}
+
+/// `io.jwt.verify_*`, which read no claim, and use their own algorithm whatever the header names.
+pub fn signature(args: &[Value], algorithm: Algorithm) -> Outcome {
+    let text = shared(args.value(0))?;
+    let key = shared(args.value(1))?;
+    if let Algorithm::Hmac(_) = algorithm {
+        let sections = Compact::split(text)?;
+        let secret = Material::Secret(to_bytes(key).into_owned());
+        return Ok(secret.verify(algorithm, &to_bytes(sections.signed), &sections.signature()?)?.into());
+    }
+    let keys = cache::keys(KeySource::Cert(key.clone()))?;
+    let check = SignatureCheck::new(&keys, Some(algorithm), text);
+    if let Some(verified) = check.passed_before() {
+        return Ok(verified.answer.clone());
+    }
+    let sections = Compact::split(text)?;
+    let signature = sections.signature()?;
+    let header = token::header(&sections)?;
+    let parameters = Parameters::read(&header)?;
+    let good = keys.set.any(parameters.kid, Algorithm::named(parameters.alg), |key| match key {
+        Material::Public(key) => key.verify_loosely(algorithm, &to_bytes(sections.signed), &signature),
+        Material::Secret(_) | Material::Pair(_) => Ok(false),
+    })?;
+    if good {
+        check.remember(Arc::new(Verified {
+            answer: true.into(),
+            algorithm: None,
+            claims: Default::default(),
+            bytes: 0,
+        }));
+    }
+    Ok(good.into())
+}
+
+pub fn decode_verify(context: &Context, args: &[Value]) -> Outcome {
+    let (source, wanted) = Constraints::read(context, args)?;
+    let keys = cache::keys(source)?;
+    let text = shared(args.value(0))?;
+    let check = SignatureCheck::new(&keys, None, text);
+    let (verified, is_new) = match check.passed_before() {
+        Some(verified) => (Some(verified), false),
+        None => (open(text, &keys.set, wanted.alg)?, true),
+    };
+    match verified {
+        Some(verified) if wanted.hold_for(&verified)? => {
+            let answer = verified.answer.clone();
+            if is_new {
+                check.remember(verified);
+            }
+            Ok(answer)
+        }
+        _ => Ok(Value::from(vec![false.into(), Value::new_object(), Value::new_object()])),
+    }
+}
+
+/// `None` if a signature is bad, at any level of nesting.
+fn open(text: &str, keys: &KeySet, wanted_alg: &str) -> Result<Option<Arc<Verified>>, Failure> {
+    let held_before = memory::held_by_thread();
+    let sections = Compact::split(text)?;
+    let header = token::header(&sections)?;
+    let Parameters { alg, kid, nests_a_token, has_unknown_critical } = Parameters::read(&header)?;
+    if alg.is_empty() || has_unknown_critical || !(wanted_alg.is_empty() || wanted_alg == alg) {
+        return Ok(None);
+    }
+    let signature = sections.signature()?;
+    let Some(algorithm) = Algorithm::named(alg) else { return Ok(None) };
+    if !keys.verify(kid, algorithm, &to_bytes(sections.signed), &signature)? {
+        return Ok(None);
+    }
+    if nests_a_token {
+        let inner = open(&String::from_utf8_lossy(&sections.payload()?), keys, wanted_alg)?;
+        return Ok(inner.and_then(Arc::into_inner).map(|inner| {
+            // Levels of different algorithms can meet no `alg` constraint.
+            Arc::new(Verified { algorithm: inner.algorithm.filter(|inner| *inner == algorithm), ..inner })
+        }));
+    }
+    let payload = token::object(&sections.payload()?)?;
+    let claims = ["iss", "aud", "exp", "nbf"].map(|name| member(&payload, name).cloned());
+    let answer = Value::from(vec![true.into(), header, payload]);
+    let bytes = memory::held_by_thread().abs_diff(held_before);
+    Ok(Some(Arc::new(Verified { answer, algorithm: Some(algorithm), claims, bytes })))
+}
+
+/// As in OPA, an empty string is no constraint.
+struct Constraints<'a> {
+    alg: &'a str,
+    iss: &'a str,
+    aud: &'a str,
+    seconds: f64,
+}
+
+impl<'a> Constraints<'a> {
+    fn read(context: &Context, args: &'a [Value]) -> Result<(KeySource, Self), Failure> {
+        let mut wanted = Self { alg: "", iss: "", aud: "", seconds: 0.0 };
+        let mut cert = None;
+        let mut secret = None;
+        let mut time = None;
+        for (name, value) in args.object(1)?.iter() {
+            match (as_str(name), value) {
+                (Some("cert"), Value::String(text)) => cert = Some(text),
+                (Some("secret"), Value::String(text)) => secret = (!text.is_empty()).then_some(text),
+                (Some("alg"), Value::String(text)) => wanted.alg = text,
+                (Some("iss"), Value::String(text)) => wanted.iss = text,
+                (Some("aud"), Value::String(text)) => wanted.aud = text,
+                (Some("time"), Value::Number(_)) => time = Some(float(value)?),
+                _ => return Err(undefined("unknown or ill-typed token validation constraint")),
+            }
+        }
+        wanted.seconds = time.unwrap_or_else(|| context.now_ns() as f64) / 1e9;
+        match (cert, secret) {
+            _ if wanted.seconds < 0.0 => Err(undefined("token time constraint: must not be negative")),
+            (Some(text), None) => Ok((KeySource::Cert(text.clone()), wanted)),
+            (None, Some(text)) => Ok((KeySource::Secret(text.clone()), wanted)),
+            _ => Err(undefined("exactly one of the constraints cert and secret is needed")),
+        }
+    }
+
+    fn hold_for(&self, token: &Verified) -> Result<bool, Failure> {
+        let [iss, aud, exp, nbf] = token.claims.each_ref().map(Option::as_ref);
+        let is_ours = |audience: &Value| as_str(audience) == Some(self.aud);
+        let is_for_us = match aud {
+            None => self.aud.is_empty(),
+            Some(Value::Array(audiences)) => audiences.iter().any(is_ours),
+            Some(audience) => is_ours(audience),
+        };
+        let has_algorithm =
+            self.alg.is_empty() || token.algorithm.is_some_and(|used| Algorithm::named(self.alg) == Some(used));
+        let has_issuer = self.iss.is_empty() || iss.and_then(as_str) == Some(self.iss);
+        Ok(has_algorithm
+            && has_issuer
+            && is_for_us
+            && exp.map(float).transpose()?.is_none_or(|exp| self.seconds < exp)
+            && nbf.map(float).transpose()?.is_none_or(|nbf| self.seconds >= nbf))
+    }
+}
+
+fn float(value: &Value) -> Result<f64, Failure> {
+    match value {
+        Value::Number(number) => {
+            number.as_i64().map(|whole| whole as f64).or_else(|| number.format_decimal().parse().ok())
+        }
+        _ => None,
+    }
+    .ok_or_else(|| undefined("exp and nbf must be numbers"))
+}

@@ -1,0 +1,55 @@
+//! Arrays and sets.
+
+use std::slice;
+
+use super::args::Args;
+use super::size::reserve_values;
+use super::{Context, Failure, Outcome, Table};
+use crate::value::{Set, Value};
+
+pub(super) const TABLE: Table = &[
+    ("array.concat", |context, args| chain(context, [args.array(0)?, args.array(1)?].into_iter())),
+    ("array.flatten", flatten),
+    ("array.reverse", |_, args| Ok(args.array(0)?.iter().rev().cloned().collect::<Vec<_>>().into())),
+    ("array.slice", part),
+    ("intersection", intersection),
+    ("set_diff", |_, args| Ok(args.set(0)?.difference(args.set(1)?).into_value())),
+    ("union", union),
+];
+
+fn chain<'a>(context: &Context, parts: impl Iterator<Item = &'a [Value]> + Clone) -> Outcome {
+    let length = parts.clone().map(<[Value]>::len).sum();
+    reserve_values(context, length)?;
+    let mut items = Vec::with_capacity(length);
+    parts.for_each(|part| items.extend_from_slice(part));
+    Ok(items.into())
+}
+
+/// One level only.
+fn flatten(context: &Context, args: &[Value]) -> Outcome {
+    let parts = args.array(0)?.iter().map(|item| match item {
+        Value::Array(items) => items.as_slice(),
+        single => slice::from_ref(single),
+    });
+    chain(context, parts)
+}
+
+fn part(_: &Context, args: &[Value]) -> Outcome {
+    let items = args.array(0)?;
+    let bound = |position| args.integer(position).map(|bound| usize::try_from(bound).unwrap_or(0).min(items.len()));
+    Ok(items.get(bound(1)?..bound(2)?).unwrap_or_default().to_vec().into())
+}
+
+fn sets(args: &[Value]) -> Result<Vec<&Set>, Failure> {
+    args.set(0)?.iter().map(|item| slice::from_ref(item).set(0)).collect()
+}
+
+fn intersection(_: &Context, args: &[Value]) -> Outcome {
+    let sets = sets(args)?;
+    let smallest = sets.iter().min_by_key(|set| set.len()).into_iter().flat_map(|set| set.iter());
+    Ok(smallest.filter(|item| sets.iter().all(|set| set.contains(item))).cloned().collect::<Set>().into_value())
+}
+
+fn union(_: &Context, args: &[Value]) -> Outcome {
+    Ok(sets(args)?.into_iter().flat_map(Set::iter).cloned().collect::<Set>().into_value())
+}

@@ -1,0 +1,88 @@
+//! Builtin functions, each with OPA's behaviour. One that `signatures.txt` lists and no table here has is
+//! refused at load.
+
+mod aggregates;
+mod args;
+mod cache_stats;
+mod cidr;
+mod collections;
+mod encoding;
+mod glob;
+mod graph;
+mod json;
+mod numbers;
+mod objects;
+mod operators;
+mod outside;
+mod patch;
+mod pointers;
+mod regex;
+mod schema;
+mod semver;
+pub(super) mod signatures;
+mod size;
+mod sprintf;
+mod strings;
+#[cfg(test)]
+mod tests;
+mod time;
+mod types;
+mod units;
+pub mod uri;
+mod urlquery;
+mod uuid;
+mod yaml;
+
+pub use args::{Args, undefined};
+pub use cache_stats::{CacheStats, HitCounter};
+pub(super) use operators::join_optional;
+pub use time::duration::parse as parse_duration;
+
+pub use super::context::{Answer, Context, Failure, Reply};
+use super::value::Value;
+
+pub type Outcome = Result<Value, Failure>;
+
+/// Called with as many arguments as its signature has, all defined, of any type.
+pub type Builtin = fn(&Context, &[Value]) -> Outcome;
+
+/// Builtins by name.
+pub type Table = &'static [(&'static str, Builtin)];
+
+pub(crate) const TABLES: &[Table] = &[
+    aggregates::TABLE,
+    cidr::TABLE,
+    collections::TABLE,
+    encoding::TABLE,
+    glob::TABLE,
+    graph::TABLE,
+    outside::TABLE,
+    json::TABLE,
+    numbers::TABLE,
+    objects::TABLE,
+    operators::TABLE,
+    patch::TABLE,
+    pointers::TABLE,
+    regex::TABLE,
+    schema::TABLE,
+    semver::TABLE,
+    sprintf::TABLE,
+    strings::TABLE,
+    time::TABLE,
+    types::TABLE,
+    units::TABLE,
+    uri::TABLE,
+    urlquery::TABLE,
+    uuid::TABLE,
+    yaml::TABLE,
+];
+
+/// Of the caches of compiled patterns. It builds no cache that has not been used yet.
+pub fn pattern_cache_stats() -> [CacheStats; 2] {
+    [regex::PATTERNS.stats("regex"), glob::PATTERNS.stats("glob")]
+}
+
+/// The name of every builtin that OPA has, whether or not it is implemented.
+pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+    signatures::all().map(|(_, signature)| signature.name)
+}

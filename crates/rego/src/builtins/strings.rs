@@ -1,0 +1,209 @@
+//! Searching, cutting and joining strings. Positions count characters.
+
+use super::args::{Args, string, undefined};
+use super::size::reserve_values;
+use super::{Context, Failure, Outcome, Table};
+use crate::value::bytes::{from_bytes, has_raw, joined, to_bytes, to_text};
+use crate::value::{Value, unicode};
+
+pub(super) const TABLE: Table = &[
+    ("concat", concat),
+    ("contains", contains),
+    ("endswith", |_, args| Ok(ends_with(args.string(0)?, args.string(1)?).into())),
+    ("indexof", index_of),
+    ("indexof_n", indexes_of),
+    ("lower", |_, args| recase(args, u8::is_ascii_uppercase, str::to_ascii_lowercase, unicode::lower)),
+    ("replace", |context, args| replace(context, args.string(0)?, &[(args.string(1)?, args.string(2)?)])),
+    ("split", split),
+    ("startswith", |_, args| Ok(starts_with(args.string(0)?, args.string(1)?).into())),
+    ("strings.any_prefix_match", |context, args| any_match(context, args, starts_with)),
+    ("strings.any_suffix_match", |context, args| any_match(context, args, ends_with)),
+    ("strings.count", |_, args| Ok(args.string(0)?.matches(args.string(1)?).count().into())),
+    ("strings.replace_n", replace_each),
+    ("strings.reverse", |_, args| Ok(to_text(args.string(0)?).chars().rev().collect::<String>().into())),
+    ("substring", substring),
+    ("trim", |_, args| Ok(part(args, args.string(0)?.trim_matches(any_of(args.string(1)?))))),
+    ("trim_left", |_, args| Ok(part(args, args.string(0)?.trim_start_matches(any_of(args.string(1)?))))),
+    ("trim_prefix", trim_prefix),
+    ("trim_right", |_, args| Ok(part(args, args.string(0)?.trim_end_matches(any_of(args.string(1)?))))),
+    ("trim_space", |_, args| Ok(part(args, args.string(0)?.trim()))),
+    ("trim_suffix", trim_suffix),
+    ("upper", |_, args| recase(args, u8::is_ascii_lowercase, str::to_ascii_uppercase, unicode::upper)),
+];
+
+/// A part of the first argument, which is shared if the part is all of it.
+fn part(args: &[Value], text: &str) -> Value {
+    match args.value(0) {
+        Value::String(whole) if whole.len() == text.len() => Value::String(whole.clone()),
+        _ => text.into(),
+    }
+}
+
+fn any_of(letters: &str) -> impl Fn(char) -> bool {
+    // Sorted if there are many, so that a caller's two long strings do not take quadratic time.
+    let mut sorted: Vec<char> = if letters.len() > 64 { letters.chars().collect() } else { Vec::new() };
+    sorted.sort_unstable();
+    move |letter| if sorted.is_empty() { letters.contains(letter) } else { sorted.binary_search(&letter).is_ok() }
+}
+
+fn starts_with(text: &str, prefix: &str) -> bool {
+    text.starts_with(prefix) || has_raw(prefix) && to_bytes(text).starts_with(&to_bytes(prefix))
+}
+
+fn ends_with(text: &str, suffix: &str) -> bool {
+    text.ends_with(suffix) || has_raw(suffix) && to_bytes(text).ends_with(&to_bytes(suffix))
+}
+
+fn contains(_: &Context, args: &[Value]) -> Outcome {
+    let text = args.string(0)?;
+    let wanted = args.string(1)?;
+    // A raw byte can match part of a character, so each byte is made a character of its own.
+    let by_byte = |text| to_bytes(text).iter().copied().map(char::from).collect::<String>();
+    Ok((text.contains(wanted) || has_raw(wanted) && by_byte(text).contains(&by_byte(wanted))).into())
+}
+
+fn trim_prefix(_: &Context, args: &[Value]) -> Outcome {
+    let text = args.string(0)?;
+    Ok(part(args, text.strip_prefix(args.string(1)?).unwrap_or(text)))
+}
+
+fn trim_suffix(_: &Context, args: &[Value]) -> Outcome {
+    let text = args.string(0)?;
+    Ok(part(args, text.strip_suffix(args.string(1)?).unwrap_or(text)))
+}
+
+fn recase(args: &[Value], changes: fn(&u8) -> bool, ascii: fn(&str) -> String, other: fn(char) -> char) -> Outcome {
+    let text = args.string(0)?;
+    Ok(if !text.is_ascii() {
+        to_text(text).chars().map(other).collect::<String>().into()
+    } else if text.as_bytes().iter().any(changes) {
+        ascii(text).into()
+    } else {
+        args.value(0).clone()
+    })
+}
+
+fn concat(context: &Context, args: &[Value]) -> Outcome {
+    let separator = args.string(0)?;
+    let size = args.items(1)?.try_fold(0, |size, item| string(item).map(|text| size + separator.len() + text.len()))?;
+    context.reserve(size)?;
+    let mut text = String::with_capacity(size);
+    for (position, item) in args.items(1)?.enumerate() {
+        text.extend([if position > 0 { separator } else { "" }, string(item)?]);
+    }
+    Ok(joined(&text))
+}
+
+fn split(context: &Context, args: &[Value]) -> Outcome {
+    let text = args.string(0)?;
+    let separator = args.string(1)?;
+    let mut parts = Vec::with_capacity(8);
+    let mut add = |piece: &str| {
+        if parts.len() == parts.capacity() {
+            reserve_values(context, parts.len())?;
+        }
+        parts.push(part(args, piece));
+        Ok::<(), Failure>(())
+    };
+    match separator.as_bytes() {
+        [] => text.split_inclusive(|_| true).try_for_each(&mut add),
+        [byte] => text.split(char::from(*byte)).try_for_each(&mut add),
+        _ => text.split(separator).try_for_each(&mut add),
+    }?;
+    Ok(parts.into())
+}
+
+fn needle(args: &[Value]) -> Result<&str, Failure> {
+    match args.string(1)? {
+        "" => Err(undefined("empty search character")),
+        needle => Ok(needle),
+    }
+}
+
+fn index_of(_: &Context, args: &[Value]) -> Outcome {
+    let text = to_text(args.string(0)?);
+    let wanted = to_text(needle(args)?);
+    Ok(text.split_once(&*wanted).map_or(Value::from(-1), |(before, _)| before.chars().count().into()))
+}
+
+/// Overlapping matches count.
+fn indexes_of(context: &Context, args: &[Value]) -> Outcome {
+    let text = to_text(args.string(0)?);
+    let wanted = to_text(needle(args)?);
+    let mut rest = &*text;
+    let mut position = 0;
+    let mut found = Vec::new();
+    let first_length = wanted.chars().next().map_or(1, char::len_utf8);
+    while let Some((before, _)) = rest.split_once(&*wanted) {
+        context.tick()?;
+        position += before.chars().count();
+        found.push(Value::from(position));
+        position += 1;
+        rest = rest.get(before.len() + first_length..).unwrap_or_default();
+    }
+    Ok(found.into())
+}
+
+fn substring(_: &Context, args: &[Value]) -> Outcome {
+    let text = args.string(0)?;
+    let start = args.integer(1)?;
+    let length = args.integer(2)?;
+    let start = usize::try_from(start).map_err(|_| undefined("negative offset"))?;
+    let offset = |text: &str, letters| text.char_indices().nth(letters).map_or(text.len(), |(at, _)| at);
+    let rest = text.split_at(offset(text, start)).1;
+    let kept = usize::try_from(length).map_or(rest, |length| rest.split_at(offset(rest, length)).0);
+    let whole = kept.len() == text.len() && length >= 0;
+    Ok(if has_raw(kept) && !whole { to_text(kept).as_ref().into() } else { part(args, kept) })
+}
+
+fn any_match(context: &Context, args: &[Value], matches: fn(&str, &str) -> bool) -> Outcome {
+    let strings = |position| match args.value(position) {
+        Value::String(text) => Ok(vec![&**text]),
+        _ => args.items(position)?.map(string).collect::<Result<Vec<_>, _>>(),
+    };
+    let texts = strings(0)?;
+    let ends = strings(1)?;
+    for text in texts {
+        context.tick()?;
+        if ends.iter().any(|end| matches(text, end)) {
+            return Ok(true.into());
+        }
+    }
+    Ok(false.into())
+}
+
+fn replace_each(context: &Context, args: &[Value]) -> Outcome {
+    let pairs = args.object(0)?.iter_sorted().map(|(old, new)| Ok((string(old)?, string(new)?)));
+    replace(context, args.string(1)?, &pairs.collect::<Result<Vec<_>, Failure>>()?)
+}
+
+/// One pass, in which the first pair that matches at a place wins.
+fn replace(context: &Context, text: &str, pairs: &[(&str, &str)]) -> Outcome {
+    if let [(old, new)] = pairs
+        && !old.is_empty()
+        && !has_raw(old)
+    {
+        if new.len() > old.len() {
+            context.reserve(text.matches(old).count().saturating_mul(new.len()))?;
+        }
+        return Ok(joined(&text.replace(old, new)));
+    }
+    // As in Go, an empty string matches before each byte, even inside a character.
+    let pairs: Vec<_> = pairs.iter().map(|(old, new)| (to_bytes(old), to_bytes(new))).collect();
+    let text = to_bytes(text);
+    let mut rest = &*text;
+    let mut replaced = Vec::with_capacity(text.len());
+    let mut after_empty = false;
+    loop {
+        context.tick()?;
+        let found = pairs.iter().find(|(old, _)| rest.starts_with(old) && !(after_empty && old.is_empty()));
+        after_empty = found.is_some_and(|(old, _)| old.is_empty());
+        let (taken, new) = match (found, rest.get(..1)) {
+            (Some((old, new)), _) => (old.len(), &**new),
+            (None, Some(byte)) => (1, byte),
+            (None, None) => return Ok(from_bytes(&replaced)),
+        };
+        replaced.extend_from_slice(new);
+        rest = rest.split_at(taken).1;
+    }
+}

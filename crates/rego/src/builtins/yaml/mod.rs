@@ -1,0 +1,33 @@
+//! `yaml.*`.
+
+mod style;
+mod writer;
+
+use super::args::{Args, undefined, unsupported};
+use super::json::as_json;
+use super::{Context, Failure, Outcome, Table};
+use crate::value::bytes::{has_raw, to_bytes};
+use crate::value::{Value, yaml};
+
+pub(super) const TABLE: Table = &[
+    ("yaml.is_valid", is_valid),
+    ("yaml.marshal", |context, args| writer::write(context, &as_json(context, args.value(0))?)),
+    ("yaml.unmarshal", unmarshal),
+];
+
+fn unmarshal(_: &Context, args: &[Value]) -> Outcome {
+    let text = args.string(0)?;
+    if has_raw(text) && str::from_utf8(&to_bytes(text)).is_err() {
+        return Err(undefined("YAML must be text"));
+    }
+    yaml::parse_first(text).map_err(|error| {
+        if error.past_limit { unsupported(format!("yaml.unmarshal: {error}")) } else { undefined(error.to_string()) }
+    })
+}
+
+fn is_valid(context: &Context, args: &[Value]) -> Outcome {
+    match unmarshal(context, args) {
+        Err(Failure::Undefined(_)) => Ok(false.into()),
+        read => read.map(|_| true.into()),
+    }
+}

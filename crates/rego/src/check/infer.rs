@@ -1,0 +1,318 @@
+//! Type checking. It refuses what OPA's checker is sure to refuse, and takes any type when in doubt.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::Graph;
+use crate::builtins::signatures;
+use crate::core::{Body, Definition, Definitions, Items, Op, Operand, Origin, Step};
+use crate::error::Code;
+use crate::resolve::flat::Callee;
+use crate::source::{Fault, Files};
+use crate::syntax::ast::Collection;
+use crate::table::{Local, RuleId, Table};
+use crate::tree::{Kind, Tree};
+use crate::types::Type;
+use crate::value::{Value, is_collection, to_rego};
+
+#[derive(Clone)]
+struct RuleType {
+    params: Vec<Type>,
+    value: Type,
+}
+
+pub fn check_types(
+    files: &Files,
+    tree: &Tree,
+    graph: &Graph,
+    definitions: &Definitions,
+    query: Option<&Body>,
+) -> Vec<Fault> {
+    let mut rules = definitions.map(|_, _| RuleType { params: Vec::new(), value: Type::Any });
+    let mut faults = Vec::new();
+    for rule in &graph.order {
+        let inferred = definitions[*rule].iter().flat_map(|definition| {
+            definition.branches.iter().map(|body| Inference::new(files, tree, &rules, body).branch(definition, body))
+        });
+        let (mut types, errors) = (Vec::new(), faults.len());
+        inferred.for_each(|inferred| inferred.map_or_else(|fault| faults.push(fault), |found| types.push(found)));
+        if faults.len() == errors {
+            rules[*rule] = merge(tree.rules[*rule].kind, &types);
+        }
+    }
+    faults.extend(query.and_then(|body| Inference::new(files, tree, &rules, body).block(&body.steps).err()));
+    faults
+}
+
+/// One type for a rule from those of its bodies.
+fn merge(kind: Kind, types: &[RuleType]) -> RuleType {
+    let union = |types: Vec<Type>| Type::union(types).unwrap_or(Type::Any).bounded();
+    let value = union(types.iter().map(|found| found.value.clone()).collect());
+    let value = match (kind, value.items()) {
+        (Kind::Set, _) => Type::set(value),
+        (Kind::Object, Some((keys, values))) => Type::map(keys, values),
+        _ => value,
+    };
+    let arity = types.first().map_or(0, |first| first.params.len());
+    let param = |position| union(types.iter().filter_map(|found| found.params.get(position).cloned()).collect());
+    RuleType { params: (0..arity).map(param).collect(), value }
+}
+
+struct Inference<'a> {
+    files: &'a Files,
+    tree: &'a Tree,
+    rules: &'a Table<RuleId, RuleType>,
+    /// A parameter has no type until its first use gives it one.
+    locals: Table<Local, Option<Type>>,
+    /// In the body of an `every` or of a closed `not`, where OPA checks only references and comprehensions.
+    loose: bool,
+    /// The variables in each literal.
+    members: HashMap<Local, Vec<Local>>,
+}
+
+impl<'a> Inference<'a> {
+    fn new(files: &'a Files, tree: &'a Tree, rules: &'a Table<RuleId, RuleType>, body: &Body) -> Self {
+        Self { files, tree, rules, locals: body.locals.map(|_, _| None), loose: false, members: HashMap::default() }
+    }
+
+    fn branch(mut self, definition: &Definition, body: &Body) -> Result<RuleType, Fault> {
+        self.block(&body.steps)?;
+        let params = body.params.iter().map(|param| self.of(&Operand::Local(*param))).collect();
+        let value = match body.keys.as_slice() {
+            [] => self.of(&body.value),
+            keys => {
+                let value = self.of(&body.value);
+                let innermost = if definition.contains { Type::set(value) } else { value };
+                keys.iter().rfold(innermost, |inner, key| Type::map(self.of(key), inner))
+            }
+        };
+        Ok(RuleType { params, value })
+    }
+
+    fn of(&mut self, operand: &Operand) -> Type {
+        self.expecting(operand, &Type::Any)
+    }
+
+    /// Leaves a parameter that has no type yet without one.
+    fn so_far(&self, operand: &Operand) -> Type {
+        match operand {
+            Operand::Const(value) => Type::of(value),
+            Operand::Local(local) => self.locals[*local].clone().unwrap_or(Type::Any),
+        }
+    }
+
+    fn expecting(&mut self, operand: &Operand, expected: &Type) -> Type {
+        match operand {
+            Operand::Const(value) => Type::of(value),
+            Operand::Local(local) => self.locals[*local].get_or_insert_with(|| expected.clone()).clone(),
+        }
+    }
+
+    fn all(&mut self, operands: &[Operand]) -> Vec<Type> {
+        operands.iter().map(|operand| self.of(operand)).collect()
+    }
+
+    fn block(&mut self, steps: &[Step]) -> Result<(), Fault> {
+        steps.iter().try_for_each(|step| self.step(step))
+    }
+
+    /// What a closure learns about a parameter stays inside it.
+    fn closure<T>(&mut self, steps: &[Step], loose: bool, then: impl FnOnce(&mut Self) -> T) -> Result<T, Fault> {
+        let mut untyped = Vec::new();
+        crate::core::walk(steps, &mut |step| untyped.extend(step.op.operands().into_iter().filter_map(Operand::local)));
+        untyped.retain(|local| self.locals[*local].is_none());
+        let outer = std::mem::replace(&mut self.loose, loose);
+        self.block(steps)?;
+        self.loose = outer;
+        let result = then(self);
+        untyped.into_iter().for_each(|local| self.locals[local] = None);
+        Ok(result)
+    }
+
+    fn step(&mut self, step: &Step) -> Result<(), Fault> {
+        let refuse = |message: String| step.span.fault(Code::Type, message);
+        let found = match &step.op {
+            Op::Copy(..)
+            | Op::Array(..)
+            | Op::Set(..)
+            | Op::Object(..)
+            | Op::Call(..)
+            | Op::Equal(..)
+            | Op::Shape(..)
+                if self.loose =>
+            {
+                Type::Any
+            }
+            Op::Copy(_, value) | Op::NotFalse(value) => self.of(value),
+            Op::Get(_, Origin::Value(origin), path) => {
+                let origin = self.of(origin);
+                self.lookup(origin, path, step)?
+            }
+            Op::Get(_, _, path) => self.lookup(Type::Any, path, step)?,
+            Op::Keys(_, path) => Type::list(self.document(path, step)?.items().map_or(Type::Any, |(keys, _)| keys)),
+            Op::Rule(_, rule) => self.rules[*rule].value.clone(),
+            Op::Document(_, path) => self.document(path, step)?,
+            Op::Array(_, items) => Type::array(self.all(items)).bounded(),
+            Op::Set(_, items) => Type::set(Type::union(self.all(items)).unwrap_or(Type::Any)).bounded(),
+            Op::Object(_, members) => self.object(members).bounded(),
+            Op::Call(_, callee, args) => self.call(*callee, args).map_err(refuse)?,
+            Op::Equal(left, right) => {
+                let typed = |operand: &Operand| operand.local().is_none_or(|local| self.locals[local].is_some());
+                let (first, second) = if typed(left) { (left, right) } else { (right, left) };
+                let first = self.of(first);
+                let second = self.expecting(second, &first);
+                if !first.overlaps(&second) {
+                    return Err(refuse(format!("match error: {first} can never equal {second}")));
+                }
+                Type::Any
+            }
+            Op::Shape(_, _, None) => Type::Any,
+            Op::Shape(value, collection, Some(size)) => {
+                let wanted = match collection {
+                    Collection::Array => Type::array(vec![Type::Any; *size]),
+                    _ => Type::map(Type::Any, Type::Any),
+                };
+                let found = self.expecting(value, &wanted);
+                if !found.overlaps(&wanted) {
+                    return Err(refuse(format!("match error: {found} can never equal {wanted}")));
+                }
+                Type::Any
+            }
+            Op::Each(items) => return self.items(items).map_err(|found| self.undefined_ref(step, &found)),
+            Op::Every(items, steps) => {
+                // OPA does not carry the domain's type into the body.
+                (self.locals[items.key], self.locals[items.value]) = (Some(Type::Any), Some(Type::Any));
+                return self.closure(steps, true, |_| ());
+            }
+            Op::Not { steps, closed: true } => return self.closure(steps, true, |_| ()),
+            Op::Not { steps, .. } | Op::With { steps, .. } => return self.block(steps),
+            Op::Collect { collection, steps, key, value, .. } => self.closure(steps, false, |inference| {
+                let value = inference.so_far(value);
+                match (collection, key) {
+                    (_, Some(key)) => Type::map(inference.so_far(key), value),
+                    (Collection::Set, _) => Type::set(value),
+                    _ => Type::list(value),
+                }
+            })?,
+            Op::Print(_) | Op::Probe(..) | Op::Require(..) | Op::Among(..) => Type::Any,
+        };
+        if let Some(dest) = step.op.dest() {
+            self.locals[dest] = Some(found);
+            // A variable in a template is collected with no steps.
+            let literal = matches!(step.op, Op::Array(..) | Op::Set(..) | Op::Object(..));
+            if literal || matches!(&step.op, Op::Collect { steps, .. } if steps.is_empty()) {
+                self.members.insert(dest, step.op.operands().into_iter().filter_map(Operand::local).collect());
+            }
+        }
+        Ok(())
+    }
+
+    fn undefined_ref(&self, step: &Step, why: &str) -> Fault {
+        let written: String = self.files.text(step.span).chars().take(80).collect();
+        step.span.fault(
+            Code::Type,
+            format!("undefined ref: {}: {why}", written.escape_debug().to_string().replace("\\\"", "\"")),
+        )
+    }
+
+    fn items(&mut self, items: &Items) -> Result<(), String> {
+        let collection = self.of(&items.of);
+        let (key, value) = collection.items().ok_or_else(|| format!("{collection} has no items"))?;
+        (self.locals[items.key], self.locals[items.value]) = (Some(key), Some(value));
+        Ok(())
+    }
+
+    fn lookup(&mut self, origin: Type, path: &[Operand], step: &Step) -> Result<Type, Fault> {
+        path.iter().try_fold(origin, |collection, key| match key {
+            Operand::Const(key) if !is_collection(key) => collection
+                .at(key)
+                .ok_or_else(|| self.undefined_ref(step, &format!("{collection} has no key {}", to_rego(key)))),
+            _ => {
+                let (keys, values) = collection.items().unzip();
+                let key = self.expecting(key, keys.as_ref().unwrap_or(&Type::Any));
+                let values = values.filter(|_| keys.is_some_and(|keys| keys.overlaps(&key)));
+                values.ok_or_else(|| self.undefined_ref(step, &format!("{collection} has no key of type {key}")))
+            }
+        })
+    }
+
+    fn document(&mut self, path: &[Operand], step: &Step) -> Result<Type, Fault> {
+        let constants: Vec<Value> = path.iter().map_while(|key| key.constant().cloned()).collect();
+        match self.tree.first_rule(&constants) {
+            Some((rule, rest)) if self.tree.nodes[self.tree.rules[rule].node].children.is_empty() => {
+                let keys = path.get(constants.len() - rest.len()..).unwrap_or_default();
+                self.lookup(self.rules[rule].value.clone(), keys, step)
+            }
+            Some((rule, [])) => {
+                // An object rule, with more of its members in rules under it.
+                let members = self.tree.nodes[self.tree.rules[rule].node].children.iter().map(|(key, child)| {
+                    let leaf = self.tree.nodes[*child].rule.filter(|_| self.tree.nodes[*child].children.is_empty());
+                    (Type::of(key), leaf.map_or(Type::map(Type::Any, Type::Any), |leaf| self.rules[leaf].value.clone()))
+                });
+                let (keys, values): (Vec<_>, Vec<_>) = members.chain(self.rules[rule].value.items()).unzip();
+                let whole =
+                    Type::union(keys).zip(Type::union(values)).map_or(Type::Any, |(key, value)| Type::map(key, value));
+                self.lookup(whole, path.get(constants.len()..).unwrap_or_default(), step)
+            }
+            Some(_) => self.lookup(Type::Any, path, step),
+            None => {
+                // The keys of a package, or of a rule head's start, are strings and whatever its rules use.
+                let node = self.tree.find(&constants).filter(|node| !self.tree.rules_under(*node).is_empty());
+                let names = node.iter().flat_map(|node| self.tree.nodes[*node].children.keys()).map(Type::of);
+                let keys = node.and(Type::union(names.chain([Type::String])));
+                self.lookup(
+                    keys.map_or(Type::Any, |keys| Type::map(keys, Type::Any)),
+                    path.get(constants.len()..).unwrap_or_default(),
+                    step,
+                )
+            }
+        }
+    }
+
+    fn object(&mut self, members: &[(Operand, Operand)]) -> Type {
+        let (mut fixed, mut keys, mut values) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for (key, value) in members {
+            let value = self.of(value);
+            match key {
+                Operand::Const(key) => _ = fixed.insert(key.clone(), value),
+                Operand::Local(_) => {
+                    keys.push(self.of(key));
+                    values.push(value);
+                }
+            }
+        }
+        Type::object(fixed, Type::union(keys).zip(Type::union(values)))
+    }
+
+    fn call(&mut self, callee: Callee, args: &[Operand]) -> Result<Type, String> {
+        let (name, params, result) = match callee {
+            Callee::Function(rule) => (self.tree.name(rule), &self.rules[rule].params, &self.rules[rule].value),
+            Callee::Builtin(id) => {
+                let signature = signatures::get(id);
+                (signature.name.to_owned(), &signature.params, &signature.result)
+            }
+        };
+        // OPA lets a rule be called only if it knows nothing of the rule's type.
+        if matches!(callee, Callee::Function(_)) && args.is_empty() && *result != Type::Any {
+            return Err(format!("undefined function {name}: it takes no arguments, so use it without parentheses"));
+        }
+        for (position, (arg, wanted)) in (1..).zip(args.iter().zip(params)) {
+            let found = self.expecting(arg, wanted);
+            // OPA forgets the types of variables in a literal that it passes where several types would do.
+            let several = matches!(wanted, Type::Any | Type::Union(_)) || name == "internal.template_string";
+            let mut forgotten = Vec::from_iter(arg.local().filter(|_| several));
+            while let Some(members) = forgotten.pop().map(|local| self.members.remove(&local).unwrap_or_default()) {
+                members.iter().for_each(|member| self.locals[*member] = Some(Type::Any));
+                forgotten.extend(members);
+            }
+            if !found.overlaps(wanted) {
+                return Err(format!(
+                    "{name}: invalid argument(s): argument {position} is {found}, and must be {wanted}"
+                ));
+            }
+        }
+        // Lowering loops over the pairs of `walk`.
+        Ok(if name == "walk" { Type::list(result.clone()) } else { result.clone() })
+    }
+}

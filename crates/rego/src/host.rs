@@ -1,0 +1,31 @@
+//! What the engine needs from the program around it, and cannot do without.
+
+use super::builtins::{self, Builtin, signatures};
+use super::context::MemoryMeter;
+use super::table::{BuiltinId, Table};
+
+/// The memory meter, and the builtins that need keys. Every policy is compiled for one, and there is no default.
+pub struct Host {
+    pub(crate) held_by_thread: MemoryMeter,
+    builtins: Table<BuiltinId, Option<Builtin>>,
+}
+
+impl Host {
+    /// `tables` add to the engine's own builtins. A policy that calls a builtin found in neither is refused at load.
+    pub fn new(held_by_thread: MemoryMeter, tables: &[builtins::Table]) -> Self {
+        let implemented = builtins::TABLES.iter().chain(tables).copied().flatten();
+        let by_name: foldhash::HashMap<&str, Builtin> = implemented.copied().collect();
+        let builtins = signatures::all().map(|(_, signature)| by_name.get(signature.name).copied()).collect();
+        Self { held_by_thread, builtins }
+    }
+
+    /// The builtin of this name, if it is implemented.
+    pub fn find(&self, name: &str) -> Option<Builtin> {
+        self.builtin(signatures::find(name)?)
+    }
+
+    #[inline]
+    pub(crate) fn builtin(&self, id: BuiltinId) -> Option<Builtin> {
+        self.builtins[id]
+    }
+}

@@ -1,0 +1,156 @@
+//! Each kind of statement, with `not` and `with` around it.
+
+use super::unify::Pattern;
+use super::{Lowered, Lowerer, Unbound};
+use crate::builtins::signatures;
+use crate::core::{Items, Op, Operand, Replacement};
+use crate::resolve::flat::{self, Callee, Kind, Statement, Term};
+
+/// An operand of the statement itself. A reference there is evaluated inside a `not`, and after the rest.
+enum Outermost<'a> {
+    Reference(super::references::Reference),
+    Comprehension(&'a Term),
+    Other(Pattern),
+}
+
+impl<'a> Lowerer<'a> {
+    pub(super) fn statement(&mut self, statement: &'a Statement) -> Lowered<()> {
+        (self.span, self.expr, self.settled) = (statement.span, statement.expr, self.trail.len());
+        if statement.with.is_empty() {
+            return self.unmodified(statement);
+        }
+        let changes = statement.with.iter().map(|with| {
+            let replacement = match with.replacement {
+                flat::Replacement::Value(var) => Replacement::Value(self.value(Pattern::Var(var))?),
+                flat::Replacement::Call(callee) => Replacement::Call(callee),
+            };
+            Ok((with.target.clone(), replacement))
+        });
+        let changes = changes.collect::<Lowered<_>>()?;
+        let bound = self.trail.len();
+        let (steps, lowered) = self.block(|lowerer| lowerer.unmodified(statement));
+        let outputs = self.trail.iter().skip(bound).filter_map(|var| self.bound[*var]).collect();
+        self.emit(Op::With { changes, steps, outputs });
+        lowered
+    }
+
+    /// Evaluates the operands, and only then, inside any `not`, the statement. That is why
+    /// `not startswith(input.missing, "a")` fails while `not input.missing == "a"` holds.
+    fn unmodified(&mut self, statement: &'a Statement) -> Lowered<()> {
+        let bound = self.trail.len();
+        match &statement.kind {
+            Kind::Test(term) => {
+                let term = self.outermost(term)?;
+                self.negatable(statement, bound, |lowerer| {
+                    let pattern = lowerer.evaluate(term)?;
+                    lowerer.value(pattern).map(|value| lowerer.emit(Op::NotFalse(value)))
+                })
+            }
+            Kind::Unify(left, right) | Kind::Equal(left, right) => {
+                let (left, right) = (self.outermost(left)?, self.outermost(right)?);
+                self.negatable(statement, bound, |lowerer| {
+                    let (left, right) = lowerer.sides(left, right)?;
+                    if matches!(statement.kind, Kind::Unify(..)) {
+                        return lowerer.unify(left, right);
+                    }
+                    let equal = Op::Equal(lowerer.value(left)?, lowerer.value(right)?);
+                    lowerer.emit(equal);
+                    Ok(())
+                })
+            }
+            Kind::Call(callee, args, output) => {
+                let args = self.patterns(args)?;
+                let output = output.as_ref().map(|output| self.pattern(output)).transpose()?;
+                self.negatable(statement, bound, |lowerer| lowerer.call(*callee, args, output))
+            }
+            Kind::Print(args) => {
+                let args = self.patterns(args)?;
+                self.values(args).map(|args| self.emit(Op::Print(args)))
+            }
+            Kind::Every { key, value, domain, closure } => {
+                let of = self.pattern(domain).and_then(|domain| self.value(domain))?;
+                let (steps, vars) = self.closure(closure, |lowerer| {
+                    let vars = (lowerer.bind_new(*key), lowerer.bind_new(*value));
+                    lowerer.body(&closure.body, [].into_iter());
+                    Some(vars)
+                })?;
+                if let Some((key, value)) = vars {
+                    self.emit(Op::Every(Items { of, key, value }, steps));
+                }
+                Ok(())
+            }
+            Kind::Not(closure) => {
+                let (steps, _) = self.closure(closure, |lowerer| lowerer.body(&closure.body, [].into_iter()))?;
+                self.emit(Op::Not { steps, closed: true });
+                Ok(())
+            }
+        }
+    }
+
+    /// `bound` is how many variables were bound before the statement: a negated one may bind no more.
+    fn negatable(
+        &mut self,
+        statement: &Statement,
+        bound: usize,
+        fill: impl FnOnce(&mut Self) -> Lowered<()>,
+    ) -> Lowered<()> {
+        if !statement.negated {
+            return fill(self);
+        }
+        let (steps, lowered) = self.block(fill);
+        self.emit(Op::Not { steps, closed: false });
+        lowered.and(self.trail.get(bound).map_or(Ok(()), |var| Err(Unbound(*var))))
+    }
+
+    fn outermost(&mut self, term: &'a Term) -> Lowered<Outermost<'a>> {
+        Ok(match term {
+            Term::Ref(root, path, span) => Outermost::Reference(self.reference(*root, path, *span)?),
+            Term::Comprehension(_) => Outermost::Comprehension(term),
+            other => Outermost::Other(self.pattern(other)?),
+        })
+    }
+
+    /// A comprehension is not evaluated where the other side is undefined, or of another kind.
+    fn sides(&mut self, left: Outermost<'a>, right: Outermost<'a>) -> Lowered<(Pattern, Pattern)> {
+        use Outermost::Comprehension;
+        match (left, right) {
+            (left @ Comprehension(_), right @ (Outermost::Reference(_) | Outermost::Other(_))) => {
+                self.sides(right, left).map(|(right, left)| (left, right))
+            }
+            (left, Comprehension(right @ Term::Comprehension(written))) => {
+                let mut left = self.evaluate(left)?;
+                if self.unbound(&left).is_none() {
+                    let value = self.value(left)?;
+                    self.emit(Op::Shape(value.clone(), written.collection, None));
+                    left = Pattern::Value(value);
+                }
+                Ok((left, self.pattern(right)?))
+            }
+            (left, right) => Ok((self.evaluate(left)?, self.evaluate(right)?)),
+        }
+    }
+
+    fn evaluate(&mut self, term: Outermost<'a>) -> Lowered<Pattern> {
+        match term {
+            Outermost::Reference(reference) => self.follow(reference).map(Pattern::Value),
+            Outermost::Comprehension(term) => self.pattern(term),
+            Outermost::Other(pattern) => Ok(pattern),
+        }
+    }
+
+    fn call(&mut self, callee: Callee, args: Vec<Pattern>, output: Option<Pattern>) -> Lowered<()> {
+        let args = self.values(args)?;
+        let mut result = self.compute(|dest| Op::Call(dest, callee, args));
+        // `walk` is a relation: ours gives all its pairs at once.
+        if matches!(callee, Callee::Builtin(id) if signatures::get(id).name == "walk") {
+            result = Operand::Local(self.each(result).value);
+        }
+        match output {
+            Some(output) => self.unify(output, Pattern::Value(result)),
+            None => {
+                self.emit(Op::NotFalse(result));
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What each rule can do besides give a value.
+
+use crate::builtins::signatures;
+use crate::check::{Graph, dependencies};
+use crate::core::{self, Body, Definitions, Op, Origin, Step};
+use crate::resolve::flat::Callee;
+use crate::source::Span;
+use crate::syntax::ast::Collection;
+use crate::table::{RuleId, Table};
+use crate::tree::{Kind, Tree};
+
+#[derive(Clone, Copy, Default)]
+pub struct Traits {
+    /// Where it reads the input, if it does.
+    pub input: Option<Span>,
+    /// Where it prints, or reads the clock or the network, if it does.
+    pub effect: Option<Span>,
+    /// It can end in a conflict, so skipping it could turn an error into an answer.
+    pub fallible: bool,
+}
+
+impl Traits {
+    fn and(self, other: Traits) -> Traits {
+        let (input, effect) = (self.input.or(other.input), self.effect.or(other.effect));
+        Traits { input, effect, fallible: self.fallible || other.fallible }
+    }
+
+    /// What makes its value differ between evaluations.
+    pub fn varies(self) -> Option<Span> {
+        self.input.or(self.effect)
+    }
+}
+
+pub struct Facts<'a> {
+    tree: &'a Tree,
+    pub rules: Table<RuleId, Traits>,
+    /// Every body gives the same constant, so the first that holds settles the rule, as in OPA.
+    pub uniform: Table<RuleId, bool>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(tree: &'a Tree, definitions: &Definitions, graph: &Graph) -> Self {
+        let bodies = |rule| definitions[rule].iter().filter(|one| !one.default).flat_map(|one| &one.branches);
+        let uniform = tree.rules.map(|rule, head| {
+            let first = bodies(rule).next().map(|body| &body.value);
+            matches!(head.kind, Kind::Complete | Kind::Function(_))
+                && bodies(rule).all(|body| body.value.constant().is_some() && Some(&body.value) == first)
+        });
+        let mut facts = Self { tree, rules: tree.rules.map(|_, _| Traits::default()), uniform };
+        for &rule in &graph.order {
+            let several_values = |body: &Body| body.value.constant().is_none() && core::loops(&body.steps);
+            let several_definitions = definitions[rule].iter().filter(|one| !one.default).count() > 1;
+            let fallible = match tree.rules[rule].kind {
+                Kind::Set => false,
+                Kind::Object => true,
+                _ => !facts.uniform[rule] && (several_definitions || bodies(rule).any(several_values)),
+            };
+            let all = definitions[rule].iter().flat_map(|one| &one.branches).map(|body| facts.of(&body.steps));
+            facts.rules[rule] = all.fold(Traits { fallible, ..Traits::default() }, Traits::and);
+        }
+        facts
+    }
+
+    pub fn of(&self, steps: &[Step]) -> Traits {
+        let mut found = Traits::default();
+        core::walk(steps, &mut |step| {
+            let here = Some(step.span);
+            let own = match &step.op {
+                Op::Get(_, Origin::Input, _) => Traits { input: here, ..Traits::default() },
+                Op::Call(_, Callee::Builtin(id), _) if signatures::get(*id).varying => {
+                    Traits { effect: here, ..Traits::default() }
+                }
+                Op::Print(_) => Traits { effect: here, ..Traits::default() },
+                // A replacement can be a builtin that varies, or can make a conflict where there was none.
+                Op::With { .. } => Traits { effect: here, fallible: true, input: None },
+                Op::Collect { collection: Collection::Object, .. } => Traits { fallible: true, ..Traits::default() },
+                _ => Traits::default(),
+            };
+            found = dependencies(self.tree, step)
+                .into_iter()
+                .map(|rule| self.rules[rule])
+                .fold(found.and(own), Traits::and);
+        });
+        found
+    }
+}

@@ -1,0 +1,82 @@
+//! The plan as an author reads it.
+
+use std::collections::BTreeSet;
+
+use super::guards::guards;
+use super::{Facts, Index, InputReads, Root, Subject};
+use crate::core::Definition;
+use crate::error::Place;
+use crate::program::Program;
+use crate::source::{Files, Span};
+use crate::table::RuleId;
+use crate::tree::{Kind, show_path};
+
+/// What was made of one document's rules.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    /// Each part of the input that is built in full, and the first place that needs all of it.
+    pub input: Vec<(String, Place)>,
+    pub rules: Vec<RulePlan>,
+}
+
+#[derive(Debug, Clone)]
+pub struct RulePlan {
+    pub name: String,
+    pub function: bool,
+    /// What keeps the rule from being computed once, at load: the place, and its text.
+    pub varies: Option<(Place, String)>,
+    pub definitions: usize,
+    /// The values that its index looks up.
+    pub indexed_by: Vec<String>,
+    /// Of a rule with several definitions, those that are always tried, and why.
+    pub unindexed: Vec<(Place, &'static str)>,
+}
+
+pub fn report(files: &Files, program: &Program, roots: &[RuleId]) -> Plan {
+    let mut input: Vec<(Vec<_>, Span)> = Vec::new();
+    for (path, (whole, span)) in InputReads::new(program, roots).paths {
+        if whole && !input.last().is_some_and(|(outer, _)| path.starts_with(outer)) {
+            input.push((path, span));
+        }
+    }
+    let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
+    let rules = program.graph.closure(roots.to_vec()).into_iter().rev();
+    Plan {
+        input: input.into_iter().map(|(path, span)| (show_path("input", &path), files.place(span))).collect(),
+        rules: rules.map(|rule| rule_plan(files, program, &facts, rule)).collect(),
+    }
+}
+
+fn rule_plan(files: &Files, program: &Program, facts: &Facts, rule: RuleId) -> RulePlan {
+    let definitions: Vec<&Definition> = program.definitions[rule].iter().filter(|one| !one.default).collect();
+    let index = Index::new(facts, &definitions);
+    let mut subjects = BTreeSet::new();
+    index.iter().for_each(|index| index.subjects(&mut subjects));
+    let show = |Subject { root, path }: &Subject| match root {
+        Root::Input => show_path("input", path),
+        Root::Data => show_path("data", path),
+        Root::Param(position) => show_path(&format!("argument {}", position + 1), path),
+        Root::Rule(rule) => show_path(&program.tree.name(*rule), path),
+    };
+    let always = |position: &usize| index.as_ref().is_none_or(|index| index.unindexed().contains(position));
+    let unindexed = definitions.iter().enumerate().filter(|(position, _)| definitions.len() > 1 && always(position));
+    let why = |(_, definition): (usize, &&Definition)| {
+        let start = definition.branches.first().map(|body| body.span).unwrap_or_default();
+        let (span, why) = match guards(facts, definition) {
+            (found, _) if !found.is_empty() => (start, "no other definition tests the same value"),
+            (_, Some(span)) if definition.branches.len() > 1 => (span, "it has an `else`"),
+            (_, Some(span)) => (span, "this can end in a conflict, and comes before any test against a constant"),
+            (_, None) => (start, "it has no test against a constant"),
+        };
+        (files.place(span), why)
+    };
+    let first_line = |span: Span| (files.place(span), files.text(span).lines().next().unwrap_or_default().to_owned());
+    RulePlan {
+        name: program.tree.name(rule),
+        function: matches!(program.tree.rules[rule].kind, Kind::Function(_)),
+        varies: facts.rules[rule].varies().map(first_line),
+        definitions: definitions.len(),
+        indexed_by: subjects.into_iter().map(show).collect(),
+        unindexed: unindexed.map(why).collect(),
+    }
+}

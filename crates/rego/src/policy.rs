@@ -1,0 +1,303 @@
+//! A compiled policy, and the documents in it that can be evaluated.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::attempt::{Attempt, Evaluated};
+use super::context::{Call, Context, Environment, Limits};
+use super::error::{Code, LoadErrors, Place};
+use super::host::Host;
+use super::lower::select_as_opa;
+use super::plan::{self, Facts, InputReads, Plan};
+use super::program::Program;
+use super::reads::Reads;
+use super::source::{Files, Source, Span};
+use super::table::RuleId;
+use super::trace::{Trace, add_probes};
+use super::value::{self, Value};
+use super::vm::{Goal, Linked};
+use super::withheld::Withholdable;
+use super::{core, syntax};
+
+/// The front end recurses as deep as a policy nests, and must not depend on its caller's stack.
+const COMPILER_STACK: usize = 64 << 20;
+/// What computing all of a document's constant rules may take. One that is left is computed for each request.
+const LOAD_LIMITS: Limits = Limits { time: Duration::from_secs(10), memory: 1 << 30 };
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Turns off the rule index, precomputed rules and input pruning. Answers are the same.
+    pub unplanned: bool,
+    /// A query to compile with the policy, for [`Policy::query`].
+    pub query: Option<String>,
+    /// The parts of the input that callers may replace by their markers.
+    pub withholdable: Vec<&'static Withholdable>,
+}
+
+/// Rego files and their data, compiled. Cheap to clone.
+#[derive(Clone)]
+pub struct Policy {
+    pub(super) linked: Arc<Linked>,
+    planned: bool,
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy").finish_non_exhaustive()
+    }
+}
+
+fn keys(path: &[impl AsRef<str>]) -> Vec<Value> {
+    path.iter().map(|key| key.as_ref().into()).collect()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Planned,
+    Unplanned,
+    /// Unplanned, with each body's steps in the order written, and with probes.
+    Traced,
+}
+
+/// A query is the last of the sources.
+fn link(
+    host: &'static Host,
+    sources: &[Source],
+    has_query: bool,
+    data: Value,
+    mode: Mode,
+    withholdable: &[&'static Withholdable],
+) -> Result<Arc<Linked>, LoadErrors> {
+    let query_file = has_query.then(|| sources.len() as u32 - 1);
+    let compile = || {
+        let files = Files::new(sources.iter().cloned());
+        let mut program = Program::new(host, &files, query_file, &data).map_err(|faults| files.refusal(faults))?;
+        select(&mut program, mode);
+        let trace = (mode == Mode::Traced).then(|| Trace::new(add_probes(&files, &mut program)).into());
+        plan::require_input(&mut program, withholdable);
+        if mode != Mode::Traced {
+            hoist(&mut program);
+        }
+        let linked = Linked::new(host, files, program, data, mode == Mode::Planned);
+        let mut linked = linked.map_err(|(files, fault)| files.refusal(vec![fault]))?;
+        linked.trace = trace;
+        linked.withholdable = withholdable.to_vec();
+        Ok(Arc::new(linked))
+    };
+    on_compiler_stack(sources, compile)
+}
+
+/// Whether a conflict or an effect would show that a body's steps ran in another order than OPA's.
+fn order_shows(facts: &Facts, body: &core::Body) -> bool {
+    let traits = facts.of(&body.steps);
+    traits.fallible || traits.effect.is_some()
+}
+
+/// Puts each rule's definitions in OPA's order.
+fn select(program: &mut Program, mode: Mode) {
+    let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
+    for definitions in program.definitions.items_mut() {
+        select_as_opa(definitions, |body| mode != Mode::Traced && order_shows(&facts, body));
+    }
+}
+
+/// Moves the cheapest tests to the front of each body whose order cannot be seen.
+fn hoist(program: &mut Program) {
+    let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
+    let bodies = program.definitions.items_mut().flatten().flat_map(|definition| &mut definition.branches);
+    bodies.filter(|body| !order_shows(&facts, body)).for_each(plan::hoist_guards);
+}
+
+/// The path under `data` of the file's package.
+pub fn package_of(source: &Source) -> Result<Vec<String>, LoadErrors> {
+    on_compiler_stack(std::slice::from_ref(source), || {
+        let files = Files::new([source.clone()]);
+        let text = files.texts().next().map_or("", |(_, text)| text);
+        syntax::parse_module(0, text).map(|module| module.package).map_err(|fault| files.refusal(vec![fault]))
+    })
+}
+
+fn on_compiler_stack<T: Send>(
+    sources: &[Source],
+    compile: impl FnOnce() -> Result<T, LoadErrors> + Send,
+) -> Result<T, LoadErrors> {
+    let compiled = std::thread::scope(|scope| {
+        let compiler = std::thread::Builder::new().name("compiler".into()).stack_size(COMPILER_STACK);
+        compiler.spawn_scoped(scope, compile).ok()?.join().ok()
+    });
+    let failed = || vec![Span::default().fault(Code::Unsupported, "the compiler failed")];
+    compiled.unwrap_or_else(|| Err(Files::new(sources.iter().cloned()).refusal(failed())))
+}
+
+impl Policy {
+    /// `data` is the base document: an object.
+    pub fn compile(
+        host: &'static Host,
+        sources: &[Source],
+        data: Value,
+        options: &Options,
+    ) -> Result<Self, LoadErrors> {
+        let query = options.query.clone().map(|text| Source { name: "query".into(), text });
+        let mode = if options.unplanned { Mode::Unplanned } else { Mode::Planned };
+        let has_query = query.is_some();
+        let linked = link(
+            host,
+            &sources.iter().cloned().chain(query).collect::<Vec<_>>(),
+            has_query,
+            data,
+            mode,
+            &options.withholdable,
+        )?;
+        Ok(Self { linked, planned: mode == Mode::Planned })
+    }
+
+    /// Plans the document at `path` under `data`, and computes the rules in it that read no input.
+    pub fn entry(&self, path: &[impl AsRef<str>]) -> Entry {
+        let entry = self.document(path);
+        if !self.planned {
+            return entry;
+        }
+        let roots = entry.roots();
+        let environment = Arc::new(Environment { limits: LOAD_LIMITS, ..Environment::default() });
+        let call = Call { deadline: Some(Instant::now() + LOAD_LIMITS.time), now_ns: None };
+        let rules = self.linked.program.graph.closure(roots.clone());
+        for rule in rules.into_iter().filter(|rule| self.linked.rules[*rule].constant) {
+            // An error belongs to the requests that reach the rule, which will meet it again.
+            _ = self.goal(Goal::Constant(rule)).evaluate_here(&Value::Undefined, &environment, call);
+        }
+        Entry { reads: Arc::new(InputReads::new(&self.linked.program, &roots).tree()), ..entry }
+    }
+
+    /// The document at `path` with nothing planned, for a path that is asked for once.
+    pub fn document(&self, path: &[impl AsRef<str>]) -> Entry {
+        self.goal(Goal::Document(keys(path)))
+    }
+
+    /// The query of [`Options::query`]. Its value is an array of `[values of its expressions, variables]`.
+    pub fn query(&self) -> Option<Entry> {
+        self.linked.query.map(|unit| self.goal(Goal::Unit(unit)))
+    }
+
+    /// The text of each of the query's expressions, and where it is.
+    pub fn query_expressions(&self) -> Vec<(&str, Place)> {
+        let files = &self.linked.files;
+        self.linked.program.query_expressions.iter().map(|span| (files.text(*span), files.place(*span))).collect()
+    }
+
+    /// The paths at which rules other than tests read base data, each as far as its keys are constants.
+    pub fn data_paths(&self) -> BTreeSet<Vec<Value>> {
+        let program = &self.linked.program;
+        let served = program.tree.rules.iter().filter(|(_, head)| !head.is_named("test_"));
+        let reads = served.flat_map(|(rule, _)| program.data_reads(rule));
+        reads.map(|path| path.into_iter().map_while(|key| key).collect()).collect()
+    }
+
+    pub(super) fn goal(&self, goal: Goal) -> Entry {
+        Entry { linked: self.linked.clone(), goal: Arc::new(goal), reads: Arc::new(Reads::All) }
+    }
+}
+
+/// One document of a policy, ready to evaluate. Cheap to clone.
+#[derive(Clone)]
+pub struct Entry {
+    pub(super) linked: Arc<Linked>,
+    pub(super) goal: Arc<Goal>,
+    reads: Arc<Reads>,
+}
+
+impl Entry {
+    fn path(&self) -> &[Value] {
+        match &*self.goal {
+            Goal::Document(path) => path,
+            _ => &[],
+        }
+    }
+
+    /// The same document in a copy of the policy that has probes.
+    pub(super) fn traced(&self) -> Result<Self, LoadErrors> {
+        let Linked { host, files, query, data, withholdable, .. } = &*self.linked;
+        let linked = link(host, &files.sources(), query.is_some(), data.clone(), Mode::Traced, withholdable)?;
+        let goal = match (&*self.goal, linked.query) {
+            (Goal::Unit(_), Some(query)) => Arc::new(Goal::Unit(query)),
+            _ => self.goal.clone(),
+        };
+        Ok(Self { linked, goal, reads: Arc::new(Reads::All) })
+    }
+
+    pub(super) fn roots(&self) -> Vec<RuleId> {
+        self.linked.program.tree.reachable(&self.path().iter().map(Some).collect::<Vec<_>>(), false)
+    }
+
+    /// Whether any rule or data could give this document a value.
+    pub fn exists(&self) -> bool {
+        !self.roots().is_empty() || !matches!(value::at(&self.linked.data, self.path()), Value::Undefined)
+    }
+
+    pub fn reads(&self) -> &Reads {
+        &self.reads
+    }
+
+    /// Whether the policy was compiled to stop at this part's marker. If not, the marker must not be given to it.
+    pub fn may_withhold(&self, part: &Withholdable) -> bool {
+        self.linked.withholdable.iter().any(|known| std::ptr::eq(*known, part))
+    }
+
+    /// As [`Entry::reads`], without what is only printed.
+    pub fn reads_to_decide(&self) -> Reads {
+        InputReads::deciding(&self.linked.program, &self.roots()).tree()
+    }
+
+    pub fn plan(&self) -> Plan {
+        plan::report(&self.linked.files, &self.linked.program, &self.roots())
+    }
+
+    /// Whether a rule under this document can read base data at or under `path`.
+    pub fn reads_data(&self, path: &[&str]) -> bool {
+        let path = keys(path);
+        let overlaps = |read: &Vec<Option<Value>>| {
+            read.iter().zip(&path).all(|(key, name)| key.as_ref().is_none_or(|key| key == name))
+        };
+        self.data_reads().iter().any(overlaps)
+    }
+
+    /// The paths at which rules under this document read base data. A key that is computed is `None`.
+    pub fn data_reads(&self) -> Vec<Vec<Option<Value>>> {
+        let program = &self.linked.program;
+        program.graph.closure(self.roots()).into_iter().flat_map(|rule| program.data_reads(rule)).collect()
+    }
+
+    /// Starts an evaluation on this thread, and runs it for at most `time`. `input` may be `Value::Undefined`.
+    /// A panic becomes an error.
+    #[inline]
+    pub fn attempt(&self, input: &Value, environment: &Arc<Environment>, call: Call, time: Duration) -> Attempt {
+        let context = Context::new(self.linked.host.held_by_thread, environment.clone(), call.now_ns);
+        Attempt::run(&self.linked, &self.goal, input, context, call.deadline, time)
+    }
+
+    /// Runs an evaluation of this document again, with the same input, for at most `time`.
+    pub fn retry(&self, input: &Value, attempt: Attempt, time: Duration) -> Attempt {
+        attempt.run_again(&self.linked, &self.goal, input, time)
+    }
+
+    /// Evaluates on this thread, up to the limits. To wait on the network it blocks, through
+    /// [`Network::block_on`](crate::Network::block_on).
+    pub fn evaluate_here(&self, input: &Value, environment: &Arc<Environment>, call: Call) -> Evaluated {
+        let mut time_left = environment.limits.time;
+        let mut started = Instant::now();
+        let mut attempt = self.attempt(input, environment, call, time_left);
+        while attempt.is_waiting() {
+            time_left = time_left.saturating_sub(started.elapsed());
+            let has_waited =
+                environment.network.as_ref().is_some_and(|network| network.block_on(pin!(attempt.settle())));
+            if !has_waited {
+                break;
+            }
+            started = Instant::now();
+            attempt = self.retry(input, attempt, time_left);
+        }
+        attempt.finish()
+    }
+}

@@ -1,0 +1,118 @@
+//! Expressions, each of which becomes one or more statements.
+
+use super::Resolver;
+use super::flat::{Kind, Term};
+use super::scope::{Declared, Scope};
+use crate::error::Code;
+use crate::syntax::ast::{self, Expr, ExprKind, Membership, Negation, TermKind};
+use crate::table::Var;
+
+impl Resolver<'_> {
+    pub fn exprs(&mut self, body: &[Expr]) {
+        body.iter().for_each(|expr| self.expr(expr));
+    }
+
+    fn within<T>(&mut self, expr: &Expr, resolve: impl FnOnce(&mut Self) -> T) -> T {
+        self.scope.expr = expr.span;
+        self.scope.with = self.modifiers(&expr.with);
+        let resolved = resolve(self);
+        self.scope.with.clear();
+        resolved
+    }
+
+    pub fn expr(&mut self, expr: &Expr) {
+        if expr.negation != Negation::None && matches!(expr.kind, ExprKind::Assign(..)) {
+            self.refuse(expr.span, Code::Compile, "cannot assign vars inside negated expression".into());
+        }
+        self.within(expr, |resolver| match expr.negation {
+            Negation::Whole => {
+                let (closure, ()) = resolver.closure(Scope::wrapping(), |resolver| resolver.statement(expr, false));
+                resolver.push(expr.span, Kind::Not(closure));
+            }
+            negation => resolver.statement(expr, negation == Negation::Outer),
+        });
+    }
+
+    /// A variable that holds the value of an expression that is one term.
+    pub fn captured(&mut self, expr: &Expr, term: &ast::Term) -> Var {
+        self.within(expr, |resolver| {
+            let value = resolver.term(term);
+            resolver.held(value, term.span)
+        })
+    }
+
+    fn statement(&mut self, expr: &Expr, negated: bool) {
+        let kind = match &expr.kind {
+            ExprKind::Term(ast::Term { kind: TermKind::Call(name, args), span }) => {
+                let call = self.call_statement(name, args, *span);
+                return self.push_negated(*span, call, negated);
+            }
+            ExprKind::Term(term) => Kind::Test(self.term(term)),
+            // As with the other operators, a function of the user's with the builtin's name takes its place.
+            ExprKind::Unify(left, right) if self.global("eq").is_some() => {
+                self.call_statement(&["eq".into()], &[left.clone(), right.clone()], expr.span)
+            }
+            ExprKind::Unify(left, right) => Kind::Unify(self.term(left), self.term(right)),
+            ExprKind::Assign(target, value) => self.assignment(target, value),
+            ExprKind::Some(vars) => return vars.iter().for_each(|var| self.declare_pattern(var, Declared::Some)),
+            ExprKind::SomeIn(membership) => self.some_in(membership),
+            ExprKind::Every(membership, body) => self.every(membership, body),
+            ExprKind::NotBody(body) => Kind::Not(self.closure(Scope::of(body), |resolver| resolver.exprs(body)).0),
+        };
+        self.push_negated(expr.span, kind, negated);
+    }
+
+    fn declare_pattern(&mut self, pattern: &ast::Term, how: Declared) {
+        pattern.pattern_vars(&mut |name, span| _ = self.declare(name, span, how));
+    }
+
+    pub fn assignment(&mut self, target: &ast::Term, value: &ast::Term) -> Kind {
+        fn unassignable(term: &ast::Term) -> Option<&ast::Term> {
+            match &term.kind {
+                TermKind::Var(_) => None,
+                TermKind::Array(items) => items.iter().find_map(unassignable),
+                TermKind::Object(members) => members.iter().find_map(|(_, value)| unassignable(value)),
+                _ => Some(term),
+            }
+        }
+        let value = self.term(value);
+        if let Some(term) = unassignable(target) {
+            let message = "cannot assign to this: `:=` takes variables, or arrays and objects of them";
+            self.refuse(term.span, Code::Compile, message.into());
+        }
+        self.declare_pattern(target, Declared::Assigned);
+        Kind::Unify(self.term(target), value)
+    }
+
+    fn some_in(&mut self, Membership { key, value, domain }: &Membership) -> Kind {
+        let collection = self.term(domain);
+        // A name may come twice, as in `some x, x in xs`, and is then one variable.
+        let mut names = foldhash::HashSet::default();
+        for pattern in key.iter().chain([value]) {
+            pattern.pattern_vars(&mut |name, span| {
+                if names.insert(name) {
+                    self.declare(name, span, Declared::Some);
+                }
+            });
+        }
+        let key = match key {
+            Some(key) => self.term(key),
+            None => Term::Var(self.temporary(domain.span)),
+        };
+        Kind::Unify(self.term(value), self.indexed(collection, key, domain.span))
+    }
+
+    fn every(&mut self, Membership { key, value, domain }: &Membership, body: &[Expr]) -> Kind {
+        let collection = self.term(domain);
+        let domain = Term::Var(self.held(collection, domain.span));
+        let (closure, [key, value]) = self.closure(Scope::of(body), |resolver| {
+            let vars = [key.as_ref(), Some(value)].map(|term| match term {
+                Some(ast::Term { kind: TermKind::Var(name), span }) => resolver.declare(name, *span, Declared::Some),
+                _ => resolver.temporary(value.span),
+            });
+            resolver.exprs(body);
+            vars
+        });
+        Kind::Every { key, value, domain, closure }
+    }
+}

@@ -1,0 +1,161 @@
+//! Resolving: what each name means, by OPA's scoping rules, and the errors that those rules give.
+
+mod calls;
+mod exprs;
+pub mod flat;
+mod scope;
+mod terms;
+
+use flat::{Branch, Kind, Root, Term};
+use foldhash::HashMap;
+use scope::{Declared, Scope};
+
+use super::error::Code;
+use super::host::Host;
+use super::source::{Fault, Span};
+use super::syntax::ast::{self, ExprKind, Module, Negation, TermKind};
+use super::table::{Table, Var};
+use super::tree::{Tree, Written};
+use super::value::Value;
+
+/// What a file's imports and its package's rule names stand for.
+#[derive(Default)]
+pub struct Globals<'a> {
+    package: &'a [String],
+    rules: Option<&'a foldhash::HashSet<&'a str>>,
+    imports: HashMap<&'a str, &'a [String]>,
+    v1_only: bool,
+}
+
+pub type RuleNames<'a> = HashMap<&'a [String], foldhash::HashSet<&'a str>>;
+
+/// The first names of each package's rules, from all of its files.
+pub fn rule_names(modules: &[Module]) -> RuleNames<'_> {
+    let mut names = RuleNames::default();
+    for module in modules {
+        names.entry(&module.package).or_default().extend(module.rules.iter().map(|rule| rule.name.as_str()));
+    }
+    names
+}
+
+fn is_root(name: &str) -> bool {
+    matches!(name, "input" | "data")
+}
+
+impl<'a> Globals<'a> {
+    pub fn of(module: &'a Module, names: &'a RuleNames<'a>, faults: &mut Vec<Fault>) -> Self {
+        let mut imports = HashMap::default();
+        for import in &module.imports {
+            if let Some(earlier) = imports.insert(import.alias.as_str(), import.path.as_slice())
+                && module.v1_only
+            {
+                let message = format!("import must not shadow import {}", earlier.join("."));
+                faults.push(import.span.fault(Code::Compile, message));
+            }
+        }
+        let shadowing = module.rules.iter().filter(|rule| module.v1_only && is_root(&rule.name));
+        faults.extend(
+            shadowing.map(|rule| rule.span.fault(Code::Compile, format!("rules must not shadow {}", rule.name))),
+        );
+        Self { package: &module.package, rules: names.get(module.package.as_slice()), imports, v1_only: module.v1_only }
+    }
+
+    fn find(&self, name: &str) -> Option<(Root, Vec<Value>)> {
+        let keys = |names: &[String]| names.iter().map(|name| Value::from(name.as_str())).collect::<Vec<_>>();
+        let root = |name: &str| if name == "input" { Root::Input } else { Root::Data };
+        if let Some((first, path)) = self.imports.get(name).and_then(|path| path.split_first()) {
+            Some((root(first), keys(path)))
+        } else if self.rules.is_some_and(|rules| rules.contains(name)) {
+            Some((Root::Data, [keys(self.package), vec![name.into()]].concat()))
+        } else {
+            is_root(name).then(|| (root(name), Vec::new()))
+        }
+    }
+}
+
+pub struct Resolver<'a> {
+    host: &'a Host,
+    tree: &'a Tree,
+    globals: &'a Globals<'a>,
+    faults: &'a mut Vec<Fault>,
+    vars: Table<Var, (Option<String>, Span)>,
+    /// Variables that were never declared. A name is one variable throughout the rule.
+    undeclared: HashMap<String, Var>,
+    scope: Scope,
+    outer: Vec<Scope>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(host: &'a Host, tree: &'a Tree, globals: &'a Globals<'a>, faults: &'a mut Vec<Fault>) -> Self {
+        let (vars, undeclared, scope, outer) = Default::default();
+        Self { host, tree, globals, faults, vars, undeclared, scope, outer }
+    }
+
+    fn refuse(&mut self, span: Span, code: Code, message: String) -> Term {
+        self.faults.push(span.fault(code, message));
+        Term::Const(Value::Null)
+    }
+
+    pub fn branch(mut self, written: &Written, branch: &ast::Branch) -> Branch {
+        self.scope = Scope::of(&branch.body);
+        let params = written.rule.params.iter().map(|param| self.param(param)).collect();
+        self.exprs(&branch.body);
+        let mut result = |term: &ast::Term| {
+            self.scope.expr = term.span;
+            self.result(term)
+        };
+        let (keys, value) = (written.keys.iter().map(&mut result).collect(), result(&branch.value));
+        let body = self.finish_scope().body;
+        Branch { span: branch.span, vars: self.vars, params, body, keys, value }
+    }
+
+    fn param(&mut self, param: &ast::Term) -> Var {
+        self.scope.expr = param.span;
+        if let TermKind::Var(name) = &param.kind
+            && !self.scope.declares(name)
+        {
+            return self.declare(name, param.span, Declared::Param);
+        }
+        param.pattern_vars(&mut |name, span| {
+            if !self.scope.declares(name) {
+                self.declare(name, span, Declared::Param);
+            }
+        });
+        let (argument, pattern) = (self.temporary(param.span), self.term(param));
+        self.push(param.span, Kind::Unify(pattern, Term::Var(argument)));
+        argument
+    }
+
+    /// A query as `opa eval` runs it. Each solution is `[values of its expressions, named variables]`.
+    pub fn query(mut self, query: &ast::Body, span: Span) -> Branch {
+        self.scope = Scope::of(query);
+        let mut values = Vec::new();
+        for expr in query {
+            let ExprKind::Term(term) = &expr.kind else {
+                self.expr(expr);
+                values.push(Term::Const(true.into()));
+                continue;
+            };
+            if expr.negation != Negation::None || self.has_no_value(term) {
+                self.expr(expr);
+                values.push(Term::Const(true.into()));
+                continue;
+            }
+            let named = self.vars.iter().count();
+            let value = self.captured(expr, term);
+            // A lone expression shows its value even if that is false, unless it searches.
+            let searches = self.vars.iter().skip(named).any(|(_, (name, _))| name.is_some());
+            if query.len() > 1 || searches {
+                self.push(expr.span, Kind::Test(Term::Var(value)));
+            }
+            values.push(Term::Var(value));
+        }
+        let body = self.finish_scope().body;
+        let named = body.own.iter().filter_map(|var| {
+            let name = self.vars[*var].0.as_deref().filter(|name| *name != "_")?;
+            Some((Term::Const(name.into()), Term::Var(*var)))
+        });
+        let value = Term::Array(vec![Term::Array(values), Term::Object(named.collect())]);
+        Branch { span, vars: self.vars, params: Vec::new(), body, keys: Vec::new(), value }
+    }
+}

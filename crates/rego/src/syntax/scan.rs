@@ -1,0 +1,192 @@
+//! The parser's position in the text: spaces, comments, names, keywords and signs.
+
+use crate::error::Code;
+use crate::source::{Fault, Span};
+
+/// How deep terms, bodies and chains of operators may nest.
+pub const MAX_DEPTH: u32 = 256;
+
+const KEYWORDS: [&str; 11] =
+    ["as", "default", "else", "false", "import", "not", "null", "package", "some", "true", "with"];
+/// Keywords in v1, and in v0 once imported.
+pub const FUTURE_KEYWORDS: [&str; 4] = ["contains", "every", "if", "in"];
+
+pub type Parsed<T> = Result<T, Fault>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keywords {
+    All,
+    Imported,
+}
+
+/// What backtracking puts back.
+#[derive(Clone, Copy)]
+pub struct Position {
+    /// The start of the next token.
+    pub at: usize,
+    /// The end of the last token.
+    pub end: usize,
+    pub depth: u32,
+    /// The first thing seen that only v1 allows.
+    pub v1_only: Option<Span>,
+}
+
+pub struct Parser<'a> {
+    file: u32,
+    text: &'a str,
+    pub keywords: Keywords,
+    pub imported: Vec<&'static str>,
+    pub position: Position,
+    /// The first thing seen that only v0 allows, and what v1 asks for there.
+    pub v0_only: Option<(Span, &'static str)>,
+    /// Terms left to parse. It bounds backtracking, which nested ambiguities would make exponential.
+    fuel: usize,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(file: u32, text: &'a str, keywords: Keywords) -> Self {
+        let position = Position { at: 0, end: 0, depth: 0, v1_only: None };
+        let fuel = 1000 + text.len() * 16;
+        let mut parser = Self { file, text, keywords, imported: Vec::new(), position, v0_only: None, fuel };
+        parser.advance(0);
+        parser
+    }
+
+    pub fn rest(&self) -> &'a str {
+        self.text.get(self.position.at..).unwrap_or_default()
+    }
+
+    pub fn source(&self, span: Span) -> &'a str {
+        self.text.get(span.start as usize..span.end as usize).unwrap_or_default()
+    }
+
+    /// Takes a token of `bytes`, and the spaces and comments after it.
+    pub fn advance(&mut self, bytes: usize) {
+        self.position.at += bytes;
+        self.position.end = self.position.at;
+        loop {
+            let rest = self.rest();
+            let code = rest.trim_start_matches([' ', '\t', '\r', '\n']);
+            let comment = if code.starts_with('#') { code.find('\n').unwrap_or(code.len()) } else { 0 };
+            self.position.at += rest.len() - code.len() + comment;
+            if comment == 0 {
+                return;
+            }
+        }
+    }
+
+    /// No space lies between the last token and the next.
+    pub fn adjacent(&self) -> bool {
+        self.position.at == self.position.end
+    }
+
+    pub fn on_new_line(&self) -> bool {
+        self.text.get(self.position.end..self.position.at).is_some_and(|gap| gap.contains('\n'))
+    }
+
+    pub fn sees(&self, sign: &str) -> bool {
+        // `=` and `:` are also how `==` and `:=` start.
+        self.rest().strip_prefix(sign).is_some_and(|after| !(matches!(sign, "=" | ":") && after.starts_with('=')))
+    }
+
+    pub fn eat(&mut self, sign: &str) -> bool {
+        let seen = self.sees(sign);
+        if seen {
+            self.advance(sign.len());
+        }
+        seen
+    }
+
+    pub fn expect(&mut self, sign: &str) -> Parsed<()> {
+        if self.eat(sign) { Ok(()) } else { Err(self.unexpected(&format!("`{sign}`"))) }
+    }
+
+    /// The name or keyword that comes next, or an empty string.
+    pub fn word(&self) -> &'a str {
+        let rest = self.rest();
+        let length = rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();
+        rest.get(..length).filter(|word| !word.starts_with(|first: char| first.is_ascii_digit())).unwrap_or_default()
+    }
+
+    /// The keyword that comes next. One that starts a reference, as in `default.a`, is a name.
+    pub fn keyword(&self) -> Option<&'a str> {
+        let word = self.word();
+        let reserved = KEYWORDS.contains(&word)
+            || FUTURE_KEYWORDS.contains(&word) && (self.keywords == Keywords::All || self.imported.contains(&word));
+        let starts_reference = match self.rest().as_bytes().get(word.len()) {
+            Some(b'.') => true,
+            Some(b'[') => self.on_new_line() || !matches!(word, "as" | "contains" | "if"),
+            _ => false,
+        };
+        (reserved && !starts_reference).then_some(word)
+    }
+
+    pub fn eat_keyword(&mut self, keyword: &str) -> bool {
+        if !self.rest().starts_with(keyword) || self.keyword() != Some(keyword) {
+            return false;
+        }
+        if FUTURE_KEYWORDS.contains(&keyword) && !self.imported.contains(&keyword) {
+            self.position.v1_only.get_or_insert(self.next_span());
+        }
+        self.advance(keyword.len());
+        true
+    }
+
+    /// A name that is not a keyword. `contains` is also a builtin, so it counts as one.
+    pub fn name(&mut self, expected: &str) -> Parsed<String> {
+        let word = self.word();
+        if word.is_empty() || self.keyword().is_some_and(|keyword| keyword != "contains") {
+            return Err(self.unexpected(expected));
+        }
+        self.advance(word.len());
+        Ok(word.to_owned())
+    }
+
+    pub fn span(&self, start: usize, end: usize) -> Span {
+        Span { file: self.file, start: start as u32, end: end as u32 }
+    }
+
+    /// From `start` to the end of the last token.
+    pub fn since(&self, start: usize) -> Span {
+        self.span(start, self.position.end)
+    }
+
+    pub fn next_span(&self) -> Span {
+        let length = self.word().len().max(self.rest().chars().next().map_or(0, char::len_utf8));
+        // The end of the file is shown after the last token, where the eye looks for what is missing.
+        let start = if length == 0 { self.position.end } else { self.position.at };
+        self.span(start, start + length)
+    }
+
+    pub fn unexpected(&self, expected: &str) -> Fault {
+        let span = self.next_span();
+        let found = match self.source(span) {
+            "" => "end of file".into(),
+            word if self.keyword().is_some() => format!("keyword `{word}`"),
+            token => format!("`{}`", token.chars().take(40).collect::<String>().escape_default()),
+        };
+        span.fault(Code::Parse, format!("unexpected {found}: expected {expected}"))
+    }
+
+    /// Goes one level deeper. The caller puts the depth back.
+    pub fn deepen(&mut self) -> Parsed<()> {
+        self.position.depth += 1;
+        self.fuel = self.fuel.saturating_sub(1);
+        if self.position.depth > MAX_DEPTH {
+            let message = format!("expression is nested more than {MAX_DEPTH} levels deep");
+            return Err(self.next_span().fault(Code::Unsupported, message));
+        }
+        if self.fuel == 0 {
+            return Err(self.next_span().fault(Code::Unsupported, "expression is too ambiguous: add parentheses"));
+        }
+        Ok(())
+    }
+
+    pub fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        let depth = self.position.depth;
+        self.deepen()?;
+        let parsed = parse(self)?;
+        self.position.depth = depth;
+        Ok(parsed)
+    }
+}

@@ -1,0 +1,219 @@
+//! Generated policies, run here as the server runs them and by the real `opa`.
+//!
+//! `REGO_PAIRS=100000 REGO_SEED=0 cargo test --lib against_opa -- --ignored --nocapture`, with `opa` on the path.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::cases::{INPUT, cases};
+use super::generate::{self, DATA, Generated};
+use super::planning::pruned;
+use super::{answer, compile, parse, setting};
+use crate::Options;
+
+const INPUTS_PER_POLICY: u64 = 10;
+const REFUSED: &str = "refused";
+const CRASHED: &str = "crashed";
+
+struct Opa {
+    version: &'static str,
+    process: Child,
+    socket: PathBuf,
+    _folder: tempfile::TempDir,
+}
+
+impl Drop for Opa {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+impl Opa {
+    fn start(version: &'static str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("opa.sock");
+        std::fs::write(folder.path().join("data.json"), DATA).unwrap();
+        let process = Command::new("opa")
+            .args(["run", "--server", "--skip-version-check", "--log-level=error", version, "data.json"])
+            .arg(format!("--addr=unix://{}", socket.display()))
+            .current_dir(folder.path())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("this test needs `opa` on the path");
+        let opa = Self { version, process, socket, _folder: folder };
+        for _ in 0..600 {
+            if opa.exchange("GET", "/health", "").is_ok() {
+                return opa;
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        panic!("opa did not start");
+    }
+
+    /// The body of the reply. With HTTP/1.0 it is never chunked, and ends with the connection.
+    fn exchange(&self, method: &str, path: &str, body: &str) -> io::Result<String> {
+        let mut stream = UnixStream::connect(&self.socket)?;
+        stream.set_read_timeout(Some(Duration::from_secs(60)))?;
+        let request = format!("{method} {path} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        stream.write_all(request.as_bytes())?;
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply)?;
+        let (_, body) = reply.split_once("\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(body.into())
+    }
+
+    fn send(&self, method: &str, path: &str, body: String) -> Value {
+        match self.exchange(method, &format!("/v1/{path}"), &body) {
+            Ok(reply) => serde_json::from_str(&reply).unwrap(),
+            // OPA drops the connection when it panics, as its compiler does on a few generated policies.
+            Err(_) => json!({"code": CRASHED}),
+        }
+    }
+
+    fn answers(&mut self, policy: &Generated, inputs: &[Value]) -> Vec<String> {
+        self.evaluate(policy.text(), &policy.path.join("/"), inputs)
+    }
+
+    /// The order in which OPA tries a rule's bodies can change each time that it loads them, and with it
+    /// whether a conflict is met. OPA can also stop a `walk` early and miss one, unless the pairs are collected first.
+    fn varies(&mut self, policy: &Generated, inputs: &[Value], first: &[String]) -> bool {
+        let (text, walk) = (policy.text(), regex::Regex::new(r"walk\(input\.o, (\[\w+, \w+\])\)").unwrap());
+        let collected = walk.replace_all(&text, "some $1 in [pair | walk(input.o, pair)]").into_owned();
+        for text in (0..30).map(|attempt| format!("{text}# {attempt}")).chain([collected]) {
+            let again = self.evaluate(text, &policy.path.join("/"), inputs);
+            if first.iter().zip(again).any(|(first, again)| {
+                kind(first) != kind(&again) && [first, &again].iter().any(|one| kind(one) == "eval_")
+            }) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn evaluate(&mut self, policy: String, path: &str, inputs: &[Value]) -> Vec<String> {
+        let loaded = self.send("PUT", "policies/t", policy);
+        if loaded["code"] == CRASHED {
+            // Its store is still locked.
+            *self = Self::start(self.version);
+            return vec![CRASHED.into()];
+        }
+        if loaded.get("code").is_some() {
+            return vec![format!("{REFUSED}: {}", loaded["errors"][0])];
+        }
+        let mut answers = Vec::new();
+        for input in inputs {
+            let path = format!("data/{path}");
+            let reply = self.send("POST", &path, json!({"input": input}).to_string());
+            answers.push(match (reply.get("result"), reply["errors"][0]["code"].as_str()) {
+                (Some(result), _) => result.to_string(),
+                _ if reply["code"] == CRASHED => CRASHED.into(),
+                (None, code) => code.unwrap_or("undefined").into(),
+            });
+        }
+        answers
+    }
+}
+
+fn ours(policy: &Generated, inputs: &[Value]) -> Vec<String> {
+    match compile(&policy.text(), DATA, &Options::default()).map(|compiled| compiled.entry(&policy.path)) {
+        Ok(entry) => {
+            inputs.iter().map(|input| answer(&entry, &pruned(&parse(&input.to_string()), entry.reads()))).collect()
+        }
+        Err(errors) => vec![format!("{REFUSED}: {errors}")],
+    }
+}
+
+fn kind(answer: &str) -> &str {
+    [REFUSED, CRASHED, "undefined", "eval_"].into_iter().find(|kind| answer.starts_with(kind)).unwrap_or("value")
+}
+
+fn same(opas: &str, ours: &str) -> bool {
+    let read = |answer: &str| crate::value::json::parse(answer.as_bytes()).ok();
+    opas == CRASHED || kind(opas) == kind(ours) && read(opas) == read(ours)
+}
+
+/// The first input on which the answers differ, with OPA's and ours.
+fn difference(inputs: &[Value], opas: Vec<String>, ours: Vec<String>) -> Option<(Value, String, String)> {
+    let mut all = inputs.iter().cloned().zip(opas).zip(ours).map(|((input, opas), ours)| (input, opas, ours));
+    all.find(|(_, opas, ours)| !same(opas, ours))
+}
+
+fn shrink(opa: &mut Opa, mut policy: Generated, (mut input, mut opas, mut mine): (Value, String, String)) -> String {
+    'smaller: loop {
+        let fields = input.as_object().unwrap();
+        let inputs = fields.keys().map(|gone| {
+            fields.iter().filter(|(key, _)| *key != gone).map(|(key, value)| (key.clone(), value.clone())).collect()
+        });
+        let policies = policy.smaller().into_iter().map(|smaller| (smaller, input.clone()));
+        for (smaller, less) in policies.chain(inputs.map(|less: Value| (policy.clone(), less))).collect::<Vec<_>>() {
+            let less = [less];
+            if let Some(found) = difference(&less, opa.answers(&smaller, &less), ours(&smaller, &less))
+                && (kind(&found.1), kind(&found.2)) == (kind(&opas), kind(&mine))
+            {
+                (policy, (input, opas, mine)) = (smaller, found);
+                continue 'smaller;
+            }
+        }
+        return format!(
+            "{}query: data.{}\ninput: {input}\nopa:   {opas}\nours:  {mine}\n",
+            policy.text(),
+            policy.path.join(".")
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs opa; .ci/run runs it"]
+fn the_worked_cases_have_opas_answers() {
+    let (input, mut wrong) = ([serde_json::from_str(INPUT).unwrap()], Vec::new());
+    let (mut v0, mut v1) = (Opa::start("--v0-compatible"), Opa::start("--v1-compatible"));
+    for (policy, expected) in cases().filter(|(policy, _)| !policy.contains("# Differs:")) {
+        let mut got = v1.evaluate(policy.clone(), "t/p", &input).concat();
+        if policy.contains("# v0") {
+            got = v0.evaluate(policy.clone(), "t/p", &input).concat();
+        }
+        if !(expected.starts_with("rego_") && got.contains(expected) || got == expected) {
+            wrong.push(format!("{policy}expected {expected}, OPA gives {got}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+}
+
+#[test]
+#[ignore = "needs opa; .ci/run runs it"]
+fn generated_policies_get_opas_answers() {
+    let (mut v0, mut v1) = (Opa::start("--v0-compatible"), Opa::start("--v1-compatible"));
+    let (mut tally, mut differences, mut pairs) = (BTreeMap::<String, u64>::new(), Vec::new(), 0);
+    // OPA's type checker infers a little more than ours, and its safety check refuses some safe bodies.
+    let mut lenient = Vec::new();
+    for seed in setting("REGO_SEED", 0).. {
+        if pairs >= setting("REGO_PAIRS", 3000) || differences.len() == 30 {
+            break;
+        }
+        let (policy, mut rng) = (generate::policy(seed), fastrand::Rng::with_seed(seed));
+        let inputs: Vec<Value> = (0..INPUTS_PER_POLICY).map(|_| generate::input(&mut rng)).collect();
+        let opa = if policy.v0 { &mut v0 } else { &mut v1 };
+        let opas = opa.answers(&policy, &inputs);
+        opas.iter().for_each(|answer| *tally.entry(kind(answer).into()).or_default() += 1);
+        pairs += opas.iter().filter(|answer| ![REFUSED, CRASHED].contains(&kind(answer))).count() as u64;
+        let mine = ours(&policy, &inputs);
+        if kind(&opas[0]) == REFUSED && kind(&mine[0]) != REFUSED {
+            lenient.push(seed);
+        } else if difference(&inputs, opas.clone(), mine.clone()).is_some() && opa.varies(&policy, &inputs, &opas) {
+            *tally.entry("policies whose answers OPA itself does not repeat".into()).or_default() += 1;
+        } else if let Some(found) = difference(&inputs, opas, mine) {
+            differences.push(format!("--- seed {seed}\n{}", shrink(opa, policy, found)));
+        }
+    }
+    println!("{pairs} pairs evaluated; OPA's answers by kind: {tally:?}");
+    println!("{} policies that OPA refuses load here, with the seeds {lenient:?}", lenient.len());
+    assert!(lenient.len() as u64 * 50 <= tally[REFUSED], "too many policies that OPA refuses load here");
+    assert!(differences.is_empty(), "{} policies differ:\n{}", differences.len(), differences.join("\n"));
+}

@@ -1,0 +1,40 @@
+//! Tests of the whole front end: worked cases, and properties of generated policies.
+
+mod against_opa;
+mod cases;
+mod explaining;
+mod generate;
+mod host;
+mod interpreter;
+mod limits;
+mod planning;
+mod printing;
+mod withheld;
+
+use std::sync::Arc;
+
+pub use self::host::HOST;
+use super::value::json;
+use super::{Call, Entry, Environment, LoadErrors, Options, Policy, Source, Value};
+
+fn parse(text: &str) -> Value {
+    json::parse(text.as_bytes()).unwrap()
+}
+
+fn compile(text: &str, data: &str, options: &Options) -> Result<Policy, LoadErrors> {
+    Policy::compile(&HOST, &[Source { name: "t.rego".into(), text: text.into() }], parse(data), options)
+}
+
+/// The value in JSON, `undefined`, or the error's code.
+fn answer(entry: &Entry, input: &Value) -> String {
+    match entry.evaluate_here(input, &Arc::new(Environment::default()), Call::default()) {
+        Ok(Some(value)) => json::to_string(&value),
+        Ok(None) => "undefined".into(),
+        Err(error) => error.code().into(),
+    }
+}
+
+/// A number from the environment, for longer runs than the usual.
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}

@@ -1,0 +1,106 @@
+//! The index, precomputed rules and pruned input change no answer.
+
+use super::generate::{self, DATA};
+use super::{answer, compile, parse, setting};
+use crate::value::{self, Value, as_str};
+use crate::{Options, Reads};
+
+/// Only as much of `input` as `reads` asks for.
+pub fn pruned(input: &Value, reads: &Reads) -> Value {
+    let Value::Object(members) = input else { return input.clone() };
+    let read = |(key, member): (&Value, &Value)| Some((key.clone(), pruned(member, reads.field(as_str(key)?)?)));
+    value::object(members.iter().filter_map(read))
+}
+
+#[test]
+fn planning_changes_no_answer() {
+    let (mut indexed, mut cut) = (0, 0);
+    for seed in 0..setting("REGO_POLICIES", 600) {
+        let (policy, mut rng) = (generate::policy(seed), fastrand::Rng::with_seed(seed));
+        let Ok(planned) = compile(&policy.text(), DATA, &Options::default()) else { continue };
+        let plain = compile(&policy.text(), DATA, &Options { unplanned: true, ..Options::default() }).unwrap();
+        let (planned, plain) = (planned.entry(&policy.path), plain.entry(&policy.path));
+        indexed += planned.plan().rules.iter().filter(|rule| !rule.indexed_by.is_empty()).count();
+        for _ in 0..10 {
+            let whole = parse(&generate::input(&mut rng).to_string());
+            let part = pruned(&whole, planned.reads());
+            cut += usize::from(part != whole);
+            assert_eq!(answer(&planned, &part), answer(&plain, &whole), "{}\n{whole}", policy.text());
+        }
+    }
+    assert!(indexed > 0 && cut > 1000, "the policies exercised too little: {indexed} indexed, {cut} inputs cut");
+}
+
+#[test]
+fn every_kind_of_guard_is_indexed_and_changes_no_answer() {
+    let tests = [
+        r#"input.s == "ab""#,
+        r#"input.s in {"a", "b", 1}"#,
+        r#"startswith(input.s, "a")"#,
+        r#"startswith(input.s, "ab")"#,
+        r#"glob.match("a*", [], input.s)"#,
+        r#"regex.match(`^ab?$`, input.s)"#,
+        r#"regex.match(`^ab*`, input.s)"#,
+        r#"regex.match(`^b|x`, input.s)"#,
+        r#"input.xs = [1, _]"#,
+        r#"input.xs[0] == "a""#,
+        r#"upper_s == "A""#,
+        r#"upper_s == "AB""#,
+        r#""a" in input.xs"#,
+        "1 in input.m",
+        "input.n == 1.0",
+        "input.n == 2",
+        "input.flag == false",
+        "input.flag == true",
+        "input.b == null",
+        "input.b in [0, [1]]",
+        "data.d.flag == false",
+        "data.d.flag == 1",
+    ];
+    let mut rng = fastrand::Rng::with_seed(1);
+    let rule = |number| {
+        format!("p contains {number} if {{ {}; {} }}\n", rng.choice(tests).unwrap(), rng.choice(tests).unwrap())
+    };
+    let text = format!("package t\nupper_s := upper(input.s)\n{}", (0..400).map(rule).collect::<String>());
+    let [planned, plain] = [false, true].map(|unplanned| {
+        compile(&text, DATA, &Options { unplanned, ..Options::default() }).unwrap().entry(&["t", "p"])
+    });
+    let subjects = [
+        "input.b",
+        "input.flag",
+        "input.m",
+        "input.n",
+        "input.s",
+        "input.xs",
+        "input.xs[0]",
+        "data.d.flag",
+        "data.t.upper_s",
+    ];
+    assert_eq!(planned.plan().rules[0].indexed_by, subjects);
+    for _ in 0..300 {
+        let input = parse(&generate::input(&mut rng).to_string());
+        assert_eq!(answer(&planned, &input), answer(&plain, &input), "{input}");
+    }
+}
+
+#[test]
+fn only_what_is_read_is_asked_for() {
+    let text = r#"package t
+        http := input.request.http
+        header(request, name) := request.headers[name]
+        p if { http.method == "GET"; header(http, "x") == object.get(input, ["source", "name"], "") }
+        test_p if p with input as input"#;
+    let plan = compile(text, "{}", &Options::default()).unwrap().entry(&["t", "p"]).plan();
+    let paths: Vec<&str> = plan.input.iter().map(|(path, _)| path.as_str()).collect();
+    assert_eq!(paths, ["input.request.http.headers", "input.request.http.method", "input.source.name"]);
+}
+
+#[test]
+fn a_rule_that_reads_the_clock_is_not_computed_at_load() {
+    let policy =
+        compile("package t\np := [a, b]\na := count(data.d)\nb := time.now_ns()", DATA, &Options::default()).unwrap();
+    let plan = policy.entry(&["t", "p"]).plan();
+    let constant: Vec<&str> =
+        plan.rules.iter().filter(|rule| rule.varies.is_none()).map(|rule| rule.name.as_str()).collect();
+    assert_eq!(constant, ["data.t.a"]);
+}

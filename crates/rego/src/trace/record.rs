@@ -1,0 +1,138 @@
+//! From what the probes report to how each body fared.
+
+use std::collections::BTreeMap;
+
+use super::probes::{Event, Expression, Probe, Probes};
+use crate::source::Span;
+use crate::table::{ProbeId, RuleId};
+use crate::tree::{Kind, Tree};
+use crate::value::Value;
+
+/// A loop can show a term any number of values, and call a function any number of times.
+const MAX_VALUES: usize = 5;
+const MAX_CALLS: usize = 16;
+
+/// One run of one body.
+#[derive(Clone, Default)]
+pub struct Tried {
+    /// `None` for the query.
+    pub rule: Option<RuleId>,
+    pub span: Span,
+    /// The first value that it gave.
+    pub held: Option<Value>,
+    /// The expressions that led to that value or, if there is none, the furthest that failed.
+    pub reached: Vec<Reached>,
+}
+
+#[derive(Clone, Default)]
+pub struct Reached {
+    pub expression: Expression,
+    /// Each term and its values. One with none was undefined.
+    pub saw: Vec<(String, Vec<Value>)>,
+    pub rules: Vec<RuleId>,
+    /// The bodies of the functions that it called.
+    pub calls: Vec<Tried>,
+}
+
+struct Running {
+    depth: usize,
+    tried: Tried,
+    /// The expressions that have held so far, then the one under way.
+    path: Vec<Reached>,
+    failed: Option<Reached>,
+}
+
+pub struct Trace {
+    probes: Probes,
+    running: Vec<Running>,
+    /// The latest run of each body that is no function's. A rule is evaluated once, however often it is used.
+    finished: BTreeMap<(Option<RuleId>, Span), Tried>,
+}
+
+impl Trace {
+    pub fn new(probes: Probes) -> Self {
+        Self { probes, running: Vec::new(), finished: BTreeMap::new() }
+    }
+
+    /// `depth` is how many units are running. A body that fails reports nothing: the depth shows that it has ended.
+    pub fn report(&mut self, tree: &Tree, depth: usize, probe: ProbeId, value: &Value) {
+        self.end_from(tree, depth + usize::from(!matches!(self.probes[probe], Probe::Enter(..))));
+        match (&self.probes[probe], self.running.last_mut()) {
+            (&Probe::Enter(rule, span), _) => {
+                let tried = Tried { rule, span, ..Tried::default() };
+                self.running.push(Running { depth, tried, path: Vec::new(), failed: None });
+            }
+            (Probe::Held, Some(body)) if body.tried.held.is_none() => {
+                (body.tried.held, body.tried.reached) = (Some(value.clone()), std::mem::take(&mut body.path));
+            }
+            (Probe::Within(expression, event), Some(body)) => body.note(*expression, event, value),
+            _ => {}
+        }
+    }
+
+    fn end_from(&mut self, tree: &Tree, depth: usize) {
+        while let Some(mut body) = self.running.pop_if(|body| body.depth >= depth) {
+            if body.tried.held.is_none() {
+                body.back_to(0);
+                body.tried.reached.extend(body.failed);
+            }
+            let is_call = body.tried.rule.is_some_and(|rule| matches!(tree.rules[rule].kind, Kind::Function(_)));
+            if !is_call {
+                self.finished.insert((body.tried.rule, body.tried.span), body.tried);
+            } else if let Some(caller) = self.running.last_mut().and_then(|caller| caller.path.last_mut())
+                && caller.calls.len() < MAX_CALLS
+            {
+                caller.calls.push(body.tried);
+            }
+        }
+    }
+
+    /// The bodies that ran, for each rule, in the order written.
+    pub fn finish(&mut self, tree: &Tree) -> BTreeMap<Option<RuleId>, Vec<Tried>> {
+        self.end_from(tree, 0);
+        let mut by_rule = BTreeMap::<_, Vec<_>>::new();
+        for ((rule, _), tried) in std::mem::take(&mut self.finished) {
+            by_rule.entry(rule).or_default().push(tried);
+        }
+        by_rule
+    }
+}
+
+impl Running {
+    /// The evaluation has gone back to before `order`, so the expression under way failed.
+    fn back_to(&mut self, order: usize) {
+        let mut left = self.path.split_off(self.path.partition_point(|reached| reached.expression.order < order));
+        if let Some(last) = left.pop()
+            && self.failed.as_ref().is_none_or(|failed| failed.expression.order < last.expression.order)
+        {
+            self.failed = Some(last);
+        }
+    }
+
+    fn note(&mut self, expression: Expression, event: &Event, value: &Value) {
+        if matches!(event, Event::Passed) {
+            self.path.retain(|reached| reached.expression.order <= expression.order);
+            self.failed.take_if(|failed| failed.expression.order > expression.order);
+            return;
+        }
+        let starts = matches!(event, Event::Start);
+        self.back_to(expression.order + usize::from(!starts));
+        if starts {
+            self.path.push(Reached { expression, ..Reached::default() });
+        }
+        let (Some(reached), Event::Seek(term, _) | Event::Saw(term)) = (self.path.last_mut(), event) else { return };
+        if !reached.saw.iter().any(|(known, _)| known == term) {
+            reached.saw.push((term.clone(), Vec::new()));
+        }
+        match (event, reached.saw.iter_mut().find(|(known, _)| known == term)) {
+            (Event::Seek(_, rules), _) => {
+                let new: Vec<RuleId> = rules.iter().copied().filter(|rule| !reached.rules.contains(rule)).collect();
+                reached.rules.extend(new);
+            }
+            (_, Some((_, values))) if values.len() < MAX_VALUES && !values.contains(value) => {
+                values.push(value.clone())
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Rego values: regorus's type, with OPA's rules for reading, writing and ordering them.
+
+pub mod bytes;
+pub mod json;
+mod number;
+mod order;
+mod text;
+pub mod unicode;
+pub mod wide;
+pub mod yaml;
+
+pub use number::{MAX_DIGITS, from_i64, is_float, number_text, parse_number, shortest_float, to_f64};
+pub use order::{compare, in_order, members_in_order};
+pub use regorus::Value;
+pub use regorus::value::{Array, Object, Set};
+pub use text::{Quoting, quote, to_rego};
+
+/// An object from its members. Of two equal keys the later wins.
+pub fn object<K: Into<Value>>(members: impl IntoIterator<Item = (K, Value)>) -> Value {
+    members.into_iter().map(|(key, value)| (key.into(), value)).collect::<Object>().into_value()
+}
+
+/// `Object::into_value` copies the members into a compact form, which does not pay for one request.
+pub fn loose(members: Object) -> Value {
+    Value::Object(members.into())
+}
+
+pub fn set(items: impl IntoIterator<Item = Value>) -> Value {
+    items.into_iter().collect::<Set>().into_value()
+}
+
+/// `None` for regorus's marker of an undefined value.
+pub fn defined(value: Value) -> Option<Value> {
+    (!matches!(value, Value::Undefined)).then_some(value)
+}
+
+pub fn is_collection(value: &Value) -> bool {
+    matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_))
+}
+
+pub fn as_str(value: &Value) -> Option<&str> {
+    match value {
+        Value::String(text) => Some(text),
+        _ => None,
+    }
+}
+
+/// The name that OPA's `type_name` gives.
+pub fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Set(_) => "set",
+        Value::Object(_) => "object",
+        Value::Undefined => "undefined",
+    }
+}
+
+/// The value at `path`, or `Value::Undefined`.
+pub fn at<'a>(value: &'a Value, path: &[Value]) -> &'a Value {
+    path.iter().fold(value, |value, key| &value[key])
+}
+
+/// A collection's keys and values, in the order that Rego goes through them. Anything else has none.
+pub fn items(value: &Value) -> Box<dyn Iterator<Item = (Value, &Value)> + '_> {
+    match value {
+        Value::Array(items) => Box::new(items.iter().enumerate().map(|(position, item)| (position.into(), item))),
+        Value::Set(items) => Box::new(items.iter().map(|item| (item.clone(), item))),
+        Value::Object(members) => Box::new(members.iter().map(|(key, value)| (key.clone(), value))),
+        _ => Box::new(std::iter::empty()),
+    }
+}
+
+/// An object without the members of these names. Any other value is given as it is.
+pub fn without(value: &Value, names: &[&str]) -> Value {
+    let Value::Object(members) = value else { return value.clone() };
+    let kept = members.iter().filter(|(name, _)| as_str(name).is_none_or(|name| !names.contains(&name)));
+    object(kept.map(|(name, value)| (name.clone(), value.clone())))
+}

@@ -1,0 +1,440 @@
+//! From the core's steps to bytecode.
+
+use foldhash::HashSet;
+use regorus::rvm::instructions::{ChainedIndexParams, GuardMode, LiteralOrRegister, LoopMode};
+use regorus::rvm::{Instruction, Program};
+
+use super::assemble::{self, Assembler, Loop, Scratch, Unit, WIDTH, Yields};
+use super::comparison::{Comparison, comparison};
+use super::host::{self, Host};
+use crate::core::{self, Extent, Items, Op, Operand, Origin, Replacement, Step};
+use crate::error::Code;
+use crate::resolve::flat::{Callee, Target};
+use crate::source::{Fault, Span};
+use crate::syntax::ast::Collection;
+use crate::table::{Id, Local, Table, UnitId};
+use crate::value::Value;
+
+/// A program this full takes no more units, which leaves the last one room to be large.
+const FULL: usize = 8192;
+
+/// What a host call needs to know of the step that made it.
+#[derive(Default)]
+pub struct Site {
+    pub span: Span,
+    /// Of a `with`: what it replaces, and by which function if not by a value.
+    pub changes: Vec<(Target, Option<Callee>)>,
+    pub unit: Option<UnitId>,
+}
+
+/// A body to compile. It yields `results`, in an array unless there is just one.
+pub struct Job<'a> {
+    pub span: Span,
+    pub params: &'a [Local],
+    pub steps: &'a [Step],
+    pub results: &'a [Operand],
+    pub yields: Yields,
+}
+
+#[derive(Default)]
+pub struct Bytecode {
+    pub programs: Vec<Program>,
+    pub units: Table<UnitId, Unit>,
+    pub sites: Vec<Site>,
+    /// The functions that some `with` replaces.
+    pub replaced: HashSet<Callee>,
+}
+
+/// The inside of a `with`, which becomes a unit of its own.
+struct Outlined<'a> {
+    site: usize,
+    captured: Vec<Local>,
+    steps: &'a [Step],
+    outputs: Vec<Operand>,
+}
+
+impl Bytecode {
+    pub fn add(&mut self, job: &Job) -> Result<UnitId, Fault> {
+        let mut program = self.programs.pop_if(|last| assemble::size(last) < FULL).unwrap_or_else(host::empty_program);
+        let (start, entry) = (program.instructions.len(), program.entry_points.len());
+        program.entry_points.insert(entry.to_string(), start);
+
+        let (mut locals, mut used) =
+            (job.params.len(), HashSet::from_iter(job.results.iter().filter_map(Operand::local)));
+        let mut loops = false;
+        core::walk(job.steps, &mut |step| {
+            loops |= matches!(step.op, Op::Each(_) | Op::Every(..) | Op::With { .. });
+            locals += step.op.binds().len();
+            used.extend(step.op.operands().into_iter().filter_map(Operand::local));
+        });
+        let code = Assembler::new(&mut program, locals);
+        let mut emitter =
+            Emitter { code, used, sites: &mut self.sites, replaced: &self.replaced, outlined: Vec::new(), depth: 0 };
+        emitter.unit(job);
+        let (registers, outlined) = (emitter.code.registers, emitter.outlined);
+        if registers > usize::from(u8::MAX) || assemble::size(&program) >= usize::from(u16::MAX) {
+            return Err(job.span.fault(Code::Unsupported, "this rule is too large or too deeply nested: split it"));
+        }
+        let unit = Unit { program: self.programs.len(), entry, registers, yields: job.yields, loops, span: job.span };
+        self.programs.push(program);
+        for Outlined { site, captured, steps, outputs } in outlined {
+            let inner =
+                self.add(&Job { params: &captured, steps, results: &outputs, yields: Yields::Array, ..*job })?;
+            self.sites.get_mut(site).into_iter().for_each(|site| site.unit = Some(inner));
+        }
+        Ok(self.units.push(unit))
+    }
+}
+
+struct Emitter<'a, 'b> {
+    code: Assembler<'b>,
+    used: HashSet<Local>,
+    sites: &'b mut Vec<Site>,
+    replaced: &'b HashSet<Callee>,
+    outlined: Vec<Outlined<'a>>,
+    /// How many collections are being built.
+    depth: usize,
+}
+
+impl<'a> Emitter<'a, '_> {
+    fn unit(&mut self, job: &Job<'a>) {
+        let packed = self.code.scratch(Scratch::Result(2));
+        if !job.params.is_empty() {
+            self.code.push(Instruction::LoadContext { dest: packed });
+            self.unpack(packed, job.params);
+        }
+        let value = if job.yields == Yields::First {
+            self.block(job.steps, LoopMode::ForEach, |emitter| {
+                let value = emitter.pack(job.results);
+                emitter.code.push(Instruction::Return { value });
+            });
+            self.code.read(&Operand::Const(Value::Undefined), 0)
+        } else {
+            self.collect(job.steps, job.results, job.yields)
+        };
+        self.code.push(Instruction::Return { value });
+    }
+
+    /// Several values travel between units as an array, and one as itself.
+    fn pack(&mut self, values: &[Operand]) -> u8 {
+        match values {
+            [value] => self.code.read(value, WIDTH),
+            _ => self.temporary_array(values, 2),
+        }
+    }
+
+    fn temporary_array(&mut self, items: &[Operand], slot: usize) -> u8 {
+        let dest = self.code.scratch(Scratch::Result(slot));
+        self.code.array(dest, items);
+        dest
+    }
+
+    fn unpack(&mut self, container: u8, locals: &[Local]) {
+        for (position, local) in locals.iter().enumerate() {
+            let (dest, literal_idx) = (self.code.target(*local, 0), self.code.literal(position.into()));
+            self.code.push(match locals {
+                [_] => Instruction::Move { dest, src: container },
+                _ => Instruction::IndexLiteral { dest, container, literal_idx },
+            });
+            self.code.keep(*local, dest);
+        }
+    }
+
+    /// Emits `steps`, then `end` inside all their loops. `Any` stops at the first time that `end` is reached,
+    /// and fails if it never is.
+    fn block(&mut self, steps: &'a [Step], mode: LoopMode, end: impl FnOnce(&mut Self)) {
+        let mut loops = Vec::new();
+        for (position, step) in steps.iter().enumerate() {
+            match &step.op {
+                Op::Each(items) => loops.push(self.items(items, mode)),
+                Op::With { changes, steps, outputs } => loops.push(self.with(step.span, changes, steps, outputs, mode)),
+                _ => self.step(step, steps.get(position + 1)),
+            }
+        }
+        end(self);
+        for open in loops.into_iter().rev() {
+            let found = self.code.close(open);
+            if mode == LoopMode::Any {
+                self.code.guard(found, GuardMode::Condition);
+            }
+        }
+    }
+
+    fn items(&mut self, items: &Items, mode: LoopMode) -> Loop {
+        let collection = self.code.read(&items.of, 0);
+        let value = self.code.target(items.value, 0);
+        let key = if self.used.contains(&items.key) { self.code.target(items.key, 1) } else { value };
+        let open = self.code.open(mode, collection, key, value);
+        self.code.keep(items.value, value);
+        self.code.keep(items.key, key);
+        open
+    }
+
+    fn collect(&mut self, steps: &'a [Step], results: &[Operand], yields: Yields) -> u8 {
+        let dest = self.code.scratch(Scratch::Collection(self.depth));
+        self.code.push(if yields == Yields::Set {
+            Instruction::SetNew { dest }
+        } else {
+            Instruction::ArrayNew { dest }
+        });
+        self.depth += 1;
+        let once = self.code.open_once();
+        self.block(steps, LoopMode::ForEach, |emitter| {
+            // A collection grows only past a check of the memory limit, which each call of a builtin makes.
+            let mut innermost = steps.iter().rev().take_while(|step| !matches!(step.op, Op::Each(_) | Op::With { .. }));
+            if core::loops(steps) && !innermost.any(|step| matches!(&step.op, Op::Call(_, callee @ Callee::Builtin(_), args) if emitter.comparison(*callee, args).is_none())) {
+                let ignored = emitter.code.scratch(Scratch::Result(0));
+                emitter.code.call(ignored, Host::Tick.index(), &[]);
+            }
+            let value = emitter.pack(results);
+            emitter.code.push(match yields {
+                Yields::Set => Instruction::SetAdd { set: dest, value },
+                _ => Instruction::ArrayPush { arr: dest, value },
+            });
+        });
+        self.code.close(once);
+        self.depth -= 1;
+        dest
+    }
+
+    fn site(&mut self, site: Site) -> usize {
+        self.sites.push(site);
+        self.sites.len() - 1
+    }
+
+    /// A host call whose first argument is a number that says what it is about.
+    fn host(&mut self, dest: u8, host: Host, about: usize, args: &[u8]) {
+        let about = self.code.read(&Operand::Const(about.into()), WIDTH + 1);
+        self.code.call(dest, host.index(), &[&[about], args].concat());
+    }
+
+    fn with(
+        &mut self,
+        span: Span,
+        changes: &[(Target, Replacement)],
+        steps: &'a [Step],
+        outputs: &[Local],
+        mode: LoopMode,
+    ) -> Loop {
+        let (mut values, mut site) = (Vec::new(), Site { span, ..Site::default() });
+        for (target, replacement) in changes {
+            let (value, callee) = match replacement {
+                Replacement::Value(value) => (value.clone(), None),
+                Replacement::Call(callee) => (Operand::Const(Value::Null), Some(*callee)),
+            };
+            values.push(value);
+            site.changes.push((target.clone(), callee));
+        }
+        let (site, captured) = (self.site(site), free_locals(steps));
+        let operands = |locals: &[Local]| locals.iter().copied().map(Operand::Local).collect::<Vec<_>>();
+        let args = [self.temporary_array(&values, 1), self.pack(&operands(&captured))];
+        self.outlined.push(Outlined { site, captured, steps, outputs: operands(outputs) });
+
+        let (solutions, solution) = (self.code.scratch(Scratch::Result(0)), self.code.scratch(Scratch::Result(2)));
+        self.host(solutions, Host::With, site, &args);
+        let open = self.code.open(mode, solutions, solution, solution);
+        self.unpack(solution, outputs);
+        open
+    }
+
+    fn step(&mut self, step: &'a Step, next: Option<&Step>) {
+        match &step.op {
+            Op::Copy(dest, value) => self.code.alias(*dest, value),
+            Op::Equal(left, right) => {
+                let (left, right) = (self.code.read(left, 0), self.code.read(right, 1));
+                self.code.push(Instruction::AssertEq { left, right });
+            }
+            Op::NotFalse(value) => {
+                let value = self.code.read(value, 0);
+                self.code.guard(value, GuardMode::Condition);
+            }
+            Op::Shape(value, collection, size) => {
+                let host = match collection {
+                    Collection::Array => Host::ArrayOf,
+                    Collection::Set => Host::SetOf,
+                    Collection::Object => Host::ObjectOf,
+                };
+                let (value, fits) = (self.code.read(value, 0), self.code.scratch(Scratch::Result(0)));
+                let size = self.code.read(&Operand::Const(size.map_or(Value::Null, Value::from)), 1);
+                self.code.call(fits, host.index(), &[size, value]);
+                self.code.guard(fits, GuardMode::Condition);
+            }
+            Op::Among(value, set) => {
+                let (args, found) = (
+                    self.code.read_all(&[value.clone(), Operand::Const(set.clone())]),
+                    self.code.scratch(Scratch::Result(0)),
+                );
+                self.code.call(found, Host::Among.index(), &args);
+                self.code.guard(found, GuardMode::Condition);
+            }
+            Op::Every(items, steps) => {
+                let open = self.items(items, LoopMode::Every);
+                self.block(steps, LoopMode::Any, |_| ());
+                let held = self.code.close(open);
+                self.code.guard(held, GuardMode::Condition);
+            }
+            Op::Not { steps, .. } => self.not(steps),
+            Op::Print(args) => {
+                let (site, args) =
+                    (self.site(Site { span: step.span, ..Site::default() }), self.temporary_array(args, 0));
+                self.host(args, Host::Print, site, &[args]);
+            }
+            Op::Probe(probe, value) => {
+                let value = self.code.read(value.as_ref().unwrap_or(&Operand::Const(Value::Null)), 0);
+                let ignored = self.code.scratch(Scratch::Result(0));
+                self.host(ignored, Host::Probe, probe.position(), &[value]);
+            }
+            Op::Require(origin, extent) => self.require(step.span, origin, extent),
+            op => {
+                let Some(local) = op.dest() else { return };
+                let (dest, partial) = self.value(local, step);
+                if partial && !next.is_some_and(|next| fails_on_undefined(&next.op, local)) {
+                    self.code.guard(dest, GuardMode::NotUndefined);
+                }
+            }
+        }
+    }
+
+    fn require(&mut self, span: Span, origin: &Origin, extent: &Extent) {
+        let site = self.site(Site { span, ..Site::default() });
+        let path = match extent {
+            Extent::Path(keys) => match keys.iter().map(|key| key.constant().cloned()).collect::<Option<Vec<_>>>() {
+                Some(constants) => self.code.read(&Operand::Const(constants.into()), 0),
+                None => self.temporary_array(keys, 1),
+            },
+            Extent::Whole => self.code.read(&Operand::Const(Value::Null), 0),
+        };
+        let scratch = self.code.scratch(Scratch::Result(0));
+        let value = match origin {
+            Origin::Value(value) => self.code.read(value, WIDTH),
+            _ => {
+                self.get(scratch, origin, &[]);
+                scratch
+            }
+        };
+        self.host(scratch, Host::Require, site, &[value, path]);
+    }
+
+    fn not(&mut self, steps: &'a [Step]) {
+        let held = match steps {
+            [first, Step { op: Op::NotFalse(Operand::Local(tested)), .. }]
+                if first.op.dest() == Some(*tested) && !matches!(first.op, Op::Copy(..)) =>
+            {
+                self.value(*tested, first).0
+            }
+            _ => {
+                let once = self.code.open_once();
+                self.block(steps, LoopMode::Any, |_| ());
+                self.code.close(once)
+            }
+        };
+        self.code.guard(held, GuardMode::Not);
+    }
+
+    /// Computes the step's result. Gives its register, and whether it can be undefined.
+    fn value(&mut self, local: Local, step: &'a Step) -> (u8, bool) {
+        let dest = self.code.target(local, 0);
+        match &step.op {
+            Op::Get(_, Origin::Data, path) if !path.iter().all(Operand::is_plain_key) => {
+                self.at_path(dest, Host::Stored, path)
+            }
+            Op::Get(_, origin, path) => self.get(dest, origin, path),
+            Op::Rule(_, rule) => self.host(dest, Host::Rule, rule.position(), &[]),
+            Op::Document(_, path) => self.at_path(dest, Host::Document, path),
+            Op::Keys(_, path) => self.at_path(dest, Host::Keys, path),
+            Op::Call(_, callee @ Callee::Builtin(id), args) => {
+                match (self.comparison(*callee, args), self.code.read_all(args).as_slice()) {
+                    (Some(instruction), &[left, right]) => self.code.push(instruction(dest, left, right)),
+                    (_, args) => self.code.call(dest, id.position() as u16, args),
+                }
+            }
+            Op::Call(_, Callee::Function(rule), args) if args.is_empty() => {
+                self.host(dest, Host::Rule, rule.position(), &[])
+            }
+            Op::Call(_, Callee::Function(rule), args) => {
+                let args = self.pack(args);
+                self.host(dest, Host::Function, rule.position(), &[args]);
+            }
+            Op::Array(_, items) => self.code.array(dest, items),
+            Op::Set(_, items) => {
+                self.code.push(Instruction::SetNew { dest });
+                for item in items {
+                    let value = self.code.read(item, 0);
+                    self.code.push(Instruction::SetAdd { set: dest, value });
+                }
+            }
+            Op::Object(_, members) => {
+                self.code.load(dest, Value::new_object());
+                for (key, value) in members {
+                    let (key, value) = (self.code.read(key, 0), self.code.read(value, 1));
+                    self.code.push(Instruction::ObjectSet { obj: dest, key, value });
+                }
+            }
+            Op::Collect { key: Some(key), steps, value, .. } => {
+                let pairs = self.collect(steps, &[key.clone(), value.clone()], Yields::Array);
+                let site = self.site(Site { span: step.span, ..Site::default() });
+                self.host(dest, Host::Object, site, &[pairs]);
+            }
+            Op::Collect { collection, steps, value, .. } => {
+                let yields = if *collection == Collection::Set { Yields::Set } else { Yields::Array };
+                let src = self.collect(steps, std::slice::from_ref(value), yields);
+                self.code.push(Instruction::Move { dest, src });
+            }
+            _ => {}
+        }
+        self.code.keep(local, dest);
+        (dest, matches!(step.op, Op::Get(..) | Op::Rule(..) | Op::Document(..) | Op::Call(..)))
+    }
+
+    fn comparison(&self, callee: Callee, args: &[Operand]) -> Option<Comparison> {
+        comparison(callee, args).filter(|_| !self.replaced.contains(&callee))
+    }
+
+    fn at_path(&mut self, dest: u8, host: Host, path: &[Operand]) {
+        let path = self.temporary_array(path, 1);
+        self.code.call(dest, host.index(), &[path]);
+    }
+
+    fn get(&mut self, dest: u8, origin: &Origin, path: &[Operand]) {
+        let mut root = dest;
+        match origin {
+            Origin::Input => self.code.push(Instruction::LoadInput { dest }),
+            Origin::Data => self.code.push(Instruction::LoadData { dest }),
+            Origin::Value(value) => root = self.code.read(value, WIDTH),
+        }
+        for keys in path.chunks(WIDTH) {
+            let keys = keys.iter().enumerate().map(|(slot, key)| match key {
+                Operand::Const(key) => LiteralOrRegister::Literal(self.code.literal(key.clone())),
+                Operand::Local(_) => LiteralOrRegister::Register(self.code.read(key, slot)),
+            });
+            let container = std::mem::replace(&mut root, dest);
+            let path_components: Vec<_> = keys.collect();
+            let instruction = match *path_components.as_slice() {
+                [LiteralOrRegister::Literal(literal_idx)] => Instruction::IndexLiteral { dest, container, literal_idx },
+                [LiteralOrRegister::Register(key)] => Instruction::Index { dest, container, key },
+                _ => {
+                    let params = ChainedIndexParams { dest, root: container, path_components };
+                    let params_index = self.code.program().instruction_data.add_chained_index_params(params);
+                    Instruction::ChainedIndex { params_index }
+                }
+            };
+            self.code.push(instruction);
+        }
+    }
+}
+
+/// The VM itself fails these steps, or makes their result undefined, when an operand is undefined.
+fn fails_on_undefined(op: &Op, local: Local) -> bool {
+    matches!(op, Op::Equal(..) | Op::NotFalse(_) | Op::Each(_) | Op::Get(..) | Op::Call(_, Callee::Builtin(_), _))
+        && op.operands().contains(&&Operand::Local(local))
+}
+
+fn free_locals(steps: &[Step]) -> Vec<Local> {
+    let (mut read, mut bound) = (Vec::new(), HashSet::default());
+    core::walk(steps, &mut |step| {
+        read.extend(step.op.operands().into_iter().filter_map(Operand::local));
+        bound.extend(step.op.binds());
+    });
+    read.retain(|local| bound.insert(*local));
+    read
+}

@@ -1,0 +1,142 @@
+//! Objects that are built a member at a time, by comprehensions and by rules such as `a[b].c`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::rules::Known;
+use super::run::Run;
+use crate::builtins::{Failure, Outcome};
+use crate::source::Span;
+use crate::table::{NodeId, RuleId};
+use crate::tree::Kind;
+use crate::value::{self, Object, Value, at};
+
+const DUPLICATE: &str = "object keys must be unique";
+
+/// What an object rule's bodies gave.
+pub type Partial = Vec<Piece>;
+
+#[derive(Clone)]
+pub struct Piece {
+    path: Vec<Value>,
+    value: Value,
+    /// The value is a member of the set at `path`.
+    member: bool,
+    span: Span,
+}
+
+enum Built {
+    Leaf(Value),
+    Branch(BTreeMap<Value, Built>),
+}
+
+impl Built {
+    /// The place of the first piece that disagrees with those before it, if one does.
+    fn from_pieces(pieces: &[Piece]) -> Result<Value, Span> {
+        let mut root = Self::Branch(BTreeMap::new());
+        pieces.iter().try_for_each(|piece| root.add(piece).ok_or(piece.span))?;
+        Ok(root.into_value())
+    }
+
+    fn add(&mut self, piece: &Piece) -> Option<()> {
+        let mut node = self;
+        for (key, depth) in piece.path.iter().zip(1..) {
+            let Self::Branch(members) = node else { return None };
+            node = members.entry(key.clone()).or_insert_with(|| match piece.member {
+                _ if depth < piece.path.len() => Self::Branch(BTreeMap::new()),
+                true => Self::Leaf(Value::new_set()),
+                false => Self::Leaf(piece.value.clone()),
+            });
+        }
+        match node {
+            Self::Leaf(Value::Set(members)) if piece.member => {
+                Some(_ = Arc::make_mut(members).insert(piece.value.clone()))
+            }
+            Self::Leaf(value) if !piece.member => (*value == piece.value).then_some(()),
+            _ => None,
+        }
+    }
+
+    fn into_value(self) -> Value {
+        match self {
+            Self::Leaf(value) => value,
+            Self::Branch(members) => value::object(members.into_iter().map(|(key, built)| (key, built.into_value()))),
+        }
+    }
+}
+
+impl Run {
+    pub fn object(&self, span: Span, pairs: &[Value]) -> Outcome {
+        let mut members = Object::new();
+        for pair in pairs {
+            let value = &pair[1_usize];
+            if members.insert(pair[0_usize].clone(), value.clone()).is_some_and(|earlier| earlier != *value) {
+                return Err(self.conflict(span, DUPLICATE));
+            }
+        }
+        Ok(members.into_value())
+    }
+
+    pub fn partial(&self, rule: RuleId) -> Result<Known, Failure> {
+        let mut pieces = Vec::new();
+        self.each_definition(rule, &Value::Undefined, |definition| {
+            for unit in &definition.units {
+                for (_, result) in value::items(&self.unit(*unit, &Value::Undefined)?) {
+                    let mut path: Vec<Value> = value::items(result).map(|(_, item)| item.clone()).collect();
+                    let (value, span) = (path.pop().unwrap_or(Value::Undefined), self.linked.span(*unit));
+                    pieces.push(Piece { path, value, member: definition.contains, span });
+                }
+            }
+            Ok(())
+        })?;
+        let tree = &self.linked.program.tree;
+        let alone = tree.first_rule(&tree.rules[rule].path).is_some_and(|(first, _)| first == rule)
+            && tree.nodes[tree.rules[rule].node].children.is_empty();
+        let whole = alone.then(|| Built::from_pieces(&pieces).ok()).flatten();
+        Ok(whole.map_or_else(|| Known::Partial(pieces.into()), Known::Value))
+    }
+
+    /// The value at `keys` in an object rule. As in OPA, a conflict elsewhere in it does not matter.
+    pub fn in_object_rule(&self, rule: RuleId, keys: &[Value]) -> Outcome {
+        if let Known::Value(whole) = self.known(rule)? {
+            return Ok(at(&whole, keys).clone());
+        }
+        let mut pieces = Vec::new();
+        self.gather(self.linked.program.tree.rules[rule].node, &mut Vec::new(), keys, &mut pieces)?;
+        let built = Built::from_pieces(&pieces).map_err(|span| self.conflict(span, DUPLICATE))?;
+        Ok(at(&built, keys).clone())
+    }
+
+    /// The pieces at or under `node` that lie on the way to `keys`, or under it. `path` leads to `node`.
+    fn gather(&self, node: NodeId, path: &mut Vec<Value>, keys: &[Value], pieces: &mut Partial) -> Result<(), Failure> {
+        let tree = &self.linked.program.tree;
+        if let Some(rule) = tree.nodes[node].rule {
+            let head = &tree.rules[rule];
+            let piece =
+                |value: &Value, member| Piece { path: path.clone(), value: value.clone(), member, span: head.span };
+            match self.known(rule)? {
+                Known::Value(Value::Undefined) => {}
+                Known::Value(set) if head.kind == Kind::Set => {
+                    pieces.extend(value::items(&set).map(|(_, member)| piece(member, true)));
+                }
+                Known::Value(value) => pieces.push(piece(&value, false)),
+                Known::Partial(own) => {
+                    let wanted =
+                        own.iter().filter(|piece| piece.path.iter().zip(keys).all(|(key, wanted)| key == wanted));
+                    pieces.extend(
+                        wanted.map(|piece| Piece { path: [path.as_slice(), &piece.path].concat(), ..piece.clone() }),
+                    );
+                }
+            }
+        }
+        let (wanted, rest) = keys.split_first().unzip();
+        for (key, child) in
+            tree.nodes[node].children.iter().filter(|(key, _)| wanted.is_none_or(|wanted| wanted == *key))
+        {
+            path.push(key.clone());
+            self.gather(*child, path, rest.unwrap_or_default(), pieces)?;
+            path.pop();
+        }
+        Ok(())
+    }
+}

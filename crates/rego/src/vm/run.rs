@@ -1,0 +1,202 @@
+//! One run of a policy on one thread, and the VMs that it borrows.
+
+use std::cell::{Cell, RefCell};
+use std::num::NonZeroU32;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use regorus::rvm::RegoVM;
+use regorus::rvm::vm::VmError;
+use regorus::utils::limits::ExecutionTimerConfig;
+
+use super::link::Linked;
+use super::memo::Memo;
+use super::with::Frame;
+use crate::builtins::{Context, Failure, Outcome};
+use crate::check::MAX_CHAIN;
+use crate::error::EvalError;
+use crate::table::{RuleId, UnitId};
+use crate::value::Value;
+use crate::withheld::Withholdable;
+
+/// Loading bounds the chain of rules. Each can add a `with`, whose replacements can make the chain longer.
+const MAX_NESTING: usize = 2 * MAX_CHAIN;
+
+/// How many instructions a unit that loops runs between looks at the clock.
+const CLOCK_INTERVAL: NonZeroU32 = NonZeroU32::MIN.saturating_add(255);
+
+/// With no more time left than this, as in a first try, a count of instructions stands in for the slower timer.
+const BRIEF: Duration = Duration::from_millis(1);
+const BRIEF_INSTRUCTIONS: usize = 20_000;
+
+scoped_tls::scoped_thread_local!(pub(super) static RUN: Run);
+
+/// What a run is to find.
+#[derive(Clone)]
+pub enum Goal {
+    Document(Vec<Value>),
+    /// The value of a rule that is the same in every evaluation, which is kept.
+    Constant(RuleId),
+    Unit(UnitId),
+}
+
+/// What a run needs that is worth keeping for the next.
+#[derive(Default)]
+pub struct Workspace {
+    /// For each program, the VMs that are not running. A nested call takes another.
+    #[expect(clippy::vec_box, reason = "a VM is large, and moves in and out for each call")]
+    machines: Vec<Vec<Box<RegoVM>>>,
+    pub memo: Memo,
+}
+
+pub struct Run {
+    pub linked: Arc<Linked>,
+    pub context: Context,
+    pub frame: RefCell<Frame>,
+    /// No data or function is replaced, so what was planned at load holds.
+    pub plain: Cell<bool>,
+    pub workspace: RefCell<Box<Workspace>>,
+    /// Why a host call ended the VM's run.
+    pub stopped: Cell<Option<Failure>>,
+    /// How many units are running.
+    pub nesting: Cell<usize>,
+    /// The parts that this input lacks.
+    pub withheld: Vec<&'static Withholdable>,
+}
+
+pub fn internal(what: &str) -> Failure {
+    EvalError::Internal(what.to_owned()).into()
+}
+
+/// Runs until there is an answer, something to wait for, or `stop_at`. The context comes back for the next run.
+pub fn attempt(
+    linked: &Arc<Linked>,
+    goal: &Goal,
+    input: &Value,
+    context: Context,
+    stop_at: Instant,
+) -> (Context, Outcome) {
+    context.begin(stop_at);
+    let run = Run {
+        linked: linked.clone(),
+        context,
+        frame: RefCell::new(Frame::new(input.clone())),
+        plain: Cell::new(true),
+        workspace: RefCell::new(linked.workspaces.pop().unwrap_or_default()),
+        stopped: Cell::new(None),
+        nesting: Cell::new(0),
+        withheld: linked.withholdable.iter().copied().filter(|part| part.is_withheld_from(input)).collect(),
+    };
+    let reach = || match goal {
+        Goal::Document(path) => run.document(path).and_then(|value| run.require_whole(&value, None).map(|()| value)),
+        Goal::Constant(rule) => run.fix(*rule),
+        Goal::Unit(unit) => run.unit(*unit, &Value::Undefined),
+    };
+    let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| RUN.set(&run, reach))) else {
+        return (run.context, Err(internal("the evaluation panicked")));
+    };
+    let mut workspace = run.workspace.into_inner();
+    workspace.memo.clear();
+    linked.workspaces.push(workspace);
+    (run.context, outcome)
+}
+
+impl Run {
+    pub fn unit(&self, unit: UnitId, args: &Value) -> Outcome {
+        let unit = &self.linked.units[unit];
+        self.context.tick()?;
+        if self.nesting.replace(self.nesting.get() + 1) > MAX_NESTING {
+            return Err(EvalError::Unsupported(format!("calls are nested more than {MAX_NESTING} deep")).into());
+        }
+        let idle = self.workspace.borrow_mut().machines.get_mut(unit.program).and_then(Vec::pop);
+        let mut machine = idle.map_or_else(|| self.new_machine(unit.program), Ok)?;
+        let replaced_data = {
+            let frame = self.frame.borrow();
+            machine.set_input(frame.input.clone());
+            frame.data.clone().map(|data| machine.set_data(data))
+        };
+        machine.set_context(args.clone());
+        machine.set_base_register_count(unit.registers);
+        let limit = unit.loops.then(|| self.context.time_left());
+        let timer = limit
+            .filter(|limit| *limit > BRIEF)
+            .map(|limit| ExecutionTimerConfig { limit, check_interval: CLOCK_INTERVAL });
+        machine.set_max_instructions(if limit.is_some() && timer.is_none() { BRIEF_INSTRUCTIONS } else { usize::MAX });
+        if timer.is_some() {
+            machine.set_execution_timer_config(timer);
+        }
+        let result = machine.execute_entry_point_by_index(unit.entry);
+        if timer.is_some() {
+            machine.set_execution_timer_config(None);
+        }
+
+        // An idle VM must not keep a request's values alive.
+        machine.set_base_register_count(1);
+        machine.set_input(Value::Undefined);
+        machine.set_context(Value::Undefined);
+        if replaced_data.is_none_or(|_| machine.set_data(self.linked.data.clone()).is_ok())
+            && let Some(idle) = self.workspace.borrow_mut().machines.get_mut(unit.program)
+        {
+            idle.push(machine);
+        }
+        self.nesting.set(self.nesting.get() - 1);
+        match result {
+            Ok(value) => Ok(value),
+            // This is how the VM reports a guard that fails outside any loop.
+            Err(VmError::AssertionFailed { .. }) => Ok(Value::Undefined),
+            Err(error) => Err(self.stopped.take().unwrap_or_else(|| match error {
+                VmError::TimeLimitExceeded { .. } | VmError::InstructionLimitExceeded { .. } => {
+                    EvalError::TimeLimit(self.context.environment().limits.time).into()
+                }
+                _ => internal("the VM refused an instruction"),
+            })),
+        }
+    }
+
+    #[cold]
+    fn new_machine(&self, program: usize) -> Result<Box<RegoVM>, Failure> {
+        self.workspace.borrow_mut().machines.resize_with(self.linked.programs.len(), Vec::new);
+        let mut machine = Box::new(RegoVM::new());
+        machine.load_program(self.linked.programs.get(program).ok_or_else(|| internal("no such program"))?.clone());
+        machine.set_data(self.linked.data.clone()).map_err(|_| internal("the VM refused the data"))?;
+        // Or comparing a number with a string would be an error.
+        machine.set_strict_builtin_errors(false);
+        Ok(machine)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::HOST;
+    use crate::{Call, Environment, Limits, Options, Policy, Source};
+
+    fn evaluate(rules: &str, time: Duration) -> Result<Option<Value>, EvalError> {
+        let source = Source { name: "t.rego".into(), text: format!("package t\n{rules}") };
+        let policy = Policy::compile(&HOST, &[source], Value::new_object(), &Options::default()).unwrap();
+        let environment = Arc::new(Environment { limits: Limits { time, memory: 1 << 20 }, ..Environment::default() });
+        let input = (0..1000_u64).map(Value::from).collect::<Vec<_>>().into();
+        policy.entry(&["t", "p"]).evaluate_here(&input, &environment, Call::default())
+    }
+
+    #[test]
+    fn loops_that_call_nothing_meet_the_limits() {
+        let (loops, short) =
+            ("some a in input; some b in input; some c in input; some d in input", Duration::from_millis(20));
+        for time in [BRIEF, short] {
+            assert_eq!(evaluate(&format!("p if {{ {loops}; d < 0 }}"), time), Err(EvalError::TimeLimit(time)));
+        }
+        assert_eq!(
+            evaluate(&format!("p := [d | {loops}; d >= 0]"), Duration::from_secs(600)),
+            Err(EvalError::MemoryLimit(1 << 20))
+        );
+    }
+
+    #[test]
+    fn comparisons_span_types_and_can_be_replaced() {
+        let rules = r#"p := [input[0] < "a", input > 5, x] if x := input[0] >= 1 with gte as "replaced""#;
+        let expected = Value::from(vec![true.into(), true.into(), "replaced".into()]);
+        assert_eq!(evaluate(rules, Duration::from_secs(600)), Ok(Some(expected)));
+    }
+}

@@ -1,0 +1,83 @@
+//! `with`: a frame in which parts of the input and data, or functions, are replaced.
+
+use super::emit::Site;
+use super::run::{Run, internal};
+use crate::builtins::Outcome;
+use crate::resolve::flat::{Callee, Target};
+use crate::stored::stored_at;
+use crate::value::{Object, Value, at};
+
+#[derive(Clone)]
+pub struct Frame {
+    pub input: Value,
+    /// The base data, if any of it is replaced.
+    pub data: Option<Value>,
+    /// Paths under `data` where `data` above takes the place of rules too.
+    replaced: Vec<Vec<Value>>,
+    /// Each replaced function, and the function or else the value that stands for it. Later ones win.
+    calls: Vec<(Callee, Option<Callee>, Value)>,
+}
+
+impl Frame {
+    pub fn new(input: Value) -> Self {
+        Self { input, data: None, replaced: Vec::new(), calls: Vec::new() }
+    }
+}
+
+/// `document` with `value` at `path`. Whatever is in the way and is no object gives way to one.
+fn replace(document: &Value, path: &[Value], value: &Value) -> Value {
+    let Some((key, rest)) = path.split_first() else { return value.clone() };
+    let mut members = document.as_object().map_or_else(|_| Object::new(), Object::clone);
+    let inner = replace(members.get(key).unwrap_or(&Value::Undefined), rest, value);
+    members.insert(key.clone(), inner);
+    members.into_value()
+}
+
+impl Run {
+    pub fn with(&self, site: &Site, values: &[Value], captured: &Value) -> Outcome {
+        let unit = site.unit.ok_or_else(|| internal("a `with` has no body"))?;
+        let mut frame = self.frame.borrow().clone();
+        for ((target, function), value) in site.changes.iter().zip(values) {
+            match target {
+                Target::Input(path) => frame.input = replace(&frame.input, path, value),
+                Target::Data(path) => {
+                    frame.data = Some(replace(frame.data.as_ref().unwrap_or(&self.linked.data), path, value));
+                    frame.replaced.push(path.clone());
+                }
+                Target::Call(callee) => frame.calls.push((*callee, *function, value.clone())),
+            }
+        }
+        let plain = self.plain.replace(self.plain.get() && frame.data.is_none() && frame.calls.is_empty());
+        let outer = self.frame.replace(frame);
+        let memo = std::mem::take(&mut self.workspace.borrow_mut().memo);
+        let solutions = self.unit(unit, captured);
+        self.workspace.borrow_mut().memo = memo;
+        self.frame.replace(outer);
+        self.plain.set(plain);
+        solutions
+    }
+
+    /// The base data at `path`.
+    pub fn base(&self, path: &[Value]) -> Value {
+        let stored = || stored_at(self.frame.borrow().data.as_ref().unwrap_or(&self.linked.data), path).clone();
+        self.replaced_document(path).unwrap_or_else(stored)
+    }
+
+    pub fn replaced_document(&self, path: &[Value]) -> Option<Value> {
+        let frame = self.frame.borrow();
+        let data = frame.data.as_ref()?;
+        frame.replaced.iter().any(|replaced| path.starts_with(replaced)).then(|| at(data, path).clone())
+    }
+
+    #[cold]
+    pub fn replaced_call(&self, callee: Callee, call: impl FnOnce(Callee) -> Outcome) -> Option<Outcome> {
+        let (_, function, value) =
+            self.frame.borrow().calls.iter().rfind(|(replaced, ..)| *replaced == callee)?.clone();
+        let Some(function) = function else { return Some(Ok(value)) };
+        // Inside a replacement nothing is replaced, so it can call the function that it stands for.
+        let calls = std::mem::take(&mut self.frame.borrow_mut().calls);
+        let outcome = call(function);
+        self.frame.borrow_mut().calls = calls;
+        Some(outcome)
+    }
+}

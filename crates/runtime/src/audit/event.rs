@@ -1,0 +1,159 @@
+//! One decision as an event in OPA's schema.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use regogate_rego::value::json;
+use regogate_rego::{Environment, Value};
+use serde::Serialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+use uuid::Uuid;
+
+use super::mask::{self, Rules};
+use super::{Secrets, Writer, printing};
+use crate::telemetry::{SpanIds, Throttle};
+
+/// A decision that has been made. Its event is written later, on another thread.
+pub trait Decision: Send + Sync {
+    fn facts(&self) -> Facts<'_>;
+
+    /// Writes the member `input`, if there was any.
+    fn write_input(&self, writer: &mut Writer);
+}
+
+pub struct Facts<'a> {
+    pub id: Uuid,
+    pub at: SystemTime,
+    pub took: Duration,
+    pub evaluated_in: Duration,
+    pub span: Option<SpanIds>,
+    /// `path` or `query`, and its value.
+    pub asked: (&'static str, &'a str),
+    pub requested_by: Option<SocketAddr>,
+    pub result: Option<&'a Value>,
+    /// A code and a message.
+    pub error: Option<(&'static str, String)>,
+    /// Of the policy that decided.
+    pub bundles: &'a [(String, String)],
+    pub rules: &'a Rules,
+}
+
+#[derive(Serialize)]
+struct Timers {
+    timer_rego_query_eval_ns: u128,
+    timer_server_handler_ns: u128,
+}
+
+/// Why a decision has no event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Omitted {
+    ByRule,
+    /// It is not known what the rules would have hidden.
+    RuleFailed,
+}
+
+pub struct Scribe {
+    labels: Box<RawValue>,
+    secrets: Arc<Secrets>,
+    environment: Arc<Environment>,
+    failures: Throttle,
+}
+
+impl Scribe {
+    pub fn new(
+        labels: &serde_json::Value,
+        secrets: Arc<Secrets>,
+        environment: Arc<Environment>,
+    ) -> serde_json::Result<Self> {
+        let labels = serde_json::value::to_raw_value(labels)?;
+        Ok(Self { labels, secrets, environment, failures: Throttle::default() })
+    }
+
+    /// The event as a JSON object, with further members that are redacted as a result is. `None` if the policy's
+    /// rules drop it, or fail.
+    pub async fn describe(&self, decision: &dyn Decision, further: &[(&str, Value)]) -> Option<String> {
+        let mut event = Vec::new();
+        self.write(decision, further, &mut event).await.ok()?;
+        String::from_utf8(event).ok()
+    }
+
+    /// Replaces what `event` holds.
+    pub(super) async fn write(
+        &self,
+        decision: &dyn Decision,
+        further: &[(&str, Value)],
+        event: &mut Vec<u8>,
+    ) -> Result<(), Omitted> {
+        let facts = decision.facts();
+        let render = |secrets, event: &mut Vec<u8>| self.render(decision, &facts, further, secrets, event);
+        if facts.rules.are_absent() {
+            render(Some(&*self.secrets), event);
+            return Ok(());
+        }
+        let parse = |event: &[u8]| json::parse(event).map_err(|error| self.failed(facts.id, &error));
+        // As in OPA, the rules see the whole request: a mask may want to log a token's hash.
+        let whole = if facts.rules.read_the_event() {
+            render(None, event);
+            parse(event)?
+        } else {
+            Value::new_object()
+        };
+        let edits = printing(whole.clone(), facts.rules.edits(&whole, &self.environment)).await;
+        let edits = edits.map_err(|error| self.failed(facts.id, &error))?.ok_or(Omitted::ByRule)?;
+        render(Some(&*self.secrets), event);
+        if !edits.is_empty() {
+            let mut edited = parse(event)?;
+            mask::apply(&edits, &mut edited, further.iter().map(|(name, _)| *name));
+            *event = json::to_string(&edited).into_bytes();
+        }
+        Ok(())
+    }
+
+    fn failed(&self, decision_id: Uuid, error: &dyn std::fmt::Display) -> Omitted {
+        if self.failures.admit().is_some() {
+            tracing::error!(%decision_id, err = %error, "A mask or drop rule failed, so the decision was not logged.");
+        }
+        Omitted::RuleFailed
+    }
+
+    fn render(
+        &self,
+        decision: &dyn Decision,
+        facts: &Facts,
+        further: &[(&str, Value)],
+        secrets: Option<&Secrets>,
+        event: &mut Vec<u8>,
+    ) {
+        event.clear();
+        let mut writer = Writer::open(event, secrets);
+        writer.fact("labels", &*self.labels);
+        writer.fact("decision_id", format_args!("{}", facts.id));
+        if let Some(ids) = facts.span {
+            writer.fact("trace_id", format_args!("{:032x}", ids.trace));
+            writer.fact("span_id", format_args!("{:016x}", ids.span));
+        }
+        if !facts.bundles.is_empty() {
+            let bundle = |(name, revision): &(String, String)| {
+                (name.clone(), if revision.is_empty() { json!({}) } else { json!({"revision": revision}) })
+            };
+            writer.fact("bundles", facts.bundles.iter().map(bundle).collect::<serde_json::Map<_, _>>());
+        }
+        writer.fact(facts.asked.0, facts.asked.1);
+        decision.write_input(&mut writer);
+        match (&facts.error, facts.result) {
+            (Some((code, message)), _) => writer.fact("error", json!({"code": code, "message": message})),
+            (None, Some(result)) => writer.member_value("result", result),
+            (None, None) => {}
+        }
+        further.iter().for_each(|(name, value)| writer.member_value(name, value));
+        if let Some(peer) = facts.requested_by {
+            writer.fact("requested_by", peer);
+        }
+        writer.fact("timestamp", format_args!("{}", jiff::Timestamp::try_from(facts.at).unwrap_or_default()));
+        let (evaluation, all) = (facts.evaluated_in.as_nanos(), facts.took.as_nanos());
+        writer.fact("metrics", Timers { timer_rego_query_eval_ns: evaluation, timer_server_handler_ns: all });
+        writer.close();
+    }
+}

@@ -1,0 +1,245 @@
+//! JSON, redacted as it is written. Every value in a log event passes through here.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use regogate_rego::Value;
+use regogate_rego::value::bytes::to_text;
+use regogate_rego::value::json::{self, Json};
+use regogate_rego::value::{as_str, in_order};
+use serde::Serialize;
+
+use super::secrets::{Secrets, Treatment, hide};
+
+/// Anything deeper is erased, so that no caller can make an event that its readers refuse.
+const MAX_DEPTH: usize = 100;
+/// A list of pointers that grows past this ends with the whole of `/input` or `/result`.
+const MAX_POINTER_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holds {
+    /// A string, or a list of them.
+    Text,
+    /// Null or a boolean.
+    NoSecret,
+    Other,
+}
+
+/// What the keys at the current place are.
+#[derive(Clone, Copy, PartialEq)]
+enum Zone {
+    Members,
+    Headers,
+    Parameters,
+    Verbatim,
+}
+
+pub struct Writer<'a> {
+    out: &'a mut Vec<u8>,
+    /// With none, everything is written.
+    secrets: Option<&'a Secrets>,
+    zone: Zone,
+    depth: usize,
+    pointer: String,
+    erased: Pointers,
+    masked: Pointers,
+    /// What was left out, if it is wanted.
+    pub(super) taken: Option<Vec<Value>>,
+}
+
+/// The items of a JSON array.
+#[derive(Default)]
+struct Pointers {
+    json: Vec<u8>,
+    /// The root that stands for all that did not fit.
+    summary: String,
+}
+
+impl Pointers {
+    fn add(&mut self, mut pointer: &str) {
+        if self.json.len() + pointer.len() > MAX_POINTER_BYTES {
+            let end = pointer.match_indices('/').nth(1).map_or(pointer.len(), |(at, _)| at);
+            pointer = pointer.get(..end).unwrap_or(pointer);
+            if self.summary == pointer {
+                return;
+            }
+            pointer.clone_into(&mut self.summary);
+        }
+        self.json.extend((!self.json.is_empty()).then_some(b','));
+        _ = serde_json::to_writer(&mut self.json, pointer);
+    }
+}
+
+impl<'a> Writer<'a> {
+    /// Opens an object at the end of `out`.
+    pub fn open(out: &'a mut Vec<u8>, secrets: Option<&'a Secrets>) -> Self {
+        out.push(b'{');
+        let (erased, masked) = Default::default();
+        let pointer = String::with_capacity(96);
+        Self { out, secrets, zone: Zone::Members, depth: 0, pointer, erased, masked, taken: None }
+    }
+
+    /// Lists what was redacted, and closes the object.
+    pub fn close(mut self) {
+        for (name, list) in [("erased", std::mem::take(&mut self.erased)), ("masked", std::mem::take(&mut self.masked))]
+        {
+            if !list.json.is_empty() {
+                self.key(name);
+                self.out.push(b'[');
+                self.out.extend(list.json);
+                self.out.push(b']');
+            }
+        }
+        self.out.push(b'}');
+    }
+
+    /// A member that no caller or policy had a hand in.
+    pub(super) fn fact(&mut self, key: &str, value: impl Serialize) {
+        self.key(key);
+        _ = serde_json::to_writer(&mut *self.out, &value);
+    }
+
+    pub fn object(&mut self, members: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        self.out.push(b'{');
+        members(self)?;
+        self.out.push(b'}');
+        Some(())
+    }
+
+    /// Writes a member unless it is secret. One for which `write` gives `None` is erased too.
+    pub fn member(&mut self, key: &str, holds: Holds, write: impl FnOnce(&mut Self) -> Option<()>) -> bool {
+        let (outer, pointer, start) = (self.zone, self.pointer.len(), self.out.len());
+        self.pointer.push('/');
+        if key.bytes().any(|byte| matches!(byte, b'~' | b'/')) {
+            self.pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));
+        } else {
+            self.pointer.push_str(key);
+        }
+        self.depth += 1;
+        let written = self.zone_under(key, holds).and_then(|zone| {
+            self.zone = zone;
+            self.key(key);
+            write(self)
+        });
+        if written.is_none() {
+            self.out.truncate(start);
+            self.erased.add(&self.pointer);
+        }
+        self.depth -= 1;
+        self.zone = outer;
+        self.pointer.truncate(pointer);
+        written.is_some()
+    }
+
+    pub fn member_value(&mut self, key: &str, value: &Value) {
+        let holds = match value {
+            Value::Null | Value::Bool(_) => Holds::NoSecret,
+            Value::String(_) => Holds::Text,
+            Value::Array(items) if matches!(items.first(), Some(Value::String(_))) => Holds::Text,
+            Value::Set(items) if matches!(items.iter().next(), Some(Value::String(_))) => Holds::Text,
+            _ => Holds::Other,
+        };
+        if !self.member(key, holds, |writer| writer.value(value))
+            && let Some(taken) = &mut self.taken
+        {
+            taken.push(value.clone());
+        }
+    }
+
+    pub fn text(&mut self, text: &str) -> Option<()> {
+        let parts = self.secret_parts(text);
+        if parts.is_empty() {
+            return serde_json::to_writer(&mut *self.out, text).ok();
+        }
+        self.masked.add(&self.pointer);
+        if let Some(taken) = &mut self.taken {
+            taken.extend(parts.iter().filter_map(|part| text.get(part.clone())).map(Value::from));
+        }
+        serde_json::to_writer(&mut *self.out, &hide(text, &parts)).ok()
+    }
+
+    pub fn value(&mut self, value: &Value) -> Option<()> {
+        match value {
+            Value::String(text) => self.text(&to_text(text)),
+            Value::Array(_) | Value::Set(_) | Value::Object(_) if self.depth >= MAX_DEPTH => None,
+            Value::Array(items) => self.items(items.iter()),
+            Value::Set(items) => self.items(in_order(items)),
+            Value::Object(members) => self.object(|writer| {
+                for (key, value) in members.iter() {
+                    let key = as_str(key).map_or_else(|| json::to_string(key).into(), to_text);
+                    // A token can stand as a key, as in `?eyJ…`.
+                    let parts = writer.secret_parts(&key);
+                    if parts.is_empty() {
+                        writer.member_value(&key, value);
+                    } else {
+                        writer.masked.add(&writer.pointer);
+                        writer.member_value(&hide(&key, &parts), value);
+                    }
+                }
+                Some(())
+            }),
+            scalar => serde_json::to_writer(&mut *self.out, &Json(scalar)).ok(),
+        }
+    }
+
+    fn items<'v>(&mut self, items: impl Iterator<Item = &'v Value>) -> Option<()> {
+        let pointer = self.pointer.len();
+        self.out.push(b'[');
+        self.depth += 1;
+        let written = items.enumerate().try_for_each(|(position, item)| {
+            self.out.extend((position > 0).then_some(b','));
+            _ = write!(self.pointer, "/{position}");
+            let written = self.value(item);
+            self.pointer.truncate(pointer);
+            written
+        });
+        self.depth -= 1;
+        self.out.push(b']');
+        written
+    }
+
+    fn secret_parts(&self, text: &str) -> Vec<Range<usize>> {
+        self.secrets.filter(|_| self.zone != Zone::Verbatim).map(|secrets| secrets.find(text)).unwrap_or_default()
+    }
+
+    fn key(&mut self, key: &str) {
+        self.out.extend((self.out.last() != Some(&b'{')).then_some(b','));
+        _ = serde_json::to_writer(&mut *self.out, key);
+        self.out.push(b':');
+    }
+
+    /// `None` if the member is secret.
+    fn zone_under(&self, key: &str, holds: Holds) -> Option<Zone> {
+        let Some(secrets) = self.secrets else { return Some(Zone::Verbatim) };
+        let treatment = match (self.zone, key) {
+            (Zone::Verbatim, _) => Treatment::Keep,
+            (Zone::Headers, _) => secrets.header(key),
+            (Zone::Parameters, _) => secrets.parameter(key),
+            _ if holds == Holds::Other && holds_headers(key) => return Some(Zone::Headers),
+            (_, "parsed_query" | "query_parameters_to_set") => return Some(Zone::Parameters),
+            // The same headers again, in base64.
+            (_, "headerMap") => Treatment::Erase,
+            (_, "body" | "rawBody" | "raw_body" | "parsed_body") if self.is_request_body(holds) => {
+                if secrets.keeps_bodies { Treatment::Keep } else { Treatment::Erase }
+            }
+            _ if holds == Holds::Text || holds == Holds::Other && secrets.is_holder(key) => secrets.member(key),
+            _ => Treatment::Search,
+        };
+        match treatment {
+            Treatment::Erase => None,
+            Treatment::Keep => Some(Zone::Verbatim),
+            Treatment::Search => Some(Zone::Members),
+        }
+    }
+
+    /// A denial's `body` is the policy's own text.
+    fn is_request_body(&self, holds: Holds) -> bool {
+        holds != Holds::NoSecret && self.pointer.starts_with("/input/")
+    }
+}
+
+/// An application that asks the Data API may call them `Headers` or `request_headers`.
+fn holds_headers(key: &str) -> bool {
+    let ending = key.as_bytes().last_chunk::<7>();
+    ending.is_some_and(|ending| ending.eq_ignore_ascii_case(b"headers")) || key == "response_headers_to_add"
+}

@@ -1,0 +1,139 @@
+//! The configuration as one document: the file, with variables expanded and overrides merged in.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::plugin::{OLDER_NAME, PLUGIN_NAME};
+use super::{Config, ConfigError, overrides};
+use crate::watch::{self, File, ReadError, Root};
+
+/// Where the configuration comes from.
+#[derive(Debug, Clone, Default)]
+pub struct Origin {
+    pub file: Option<PathBuf>,
+    /// YAML, for the sections that the file lacks. With it, there need be no file at the start.
+    pub default: Option<String>,
+    /// The values of `--set`.
+    pub set: Vec<String>,
+    /// The values of `--set-file`.
+    pub set_file: Vec<String>,
+}
+
+impl Origin {
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        if self.does_without_file() {
+            return self.parse("");
+        }
+        let roots: Vec<Root> = self.file.iter().map(Root::file).collect();
+        self.interpret(&watch::read(&roots).pop().unwrap_or(Ok(Vec::new())))
+    }
+
+    /// Whether the file is missing and there is a default to use in its place.
+    pub fn does_without_file(&self) -> bool {
+        self.default.is_some() && self.file.as_ref().is_some_and(|file| matches!(file.try_exists(), Ok(false)))
+    }
+
+    /// `files` is the configuration file, if there is one.
+    pub fn interpret(&self, files: &Result<Vec<File>, ReadError>) -> Result<Config, ConfigError> {
+        let file = files.as_ref().map_err(ConfigError::one)?.first();
+        self.parse(file.map_or(Ok(""), File::text).map_err(ConfigError::one)?)
+    }
+
+    pub(super) fn parse(&self, text: &str) -> Result<Config, ConfigError> {
+        let name = self.file.clone().unwrap_or_default();
+        let mut document = parse_yaml(&expand_variables(text))
+            .map_err(|cause| ConfigError::one(format!("{}: {cause}", name.display())))?;
+        let default = parse_yaml(&expand_variables(self.default.as_deref().unwrap_or_default()))
+            .map_err(|cause| ConfigError::one(format!("--default-config: {cause}")))?;
+        add_missing(&mut document, default);
+        let mut overriding = Value::Object(Map::new());
+        for list in &self.set {
+            overrides::apply(&expand_variables(list), &mut overriding, |text| Ok(overrides::typed(text)))
+                .map_err(|cause| ConfigError::one(format!("--set: {cause}")))?;
+        }
+        let content = |path: &str| match std::fs::read_to_string(path) {
+            Ok(text) => Ok(text.trim().into()),
+            Err(cause) => Err(format!("{path}: {cause}")),
+        };
+        for list in &self.set_file {
+            overrides::apply(&expand_variables(list), &mut overriding, content)
+                .map_err(|cause| ConfigError::one(format!("--set-file: {cause}")))?;
+        }
+        spell_plugin_alike(&document, &mut overriding);
+        merge(&mut document, overriding);
+        Config::from_document(document)
+    }
+}
+
+fn parse_yaml(text: &str) -> anyhow::Result<Value> {
+    let mut documents = Vec::new();
+    for document in yaml_serde::Deserializer::from_str(text) {
+        let mut value = yaml_serde::Value::deserialize(document)?;
+        value.apply_merge()?;
+        documents.extend((!value.is_null()).then_some(value));
+    }
+    match documents.as_slice() {
+        [] => Ok(Value::Object(Map::new())),
+        [only] if only.is_mapping() => Ok(serde_json::to_value(only)?),
+        [_] => anyhow::bail!("expected a mapping of settings, such as `plugins:`"),
+        _ => anyhow::bail!("expected one YAML document, but found {}", documents.len()),
+    }
+}
+
+/// Replaces `${NAME}`. As in OPA, one that is not set stays as written.
+fn expand_variables(text: &str) -> String {
+    let mut pieces = text.split("${");
+    let mut expanded = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match piece.split_once('}').and_then(|(name, rest)| Some((std::env::var(name).ok()?, rest))) {
+            Some((value, rest)) => expanded.extend([&value, rest]),
+            None => expanded.extend(["${", piece]),
+        }
+    }
+    expanded
+}
+
+fn add_missing(document: &mut Value, default: Value) {
+    let (Value::Object(sections), Value::Object(default)) = (document, default) else { return };
+    for (name, section) in default {
+        if !sections.iter().any(|(given, value)| given.eq_ignore_ascii_case(&name) && !value.is_null()) {
+            sections.insert(name, section);
+        }
+    }
+}
+
+/// An override of the plugin applies whichever of its two names the file uses.
+fn spell_plugin_alike(document: &Value, overriding: &mut Value) {
+    let Some(plugins) = overriding.get_mut("plugins").and_then(Value::as_object_mut) else { return };
+    for (used, other) in [(OLDER_NAME, PLUGIN_NAME), (PLUGIN_NAME, OLDER_NAME)] {
+        if document.get("plugins").is_some_and(|given| given.get(used).is_some())
+            && let Some(settings) = plugins.remove(other)
+        {
+            merge(plugins.entry(used).or_insert(Value::Null), settings);
+        }
+    }
+}
+
+fn merge(base: &mut Value, overriding: Value) {
+    match (base, overriding) {
+        (Value::Object(base), Value::Object(overriding)) => {
+            for (key, value) in overriding {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, overriding) => *base = overriding,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_variables_that_are_set_expand() {
+        assert_eq!(
+            super::expand_variables("${CARGO_PKG_NAME}/${NOT_SET_1}/${}/${x"),
+            "regogate-runtime/${NOT_SET_1}/${}/${x"
+        );
+    }
+}

@@ -1,0 +1,230 @@
+//! OPA's configuration file and `--set` overrides, as typed settings.
+
+pub mod bundles;
+mod caching;
+pub mod decision_logs;
+mod document;
+pub mod keys;
+mod labels;
+pub mod limits;
+pub mod lists;
+mod overrides;
+mod plugin;
+pub mod redaction;
+mod section;
+pub mod services;
+pub mod shadow;
+pub mod source_principal;
+pub mod test_gate;
+pub mod traces;
+
+pub use document::Origin;
+pub use plugin::{BODY_PATHS, Deciding, PLUGIN_NAME, Serving};
+use section::Section;
+use serde_json::Value;
+
+pub const BUNDLE_PLUGIN: &str = "bundle";
+
+/// OPA's top-level keys that ask for something regogate does not do.
+const UNSUPPORTED: &[&str] =
+    &["default_authorization_decision", "default_decision", "discovery", "nd_builtin_cache", "storage"];
+
+/// The top-level keys that are read only at start-up.
+const READ_ONCE: &[&str] = &[
+    "bundles",
+    "caching",
+    "decision_logs",
+    "distributed_tracing",
+    "keys",
+    "labels",
+    "limits",
+    "persistence_directory",
+    "redaction",
+    "server",
+    "services",
+    "shadow",
+    "source_principal",
+    "status",
+    "test_gate",
+];
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// Read again whenever the file changes, unlike the rest.
+    pub deciding: Deciding,
+    pub serving: Serving,
+    pub server: limits::Server,
+    pub limits: limits::Limits,
+    pub bundles: bundles::Bundles,
+    pub test_gate: test_gate::TestGate,
+    pub shadow: shadow::Shadow,
+    pub source_principal: source_principal::SourcePrincipal,
+    pub decision_logs: decision_logs::DecisionLogs,
+    pub redaction: redaction::Redaction,
+    pub traces: Option<traces::Traces>,
+    /// An object of strings, with this process's `id` and `version`.
+    pub labels: Value,
+    /// `caching.inter_query_builtin_cache.max_size_bytes`.
+    pub http_cache_bytes: Option<u64>,
+    /// The whole configuration, with variables and overrides applied.
+    pub document: Value,
+    pub warnings: Vec<String>,
+}
+
+/// Every bad setting that was found, one to a line.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}", .0.join("\n"))]
+pub struct ConfigError(Vec<String>);
+
+impl ConfigError {
+    fn one(message: impl ToString) -> Self {
+        Self(vec![message.to_string()])
+    }
+}
+
+impl Config {
+    fn from_document(document: Value) -> Result<Self, ConfigError> {
+        let variable = |name: &str| std::env::var(name).ok();
+        let findings = section::Findings::default();
+        let mut root = Section::root(&document, &findings);
+        for name in UNSUPPORTED {
+            root.unsupported(name);
+        }
+        let (serving, deciding) = plugin::read(root.section("plugins"));
+        let keys = keys::read(&mut root);
+        let services = services::read(&mut root, &keys);
+        let config = Self {
+            deciding,
+            serving,
+            server: limits::read_server(root.section("server")),
+            limits: limits::read(root.section("limits")),
+            bundles: bundles::read(&mut root, &services, &keys),
+            test_gate: test_gate::read(&mut root),
+            shadow: shadow::read(&mut root),
+            source_principal: source_principal::read(root.section("source_principal")),
+            decision_logs: decision_logs::read(root.section("decision_logs"), &services),
+            redaction: redaction::read(root.section("redaction")),
+            traces: traces::read(root.section("distributed_tracing"), &variable),
+            labels: labels::read(&mut root),
+            http_cache_bytes: caching::read(root.section("caching")),
+            document: document.clone(),
+            warnings: Vec::new(),
+        };
+        root.finish();
+        Ok(Self { warnings: findings.into_warnings()?, ..config })
+    }
+
+    /// The plugins that OPA would run with these settings, by the names that health rules know.
+    pub fn plugins(&self) -> Vec<&'static str> {
+        let plugins = [
+            (BUNDLE_PLUGIN, !self.bundles.sources.is_empty()),
+            ("decision_logs", self.decision_logs.console || self.decision_logs.upload.is_some()),
+            ("discovery", true),
+            (PLUGIN_NAME, true),
+            ("status", self.bundles.reports.is_some()),
+        ];
+        plugins.into_iter().filter_map(|(name, runs)| runs.then_some(name)).collect()
+    }
+
+    pub fn log_warnings(&self) {
+        for warning in &self.warnings {
+            tracing::warn!("{warning}");
+        }
+    }
+
+    /// The settings that differ from those the process started with, and that only a restart applies.
+    pub fn needs_restart(&self, started_with: &Self) -> Vec<&'static str> {
+        let mut names = self.serving.differences(&started_with.serving);
+        names.extend(READ_ONCE.iter().filter(|name| self.written(name) != started_with.written(name)));
+        names
+    }
+
+    fn written(&self, name: &str) -> Option<&Value> {
+        self.document.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str, set: &[&str]) -> Result<Config, ConfigError> {
+        let origin = Origin { set: set.iter().map(ToString::to_string).collect(), ..Origin::default() };
+        origin.parse(text)
+    }
+
+    fn plugin(lines: &str) -> Result<Config, ConfigError> {
+        parse(&format!("plugins:\n  envoy_ext_authz_grpc:\n    {}", lines.replace('\n', "\n    ")), &[])
+    }
+
+    #[test]
+    fn defaults_are_opas() {
+        let config = parse("# nothing\n", &[]).unwrap();
+        assert_eq!(config.serving.address.to_string(), ":9191");
+        assert_eq!(config.deciding.path, ["envoy", "authz", "allow"]);
+        assert!(!config.deciding.dry_run);
+    }
+
+    #[test]
+    fn reads_yaml_as_people_write_it() {
+        let text = "labels: &l\r\n  Dry-Run: yes\r\nplugins:\r\n  envoy.ext_authz.grpc:\r\n    <<: *l\r\n    addr: :1 # c\r\n---\r\n";
+        let config = parse(text, &[]).unwrap();
+        assert!(config.deciding.dry_run);
+        assert_eq!(config.serving.address.to_string(), ":1");
+        assert_eq!(config.warnings, [""; 0]);
+    }
+
+    #[test]
+    fn overrides_win() {
+        let set = ["plugins.envoy_ext_authz_grpc.path=a/b,plugins.envoy_ext_authz_grpc.dry-run=true"];
+        let config = parse("plugins: {envoy_ext_authz_grpc: {path: x, addr: ':2'}}", &set).unwrap();
+        assert_eq!((config.deciding.path.join("/"), config.deciding.dry_run), ("a/b".into(), true));
+        assert_eq!(config.serving.address.to_string(), ":2");
+    }
+
+    #[test]
+    fn overrides_reach_the_plugin_under_its_older_name() {
+        let set = ["plugins.envoy_ext_authz_grpc.addr=:2"];
+        let config = parse("plugins: {envoy.ext_authz.grpc: {path: x}}", &set).unwrap();
+        assert_eq!((config.deciding.path.join("/"), config.serving.address.to_string()), ("x".into(), ":2".into()));
+    }
+
+    #[test]
+    fn the_default_supplies_the_sections_that_the_file_lacks() {
+        let origin = Origin { default: Some("plugins: {envoy_ext_authz_grpc: {path: a}}".into()), ..Origin::default() };
+        let path = |text| origin.parse(text).unwrap().deciding.path.join("/");
+        assert_eq!(path("decision_logs: {console: true}"), "a");
+        assert_eq!(path("Plugins: {envoy_ext_authz_grpc: {}}"), "envoy/authz/allow");
+    }
+
+    #[test]
+    fn a_query_must_be_a_reference() {
+        assert_eq!(plugin(r#"query: data.a["b.c"].d"#).unwrap().deciding.path, ["a", "b.c", "d"]);
+        for bad in ["query: data.a == true", "query: input.a", "query: data.a\npath: a"] {
+            assert!(plugin(bad).unwrap_err().to_string().contains("query"), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_a_suggestion() {
+        assert_eq!(
+            plugin("dry_run: true").unwrap().warnings,
+            [r#"plugins.envoy_ext_authz_grpc.dry_run is not a setting and has no effect; did you mean "dry-run"?"#]
+        );
+        let error = parse("plugins: {envoy_ext_auth_grpc: {}}", &[]).unwrap_err().to_string();
+        assert!(error.contains(r#"did you mean "envoy_ext_authz_grpc"?"#), "{error}");
+    }
+
+    #[test]
+    fn every_bad_setting_is_reported_at_once() {
+        let text = "discovery: {name: x}\nplugins: {envoy_ext_authz_grpc: {addr: nowhere, dry-run: 3}}";
+        let error = parse(text, &[]).unwrap_err();
+        assert_eq!(error.0.len(), 3, "{error}");
+        assert_eq!(error.0[0], "discovery is not supported");
+    }
+
+    #[test]
+    fn a_feature_that_is_switched_off_is_not_refused() {
+        assert!(parse("status: {console: false}\nservices: []", &[]).is_ok());
+    }
+}

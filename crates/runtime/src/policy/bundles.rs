@@ -1,0 +1,105 @@
+//! Bundles as Rego and data: each keeps to its roots, and owns them.
+
+use std::path::Path;
+
+use regogate_rego::value::{self, as_str, object};
+use regogate_rego::{Value, package_of};
+
+use super::files::merge;
+use super::{Error, Files};
+use crate::bundle::{Bundle, Manifest, Root};
+use crate::watch::File;
+
+#[derive(Debug, Clone)]
+pub struct Bundled {
+    pub name: String,
+    pub manifest: Manifest,
+    pub files: Files,
+}
+
+impl Bundled {
+    /// Messages put `shown` before the name of each file.
+    pub fn parse(name: &str, shown: &Path, Bundle { manifest, files: packed }: Bundle) -> Result<Self, Error> {
+        let mut files = Files::default();
+        for File { path, bytes } in packed {
+            let folders = path.parent().and_then(Path::to_str).unwrap_or_default().trim_start_matches(['.', '/']);
+            let place = folders.split_terminator('/').map(Value::from).collect();
+            files.add(&File { path: shown.join(&path), bytes }, place)?;
+        }
+        let outside = |what: String| {
+            let roots: Vec<_> = manifest.roots.iter().map(Root::to_string).collect();
+            Err(Error::bundle(name, format!("the manifest's roots [{}] do not permit {what}", roots.join(", "))))
+        };
+        for source in &files.sources {
+            let package = package_of(source)?;
+            if !manifest.roots.iter().any(|root| root.holds(&package)) {
+                return outside(format!("package {} in {}", package.join("."), source.name));
+            }
+        }
+        if let Some(path) = stray_data(&files.data, &mut Vec::new(), &manifest.roots) {
+            return outside(format!("data at {:?}", path.join("/")));
+        }
+        Ok(Self { name: name.into(), manifest, files })
+    }
+}
+
+/// The first path in `data` that no root holds.
+fn stray_data(data: &Value, path: &mut Vec<String>, roots: &[Root]) -> Option<Vec<String>> {
+    if roots.iter().any(|root| root.holds(path)) {
+        return None;
+    }
+    let leads_to_a_root = path.is_empty() || roots.iter().any(|root| root.0.starts_with(path));
+    if !leads_to_a_root || !matches!(data, Value::Object(_)) {
+        return Some(path.clone());
+    }
+    value::items(data).find_map(|(key, member)| {
+        path.push(as_str(&key).map_or_else(|| value::to_rego(&key), String::from));
+        let stray = stray_data(member, path, roots);
+        path.pop();
+        stray
+    })
+}
+
+/// One policy from loose files and bundles. As in OPA, a bundle replaces what the files hold under its roots.
+pub fn combine(mut files: Files, bundles: &[&Bundled]) -> Result<Files, Error> {
+    let roots = || bundles.iter().flat_map(|bundle| bundle.manifest.roots.iter().map(|root| (root, &bundle.name)));
+    if let Some([(root, name), (other_root, other)]) = Root::overlap(roots()) {
+        let cause =
+            format!("its root {root} overlaps the root {other_root} of bundle {other}: set `roots` in .manifest");
+        return Err(Error::bundle(name, cause));
+    }
+    if !bundles.is_empty() {
+        let replaced = |what: &str, bundle: &str| {
+            tracing::warn!(what, bundle, "A bundle's roots replace what was loaded from files.");
+        };
+        for source in std::mem::take(&mut files.sources) {
+            let package = package_of(&source)?;
+            match roots().find(|(root, _)| root.holds(&package)) {
+                Some((_, bundle)) => replaced(&source.name, bundle),
+                None => files.sources.push(source),
+            }
+        }
+        for (root, bundle) in roots().filter(|(root, _)| remove(&mut files.data, &root.0)) {
+            replaced(&format!("the data at {root}"), bundle);
+        }
+    }
+    for bundle in bundles {
+        files.sources.extend(bundle.files.sources.iter().cloned());
+        let about = object([("manifest", bundle.manifest.document.clone())]);
+        let about = ["system", "bundles", &bundle.name].into_iter().rfold(about, |inner, key| object([(key, inner)]));
+        remove(&mut files.data, &["system", "bundles", &bundle.name].map(String::from));
+        let conflict = |path| Error::bundle(&bundle.name, format!("another file also gives data{path} a value"));
+        merge(&mut files.data, &bundle.files.data).and_then(|()| merge(&mut files.data, &about)).map_err(conflict)?;
+    }
+    Ok(files)
+}
+
+/// True if there was something at `path`.
+fn remove(data: &mut Value, path: &[String]) -> bool {
+    let Ok(members) = data.as_object_mut() else { return false };
+    match path {
+        [] => !std::mem::take(members).is_empty(),
+        [last] => members.remove(&last.as_str().into()).is_some(),
+        [first, rest @ ..] => members.get_mut(&first.as_str().into()).is_some_and(|inner| remove(inner, rest)),
+    }
+}

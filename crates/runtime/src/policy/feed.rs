@@ -1,0 +1,191 @@
+//! Keeps one bundle up to date from its service.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use regogate_rego_io::client::Backoff;
+use regogate_rego_io::memory;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::bundles::Bundled;
+use super::loader::{Loader, Origin};
+use super::sources::{Version, digest_of};
+use super::status::Board;
+use super::{BundleStatus, Error, Failure, Planner};
+use crate::bundle::store::Store;
+use crate::bundle::{Bundle, Download, Downloader, Verifier};
+use crate::config::bundles::Polling;
+use crate::lifecycle::on_large_stack;
+use crate::services;
+
+/// The least time from one request to the next, however fast the server and short the configured delay.
+const SHORTEST_POLL: Duration = Duration::from_millis(100);
+/// The same after a long poll that brought nothing new, for a server that only claims to hold requests.
+const SHORTEST_LONG_POLL: Duration = Duration::from_secs(1);
+
+pub struct Feed<T: Planner> {
+    pub name: String,
+    pub verifier: Verifier,
+    pub size_limit: u64,
+    pub polling: Polling,
+    pub store: Option<Store>,
+    pub loader: Arc<Mutex<Loader<T>>>,
+    pub board: watch::Sender<Board>,
+}
+
+/// What is known of the last download that became active.
+#[derive(Default)]
+struct Current {
+    etag: Option<String>,
+    digest: String,
+}
+
+enum Polled {
+    New,
+    Unchanged,
+    /// It waits for other bundles, and a whole delay has gone by.
+    Waiting,
+}
+
+impl<T: Planner> Feed<T> {
+    /// Loads the persisted copy, which is trusted no more than a download.
+    pub fn restore(&self) {
+        let Some(store) = &self.store else { return };
+        let restored = match store.load(self.size_limit) {
+            Ok(tarball) => tarball.map_or(Ok(()), |tarball| self.offer(&tarball, &digest_of([&*tarball]))),
+            Err(cause) => Err(Error::bundle(&self.name, cause)),
+        };
+        if let Err(error) = restored {
+            let folder = store.folder.display();
+            tracing::error!(name = self.name, %folder, err = %error, "The persisted bundle did not load.");
+            self.note(|status| status.set_failure(Some((&error).into()), None));
+        }
+    }
+
+    pub async fn run(self: Arc<Self>, mut downloader: Downloader) {
+        let (mut current, mut backoff) = (Current::default(), Backoff::default());
+        loop {
+            let began = Instant::now();
+            let polled = self.poll(&mut downloader, &mut current).await;
+            let delay = match polled {
+                None => backoff.next(self.polling.max_delay),
+                Some(Polled::Waiting) => Duration::ZERO,
+                Some(_) if !downloader.is_long_polling() => self.delay(),
+                Some(Polled::Unchanged) => SHORTEST_LONG_POLL.saturating_sub(began.elapsed()),
+                Some(Polled::New) => Duration::ZERO,
+            };
+            if polled.is_some() {
+                backoff = Backoff::default();
+            }
+            tokio::time::sleep(delay.max(SHORTEST_POLL.saturating_sub(began.elapsed()))).await;
+        }
+    }
+
+    fn delay(&self) -> Duration {
+        let Polling { min_delay, max_delay, .. } = self.polling;
+        min_delay + max_delay.saturating_sub(min_delay).mul_f64(fastrand::f64())
+    }
+
+    /// `None` if it failed.
+    async fn poll(self: &Arc<Self>, downloader: &mut Downloader, current: &mut Current) -> Option<Polled> {
+        let requested = Some(SystemTime::now());
+        let fetched = downloader.fetch(current.etag.as_deref()).await;
+        // The outcome is announced as a whole, further on.
+        self.board.send_if_modified(|board| {
+            let status = board.bundle(&self.name);
+            status.last_request = requested;
+            if let Ok(download) = &fetched {
+                status.last_successful_request = requested;
+                if let Some(download) = download {
+                    (status.last_successful_download, status.size) = (requested, Some(download.tarball.len()));
+                }
+            }
+            false
+        });
+        let http_code = fetched.as_ref().err().and_then(services::Error::status).map(|status| status.as_u16());
+        let polled = match fetched {
+            Ok(Some(download)) => self.take(download, current).await,
+            Ok(None) => Ok(Polled::Unchanged),
+            Err(cause) => Err(Error::bundle(&self.name, cause)),
+        };
+        if let Err(error) = &polled {
+            let is_ready = self.board.borrow().is_ready();
+            let outcome =
+                if is_ready { "the last good one keeps serving" } else { "every request is denied until it loads" };
+            tracing::error!(name = self.name, err = %error, "Bundle load failed; {outcome}.");
+        }
+        if !matches!(polled, Ok(Polled::Waiting)) {
+            self.note(|status| status.set_failure(polled.as_ref().err().map(Failure::from), http_code));
+        }
+        polled.ok()
+    }
+
+    async fn take(self: &Arc<Self>, download: Download, current: &mut Current) -> Result<Polled, Error> {
+        // Until this one is active and saved, the server must not think that we have it.
+        current.etag = None;
+        let Download { tarball, etag } = download;
+        let (tarball, digest) = self
+            .off_the_runtime(move |feed| {
+                let digest = digest_of([&*tarball]);
+                feed.offer(&tarball, &digest).map(|()| (tarball, digest))
+            })
+            .await
+            .inspect_err(|_| self.board.send_modify(Board::count_refusal))?;
+
+        let mut board = self.board.subscribe();
+        if !board.borrow().is_active(&self.name, &digest) {
+            self.note(|status| status.set_failure(None, None));
+            let activated = async { board.wait_for(|board| board.is_active(&self.name, &digest)).await.is_ok() };
+            if timeout(self.delay(), activated).await != Ok(true) {
+                return Ok(Polled::Waiting);
+            }
+        }
+        let is_new = current.digest != digest;
+        if is_new && self.store.is_some() {
+            self.off_the_runtime(move |feed| feed.save(&tarball)).await?;
+        }
+        *current = Current { etag, digest };
+        Ok(if is_new { Polled::New } else { Polled::Unchanged })
+    }
+
+    fn offer(&self, tarball: &[u8], digest: &str) -> Result<(), Error> {
+        let parse = |_: &_| {
+            let bundle = Bundle::unpack(tarball, self.size_limit, &self.verifier);
+            let bundle = bundle.map_err(|cause| Error::bundle(&self.name, cause))?;
+            let bundles = vec![Bundled::parse(&self.name, Path::new(&self.name), bundle)?];
+            Ok(Version { digest: digest.into(), bundles, ..Version::default() })
+        };
+        let mut loader = self.loader.lock().unwrap_or_else(PoisonError::into_inner);
+        loader.offer(&Origin::Service(self.name.clone()), digest, parse).map(drop)
+    }
+
+    fn save(&self, tarball: &[u8]) -> Result<(), Error> {
+        let Some(store) = &self.store else { return Ok(()) };
+        store.save(tarball).map_err(|cause| {
+            Error::bundle(
+                &self.name,
+                format!("it is active, but cannot be persisted in {}: {cause}", store.folder.display()),
+            )
+        })
+    }
+
+    /// On a thread that then ends, so that what it allocated can be given back by whichever thread frees it.
+    async fn off_the_runtime<R: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<R, Error> + Send + 'static,
+    ) -> Result<R, Error> {
+        let feed = self.clone();
+        let run = move || {
+            let outcome = on_large_stack(|| work(&feed));
+            memory::release_freed();
+            outcome.map_err(|cause| Error::bundle(&feed.name, cause))?
+        };
+        tokio::task::spawn_blocking(run).await.unwrap_or(Err(Error::Panic))
+    }
+
+    fn note(&self, change: impl FnOnce(&mut BundleStatus)) {
+        self.board.send_modify(|board| change(board.bundle(&self.name)));
+    }
+}

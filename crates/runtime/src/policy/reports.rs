@@ -1,0 +1,50 @@
+//! OPA's status reports: the state of each bundle, sent whenever it changes.
+
+use std::time::Duration;
+
+use regogate_rego_io::client::Backoff;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::Status;
+use super::status::Board;
+use crate::audit::console_line;
+use crate::config::PLUGIN_NAME;
+use crate::config::bundles::Reports;
+use crate::services::Client;
+
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// Changes that come closer together than this make one report.
+const SETTLE: Duration = Duration::from_millis(50);
+
+/// Only the latest state is ever sent, so a server that is down costs no memory.
+pub async fn send(settings: Reports, labels: Value, mut board: watch::Receiver<Board>) {
+    let client = settings.service.map(Client::new);
+    let resource = format!("status/{}", settings.partition);
+    let (mut backoff, mut is_news) = (Backoff::default(), true);
+    loop {
+        tokio::time::sleep(SETTLE).await;
+        is_news |= board.has_changed().unwrap_or(false);
+        let report = report(&labels, &board.borrow_and_update().status()).to_string();
+        if settings.console && std::mem::take(&mut is_news) {
+            console_line(&report, "Status Log", "openpolicyagent.org/status");
+        }
+        if let Some(client) = &client
+            && let Err(error) = client.post(&resource, &[("content-type", "application/json")], report.into()).await
+        {
+            tracing::error!(service = client.name(), err = %error, "The status report was not delivered.");
+            tokio::time::sleep(backoff.next(LONGEST_RETRY)).await;
+            continue;
+        }
+        if board.changed().await.is_err() {
+            return;
+        }
+        (backoff, is_news) = (Backoff::default(), true);
+    }
+}
+
+fn report(labels: &Value, status: &Status) -> Value {
+    let state = |is_ready| json!({"state": if is_ready { "OK" } else { "NOT_READY" }});
+    let plugins = json!({"bundle": state(status.ready), "status": state(true), PLUGIN_NAME: state(true)});
+    json!({"labels": labels, "bundles": status.bundles, "plugins": plugins})
+}

@@ -1,0 +1,52 @@
+//! Freeing a policy that has been replaced. With large data that takes long enough to stall a thread that serves.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use regogate_rego_io::memory;
+
+use crate::lifecycle::STACK_BYTES;
+
+/// Longer than a request or a queued record holds a snapshot. Past it, whoever has it last frees it.
+const PATIENCE: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// Outlives every other user of `old` on a thread of its own, frees it there, and gives the memory back.
+pub fn retire<T: Send + Sync + 'static>(old: Arc<T>) {
+    let work = move || {
+        let began = Instant::now();
+        while Arc::strong_count(&old) > 1 && began.elapsed() < PATIENCE {
+            thread::sleep(PAUSE);
+        }
+        drop(old);
+        memory::release_freed();
+    };
+    // With no thread to be had, `old` is dropped here.
+    _ = thread::Builder::new().name("retire".into()).stack_size(STACK_BYTES).spawn(work);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Sender, channel};
+
+    use super::*;
+
+    struct Witness(Sender<Option<String>>);
+
+    impl Drop for Witness {
+        fn drop(&mut self) {
+            self.0.send(thread::current().name().map(String::from)).unwrap();
+        }
+    }
+
+    #[test]
+    fn the_last_request_to_use_a_policy_does_not_free_it() {
+        let (sender, freed_on) = channel();
+        let in_use = Arc::new(Witness(sender));
+        retire(in_use.clone());
+        thread::sleep(PAUSE * 3);
+        drop(in_use);
+        assert_eq!(freed_on.recv().unwrap().as_deref(), Some("retire"));
+    }
+}

@@ -1,0 +1,155 @@
+//! Where a policy comes from, and one version of what each of those places holds.
+
+use std::path::PathBuf;
+
+use aws_lc_rs::digest;
+use regogate_rego::Withholdable;
+
+use super::bundles::{Bundled, combine};
+use super::files::{ignoring, split};
+use super::{Error, Files, Gate, Paths};
+use crate::bundle::{Bundle, Verifier};
+use crate::config::bundles::{DEFAULT_SIZE_LIMIT, Source};
+use crate::watch::{self, File, Generation, Root};
+
+#[derive(Debug, Clone, Default)]
+pub struct Sources {
+    pub paths: Paths,
+    /// Rego and data that come from the program itself, loaded together with the files.
+    pub built_in: Files,
+}
+
+/// What a server loads besides its [`Sources`], and what it holds each version to.
+#[derive(Debug, Clone)]
+pub struct Loading {
+    pub gate: Option<Gate>,
+    /// A candidate serves nothing. It starts even if it does not load, and only its status tells how loading went.
+    pub is_candidate: bool,
+    /// As with `--bundle`, every path is a bundle. Without it, only a tarball is.
+    pub paths_are_bundles: bool,
+    /// For the paths that are bundles.
+    pub verifier: Verifier,
+    /// Those of the configuration.
+    pub bundles: Vec<Source>,
+    /// The parts of the input that callers may lack.
+    pub withholdable: Vec<&'static Withholdable>,
+}
+
+impl Default for Loading {
+    fn default() -> Self {
+        Self {
+            gate: Some(Gate::default()),
+            is_candidate: false,
+            paths_are_bundles: false,
+            verifier: Verifier::default(),
+            bundles: Vec::new(),
+            withholdable: Vec::new(),
+        }
+    }
+}
+
+/// A bundle that is a folder or a tarball on disk.
+pub struct LocalBundle {
+    pub name: String,
+    pub path: PathBuf,
+    pub verifier: Verifier,
+    pub size_limit: u64,
+}
+
+impl LocalBundle {
+    fn at(argument: &str, verifier: &Verifier) -> Self {
+        let path = argument.strip_prefix("file://").unwrap_or(argument).into();
+        Self { name: argument.into(), path, verifier: verifier.clone(), size_limit: DEFAULT_SIZE_LIMIT }
+    }
+
+    fn parse(&self, files: Vec<File>) -> Result<Bundled, Error> {
+        let bundle = match files.as_slice() {
+            [tarball] if tarball.path == self.path => Bundle::unpack(&tarball.bytes, self.size_limit, &self.verifier),
+            _ => Bundle::from_folder(&self.path, files, &self.verifier),
+        };
+        Bundled::parse(&self.name, &self.path, bundle.map_err(|cause| Error::bundle(&self.name, cause))?)
+    }
+}
+
+/// All that is on disk, which is read as one generation.
+pub(super) struct Local {
+    sources: Sources,
+    pub bundles: Vec<LocalBundle>,
+}
+
+/// What the disk, or one service's bundle, held at one moment.
+#[derive(Clone, Default)]
+pub(super) struct Version {
+    pub digest: String,
+    pub loose: Files,
+    pub bundles: Vec<Bundled>,
+}
+
+impl Local {
+    pub fn new(mut sources: Sources, paths_are_bundles: bool, verifier: &Verifier) -> Self {
+        let bundles = sources.paths.paths.extract_if(.., |argument| paths_are_bundles || is_tarball(argument));
+        Self { bundles: bundles.map(|argument| LocalBundle::at(&argument, verifier)).collect(), sources }
+    }
+
+    pub fn roots(&self) -> Result<Vec<Root>, Error> {
+        let ignore = ignoring(&self.sources.paths.ignore)?;
+        let root = |bundle: &LocalBundle| Root {
+            path: bundle.path.clone(),
+            endings: bundle.verifier.endings(),
+            ignore: ignore.clone(),
+        };
+        Ok(self.sources.paths.roots()?.into_iter().chain(self.bundles.iter().map(root)).collect())
+    }
+
+    /// Splits off what a generation holds past [`Local::roots`].
+    pub fn take_rest(&self, generation: &mut Generation) -> Generation {
+        generation.split_off(self.sources.paths.paths.len() + self.bundles.len())
+    }
+
+    pub fn parse(&self, digest: String, mut generation: Generation) -> Result<Version, Error> {
+        let bundled = generation.split_off(self.sources.paths.paths.len());
+        let loose = self.sources.paths.parse(generation, self.sources.built_in.clone())?;
+        let bundles = self.bundles.iter().zip(bundled).map(|(bundle, files)| bundle.parse(files?));
+        Ok(Version { digest, loose, bundles: bundles.collect::<Result<_, _>>()? })
+    }
+}
+
+/// A tarball that is named outright is a bundle, as in OPA.
+fn is_tarball(argument: &str) -> bool {
+    argument.ends_with(".tar.gz") && split(argument).0.is_empty()
+}
+
+impl Paths {
+    /// Reads the files once.
+    pub fn read(&self) -> Result<Files, Error> {
+        self.read_with_bundles(&[])
+    }
+
+    /// Reads the files once, with `bundles`: folders or tarballs. As in `opa eval`, signatures are not checked.
+    pub fn read_with_bundles(&self, bundles: &[String]) -> Result<Files, Error> {
+        let mut local = Local::new(Sources { paths: self.clone(), ..Sources::default() }, false, &Verifier::default());
+        local.bundles.extend(bundles.iter().map(|argument| LocalBundle::at(argument, &Verifier::default())));
+        let version = local.parse(String::new(), watch::read(&local.roots()?))?;
+        combine(version.loose, &version.bundles.iter().collect::<Vec<_>>())
+    }
+
+    pub fn are_all_tarballs(&self) -> bool {
+        self.paths.iter().all(|argument| is_tarball(argument))
+    }
+}
+
+pub(super) fn digest_of<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> String {
+    let mut hasher = digest::Context::new(&digest::SHA256);
+    for piece in pieces {
+        hasher.update(&(piece.len() as u64).to_le_bytes());
+        hasher.update(piece);
+    }
+    data_encoding::HEXLOWER.encode(hasher.finish().as_ref())
+}
+
+pub(super) fn digest_of_generation(generation: &Generation) -> String {
+    digest_of(generation.iter().flat_map(|root| match root {
+        Ok(files) => files.iter().flat_map(|file| [file.path.as_os_str().as_encoded_bytes(), &file.bytes]).collect(),
+        Err(error) => vec![error.path.as_os_str().as_encoded_bytes(), error.cause.as_bytes(), b"unread"],
+    }))
+}

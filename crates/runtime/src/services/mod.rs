@@ -1,0 +1,51 @@
+//! Calling the servers of the `services` section. No error holds a URL, a credential or a response's body.
+
+mod client;
+mod credentials;
+mod transport;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use client::Client;
+use http::StatusCode;
+pub use transport::Response;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the server replied with HTTP {0}")]
+    Status(StatusCode),
+    #[error("the server did not answer within {0:?}")]
+    Timeout(Duration),
+    #[error("the response is larger than the limit of {0} bytes")]
+    TooLarge(u64),
+    #[error("the request failed: {0}")]
+    Request(String),
+    #[error("cannot read {path}: {1}", path = .0.display())]
+    File(PathBuf, std::io::Error),
+    #[error("no OAuth2 token: {0}")]
+    Token(Box<Error>),
+    #[error("{0}")]
+    Invalid(&'static str),
+}
+
+impl Error {
+    /// The service's own reply, if that was the failure.
+    pub fn status(&self) -> Option<StatusCode> {
+        match self {
+            Self::Status(status) => Some(*status),
+            _ => None,
+        }
+    }
+}
+
+impl From<reqwest::Error> for Error {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Request(anyhow::Error::from(error.without_url()).root_cause().to_string())
+    }
+}
+
+async fn read_file(path: &std::path::Path) -> Result<Vec<u8>, Error> {
+    let bytes = tokio::fs::read(path).await.map_err(|cause| Error::File(path.into(), cause))?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+}
