@@ -12,10 +12,11 @@ use quick_cache::sync::Cache;
 use regogate_rego::builtins::{CacheStats, HitCounter};
 use regogate_rego::value::{Value, as_str, object, without};
 
-use super::clients::Clients;
+use super::error::SendError;
+use super::exchange;
 use super::request::{Caching, Request};
 use super::response::Response;
-use super::{SendError, exchange};
+use crate::client::ClientPool;
 
 const DEFAULT_MAX_BYTES: u64 = 32 << 20;
 /// A larger body is decoded off the serving thread.
@@ -97,7 +98,7 @@ struct PendingFetch {
 pub struct HttpCache {
     max_bytes: u64,
     responses: OnceLock<Cache<Key, Arc<Response>, ByBytes>>,
-    clients: OnceLock<Clients>,
+    clients: OnceLock<ClientPool>,
     pending: Mutex<HashMap<Key, PendingFetch>>,
     /// Of requests that ask for caching.
     pub(super) lookups: HitCounter,
@@ -209,7 +210,7 @@ impl HttpCache {
 
     async fn download(&self, request: &Request, stale: Option<Arc<Response>>, now_ns: i64) -> Fetched {
         let conditions = stale.as_ref().map_or_else(HeaderMap::new, |stale| stale.conditions.clone());
-        let received = exchange::send(self.clients.get_or_init(Clients::default), request, conditions).await?;
+        let received = exchange::send(self.clients.get_or_init(ClientPool::default), request, conditions).await?;
         let decoding = request.decoding;
         let caching = request.caching;
         if let Some(stale) = stale.filter(|_| received.status == StatusCode::NOT_MODIFIED) {

@@ -1,6 +1,5 @@
 //! One request on the wire, with its retries and redirects.
 
-use std::error::Error;
 use std::io::Read;
 use std::time::Duration;
 
@@ -10,15 +9,12 @@ use http::{Method, StatusCode};
 use tokio::time::{Instant, sleep, timeout_at};
 use url::{Position, Url};
 
-use super::SendError;
-use super::clients::{Clients, Connection, Route};
+use super::error::{NETWORK, SendError};
 use super::request::Request;
-use crate::client::Trust;
+use crate::client::{Backoff, BodyError, ClientPool, Connection, Route, Trust, read_body, root_cause};
 
-const MAX_BODY_BYTES: usize = 16 << 20;
+const MAX_BODY_BYTES: u64 = 16 << 20;
 const MAX_REDIRECTS: usize = 20;
-const FIRST_RETRY_DELAY: Duration = Duration::from_millis(100);
-const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 pub struct Received {
     pub status: StatusCode,
@@ -33,9 +29,11 @@ impl Received {
     pub fn unzip(&mut self) -> Result<(), SendError> {
         if self.is_zipped && !self.body.is_empty() {
             let mut plain = Vec::new();
-            let mut reader = flate2::read::MultiGzDecoder::new(self.body.as_slice()).take(MAX_BODY_BYTES as u64 + 1);
+            let mut reader = flate2::read::MultiGzDecoder::new(self.body.as_slice()).take(MAX_BODY_BYTES + 1);
             reader.read_to_end(&mut plain).map_err(|error| SendError::internal(format!("gzip: {error}")))?;
-            within_limit(plain.len())?;
+            if plain.len() as u64 > MAX_BODY_BYTES {
+                return Err(too_large());
+            }
             self.body = plain;
             self.headers.remove(header::CONTENT_ENCODING);
             self.headers.remove(header::CONTENT_LENGTH);
@@ -44,12 +42,12 @@ impl Received {
     }
 }
 
-fn within_limit(bytes: usize) -> Result<(), SendError> {
-    if bytes > MAX_BODY_BYTES { Err(SendError::unsupported("a response of more than 16 MiB")) } else { Ok(()) }
+fn too_large() -> SendError {
+    SendError::unsupported("a response of more than 16 MiB")
 }
 
 /// `conditions` are sent besides the request's own headers.
-pub async fn send(clients: &Clients, request: &Request, conditions: HeaderMap) -> Result<Received, SendError> {
+pub async fn send(clients: &ClientPool, request: &Request, conditions: HeaderMap) -> Result<Received, SendError> {
     let trust = request.tls.load().await?;
     let mut headers = request.headers.clone();
     headers.extend(conditions);
@@ -60,7 +58,9 @@ pub async fn send(clients: &Clients, request: &Request, conditions: HeaderMap) -
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
     }
     let mut retries = request.retries;
+    // As in OPA, the first retry is at once.
     let mut delay = Duration::ZERO;
+    let mut backoff = Backoff::like_opa();
     loop {
         let deadline = Instant::now() + request.timeout;
         let first = Hop {
@@ -77,16 +77,16 @@ pub async fn send(clients: &Clients, request: &Request, conditions: HeaderMap) -
                     .await
                     .map_err(|_| SendError::internal(timed_out))?;
             }
-            Err(error) if retries == 0 || error.code != super::NETWORK => return Err(error),
+            Err(error) if retries == 0 || error.code != NETWORK => return Err(error),
             Err(_) => retries -= 1,
         }
-        sleep(delay.mul_f64(0.8 + 0.4 * fastrand::f64())).await;
-        delay = delay.max(FIRST_RETRY_DELAY).mul_f64(1.6).min(MAX_RETRY_DELAY);
+        sleep(delay).await;
+        delay = backoff.next_wait();
     }
 }
 
 async fn follow(
-    clients: &Clients,
+    clients: &ClientPool,
     request: &Request,
     trust: &Trust,
     mut hop: Hop,
@@ -111,21 +111,15 @@ async fn read(mut response: reqwest::Response, asked_for_gzip: bool) -> Result<R
         None => status.canonical_reason().unwrap_or_default().into(),
     };
     let headers = std::mem::take(response.headers_mut());
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| SendError::internal(cause(error)))? {
-        within_limit(body.len() + chunk.len())?;
-        body.extend_from_slice(&chunk);
-    }
+    // The request's own timeout bounds the whole of the body.
+    let body = read_body(response, MAX_BODY_BYTES, Duration::MAX).await.map_err(|error| match error {
+        BodyError::TooLarge => too_large(),
+        BodyError::Stalled => SendError::internal("the response stalled"),
+        BodyError::Broken(cause) => SendError::internal(cause),
+    })?;
     let is_zipped = asked_for_gzip
         && headers.get(header::CONTENT_ENCODING).is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
     Ok(Received { status, reason, headers, body, is_zipped })
-}
-
-/// The innermost error, which says what happened and does not repeat the URL.
-fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
 }
 
 struct Hop {
@@ -140,7 +134,12 @@ impl Hop {
         format!("{} {}://{}", self.method, self.url.scheme(), &self.url[Position::BeforeHost..Position::AfterPath])
     }
 
-    async fn send(&self, clients: &Clients, request: &Request, trust: &Trust) -> Result<reqwest::Response, SendError> {
+    async fn send(
+        &self,
+        clients: &ClientPool,
+        request: &Request,
+        trust: &Trust,
+    ) -> Result<reqwest::Response, SendError> {
         let mut url = self.url.clone();
         let mut headers = self.headers.clone();
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
@@ -160,17 +159,19 @@ impl Hop {
                 }
                 Route::Host(host.into())
             }
-            None => Route::to(host),
+            None => Route::to(&url),
         };
-        let client = clients.get(&Connection { trust: trust.clone(), is_https, route }).await?;
+        let client =
+            clients.get(&Connection { trust: trust.clone(), is_https, route }).await.map_err(SendError::internal)?;
         // Servers answer 411 to a POST that gives no length.
         if self.body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&self.method) {
             headers.insert(header::CONTENT_LENGTH, 0.into());
         }
         let sent = client.request(self.method.clone(), url).headers(headers).body(self.body.clone()).send();
-        sent.await.map_err(|error| SendError::network(format!("{}: {}", self.describe(), cause(error))))
+        sent.await.map_err(|error| SendError::network(format!("{}: {}", self.describe(), root_cause(error))))
     }
 
+    /// Go's rules, which decide what OPA's next request is.
     fn redirect(&mut self, status: StatusCode, location: &str, first: &Url) -> Result<(), SendError> {
         let next = self.url.join(location).ok().filter(|next| matches!(next.scheme(), "http" | "https"));
         self.url = next.ok_or_else(|| SendError::network(format!("{}: invalid Location header", self.describe())))?;
@@ -188,6 +189,7 @@ impl Hop {
         if Url::parse(location).is_ok() || location.starts_with("//") {
             self.headers.remove(header::HOST);
         }
+        // Credentials go on only to the first host and its subdomains.
         let below = self.url.host_str().zip(first.host_str()).and_then(|(host, first)| host.strip_suffix(first));
         if !below.is_some_and(|below| below.is_empty() || below.ends_with('.')) {
             for name in

@@ -1,7 +1,7 @@
 //! The builtins that reach the network: `http.send` and `net.lookup_ip_addr`.
 
 mod cache;
-mod clients;
+mod error;
 mod exchange;
 #[cfg(test)]
 mod oidc_sample;
@@ -18,42 +18,12 @@ use std::sync::Arc;
 
 pub use cache::HttpCache;
 use cache::Key;
+use error::{SendError, UNSUPPORTED};
 use futures_util::FutureExt;
 use regogate_rego::builtins::{Args, Context, Outcome, Reply, undefined};
 use regogate_rego::value::{self, Value, as_str, object};
 use regogate_rego::{EvalError, Network};
 use request::Request;
-
-const NETWORK: &str = "eval_http_send_network_error";
-const INTERNAL: &str = "eval_http_send_internal_error";
-const UNSUPPORTED: &str = "unsupported";
-
-/// Why there is no response. The message holds no header, body, URL credentials or query.
-#[derive(Debug, Clone)]
-struct SendError {
-    code: &'static str,
-    message: String,
-}
-
-impl SendError {
-    fn network(message: impl Into<String>) -> Self {
-        Self { code: NETWORK, message: message.into() }
-    }
-
-    fn internal(message: impl Into<String>) -> Self {
-        Self { code: INTERNAL, message: message.into() }
-    }
-
-    /// OPA would have had a response, so the policy must not carry on as if there were none.
-    fn unsupported(what: &str) -> Self {
-        Self { code: UNSUPPORTED, message: format!("http.send: {what} is not supported") }
-    }
-
-    /// The evaluation's memory of answers holds values, so an error is kept there as a pair.
-    fn into_pair(self) -> Value {
-        vec![self.code.into(), Value::from(self.message)].into()
-    }
-}
 
 /// The real network, for [`Environment::network`](regogate_rego::Environment::network). Responses and connections are
 /// kept in `cache`.

@@ -11,7 +11,7 @@ use regogate_rego::value::bytes::to_bytes;
 use regogate_rego::value::{Value, as_str};
 use url::Url;
 
-use super::SendError;
+use super::error::SendError;
 use super::tls::TlsOptions;
 use crate::jwt::marshal;
 

@@ -7,7 +7,7 @@ use regogate_rego::value::bytes::from_bytes;
 use regogate_rego::value::{Value, json, object, yaml};
 use serde_json::value::RawValue;
 
-use super::SendError;
+use super::error::SendError;
 use super::exchange::Received;
 use super::request::{Caching, Decoding};
 use crate::memory;
@@ -87,7 +87,8 @@ fn decode(Received { headers, body, .. }: &Received, decoding: Decoding) -> Resu
     let is_json = media_type.strip_prefix("application/").is_some_and(|kind| kind == "json" || kind.ends_with("+json"));
     let is_yaml = ["application/yaml", "application/x-yaml"].iter().any(|name| content_type.contains(name));
     if decoding.force_json || is_json {
-        // OPA takes the first of several values, and replaces bytes that are not text.
+        // OPA takes the first of several values, and replaces bytes that are not text. Our reader takes only a
+        // whole document, so where it fails, the first value is cut out for it.
         let text = String::from_utf8_lossy(body);
         json::parse(text.as_bytes()).or_else(|_| {
             match serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>().next() {

@@ -1,6 +1,6 @@
 //! Whom a request trusts, and who it says it is.
 
-use super::SendError;
+use super::error::SendError;
 use crate::client::Trust;
 
 /// The three ways to give PEM. An empty one is not given.

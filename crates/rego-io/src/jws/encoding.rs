@@ -1,4 +1,5 @@
-//! Base64, PEM and DER, accepting just what Go accepts: that decides whether OPA has an answer.
+//! Base64, PEM and DER, accepting just what Go accepts. That decides whether OPA has an answer, and the `pem` crate
+//! differs: it fails on a malformed block that Go passes over.
 
 use std::sync::LazyLock;
 

@@ -48,10 +48,10 @@ impl Material {
     }
 }
 
-pub struct Key {
-    pub id: String,
-    pub algorithm: Option<Algorithm>,
-    pub material: Material,
+struct Key {
+    id: String,
+    algorithm: Option<Algorithm>,
+    material: Material,
 }
 
 pub struct KeySet(Vec<Key>);

@@ -1,25 +1,18 @@
 //! JSON Web Signatures and the keys behind them, read as OPA reads them. Nothing here knows of Rego.
 
 pub mod encoding;
+mod error;
 mod key_set;
 mod private_key;
 mod pss;
 mod public_key;
 
-use aws_lc_rs::{digest, hmac};
-pub use key_set::{Key, KeySet, Material};
-pub use private_key::{PrivateKey, sign};
+use aws_lc_rs::hmac;
+pub use error::Error;
+pub use key_set::{KeySet, Material};
+pub use private_key::PrivateKey;
+pub(crate) use private_key::sign;
 pub use public_key::{Curve, PublicKey};
-
-/// No message quotes a key or a token.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    Invalid(&'static str),
-    /// Something that OPA takes, and that we can call neither good nor bad.
-    #[error("{0} is not supported")]
-    Unsupported(&'static str),
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Sha {
@@ -29,10 +22,6 @@ pub enum Sha {
 }
 
 impl Sha {
-    fn digest(self) -> &'static digest::Algorithm {
-        self.hmac().digest_algorithm()
-    }
-
     pub fn hmac(self) -> hmac::Algorithm {
         match self {
             Self::S256 => hmac::HMAC_SHA256,

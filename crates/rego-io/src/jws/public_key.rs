@@ -124,7 +124,7 @@ impl PublicKey {
                 pair.map_or(Ok(false), |(r, s)| self.verify(algorithm, message, &[r, s].concat()))
             }
             (Self::Rsa { n, e }, Algorithm::RsaPss(sha)) => Ok(self.verify(algorithm, message, signature)?
-                || (rsa_is_usable(n, e) && pss::verify_any_salt(n, e, sha, message, signature) == Some(true))),
+                || (rsa_is_usable(n, e) && pss::verify_any_salt(n, e, sha, message, signature))),
             _ => self.verify(algorithm, message, signature),
         }
     }

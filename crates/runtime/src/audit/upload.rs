@@ -146,16 +146,16 @@ impl<'a> Uploads<'a> {
             was_prompt = self.prompt.is_cancelled();
             let is_last = written.is_cancelled();
             self.seal(&mut self.buffer.borrow_mut());
-            let mut backoff = Backoff::default();
+            let mut backoff = Backoff::up_to(LONGEST_RETRY.min(*max_delay));
             while let Some(is_taken) = self.send_oldest(&client).await {
                 if is_taken {
-                    backoff = Backoff::default();
+                    backoff.reset();
                 } else if written.is_cancelled() {
                     sleep(RETRY_AT_SHUTDOWN).await;
                 } else if self.prompt.is_cancelled() {
-                    written.run_until_cancelled(sleep(backoff.next(LONGEST_PROMPT_RETRY))).await;
+                    written.run_until_cancelled(sleep(backoff.next_wait().min(LONGEST_PROMPT_RETRY))).await;
                 } else {
-                    let wait = sleep(backoff.next(LONGEST_RETRY.min(*max_delay)));
+                    let wait = sleep(backoff.next_wait());
                     written.run_until_cancelled(self.prompt.run_until_cancelled(wait)).await;
                 }
             }

@@ -65,19 +65,20 @@ impl<T: Planner> Feed<T> {
     }
 
     pub async fn run(self: Arc<Self>, mut downloader: Downloader) {
-        let (mut current, mut backoff) = (Current::default(), Backoff::default());
+        let mut current = Current::default();
+        let mut backoff = Backoff::up_to(self.polling.max_delay);
         loop {
             let began = Instant::now();
             let polled = self.poll(&mut downloader, &mut current).await;
             let delay = match polled {
-                None => backoff.next(self.polling.max_delay),
+                None => backoff.next_wait(),
                 Some(Polled::Waiting) => Duration::ZERO,
                 Some(_) if !downloader.is_long_polling() => self.delay(),
                 Some(Polled::Unchanged) => SHORTEST_LONG_POLL.saturating_sub(began.elapsed()),
                 Some(Polled::New) => Duration::ZERO,
             };
             if polled.is_some() {
-                backoff = Backoff::default();
+                backoff.reset();
             }
             tokio::time::sleep(delay.max(SHORTEST_POLL.saturating_sub(began.elapsed()))).await;
         }

@@ -21,7 +21,8 @@ const SETTLE: Duration = Duration::from_millis(50);
 pub async fn send(settings: Reports, labels: Value, mut board: watch::Receiver<Board>) {
     let client = settings.service.map(Client::new);
     let resource = format!("status/{}", settings.partition);
-    let (mut backoff, mut is_news) = (Backoff::default(), true);
+    let mut backoff = Backoff::up_to(LONGEST_RETRY);
+    let mut is_news = true;
     loop {
         tokio::time::sleep(SETTLE).await;
         is_news |= board.has_changed().unwrap_or(false);
@@ -33,13 +34,14 @@ pub async fn send(settings: Reports, labels: Value, mut board: watch::Receiver<B
             && let Err(error) = client.post(&resource, &[("content-type", "application/json")], report.into()).await
         {
             tracing::error!(service = client.name(), err = %error, "The status report was not delivered.");
-            tokio::time::sleep(backoff.next(LONGEST_RETRY)).await;
+            tokio::time::sleep(backoff.next_wait()).await;
             continue;
         }
         if board.changed().await.is_err() {
             return;
         }
-        (backoff, is_news) = (Backoff::default(), true);
+        backoff.reset();
+        is_news = true;
     }
 }
 

@@ -41,7 +41,7 @@ impl Error {
 
 impl From<reqwest::Error> for Error {
     fn from(error: reqwest::Error) -> Self {
-        Self::Request(anyhow::Error::from(error.without_url()).root_cause().to_string())
+        Self::Request(regogate_rego_io::client::root_cause(error))
     }
 }
 

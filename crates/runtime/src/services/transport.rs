@@ -1,14 +1,12 @@
 //! One HTTP exchange, with its redirects, bounded in time.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode, header};
-use quick_cache::sync::Cache;
-use regogate_rego_io::client::Trust;
+use regogate_rego_io::client::{BodyError, ClientPool, Connection, Route, Trust, read_body};
 use tokio::time::timeout;
-use url::{Host, Url};
+use url::Url;
 
 use super::{Error, read_file};
 use crate::config::services::Tls;
@@ -29,21 +27,14 @@ pub struct Request {
     pub header_timeout: Duration,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Route {
-    trust: Trust,
-    is_https: bool,
-    is_loopback: bool,
-}
-
 pub struct Transport {
     tls: Tls,
-    pools: Cache<Route, reqwest::Client>,
+    clients: ClientPool,
 }
 
 impl Transport {
     pub fn new(tls: Tls) -> Self {
-        Self { tls, pools: Cache::new(4) }
+        Self { tls, clients: ClientPool::default() }
     }
 
     pub async fn send(&self, request: Request) -> Result<Response, Error> {
@@ -56,7 +47,7 @@ impl Transport {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let is_same_origin = url.origin() == request.url.origin();
-            let mut outgoing = self.pool(&url, is_same_origin).await?.request(request.method.clone(), url.clone());
+            let mut outgoing = self.client(&url, is_same_origin).await?.request(request.method.clone(), url.clone());
             if is_same_origin {
                 outgoing = outgoing.headers(request.private_headers.clone());
             }
@@ -83,7 +74,7 @@ impl Transport {
     }
 
     /// The files are read each time, so that a rotated certificate is taken up.
-    async fn pool(&self, url: &Url, is_same_origin: bool) -> Result<reqwest::Client, Error> {
+    async fn client(&self, url: &Url, is_same_origin: bool) -> Result<reqwest::Client, Error> {
         let mut trust = Trust {
             authorities: Vec::new(),
             identity: None,
@@ -96,30 +87,9 @@ impl Transport {
         if let Some((certificate, key)) = self.tls.identity.as_ref().filter(|_| is_same_origin) {
             trust.identity = Some((read_file(certificate).await?, read_file(key).await?));
         }
-        let is_loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => IpAddr::from(address).is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
-        let route = Route { trust, is_https: url.scheme() == "https", is_loopback };
-        let built = async {
-            let route = route.clone();
-            tokio::task::spawn_blocking(|| build(route)).await.map_err(|error| Error::Request(error.to_string()))?
-        };
-        self.pools.get_or_insert_async(&route, built).await
+        let connection = Connection { trust, is_https: url.scheme() == "https", route: Route::to(url) };
+        self.clients.get(&connection).await.map_err(Error::Request)
     }
-}
-
-fn build(route: Route) -> Result<reqwest::Client, Error> {
-    let builder = reqwest::Client::builder()
-        .tls_backend_preconfigured(route.trust.config(route.is_https).map_err(Error::Request)?)
-        .user_agent(concat!("regogate/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
-        .no_gzip()
-        .http1_only()
-        .http1_title_case_headers();
-    // Like Go, never sends loopback traffic to a proxy.
-    Ok(if route.is_loopback { builder.no_proxy() } else { builder }.build()?)
 }
 
 /// A response whose body has yet to be read.
@@ -138,22 +108,15 @@ impl Response {
         if self.status().is_success() { Ok(self) } else { Err(Error::Status(self.status())) }
     }
 
-    pub async fn body(mut self, limit: u64) -> Result<Vec<u8>, Error> {
+    pub async fn body(self, limit: u64) -> Result<Vec<u8>, Error> {
         if self.0.content_length().is_some_and(|length| length > limit) {
             return Err(Error::TooLarge(limit));
         }
-        let read = async {
-            let mut body = Vec::new();
-            while let Some(chunk) =
-                timeout(BODY_STALL, self.0.chunk()).await.map_err(|_| Error::Timeout(BODY_STALL))??
-            {
-                if (body.len() + chunk.len()) as u64 > limit {
-                    return Err(Error::TooLarge(limit));
-                }
-                body.extend_from_slice(&chunk);
-            }
-            Ok(body)
-        };
-        timeout(BODY_TIME, read).await.map_err(|_| Error::Timeout(BODY_TIME))?
+        let read = timeout(BODY_TIME, read_body(self.0, limit, BODY_STALL)).await;
+        read.map_err(|_| Error::Timeout(BODY_TIME))?.map_err(|error| match error {
+            BodyError::TooLarge => Error::TooLarge(limit),
+            BodyError::Stalled => Error::Timeout(BODY_STALL),
+            BodyError::Broken(cause) => Error::Request(cause),
+        })
     }
 }
