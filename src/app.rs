@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use futures_util::future::join_all;
 use regogate_rego::value::json;
-use regogate_rego::{Environment, Limits};
+use regogate_rego::{Environment, EvalLimits};
 use regogate_rego_io::HttpCache;
 use regogate_runtime::audit::{self, DecisionLog, Scribe, Secrets, Tracer};
 use regogate_runtime::config::{Config, Origin};
@@ -149,7 +149,7 @@ impl App {
 fn environment(config: &Config, secrets: &Arc<Secrets>, http_cache: Arc<HttpCache>) -> anyhow::Result<Environment> {
     let document = json::parse(config.document.to_string().as_bytes())?;
     let trusted = regogate_rego_io::trusted_environment(Some(document), Arc::new(|_, _| {}));
-    let limits = Limits {
+    let limits = EvalLimits {
         time: config.limits.evaluation_time.unwrap_or(trusted.limits.time),
         memory: config.limits.evaluation_memory.unwrap_or(trusted.limits.memory),
     };

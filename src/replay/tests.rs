@@ -24,7 +24,7 @@ fn replayer(rules: &str, options: Options) -> Replay {
     let rego = format!("package p\nimport input.attributes.request.http\n{rules}");
     let policy = Files::from_memory([("p.rego".into(), rego.into())]).unwrap().compile(&Default::default()).unwrap();
     // A loaded machine must not turn a decision into a time-out.
-    let limits = regogate_rego::Limits { time: std::time::Duration::from_secs(60), ..Default::default() };
+    let limits = regogate_rego::EvalLimits { time: std::time::Duration::from_secs(60), ..Default::default() };
     Replay::new(policy, Environment { limits, ..Environment::default() }, options)
 }
 

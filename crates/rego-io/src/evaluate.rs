@@ -95,7 +95,7 @@ async fn retry_on_own_thread(
 
 #[cfg(test)]
 mod tests {
-    use regogate_rego::{Limits, Options, Policy, Source};
+    use regogate_rego::{CompileOptions, EvalLimits, Policy, Source};
 
     use super::*;
     use crate::HOST;
@@ -111,10 +111,14 @@ mod tests {
     #[tokio::test]
     async fn limits_stop_an_evaluation() {
         let source = Source { name: "t.rego".into(), text: RUINOUS.into() };
-        let policy = Policy::compile(&HOST, &[source], Value::new_object(), &Options::default()).unwrap();
-        let within = |time, memory| Arc::new(Environment { limits: Limits { time, memory }, ..Environment::default() });
-        let (short, long) = (Duration::from_millis(30), Duration::from_secs(600));
-        let (p, q, input) = (policy.entry(&["t", "p"]), policy.entry(&["t", "q"]), thousand());
+        let policy = Policy::compile(&HOST, &[source], Value::new_object(), &CompileOptions::default()).unwrap();
+        let within =
+            |time, memory| Arc::new(Environment { limits: EvalLimits { time, memory }, ..Environment::default() });
+        let short = Duration::from_millis(30);
+        let long = Duration::from_secs(600);
+        let p = policy.entry(&["t", "p"]);
+        let q = policy.entry(&["t", "q"]);
+        let input = thousand();
         assert_eq!(
             evaluate(&q, &input, &within(long, 1 << 20), Call::default()).await,
             Err(EvalError::MemoryLimit(1 << 20))

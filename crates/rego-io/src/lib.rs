@@ -4,6 +4,8 @@
 //! Policies are compiled for [`HOST`], and servers evaluate them with [`evaluate`]. The HTTP client and the
 //! signature checks are also those of bundles and services.
 
+#![warn(missing_docs)]
+
 pub mod client;
 mod crypto;
 mod evaluate;

@@ -1,45 +1,40 @@
-//! Rego: text in, values out. A compiler front end that gives OPA's answers, with regorus's VM behind it.
+//! Rego: text in, values out. A compiler that gives OPA's answers, with regorus's VM behind it.
 //!
-//! The passes run in this order: `syntax`, `tree`, `resolve`, `lower` (to `core`), `check`, `plan`, `vm`.
+//! [`Policy::compile`] makes a policy, and each of its documents is an [`Entry`] that can be evaluated. The crate
+//! does no I/O and has no runtime or allocator. A [`Host`] lends it a memory meter and the builtins that need keys,
+//! an [`Environment`] sets the limits and may lend a [`Network`], and an [`Attempt`] lets the caller decide where a
+//! slow or waiting evaluation goes on.
+//!
+//! The passes run in this order: `syntax`, `resolve`, `lower`, `check`, `plan`, `vm`.
 
-mod attempt;
+#![warn(missing_docs)]
+
 pub mod builtins;
 mod check;
-mod context;
-mod core;
-mod error;
-
-mod explain;
-mod host;
+mod diagnostics;
+mod ir;
 mod lower;
 mod plan;
 mod policy;
-mod program;
-mod reads;
 mod resolve;
-mod source;
-mod stored;
 mod syntax;
-mod table;
-mod testing;
 #[cfg(test)]
 mod tests;
 mod trace;
-mod tree;
-mod types;
 pub mod value;
 mod vm;
-mod withheld;
 
-pub use attempt::{Attempt, Evaluated};
-pub use context::{Call, Environment, Limits, MemoryMeter, Network, Printer};
-pub use error::{Code, EvalError, LoadError, LoadErrors, Place};
-pub use explain::Explanation;
-pub use host::Host;
-pub use plan::{Plan, RulePlan};
-pub use policy::{Entry, Options, Policy, package_of};
-pub use reads::Reads;
-pub use source::Source;
-pub use testing::{TestDependencies, TestOutcome, TestResult};
+pub use builtins::context::{Call, Environment, EvalLimits, MemoryMeter, Network, Printer};
+pub use builtins::host::Host;
+pub use builtins::schema::{JsonSchema, SchemaError, SchemaViolation};
+pub use diagnostics::error::{ErrorCode, EvalError, LoadError, LoadErrors, Place};
+pub use diagnostics::source::Source;
+pub use ir::withheld::Withholdable;
+pub use plan::reads::Reads;
+pub use plan::{DocumentPlan, RulePlan};
+pub use policy::attempt::{Attempt, Evaluated};
+pub use policy::compile::{CompileOptions, Entry, Policy, package_of};
+pub use policy::explain::Explanation;
+pub use policy::testing::{TestDependencies, TestOutcome, TestResult};
 pub use value::Value;
-pub use withheld::Withholdable;
+pub use value::decode::decode_text;

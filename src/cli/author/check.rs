@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::process::ExitCode;
 
 use clap::Args;
-use regogate_rego::{Plan, RulePlan};
+use regogate_rego::{DocumentPlan, RulePlan};
 
 use super::{Arguments, Format, print, report_refusal};
 
@@ -47,7 +47,7 @@ impl Check {
     }
 }
 
-fn describe(decision: &str, plan: &Plan) -> Result<String, std::fmt::Error> {
+fn describe(decision: &str, plan: &DocumentPlan) -> Result<String, std::fmt::Error> {
     let mut text = format!("Decision: {decision}\nEngine:   regorus RVM, for every rule\n\nInput that is built:\n");
     if plan.input.is_empty() {
         writeln!(text, "  no value in full")?;

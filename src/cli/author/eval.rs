@@ -8,7 +8,7 @@ use anyhow::Context;
 use clap::{Args, ValueEnum};
 use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{self, Object, yaml};
-use regogate_rego::{Call, EvalError, Explanation, Options, Policy, Value};
+use regogate_rego::{Call, CompileOptions, EvalError, Explanation, Policy, Value};
 use serde_json::json;
 
 use super::{Loading, duration, location, online, print, print_json, report_refusal};
@@ -78,7 +78,8 @@ struct Solution<'a> {
 impl Eval {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let query = self.query.clone().map_or_else(|| std::io::read_to_string(std::io::stdin()), Ok)?;
-        let options = Options { query: Some(query), unplanned: self.disable_indexing, ..Options::default() };
+        let options =
+            CompileOptions { query: Some(query), unplanned: self.disable_indexing, ..CompileOptions::default() };
         let policy = match self.loading.compile(&self.data, &self.bundle, &options) {
             Ok(policy) => policy,
             Err(error) => return report_refusal(&error, self.format() == Format::Json).map(|()| TROUBLE.into()),

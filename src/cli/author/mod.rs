@@ -10,7 +10,7 @@ use std::time::Duration;
 pub use check::Check;
 use clap::{Args, ValueEnum};
 pub use eval::Eval;
-use regogate_rego::{Environment, Limits, Options, Place, Policy};
+use regogate_rego::{CompileOptions, Environment, EvalLimits, Place, Policy};
 use regogate_runtime::policy::{self, Paths};
 use serde_json::json;
 pub use test::Test;
@@ -28,7 +28,7 @@ struct Loading {
 }
 
 impl Loading {
-    fn compile(&self, paths: &[String], bundles: &[String], options: &Options) -> Result<Policy, policy::Error> {
+    fn compile(&self, paths: &[String], bundles: &[String], options: &CompileOptions) -> Result<Policy, policy::Error> {
         Paths { paths: paths.to_vec(), ignore: self.ignore.clone() }.read_with_bundles(bundles)?.compile(options)
     }
 }
@@ -52,7 +52,7 @@ struct Arguments {
 impl Arguments {
     fn compile(&self) -> Result<Policy, policy::Error> {
         let (paths, bundles) = self.paths.split_at(if self.bundle { 0 } else { self.paths.len() });
-        self.loading.compile(paths, bundles, &Options::default())
+        self.loading.compile(paths, bundles, &CompileOptions::default())
     }
 }
 
@@ -102,7 +102,7 @@ fn online<T>(time: Duration, work: impl FnOnce(&Arc<Environment>) -> T) -> anyho
     let network = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let _entered = network.enter();
     let trusted = regogate_rego_io::trusted_environment(None, Arc::new(|_: &Place, line: &str| eprintln!("{line}")));
-    Ok(work(&Arc::new(Environment { limits: Limits { time, memory: 1 << 30 }, ..trusted })))
+    Ok(work(&Arc::new(Environment { limits: EvalLimits { time, memory: 1 << 30 }, ..trusted })))
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::Args;
-use regogate_rego::{Environment, Limits, Printer};
+use regogate_rego::{Environment, EvalLimits, Printer};
 use regogate_runtime::lifecycle::{self, Periods, Signals};
 use regogate_runtime::net::Address;
 use regogate_runtime::opa_flags::{Needless, Unsupported, as_in_opa};
@@ -58,7 +58,7 @@ pub struct Run {
 impl Run {
     fn settings(self) -> Settings {
         let printer: Printer = Arc::new(|place, line| tracing::info!(line = %place, "{line}"));
-        let limits = Limits { time: EVALUATION_TIME, ..Limits::default() };
+        let limits = EvalLimits { time: EVALUATION_TIME, ..EvalLimits::default() };
         Settings {
             addresses: self.addr,
             diagnostic_addresses: self.diagnostic_addr,

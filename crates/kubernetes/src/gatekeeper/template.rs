@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, bail, ensure};
 use regogate_rego::value::as_str;
-use regogate_rego::{Entry, LoadErrors, Options, Policy, Source, package_of};
+use regogate_rego::{CompileOptions, Entry, LoadErrors, Policy, Source, package_of};
 use regogate_rego_io::HOST;
 use serde::Deserialize;
 
@@ -154,7 +154,8 @@ impl Template {
     }
 
     pub fn compile(&self, inventory: &Inventory) -> anyhow::Result<Rule> {
-        let policy = Policy::compile(&HOST, &self.sources, inventory.data(), &Options::default()).map_err(explain)?;
+        let policy =
+            Policy::compile(&HOST, &self.sources, inventory.data(), &CompileOptions::default()).map_err(explain)?;
         let packages = self.sources.iter().map(package_of).collect::<Result<Vec<_>, _>>()?;
         let path: Vec<_> = packages.first().into_iter().flatten().map(String::as_str).chain(["violation"]).collect();
         let violation = policy.entry(&path);

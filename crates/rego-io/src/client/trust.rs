@@ -22,10 +22,13 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 /// PEM text and not paths, so that a rotated certificate gets a client of its own.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Trust {
+    /// The certificate authorities to trust.
     pub authorities: Vec<Vec<u8>>,
     /// A certificate chain and its key.
     pub identity: Option<(Vec<u8>, Vec<u8>)>,
+    /// Whether the system's authorities are trusted too.
     pub use_system_roots: bool,
+    /// Accepts any server's certificate.
     pub skip_verification: bool,
 }
 

@@ -1,6 +1,6 @@
 //! Reading certificates.
 
-use regogate_rego::builtins::{Args, Context, Outcome};
+use regogate_rego::builtins::{Args, BuiltinResult, Context};
 use regogate_rego::value::{Value, object};
 use x509_parser::asn1_rs::Tag;
 use x509_parser::prelude::{ASN1Time, FromDer, X509Certificate};
@@ -18,7 +18,7 @@ pub struct Certificate<'a> {
     pub fields: Fields,
 }
 
-pub fn parse_certificates(_: &Context, args: &[Value]) -> Outcome {
+pub fn parse_certificates(_: &Context, args: &[Value]) -> BuiltinResult {
     let der = der_of(args.string(0)?)?;
     let certificates = Certificate::read_all(&der)?;
     Ok(certificates.iter().map(Certificate::with_uri_strings).collect::<Result<Vec<_>, _>>()?.into())

@@ -5,7 +5,7 @@
 
 use std::net::IpAddr;
 
-use regogate_rego::builtins::{Args, Context, Failure, Outcome, undefined};
+use regogate_rego::builtins::{Args, BuiltinError, BuiltinResult, Context, undefined};
 use regogate_rego::value::{Object, Value, as_str};
 
 use super::certificate::{Certificate, der_of};
@@ -21,15 +21,19 @@ const ALTERNATIVE_NAMES: [u8; 3] = [0x55, 29, 17];
 /// OPA gives up at the same count.
 const MAX_SIGNATURE_CHECKS: usize = 100;
 
-pub fn verify(context: &Context, args: &[Value]) -> Outcome {
+pub fn verify(context: &Context, args: &[Value]) -> BuiltinResult {
     answer(args.string(0)?, Options::read(context, &Object::new()), |certificate| certificate.with_uri_strings())
 }
 
-pub fn verify_with_options(context: &Context, args: &[Value]) -> Outcome {
+pub fn verify_with_options(context: &Context, args: &[Value]) -> BuiltinResult {
     answer(args.string(0)?, Options::read(context, args.object(1)?), |certificate| Ok(certificate.value()))
 }
 
-fn answer(text: &str, options: Result<Options, Failure>, show: fn(&Certificate) -> Result<Value, Error>) -> Outcome {
+fn answer(
+    text: &str,
+    options: Result<Options, BuiltinError>,
+    show: fn(&Certificate) -> Result<Value, Error>,
+) -> BuiltinResult {
     let verdict = |chain: Vec<Value>| Ok(Value::from(vec![(!chain.is_empty()).into(), chain.into()]));
     let Ok(der) = der_of(text) else { return verdict(Vec::new()) };
     let certificates = match Certificate::read_all(&der) {
@@ -53,7 +57,7 @@ struct Options {
 }
 
 impl Options {
-    fn read(context: &Context, given: &Object) -> Result<Self, Failure> {
+    fn read(context: &Context, given: &Object) -> Result<Self, BuiltinError> {
         let mut options = Self { host: String::new(), now_ns: context.now_ns(), purposes: Vec::new() };
         let invalid = || undefined("invalid option for verifying certificates");
         for (name, value) in given.iter() {

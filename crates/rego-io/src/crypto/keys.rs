@@ -1,14 +1,14 @@
 //! Reading private keys.
 
 use data_encoding::BASE64URL_NOPAD;
-use regogate_rego::builtins::{Args, Context, Outcome, undefined};
+use regogate_rego::builtins::{Args, BuiltinResult, Context, undefined};
 use regogate_rego::value::{Value, object};
 
 use super::certificate::Certificate;
 use super::shape::{self, bytes, integer, list};
 use crate::jws::{Error, PrivateKey, PublicKey, encoding};
 
-pub fn parse_private_keys(_: &Context, args: &[Value]) -> Outcome {
+pub fn parse_private_keys(_: &Context, args: &[Value]) -> BuiltinResult {
     match args.string(0)? {
         "" => Ok(Value::Null),
         text => Ok(read_all(text)?.iter().map(as_go).collect::<Result<Vec<_>, _>>()?.into()),
@@ -16,7 +16,7 @@ pub fn parse_private_keys(_: &Context, args: &[Value]) -> Outcome {
 }
 
 /// `crypto.x509.parse_rsa_private_key`, which takes any kind of key.
-pub fn parse_as_jwk(_: &Context, args: &[Value]) -> Outcome {
+pub fn parse_as_jwk(_: &Context, args: &[Value]) -> BuiltinResult {
     let keys = match args.string(0)? {
         "" => return Err(undefined("input PEM data was empty")),
         text if text.starts_with("-----BEGIN") => read_all(text)?,
@@ -39,7 +39,7 @@ pub fn parse_as_jwk(_: &Context, args: &[Value]) -> Outcome {
     Ok(object(members))
 }
 
-pub fn parse_keypair(_: &Context, args: &[Value]) -> Outcome {
+pub fn parse_keypair(_: &Context, args: &[Value]) -> BuiltinResult {
     let chain = ders(args.string(0)?, |label| label == "CERTIFICATE")?;
     let keys = ders(args.string(1)?, |label| label == "PRIVATE KEY" || label.ends_with(" PRIVATE KEY"))?;
     let (Some(leaf), Some(key)) = (chain.first(), keys.first()) else {

@@ -1,6 +1,6 @@
 //! Reading certificate signing requests.
 
-use regogate_rego::builtins::{Args, Context, Outcome, undefined};
+use regogate_rego::builtins::{Args, BuiltinResult, Context, undefined};
 use regogate_rego::value::{Value, object};
 use x509_parser::asn1_rs::{Any, Oid, Tag};
 use x509_parser::prelude::{FromDer, SubjectAlternativeName, X509CertificationRequest};
@@ -13,7 +13,7 @@ use crate::jws::{Error, PublicKey};
 const EXTENSION_REQUEST: &str = "1.2.840.113549.1.9.14";
 const ALTERNATIVE_NAMES: &str = "2.5.29.17";
 
-pub fn parse(_: &Context, args: &[Value]) -> Outcome {
+pub fn parse(_: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(0)?;
     let given =
         if text.starts_with("-----BEGIN CERTIFICATE REQUEST-----") { text.into() } else { encoding::base64(text)? };

@@ -123,6 +123,7 @@ impl HttpCache {
         }
     }
 
+    /// How the cache of responses has done.
     pub fn stats(&self) -> CacheStats {
         self.lookups.stats("http_send", self.responses.get().map(Cache::len))
     }

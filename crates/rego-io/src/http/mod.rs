@@ -20,7 +20,7 @@ pub use cache::HttpCache;
 use cache::Key;
 use error::{SendError, UNSUPPORTED};
 use futures_util::FutureExt;
-use regogate_rego::builtins::{Args, Context, Outcome, Reply, undefined};
+use regogate_rego::builtins::{Args, BuiltinResult, Context, Reply, undefined};
 use regogate_rego::value::{self, Value, as_str, object};
 use regogate_rego::{EvalError, Network};
 use request::Request;
@@ -36,11 +36,11 @@ struct TokioNetwork {
 }
 
 impl Network for TokioNetwork {
-    fn http_send(&self, context: &Context, args: &[Value]) -> Outcome {
+    fn http_send(&self, context: &Context, args: &[Value]) -> BuiltinResult {
         send(&self.cache, context, args)
     }
 
-    fn lookup_ip_addr(&self, context: &Context, args: &[Value]) -> Outcome {
+    fn lookup_ip_addr(&self, context: &Context, args: &[Value]) -> BuiltinResult {
         lookup(context, args)
     }
 
@@ -52,7 +52,7 @@ impl Network for TokioNetwork {
     }
 }
 
-fn send(cache: &Arc<HttpCache>, context: &Context, args: &[Value]) -> Outcome {
+fn send(cache: &Arc<HttpCache>, context: &Context, args: &[Value]) -> BuiltinResult {
     let given = args.object(0)?;
     let raises = match given.iter().find(|(name, _)| as_str(name) == Some("raise_error")) {
         None => true,
@@ -87,7 +87,7 @@ fn send(cache: &Arc<HttpCache>, context: &Context, args: &[Value]) -> Outcome {
     }
 }
 
-fn lookup(context: &Context, args: &[Value]) -> Outcome {
+fn lookup(context: &Context, args: &[Value]) -> BuiltinResult {
     let name = args.string(0)?;
     let shown = |address: IpAddr| Value::from(address.to_canonical().to_string());
     if let Ok(address) = name.parse() {

@@ -6,7 +6,7 @@ use axum::extract::Request;
 use axum::response::IntoResponse;
 use http::StatusCode;
 use regogate_rego::value::yaml;
-use regogate_rego::{Call, Options, Policy, Source};
+use regogate_rego::{Call, CompileOptions, Policy, Source};
 use serde_json::{Value as Json, json};
 
 use super::tests::{Origin, online};
@@ -34,7 +34,7 @@ async fn tokens_are_checked_through_rotations_and_outages() {
     let data = include_str!("../../../../config/oidc/data.yaml").replace("https://id.example.com", &provider.url);
     let source =
         Source { name: "policy.rego".into(), text: include_str!("../../../../config/oidc/policy.rego").into() };
-    let policy = Policy::compile(&HOST, &[source], yaml::parse(&data).unwrap(), &Options::default()).unwrap();
+    let policy = Policy::compile(&HOST, &[source], yaml::parse(&data).unwrap(), &CompileOptions::default()).unwrap();
     let entry = policy.entry(&["istio", "authz", "allow"]);
     let environment = online(None);
     let decide = async |authorization: &str, seconds: i64| {

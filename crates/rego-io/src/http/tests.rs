@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use http::StatusCode;
-use regogate_rego::builtins::{Context, Failure, Outcome};
+use regogate_rego::builtins::{BuiltinError, BuiltinResult, Context};
 use regogate_rego::{Environment, EvalError, Value};
 use serde_json::{Value as Json, json};
 use tokio::sync::watch;
@@ -62,11 +62,11 @@ pub fn online(max_bytes: Option<u64>) -> Arc<Environment> {
     Arc::new(Environment { network: Some(network(Arc::new(HttpCache::new(max_bytes)))), ..Environment::default() })
 }
 
-async fn send(environment: &Arc<Environment>, request: &Json, seconds: i64) -> Outcome {
+async fn send(environment: &Arc<Environment>, request: &Json, seconds: i64) -> BuiltinResult {
     let mut context = Context::new(held_by_thread, environment.clone(), Some(seconds * 1_000_000_000));
     loop {
         match call_in(&context, "http.send", &[value(request)]) {
-            Err(Failure::Waiting) => context.settle().await,
+            Err(BuiltinError::Waiting) => context.settle().await,
             outcome => return outcome,
         }
     }
@@ -189,7 +189,7 @@ async fn a_timeout_is_retried_and_reported_without_credentials() {
     assert_eq!(send(&online(None), &request, 0).await.unwrap(), value(&failed));
     assert_eq!(origin.requests(), 2);
     request["raise_error"] = true.into();
-    assert!(matches!(send(&online(None), &request, 0).await, Err(Failure::Undefined(_))));
+    assert!(matches!(send(&online(None), &request, 0).await, Err(BuiltinError::Undefined(_))));
 }
 
 #[tokio::test]
@@ -197,7 +197,10 @@ async fn what_opa_would_answer_otherwise_halts() {
     let origin = Origin::start(|_| vec![0; (16 << 20) + 1].into_response()).await;
     for path in ["/large", "/users/%2e%2E/admin", "/a%2Fb c"] {
         let outcome = send(&online(None), &origin.get(json!({"url": path, "raise_error": false})), 0).await;
-        assert!(matches!(outcome, Err(Failure::Halt(error)) if matches!(*error, EvalError::Unsupported(_))), "{path}");
+        assert!(
+            matches!(outcome, Err(BuiltinError::Halt(error)) if matches!(*error, EvalError::Unsupported(_))),
+            "{path}"
+        );
     }
     assert_eq!(origin.requests(), 1);
 }
@@ -206,7 +209,7 @@ async fn what_opa_would_answer_otherwise_halts() {
 fn an_offline_evaluation_reaches_nothing() {
     for name in ["http.send", "net.lookup_ip_addr"] {
         let outcome = call_in(&Context::new(held_by_thread, Arc::default(), None), name, &[Value::from("localhost")]);
-        assert!(matches!(outcome, Err(Failure::Halt(error)) if *error == EvalError::Offline(name)));
+        assert!(matches!(outcome, Err(BuiltinError::Halt(error)) if *error == EvalError::Offline(name)));
     }
 }
 

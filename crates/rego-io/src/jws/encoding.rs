@@ -11,7 +11,7 @@ use super::Error;
 static STANDARD: LazyLock<Encoding> = LazyLock::new(|| lenient(BASE64));
 static URL_SAFE: LazyLock<Encoding> = LazyLock::new(|| lenient(BASE64URL));
 const BAD_BASE64: Error = Error::Invalid("illegal base64 data");
-pub const BAD_DER: Error = Error::Invalid("malformed DER");
+pub(crate) const BAD_DER: Error = Error::Invalid("malformed DER");
 
 fn lenient(strict: Encoding) -> Encoding {
     let mut rules = strict.specification();
@@ -28,12 +28,12 @@ fn decode(encoding: &Encoding, text: &str) -> Result<Vec<u8>, Error> {
     encoding.decode(text.as_bytes()).map_err(|_| BAD_BASE64)
 }
 
-pub fn base64(text: &str) -> Result<Vec<u8>, Error> {
+pub(crate) fn base64(text: &str) -> Result<Vec<u8>, Error> {
     decode(&STANDARD, text)
 }
 
 /// With or without padding.
-pub fn base64url(text: &str) -> Result<Vec<u8>, Error> {
+pub(crate) fn base64url(text: &str) -> Result<Vec<u8>, Error> {
     match text.len() % 4 {
         _ if text.ends_with('=') => decode(&URL_SAFE, text),
         0 => decode(&URL_SAFE, text),
@@ -43,8 +43,11 @@ pub fn base64url(text: &str) -> Result<Vec<u8>, Error> {
     }
 }
 
+/// One block of a PEM text.
 pub struct Block<'a> {
+    /// Such as `CERTIFICATE`.
     pub label: &'a str,
+    /// Its content, decoded.
     pub der: Vec<u8>,
     /// Whether the text ends with this block's last line.
     pub is_last: bool,
@@ -78,7 +81,7 @@ pub fn pem_blocks(text: &[u8]) -> Vec<Block<'_>> {
 }
 
 /// The members of the SEQUENCE that `der` starts with.
-pub fn sequence(der: &[u8]) -> Result<Vec<Any<'_>>, Error> {
+pub(crate) fn sequence(der: &[u8]) -> Result<Vec<Any<'_>>, Error> {
     match Any::from_der(der) {
         Ok((_, outer)) if outer.tag() == Tag::Sequence => elements(outer.data),
         _ => Err(BAD_DER),
@@ -86,7 +89,7 @@ pub fn sequence(der: &[u8]) -> Result<Vec<Any<'_>>, Error> {
 }
 
 /// DER values that follow each other.
-pub fn elements(mut der: &[u8]) -> Result<Vec<Any<'_>>, Error> {
+pub(crate) fn elements(mut der: &[u8]) -> Result<Vec<Any<'_>>, Error> {
     let mut found = Vec::new();
     while !der.is_empty() {
         let (rest, element) = Any::from_der(der).map_err(|_| BAD_DER)?;
@@ -97,7 +100,7 @@ pub fn elements(mut der: &[u8]) -> Result<Vec<Any<'_>>, Error> {
 }
 
 /// Refuses wrong kinds of tag and lengths that do not add up, which the X.509 parser lets by or reads only in part.
-pub fn check_der(der: &[u8]) -> Result<(), Error> {
+pub(crate) fn check_der(der: &[u8]) -> Result<(), Error> {
     let mut unread = vec![der];
     while let Some(der) = unread.pop() {
         for element in elements(der)? {
@@ -114,7 +117,7 @@ pub fn check_der(der: &[u8]) -> Result<(), Error> {
 }
 
 /// One DER value.
-pub fn tagged(tag: u8, content: &[u8]) -> Vec<u8> {
+pub(crate) fn tagged(tag: u8, content: &[u8]) -> Vec<u8> {
     let length = content.len().to_be_bytes();
     match u8::try_from(content.len()) {
         Ok(short @ ..0x80) => [&[tag, short], content].concat(),
@@ -123,7 +126,7 @@ pub fn tagged(tag: u8, content: &[u8]) -> Vec<u8> {
 }
 
 /// An object identifier in dotted form.
-pub fn oid(element: &Any) -> Result<String, Error> {
+pub(crate) fn oid(element: &Any) -> Result<String, Error> {
     Oid::try_from(element).map(|oid| oid.to_id_string()).map_err(|_| BAD_DER)
 }
 

@@ -3,6 +3,7 @@
 /// No message quotes a key or a token.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
+    /// OPA refuses it too.
     #[error("{0}")]
     Invalid(&'static str),
     /// Something that OPA takes, and that we can call neither good nor bad.

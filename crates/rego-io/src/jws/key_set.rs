@@ -9,13 +9,16 @@ use super::{Algorithm, Curve, Error, PublicKey};
 
 /// A public key is never a secret, so it can never check an HMAC.
 pub enum Material {
+    /// For HMAC.
     Secret(Vec<u8>),
+    /// For every other algorithm.
     Public(PublicKey),
     /// The public half of a private JWK.
     Pair(PublicKey),
 }
 
 impl Material {
+    /// Whether `signature` is this key's for `message`. A key of another kind than the algorithm's gives false.
     pub fn verify(&self, algorithm: Algorithm, message: &[u8], signature: &[u8]) -> Result<bool, Error> {
         match (self, algorithm) {
             (Self::Secret(secret), Algorithm::Hmac(sha)) => {
@@ -54,11 +57,13 @@ struct Key {
     material: Material,
 }
 
+/// The keys that a token may be signed with.
 pub struct KeySet(Vec<Key>);
 
 pub(super) const BAD_JWK: Error = Error::Invalid("failed to parse a JWK key (set)");
 
 impl KeySet {
+    /// A set of one HMAC secret.
     pub fn secret(secret: &[u8]) -> Self {
         Self(vec![Key { id: String::new(), algorithm: None, material: Material::Secret(secret.to_vec()) }])
     }

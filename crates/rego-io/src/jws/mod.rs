@@ -14,14 +14,19 @@ pub use private_key::PrivateKey;
 pub(crate) use private_key::sign;
 pub use public_key::{Curve, PublicKey};
 
+/// A digest of the SHA-2 family.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Sha {
+    /// SHA-256.
     S256,
+    /// SHA-384.
     S384,
+    /// SHA-512.
     S512,
 }
 
 impl Sha {
+    /// HMAC with this digest.
     pub fn hmac(self) -> hmac::Algorithm {
         match self {
             Self::S256 => hmac::HMAC_SHA256,
@@ -31,12 +36,18 @@ impl Sha {
     }
 }
 
+/// A signature algorithm.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Algorithm {
+    /// `HS256` and the like.
     Hmac(Sha),
+    /// `RS256` and the like.
     Rsa(Sha),
+    /// `PS256` and the like.
     RsaPss(Sha),
+    /// `ES256` and the like.
     Ecdsa(Sha),
+    /// `EdDSA`, on Ed25519.
     EdDsa,
 }
 
@@ -69,6 +80,7 @@ pub struct Compact<'a> {
 }
 
 impl<'a> Compact<'a> {
+    /// Fails unless the token has exactly two dots.
     pub fn split(token: &'a str) -> Result<Self, Error> {
         let sections = token.rsplit_once('.').and_then(|(signed, signature)| {
             let (header, payload) = signed.split_once('.')?;
@@ -77,14 +89,17 @@ impl<'a> Compact<'a> {
         sections.ok_or(Error::Invalid("a token must have three sections"))
     }
 
+    /// The header's JSON.
     pub fn header(&self) -> Result<Vec<u8>, Error> {
         encoding::base64url(self.header)
     }
 
+    /// The payload's bytes.
     pub fn payload(&self) -> Result<Vec<u8>, Error> {
         encoding::base64url(self.payload)
     }
 
+    /// The signature's bytes.
     pub fn signature(&self) -> Result<Vec<u8>, Error> {
         encoding::base64url(self.signature)
     }

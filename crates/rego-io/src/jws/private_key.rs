@@ -14,7 +14,9 @@ use super::{Algorithm, Curve, Error, Material, PublicKey, Sha};
 
 const BAD_KEY: Error = Error::Invalid("invalid private key");
 
+/// A key that can sign.
 pub struct PrivateKey {
+    /// Its public half.
     pub public: PublicKey,
     /// The private exponent, scalar or seed.
     pub d: Vec<u8>,
@@ -110,6 +112,7 @@ impl PrivateKey {
         Ok(Self { public, d, factors: Some([p, q, dp, dq, qi].map(|number| number.to_bytes_be())) })
     }
 
+    /// The signature in JWS's form.
     pub fn sign(&self, algorithm: Algorithm, message: &[u8]) -> Result<Vec<u8>, Error> {
         let random = SystemRandom::new();
         match (&self.public, &self.factors, algorithm) {

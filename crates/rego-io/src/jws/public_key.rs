@@ -12,14 +12,19 @@ pub(super) const X25519: &str = "1.3.101.110";
 pub(super) const ED25519: &str = "1.3.101.112";
 const DSA: &str = "1.2.840.10040.4.1";
 
+/// A NIST curve.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Curve {
+    /// For `ES256`.
     P256,
+    /// For `ES384`.
     P384,
+    /// For `ES512`.
     P521,
 }
 
 impl Curve {
+    /// As a JWK's `crv` spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::P256 => "P-256",
@@ -69,9 +74,25 @@ impl Curve {
 /// Numbers are big-endian: RSA's without leading zeros, coordinates at the curve's width.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum PublicKey {
-    Rsa { n: Vec<u8>, e: Vec<u8> },
-    Ec { curve: Curve, x: Vec<u8>, y: Vec<u8> },
+    /// An RSA key.
+    Rsa {
+        /// The modulus.
+        n: Vec<u8>,
+        /// The exponent.
+        e: Vec<u8>,
+    },
+    /// An ECDSA key.
+    Ec {
+        /// The curve that the point is on.
+        curve: Curve,
+        /// The point's first coordinate.
+        x: Vec<u8>,
+        /// Its second.
+        y: Vec<u8>,
+    },
+    /// An EdDSA key.
     Ed25519(Vec<u8>),
+    /// A key for key agreement, which checks no signature.
     X25519(Vec<u8>),
 }
 

@@ -9,7 +9,7 @@ mod verify;
 
 use data_encoding::HEXLOWER;
 use regogate_rego::EvalError;
-use regogate_rego::builtins::{Args, Context, Failure, Outcome, Table, undefined};
+use regogate_rego::builtins::{Args, BuiltinError, BuiltinResult, BuiltinTable, Context, undefined};
 use regogate_rego::value::Value;
 pub(super) use sign::marshal;
 use verify::signature;
@@ -18,7 +18,7 @@ use crate::jws::Algorithm::{Ecdsa, EdDsa, Hmac, Rsa, RsaPss};
 use crate::jws::Sha::{S256, S384, S512};
 use crate::jws::{self, Compact};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("io.jwt.decode", decode),
     ("io.jwt.decode_verify", verify::decode_verify),
     ("io.jwt.encode_sign", sign::encode_sign),
@@ -38,7 +38,7 @@ pub(super) const TABLE: Table = &[
     ("io.jwt.verify_rs512", |_, args| signature(args, Rsa(S512))),
 ];
 
-impl From<jws::Error> for Failure {
+impl From<jws::Error> for BuiltinError {
     fn from(error: jws::Error) -> Self {
         match error {
             jws::Error::Invalid(why) => undefined(why),
@@ -47,11 +47,11 @@ impl From<jws::Error> for Failure {
     }
 }
 
-fn decode(_: &Context, args: &[Value]) -> Outcome {
+fn decode(_: &Context, args: &[Value]) -> BuiltinResult {
     decode_text(args.string(0)?)
 }
 
-fn decode_text(text: &str) -> Outcome {
+fn decode_text(text: &str) -> BuiltinResult {
     let sections = Compact::split(text)?;
     let header = token::header(&sections)?;
     let payload = sections.payload()?;

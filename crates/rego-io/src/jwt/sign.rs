@@ -1,7 +1,7 @@
 //! Making tokens.
 
 use data_encoding::BASE64URL_NOPAD;
-use regogate_rego::builtins::{Args, Context, Outcome, undefined};
+use regogate_rego::builtins::{Args, BuiltinResult, Context, undefined};
 use regogate_rego::value::bytes::to_bytes;
 use regogate_rego::value::{Value, as_str, json};
 use serde::de::IgnoredAny;
@@ -15,16 +15,16 @@ pub fn marshal(value: &Value) -> String {
     ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(json::to_string(value), escape)
 }
 
-pub fn encode_sign(_: &Context, args: &[Value]) -> Outcome {
+pub fn encode_sign(_: &Context, args: &[Value]) -> BuiltinResult {
     let [header, payload, key] = [0, 1, 2].map(|position| marshal(args.value(position)));
     sign(header.as_bytes(), payload.as_bytes(), key.as_bytes())
 }
 
-pub fn encode_sign_raw(_: &Context, args: &[Value]) -> Outcome {
+pub fn encode_sign_raw(_: &Context, args: &[Value]) -> BuiltinResult {
     sign(&to_bytes(args.string(0)?), &to_bytes(args.string(1)?), &to_bytes(args.string(2)?))
 }
 
-fn sign(header: &[u8], payload: &[u8], key: &[u8]) -> Outcome {
+fn sign(header: &[u8], payload: &[u8], key: &[u8]) -> BuiltinResult {
     let parameters = token::object(header)?;
     let algorithm =
         Algorithm::named(token::text(&parameters, "alg")?).ok_or_else(|| undefined("unknown JWS algorithm"))?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use data_encoding::BASE64URL_NOPAD;
 use rcgen::KeyPair;
-use regogate_rego::builtins::{Context, Failure, Outcome};
+use regogate_rego::builtins::{BuiltinError, BuiltinResult, Context};
 use regogate_rego::value::bytes::from_bytes;
 use regogate_rego::value::{Value, json};
 use serde_json::{Value as Json, json};
@@ -16,7 +16,7 @@ pub fn value(json: &Json) -> Value {
     json::parse(json.to_string().as_bytes()).unwrap()
 }
 
-pub fn call_in(context: &Context, name: &str, args: &[Value]) -> Outcome {
+pub fn call_in(context: &Context, name: &str, args: &[Value]) -> BuiltinResult {
     let Some(builtin) = HOST.find(name) else { panic!("{name} is missing") };
     builtin(context, args)
 }
@@ -25,7 +25,7 @@ fn call_at(seconds: i64, name: &str, args: &[Json]) -> Option<Json> {
     let context = Context::new(held_by_thread, Arc::default(), Some(seconds * 1_000_000_000));
     match call_in(&context, name, &args.iter().map(value).collect::<Vec<_>>()) {
         Ok(answer) => serde_json::from_str(&json::to_string(&answer)).ok(),
-        Err(Failure::Undefined(_)) => None,
+        Err(BuiltinError::Undefined(_)) => None,
         Err(other) => panic!("{other:?}"),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use regogate_rego::builtins::{Args, Context, Failure, Outcome, undefined};
+use regogate_rego::builtins::{Args, BuiltinError, BuiltinResult, Context, undefined};
 use regogate_rego::value::bytes::to_bytes;
 use regogate_rego::value::{Value, as_str};
 
@@ -11,7 +11,7 @@ use super::token::{self, Parameters, member};
 use crate::jws::{Algorithm, Compact, KeySet, Material};
 use crate::memory;
 
-fn shared(value: &Value) -> Result<&Arc<str>, Failure> {
+fn shared(value: &Value) -> Result<&Arc<str>, BuiltinError> {
     match value {
         Value::String(text) => Ok(text),
         _ => Err(undefined("operand must be a string")),
@@ -19,7 +19,7 @@ fn shared(value: &Value) -> Result<&Arc<str>, Failure> {
 }
 
 /// `io.jwt.verify_*`, which read no claim, and use their own algorithm whatever the header names.
-pub fn signature(args: &[Value], algorithm: Algorithm) -> Outcome {
+pub fn signature(args: &[Value], algorithm: Algorithm) -> BuiltinResult {
     let text = shared(args.value(0))?;
     let key = shared(args.value(1))?;
     if let Algorithm::Hmac(_) = algorithm {
@@ -51,7 +51,7 @@ pub fn signature(args: &[Value], algorithm: Algorithm) -> Outcome {
     Ok(good.into())
 }
 
-pub fn decode_verify(context: &Context, args: &[Value]) -> Outcome {
+pub fn decode_verify(context: &Context, args: &[Value]) -> BuiltinResult {
     let (source, wanted) = Constraints::read(context, args)?;
     let keys = cache::keys(source)?;
     let text = shared(args.value(0))?;
@@ -73,7 +73,7 @@ pub fn decode_verify(context: &Context, args: &[Value]) -> Outcome {
 }
 
 /// `None` if a signature is bad, at any level of nesting.
-fn open(text: &str, keys: &KeySet, wanted_alg: &str) -> Result<Option<Arc<Verified>>, Failure> {
+fn open(text: &str, keys: &KeySet, wanted_alg: &str) -> Result<Option<Arc<Verified>>, BuiltinError> {
     let held_before = memory::held_by_thread();
     let sections = Compact::split(text)?;
     let header = token::header(&sections)?;
@@ -109,7 +109,7 @@ struct Constraints<'a> {
 }
 
 impl<'a> Constraints<'a> {
-    fn read(context: &Context, args: &'a [Value]) -> Result<(KeySource, Self), Failure> {
+    fn read(context: &Context, args: &'a [Value]) -> Result<(KeySource, Self), BuiltinError> {
         let mut wanted = Self { alg: "", iss: "", aud: "", seconds: 0.0 };
         let mut cert = None;
         let mut secret = None;
@@ -134,7 +134,7 @@ impl<'a> Constraints<'a> {
         }
     }
 
-    fn hold_for(&self, token: &Verified) -> Result<bool, Failure> {
+    fn hold_for(&self, token: &Verified) -> Result<bool, BuiltinError> {
         let [iss, aud, exp, nbf] = token.claims.each_ref().map(Option::as_ref);
         let is_ours = |audience: &Value| as_str(audience) == Some(self.aud);
         let is_for_us = match aud {
@@ -153,7 +153,7 @@ impl<'a> Constraints<'a> {
     }
 }
 
-fn float(value: &Value) -> Result<f64, Failure> {
+fn float(value: &Value) -> Result<f64, BuiltinError> {
     match value {
         Value::Number(number) => {
             number.as_i64().map(|whole| whole as f64).or_else(|| number.format_decimal().parse().ok())

@@ -2,11 +2,11 @@
 
 use super::args::{Args, integer, undefined};
 use super::numbers::out_of_range;
-use super::{Context, Outcome, Table};
+use super::{BuiltinResult, BuiltinTable, Context};
 use crate::value::wide::Wide;
 use crate::value::{Value, compare};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("all", |_, args| Ok(args.items(0)?.all(|item| matches!(item, Value::Bool(true))).into())),
     ("any", |_, args| Ok(args.items(0)?.any(|item| matches!(item, Value::Bool(true))).into())),
     ("count", count),
@@ -17,7 +17,7 @@ pub(super) const TABLE: Table = &[
     ("sum", sum),
 ];
 
-fn count(_: &Context, args: &[Value]) -> Outcome {
+fn count(_: &Context, args: &[Value]) -> BuiltinResult {
     Ok(Value::from(match args.value(0) {
         Value::Array(items) => items.len(),
         Value::Set(items) => items.len(),
@@ -26,24 +26,24 @@ fn count(_: &Context, args: &[Value]) -> Outcome {
     }))
 }
 
-fn found(item: Option<&Value>) -> Outcome {
+fn found(item: Option<&Value>) -> BuiltinResult {
     item.cloned().ok_or_else(|| undefined("the collection is empty"))
 }
 
-fn min(_: &Context, args: &[Value]) -> Outcome {
+fn min(_: &Context, args: &[Value]) -> BuiltinResult {
     // OPA passes over a set's null, unless that is all it holds.
     let skips_null = matches!(args.value(0), Value::Set(items) if items.len() > 1 && items.contains(&Value::Null));
     let items = args.items(0)?.skip(usize::from(skips_null));
     found(items.reduce(|least, item| if compare(least, item).is_ge() { item } else { least }))
 }
 
-fn sort(_: &Context, args: &[Value]) -> Outcome {
+fn sort(_: &Context, args: &[Value]) -> BuiltinResult {
     let mut items: Vec<Value> = args.items(0)?.cloned().collect();
     items.sort_by(compare);
     Ok(items.into())
 }
 
-fn sum(context: &Context, args: &[Value]) -> Outcome {
+fn sum(context: &Context, args: &[Value]) -> BuiltinResult {
     // OPA's sum of integers wraps around at 64 bits, which would turn a caller's huge amounts into a small total.
     match args.items(0)?.try_fold(0i128, |total, item| Some(total + i128::from(integer(item)?))) {
         Some(total) => Ok(total.into()),
@@ -51,7 +51,7 @@ fn sum(context: &Context, args: &[Value]) -> Outcome {
     }
 }
 
-fn fold(context: &Context, args: &[Value], start: u8, step: fn(&Wide, &Wide) -> Wide) -> Outcome {
+fn fold(context: &Context, args: &[Value], start: u8, step: fn(&Wide, &Wide) -> Wide) -> BuiltinResult {
     let mut total = Wide::whole(start);
     for item in args.items(0)? {
         context.tick()?;

@@ -2,16 +2,17 @@
 
 use std::borrow::Cow;
 
-use super::Failure;
+use super::BuiltinError;
 use crate::EvalError;
 use crate::value::{Object, Set, Value, as_str, is_float};
 
-pub fn undefined(why: impl Into<Cow<'static, str>>) -> Failure {
-    Failure::Undefined(why.into())
+/// A builtin error, which makes the call undefined.
+pub fn undefined(why: impl Into<Cow<'static, str>>) -> BuiltinError {
+    BuiltinError::Undefined(why.into())
 }
 
 /// Stops the evaluation, where OPA has an answer that we cannot give.
-pub fn unsupported(why: impl Into<String>) -> Failure {
+pub fn unsupported(why: impl Into<String>) -> BuiltinError {
     EvalError::Unsupported(why.into()).into()
 }
 
@@ -25,7 +26,7 @@ pub fn items(value: &Value) -> Option<impl Iterator<Item = &Value>> {
     Some(array.iter().chain(set.into_iter().flatten()))
 }
 
-pub fn string(value: &Value) -> Result<&str, Failure> {
+pub fn string(value: &Value) -> Result<&str, BuiltinError> {
     as_str(value).ok_or_else(|| undefined("operand must hold only strings"))
 }
 
@@ -37,39 +38,47 @@ pub fn integer(value: &Value) -> Option<i64> {
     }
 }
 
+/// A builtin's arguments by position. One of the wrong type makes the call undefined.
 pub trait Args {
+    /// The argument, of any type.
     fn value(&self, position: usize) -> &Value;
 
-    fn string(&self, position: usize) -> Result<&str, Failure> {
+    /// A string.
+    fn string(&self, position: usize) -> Result<&str, BuiltinError> {
         match self.value(position) {
             Value::String(text) => Ok(text),
             _ => Err(undefined("operand must be a string")),
         }
     }
 
-    fn integer(&self, position: usize) -> Result<i64, Failure> {
+    /// A number that is written as an integer and fits 64 bits.
+    fn integer(&self, position: usize) -> Result<i64, BuiltinError> {
         integer(self.value(position)).ok_or_else(|| undefined("operand must be an integer"))
     }
 
-    fn items(&self, position: usize) -> Result<impl Iterator<Item = &Value>, Failure> {
+    /// The items of an array or a set.
+    fn items(&self, position: usize) -> Result<impl Iterator<Item = &Value>, BuiltinError> {
         items(self.value(position)).ok_or_else(|| undefined("operand must be an array or a set"))
     }
 
-    fn array(&self, position: usize) -> Result<&[Value], Failure> {
+    /// An array.
+    fn array(&self, position: usize) -> Result<&[Value], BuiltinError> {
         match self.value(position) {
             Value::Array(items) => Ok(items.as_slice()),
             _ => Err(undefined("operand must be an array")),
         }
     }
 
-    fn set(&self, position: usize) -> Result<&Set, Failure> {
+    /// A set.
+    fn set(&self, position: usize) -> Result<&Set, BuiltinError> {
         match self.value(position) {
             Value::Set(items) => Ok(items),
             _ => Err(undefined("operand must be a set")),
         }
     }
 
-    fn object(&self, position: usize) -> Result<&Object, Failure> {
+    /// An object.
+    fn object(&self, position: usize) -> Result<&Object, BuiltinError> {
         match self.value(position) {
             Value::Object(members) => Ok(members),
             _ => Err(undefined("operand must be an object")),

@@ -6,10 +6,10 @@ use ipnet::{IpNet, Ipv6Net};
 
 use super::args::{Args, string, undefined};
 use super::size::reserve_values;
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::{self, Set, Value};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("net.cidr_contains", |_, args| Ok(contains(args.value(0), args.value(1))?.into())),
     ("net.cidr_contains_matches", matches),
     ("net.cidr_expand", expand),
@@ -19,7 +19,7 @@ pub(super) const TABLE: Table = &[
     ("net.cidr_overlap", |_, args| Ok(contains(args.value(0), args.value(1))?.into())),
 ];
 
-fn network(value: &Value) -> Result<IpNet, Failure> {
+fn network(value: &Value) -> Result<IpNet, BuiltinError> {
     let parsed = string(value)?.split_once('/').and_then(|(address, length)| {
         let length = length.parse().ok().filter(|_| !length.starts_with('+'))?;
         IpNet::new(address.parse().ok()?, length).ok()
@@ -36,7 +36,7 @@ fn canonical(network: IpNet) -> IpNet {
     }
 }
 
-fn contains(outer: &Value, inner: &Value) -> Result<bool, Failure> {
+fn contains(outer: &Value, inner: &Value) -> Result<bool, BuiltinError> {
     let outer = network(outer)?;
     if let Ok(address) = string(inner)?.parse::<IpAddr>() {
         return Ok(outer.contains(&address.to_canonical()));
@@ -45,7 +45,7 @@ fn contains(outer: &Value, inner: &Value) -> Result<bool, Failure> {
     Ok(outer.contains(&inner.network()) && outer.contains(&inner.broadcast().to_canonical()))
 }
 
-fn intersects(_: &Context, args: &[Value]) -> Outcome {
+fn intersects(_: &Context, args: &[Value]) -> BuiltinResult {
     let left = network(args.value(0))?;
     let right = network(args.value(1))?;
     Ok((left.contains(&right.network()) || right.contains(&left.network())).into())
@@ -67,7 +67,7 @@ fn keyed(operand: &Value) -> Vec<(Value, &Value)> {
     addresses.collect()
 }
 
-fn matches(context: &Context, args: &[Value]) -> Outcome {
+fn matches(context: &Context, args: &[Value]) -> BuiltinResult {
     let inners = keyed(args.value(1));
     let mut found = Set::new();
     for (outer_key, outer) in keyed(args.value(0)) {
@@ -82,7 +82,7 @@ fn matches(context: &Context, args: &[Value]) -> Outcome {
     Ok(found.into_value())
 }
 
-fn expand(context: &Context, args: &[Value]) -> Outcome {
+fn expand(context: &Context, args: &[Value]) -> BuiltinResult {
     let network = network(args.value(0))?;
     let count = 1usize.checked_shl((network.max_prefix_len() - network.prefix_len()).into()).unwrap_or(usize::MAX);
     reserve_values(context, count)?;
@@ -98,7 +98,7 @@ fn expand(context: &Context, args: &[Value]) -> Outcome {
     Ok(addresses.into_value())
 }
 
-fn merge(_: &Context, args: &[Value]) -> Outcome {
+fn merge(_: &Context, args: &[Value]) -> BuiltinResult {
     let mut blocks = args.items(0)?.map(block).collect::<Result<Vec<_>, _>>()?;
     blocks.sort_by_key(|block| block.first);
     let mut merged: Vec<Block> = Vec::new();
@@ -139,7 +139,7 @@ impl Block {
     }
 }
 
-fn block(item: &Value) -> Result<Block, Failure> {
+fn block(item: &Value) -> Result<Block, BuiltinError> {
     let network = match string(item)?.parse::<IpAddr>().map(|address| address.to_canonical()) {
         // A bare address stands for its network of class A, B or C.
         Ok(IpAddr::V4(address)) => {

@@ -4,10 +4,10 @@ use std::slice;
 
 use super::args::Args;
 use super::size::reserve_values;
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::{Set, Value};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("array.concat", |context, args| chain(context, [args.array(0)?, args.array(1)?].into_iter())),
     ("array.flatten", flatten),
     ("array.reverse", |_, args| Ok(args.array(0)?.iter().rev().cloned().collect::<Vec<_>>().into())),
@@ -17,7 +17,7 @@ pub(super) const TABLE: Table = &[
     ("union", union),
 ];
 
-fn chain<'a>(context: &Context, parts: impl Iterator<Item = &'a [Value]> + Clone) -> Outcome {
+fn chain<'a>(context: &Context, parts: impl Iterator<Item = &'a [Value]> + Clone) -> BuiltinResult {
     let length = parts.clone().map(<[Value]>::len).sum();
     reserve_values(context, length)?;
     let mut items = Vec::with_capacity(length);
@@ -26,7 +26,7 @@ fn chain<'a>(context: &Context, parts: impl Iterator<Item = &'a [Value]> + Clone
 }
 
 /// One level only.
-fn flatten(context: &Context, args: &[Value]) -> Outcome {
+fn flatten(context: &Context, args: &[Value]) -> BuiltinResult {
     let parts = args.array(0)?.iter().map(|item| match item {
         Value::Array(items) => items.as_slice(),
         single => slice::from_ref(single),
@@ -34,22 +34,22 @@ fn flatten(context: &Context, args: &[Value]) -> Outcome {
     chain(context, parts)
 }
 
-fn part(_: &Context, args: &[Value]) -> Outcome {
+fn part(_: &Context, args: &[Value]) -> BuiltinResult {
     let items = args.array(0)?;
     let bound = |position| args.integer(position).map(|bound| usize::try_from(bound).unwrap_or(0).min(items.len()));
     Ok(items.get(bound(1)?..bound(2)?).unwrap_or_default().to_vec().into())
 }
 
-fn sets(args: &[Value]) -> Result<Vec<&Set>, Failure> {
+fn sets(args: &[Value]) -> Result<Vec<&Set>, BuiltinError> {
     args.set(0)?.iter().map(|item| slice::from_ref(item).set(0)).collect()
 }
 
-fn intersection(_: &Context, args: &[Value]) -> Outcome {
+fn intersection(_: &Context, args: &[Value]) -> BuiltinResult {
     let sets = sets(args)?;
     let smallest = sets.iter().min_by_key(|set| set.len()).into_iter().flat_map(|set| set.iter());
     Ok(smallest.filter(|item| sets.iter().all(|set| set.contains(item))).cloned().collect::<Set>().into_value())
 }
 
-fn union(_: &Context, args: &[Value]) -> Outcome {
+fn union(_: &Context, args: &[Value]) -> BuiltinResult {
     Ok(sets(args)?.into_iter().flat_map(Set::iter).cloned().collect::<Set>().into_value())
 }

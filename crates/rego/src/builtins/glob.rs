@@ -6,15 +6,15 @@ use std::str::Chars;
 
 use super::args::{Args, string, undefined};
 use super::regex::compiled::{MAX_NESTING, PatternError, Patterns, Translation, push_literal};
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::Value;
 use crate::value::bytes::raw_byte;
 
-pub(super) const TABLE: Table = &[("glob.match", is_match), ("glob.quote_meta", quote)];
+pub(super) const TABLE: BuiltinTable = &[("glob.match", is_match), ("glob.quote_meta", quote)];
 
 pub(super) static PATTERNS: Patterns = Patterns::new();
 
-fn quote(_: &Context, args: &[Value]) -> Outcome {
+fn quote(_: &Context, args: &[Value]) -> BuiltinResult {
     let escaped = args
         .string(0)?
         .chars()
@@ -30,7 +30,7 @@ struct Delimiters {
 }
 
 impl Delimiters {
-    fn of(args: &[Value]) -> Result<Self, Failure> {
+    fn of(args: &[Value]) -> Result<Self, BuiltinError> {
         let mut delimiters = Self::default();
         if matches!(args.value(1), Value::Null) {
             return Ok(delimiters);
@@ -55,7 +55,7 @@ impl Delimiters {
     }
 }
 
-fn is_match(_: &Context, args: &[Value]) -> Outcome {
+fn is_match(_: &Context, args: &[Value]) -> BuiltinResult {
     let pattern = args.string(0)?;
     let delimiters = Delimiters::of(args)?;
     let text = args.string(2)?;

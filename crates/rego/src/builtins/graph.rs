@@ -1,16 +1,16 @@
 //! `graph.*`. A graph is an object from each vertex to its neighbours; what is not a key is not a vertex.
 
 use super::args::{Args, items};
-use super::{Context, Outcome, Table};
+use super::{BuiltinResult, BuiltinTable, Context};
 use crate::value::{Set, Value};
 
-pub(super) const TABLE: Table = &[("graph.reachable", reachable), ("graph.reachable_paths", paths)];
+pub(super) const TABLE: BuiltinTable = &[("graph.reachable", reachable), ("graph.reachable_paths", paths)];
 
 fn neighbours(edges: &Value) -> impl Iterator<Item = &Value> {
     items(edges).into_iter().flatten()
 }
 
-fn reachable(context: &Context, args: &[Value]) -> Outcome {
+fn reachable(context: &Context, args: &[Value]) -> BuiltinResult {
     let graph = args.object(0)?;
     let mut pending = args.items(1)?.collect::<Vec<_>>();
     let mut reached = Set::new();
@@ -26,7 +26,7 @@ fn reachable(context: &Context, args: &[Value]) -> Outcome {
 }
 
 /// A path ends where an edge leads nowhere or back into it. As in OPA, a first edge may lead back to the start.
-fn paths(context: &Context, args: &[Value]) -> Outcome {
+fn paths(context: &Context, args: &[Value]) -> BuiltinResult {
     let graph = args.object(0)?;
     let mut found = Set::new();
     for start in args.items(1)?.filter(|start| graph.contains_key(start)) {

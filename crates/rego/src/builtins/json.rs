@@ -8,11 +8,11 @@ use serde::de::IgnoredAny;
 
 use super::args::{Args, string, undefined, unsupported};
 use super::size::check_tree;
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::bytes::{has_raw, joined, raw_byte, to_text};
 use crate::value::{Object, Value, in_order, json, members_in_order, number_text};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("json.is_valid", |_, args| Ok(args.string(0).is_ok_and(is_valid).into())),
     ("json.marshal", |context, args| marshal(context, args.value(0), None)),
     ("json.marshal_with_options", marshal_with_options),
@@ -24,7 +24,7 @@ fn is_valid(text: &str) -> bool {
     serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
-pub fn unmarshal(text: &str) -> Outcome {
+pub fn unmarshal(text: &str) -> BuiltinResult {
     let text = to_text(text);
     json::parse(text.as_bytes()).map_err(|error| {
         if is_valid(&text) { unsupported(format!("json.unmarshal: {error}")) } else { undefined("invalid JSON") }
@@ -37,7 +37,7 @@ pub struct Layout<'a> {
     indent: &'a str,
 }
 
-fn marshal_with_options(context: &Context, args: &[Value]) -> Outcome {
+fn marshal_with_options(context: &Context, args: &[Value]) -> BuiltinResult {
     let options = args.object(1)?;
     let mut layout = Layout { prefix: "", indent: "\t" };
     let mut pretty = !options.is_empty();
@@ -52,7 +52,7 @@ fn marshal_with_options(context: &Context, args: &[Value]) -> Outcome {
     marshal(context, args.value(0), pretty.then_some(layout))
 }
 
-pub fn marshal(context: &Context, value: &Value, layout: Option<Layout>) -> Outcome {
+pub fn marshal(context: &Context, value: &Value, layout: Option<Layout>) -> BuiltinResult {
     check_tree(context, value, 0, layout.map_or(0, |layout| layout.prefix.len() + layout.indent.len()))?;
     let mut writer = Writer { context, layout, text: layout.map_or("", |layout| layout.prefix).into() };
     writer.value(value, 0)?;
@@ -60,7 +60,7 @@ pub fn marshal(context: &Context, value: &Value, layout: Option<Layout>) -> Outc
 }
 
 /// The members by the names that they have in JSON, where a key that is not a string becomes its own JSON text.
-pub fn by_name<'a>(context: &Context, members: &'a Object) -> Result<BTreeMap<Cow<'a, str>, &'a Value>, Failure> {
+pub fn by_name<'a>(context: &Context, members: &'a Object) -> Result<BTreeMap<Cow<'a, str>, &'a Value>, BuiltinError> {
     let named = members_in_order(members).map(|(key, value)| match key {
         Value::String(name) => Ok((Cow::Borrowed(&**name), value)),
         _ => {
@@ -72,8 +72,8 @@ pub fn by_name<'a>(context: &Context, members: &'a Object) -> Result<BTreeMap<Co
 }
 
 /// The value as JSON holds it: sets as arrays, keys as strings, and only text in strings.
-pub fn as_json(context: &Context, value: &Value) -> Outcome {
-    fn convert(context: &Context, value: &Value) -> Outcome {
+pub fn as_json(context: &Context, value: &Value) -> BuiltinResult {
+    fn convert(context: &Context, value: &Value) -> BuiltinResult {
         let list = |items: &mut dyn Iterator<Item = &Value>| {
             items.map(|item| convert(context, item)).collect::<Result<Vec<_>, _>>().map(Value::from)
         };
@@ -86,7 +86,7 @@ pub fn as_json(context: &Context, value: &Value) -> Outcome {
                 let members = by_name(context, members)?.into_iter();
                 let members =
                     members.map(|(name, value)| Ok((to_text(&name).as_ref().into(), convert(context, value)?)));
-                members.collect::<Result<Object, Failure>>().map(Object::into_value)
+                members.collect::<Result<Object, BuiltinError>>().map(Object::into_value)
             }
             scalar => Ok(scalar.clone()),
         }
@@ -102,7 +102,7 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn value(&mut self, value: &Value, depth: usize) -> Result<(), Failure> {
+    fn value(&mut self, value: &Value, depth: usize) -> Result<(), BuiltinError> {
         self.context.tick()?;
         match value {
             Value::Null | Value::Undefined => self.text.push_str("null"),
@@ -124,7 +124,7 @@ impl Writer<'_> {
         [open, close]: [char; 2],
         entries: impl Iterator<Item = (Option<&'v str>, &'v Value)>,
         depth: usize,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), BuiltinError> {
         self.text.push(open);
         let mut empty = true;
         for (name, value) in entries {

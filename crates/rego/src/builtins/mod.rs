@@ -6,9 +6,11 @@ mod args;
 mod cache_stats;
 mod cidr;
 mod collections;
+pub(crate) mod context;
 mod encoding;
 mod glob;
 mod graph;
+pub(crate) mod host;
 mod json;
 mod numbers;
 mod objects;
@@ -17,7 +19,7 @@ mod outside;
 mod patch;
 mod pointers;
 mod regex;
-mod schema;
+pub(crate) mod schema;
 mod semver;
 pub(super) mod signatures;
 mod size;
@@ -35,21 +37,11 @@ mod yaml;
 
 pub use args::{Args, undefined};
 pub use cache_stats::{CacheStats, HitCounter};
+pub use context::{Answer, Builtin, BuiltinError, BuiltinResult, BuiltinTable, Context, Reply};
 pub(super) use operators::join_optional;
 pub use time::duration::parse as parse_duration;
 
-pub use super::context::{Answer, Context, Failure, Reply};
-use super::value::Value;
-
-pub type Outcome = Result<Value, Failure>;
-
-/// Called with as many arguments as its signature has, all defined, of any type.
-pub type Builtin = fn(&Context, &[Value]) -> Outcome;
-
-/// Builtins by name.
-pub type Table = &'static [(&'static str, Builtin)];
-
-pub(crate) const TABLES: &[Table] = &[
+pub(crate) const TABLES: &[BuiltinTable] = &[
     aggregates::TABLE,
     cidr::TABLE,
     collections::TABLE,

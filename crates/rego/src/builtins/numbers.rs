@@ -4,11 +4,11 @@ use num_bigint::{BigInt, Sign};
 
 use super::args::{Args, undefined, unsupported};
 use super::size::reserve_values;
-use super::{Context, Failure, Outcome, Reply, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context, Reply};
 use crate::value::wide::Wide;
 use crate::value::{MAX_DIGITS, Value, is_float, parse_number, to_f64};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("abs", abs),
     ("bits.and", |_, args| Ok(number(whole(args, 0)? & whole(args, 1)?))),
     ("bits.lsh", shift_left),
@@ -27,7 +27,7 @@ pub(super) const TABLE: Table = &[
     ("to_number", to_number),
 ];
 
-pub fn out_of_range() -> Failure {
+pub fn out_of_range() -> BuiltinError {
     unsupported(format!("a number has more than {MAX_DIGITS} digits, or is a fraction too large for a double"))
 }
 
@@ -35,12 +35,12 @@ pub fn number(whole: BigInt) -> Value {
     Value::Number(whole.into())
 }
 
-fn wide(args: &[Value], position: usize) -> Result<Wide, Failure> {
+fn wide(args: &[Value], position: usize) -> Result<Wide, BuiltinError> {
     Wide::of(args.value(position)).ok_or_else(|| undefined("operand must be a number"))
 }
 
 /// A whole number of any size, of which OPA keeps the leading 64 bits.
-fn whole(args: &[Value], position: usize) -> Result<BigInt, Failure> {
+fn whole(args: &[Value], position: usize) -> Result<BigInt, BuiltinError> {
     match args.value(position) {
         Value::Number(number) if let Some(small) = number.as_i64() => Ok(small.into()),
         Value::Number(number) if number.is_integer() => Ok(wide(args, position)?.truncated()),
@@ -48,14 +48,14 @@ fn whole(args: &[Value], position: usize) -> Result<BigInt, Failure> {
     }
 }
 
-fn abs(_: &Context, args: &[Value]) -> Outcome {
+fn abs(_: &Context, args: &[Value]) -> BuiltinResult {
     match args.value(0) {
         Value::Number(number) if !number.is_integer() => Ok(Value::Number(number.abs())),
         _ => Wide::whole(whole(args, 0)?.into_parts().1).to_value().ok_or_else(out_of_range),
     }
 }
 
-fn rounded(args: &[Value], round: fn(f64) -> f64) -> Outcome {
+fn rounded(args: &[Value], round: fn(f64) -> f64) -> BuiltinResult {
     match args.value(0) {
         Value::Number(number) if let Some(small) = number.as_i64() => Ok(small.into()),
         value @ Value::Number(number) if !number.is_integer() => {
@@ -65,7 +65,7 @@ fn rounded(args: &[Value], round: fn(f64) -> f64) -> Outcome {
     }
 }
 
-fn round(_: &Context, args: &[Value]) -> Outcome {
+fn round(_: &Context, args: &[Value]) -> BuiltinResult {
     match args.value(0) {
         // OPA adds a half, for which a number of 64 bits has no room, so an odd one goes to its even neighbour.
         Value::Number(number) if let Some(large @ 0x8000_0000_0000_0000..) = number.as_u64() => {
@@ -75,7 +75,7 @@ fn round(_: &Context, args: &[Value]) -> Outcome {
     }
 }
 
-fn shift(args: &[Value]) -> Result<u64, Failure> {
+fn shift(args: &[Value]) -> Result<u64, BuiltinError> {
     let by = whole(args, 1)?;
     if by.sign() == Sign::Minus {
         Err(undefined("the shift must not be negative"))
@@ -84,7 +84,7 @@ fn shift(args: &[Value]) -> Result<u64, Failure> {
     }
 }
 
-fn shift_left(_: &Context, args: &[Value]) -> Outcome {
+fn shift_left(_: &Context, args: &[Value]) -> BuiltinResult {
     let bits = whole(args, 0)?;
     let by = shift(args)?;
     // A decimal digit takes 3.32 bits.
@@ -95,14 +95,14 @@ fn shift_left(_: &Context, args: &[Value]) -> Outcome {
     }
 }
 
-fn format_int(_: &Context, args: &[Value]) -> Outcome {
+fn format_int(_: &Context, args: &[Value]) -> BuiltinResult {
     match args.integer(1)? {
         base @ (2 | 8 | 10 | 16) => Ok(wide(args, 0)?.truncated().to_str_radix(base as u32).into()),
         _ => Err(undefined("the base must be 2, 8, 10 or 16")),
     }
 }
 
-fn range(context: &Context, args: &[Value], step: BigInt) -> Outcome {
+fn range(context: &Context, args: &[Value], step: BigInt) -> BuiltinResult {
     let first = whole(args, 0)?;
     let last = whole(args, 1)?;
     if step.sign() != Sign::Plus {
@@ -123,14 +123,14 @@ fn range(context: &Context, args: &[Value], step: BigInt) -> Outcome {
     Ok(items.into())
 }
 
-fn random(context: &Context, args: &[Value]) -> Outcome {
+fn random(context: &Context, args: &[Value]) -> BuiltinResult {
     let name = args.string(0)?;
     let bound = args.integer(1)?.unsigned_abs();
     let key = vec!["rand.intn".into(), name.into(), Value::from(bound)];
     context.once(key.into(), || Reply::Now(Ok(fastrand::u64(..bound.max(1)).into())))
 }
 
-fn to_number(_: &Context, args: &[Value]) -> Outcome {
+fn to_number(_: &Context, args: &[Value]) -> BuiltinResult {
     match args.value(0) {
         Value::Null => Ok(0.into()),
         Value::Bool(truth) => Ok(u64::from(*truth).into()),
@@ -140,7 +140,7 @@ fn to_number(_: &Context, args: &[Value]) -> Outcome {
 }
 
 /// What Go's `ParseFloat` takes, but for infinities and NaN.
-fn read_number(text: &str) -> Outcome {
+fn read_number(text: &str) -> BuiltinResult {
     let invalid = || undefined("not a number");
     let lower = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
     let hex = lower.strip_prefix("0x");

@@ -2,10 +2,10 @@
 
 use super::args::{Args, integer, undefined};
 use super::size::{MAX_DEPTH, too_deep};
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::{self, Object, Value};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("object.filter", filter),
     ("object.get", get),
     ("object.keys", |_, args| Ok(value::set(args.object(0)?.keys().cloned()))),
@@ -15,7 +15,7 @@ pub(super) const TABLE: Table = &[
     ("object.union_n", |context, args| union(context, args.array(0)?)),
 ];
 
-fn get(_: &Context, args: &[Value]) -> Outcome {
+fn get(_: &Context, args: &[Value]) -> BuiltinResult {
     let members = args.object(0)?;
     let found = match args.value(1) {
         Value::Array(path) => path.iter().try_fold(args.value(0), |value, step| match value {
@@ -29,19 +29,19 @@ fn get(_: &Context, args: &[Value]) -> Outcome {
     Ok(found.unwrap_or(args.value(2)).clone())
 }
 
-fn named_keys(args: &[Value]) -> Result<Vec<&Value>, Failure> {
+fn named_keys(args: &[Value]) -> Result<Vec<&Value>, BuiltinError> {
     match args.value(1) {
         Value::Object(members) => Ok(members.keys().collect()),
         _ => Ok(args.items(1)?.collect()),
     }
 }
 
-fn filter(_: &Context, args: &[Value]) -> Outcome {
+fn filter(_: &Context, args: &[Value]) -> BuiltinResult {
     let members = args.object(0)?;
     Ok(value::object(named_keys(args)?.into_iter().filter_map(|key| Some((key.clone(), members.get(key)?.clone())))))
 }
 
-fn remove(_: &Context, args: &[Value]) -> Outcome {
+fn remove(_: &Context, args: &[Value]) -> BuiltinResult {
     let mut members = args.object(0)?.clone();
     for key in named_keys(args)? {
         members.remove(key);
@@ -49,7 +49,7 @@ fn remove(_: &Context, args: &[Value]) -> Outcome {
     Ok(members.into_value())
 }
 
-fn union(context: &Context, objects: &[Value]) -> Outcome {
+fn union(context: &Context, objects: &[Value]) -> BuiltinResult {
     let mut merged = Object::new();
     for position in 0..objects.len() {
         merge(context, &mut merged, objects.object(position)?, 0)?;
@@ -57,7 +57,7 @@ fn union(context: &Context, objects: &[Value]) -> Outcome {
     Ok(merged.into_value())
 }
 
-fn merge(context: &Context, merged: &mut Object, later: &Object, depth: usize) -> Result<(), Failure> {
+fn merge(context: &Context, merged: &mut Object, later: &Object, depth: usize) -> Result<(), BuiltinError> {
     if depth > MAX_DEPTH {
         return Err(too_deep());
     }
@@ -73,7 +73,7 @@ fn merge(context: &Context, merged: &mut Object, later: &Object, depth: usize) -
     Ok(())
 }
 
-fn subset(context: &Context, args: &[Value]) -> Outcome {
+fn subset(context: &Context, args: &[Value]) -> BuiltinResult {
     match (args.value(0), args.value(1)) {
         // OPA counts the array's items that are in the set, repeats too, until it has as many as the set has.
         (Value::Array(whole), Value::Set(part)) => {
@@ -90,7 +90,7 @@ fn subset(context: &Context, args: &[Value]) -> Outcome {
     }
 }
 
-fn holds(context: &Context, whole: &Value, part: &Value, depth: usize) -> Result<bool, Failure> {
+fn holds(context: &Context, whole: &Value, part: &Value, depth: usize) -> Result<bool, BuiltinError> {
     match (whole, part) {
         _ if depth > MAX_DEPTH => Err(too_deep()),
         (Value::Set(whole), Value::Set(part)) => Ok(part.is_subset(whole)),

@@ -6,11 +6,11 @@ use num_bigint::BigInt;
 
 use super::args::{Args, undefined};
 use super::numbers::{number, out_of_range};
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::wide::Wide;
 use crate::value::{self, Value, compare, is_float, parse_number, to_rego};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("equal", |_, args| Ok(same(args.value(0), args.value(1)).into())),
     ("neq", |_, args| Ok((!same(args.value(0), args.value(1))).into())),
     ("lt", |_, args| Ok(order(args).is_lt().into())),
@@ -45,7 +45,7 @@ fn order(args: &[Value]) -> Ordering {
     }
 }
 
-fn minus(_: &Context, args: &[Value]) -> Outcome {
+fn minus(_: &Context, args: &[Value]) -> BuiltinResult {
     match args {
         [Value::Set(left), Value::Set(right)] => Ok(left.difference(right).into()),
         _ => arithmetic(Operator::Minus, args),
@@ -75,7 +75,7 @@ impl Operator {
     }
 }
 
-fn arithmetic(operator: Operator, args: &[Value]) -> Outcome {
+fn arithmetic(operator: Operator, args: &[Value]) -> BuiltinResult {
     let [Value::Number(left), Value::Number(right)] = args else { return Err(undefined("operands must be numbers")) };
     let small = |number: &Value| number.as_number().ok().filter(|_| !is_float(number))?.as_i64()?.try_into().ok();
     if let (Some(left), Some(right)) = (small(args.value(0)), small(args.value(1)))
@@ -112,7 +112,7 @@ fn is_exact(value: &Value, among_integers: bool) -> bool {
 }
 
 /// OPA keeps the leading 64 bits of a large number.
-fn in_64_bits(operator: Operator, args: &[Value]) -> Outcome {
+fn in_64_bits(operator: Operator, args: &[Value]) -> BuiltinResult {
     let wide = |position| Wide::of(args.value(position)).ok_or_else(out_of_range);
     let left = wide(0)?;
     let right = wide(1)?;
@@ -161,7 +161,7 @@ fn in_decimal(operator: Operator, left: &str, right: &str) -> Option<Value> {
     parse_number(&format!("{digits}e-{places}"))
 }
 
-fn member(_: &Context, args: &[Value]) -> Outcome {
+fn member(_: &Context, args: &[Value]) -> BuiltinResult {
     let wanted = args.value(0);
     Ok(Value::Bool(match args.value(1) {
         Value::Set(items) => items.contains(wanted),
@@ -171,7 +171,7 @@ fn member(_: &Context, args: &[Value]) -> Outcome {
     }))
 }
 
-fn member_with_key(_: &Context, args: &[Value]) -> Outcome {
+fn member_with_key(_: &Context, args: &[Value]) -> BuiltinResult {
     let collection = args.value(2);
     Ok(Value::Bool(!matches!(collection, Value::Set(_)) && same(&collection[args.value(0)], args.value(1))))
 }
@@ -185,7 +185,7 @@ pub fn join_optional(parts: &[Value], separator: &str) -> String {
     parts.iter().map(text).collect::<Vec<_>>().join(separator)
 }
 
-fn walk(context: &Context, args: &[Value]) -> Outcome {
+fn walk(context: &Context, args: &[Value]) -> BuiltinResult {
     let mut pairs = Vec::new();
     let mut pending = vec![(Vec::new(), args.value(0).clone())];
     while let Some((path, node)) = pending.pop() {
@@ -198,5 +198,5 @@ fn walk(context: &Context, args: &[Value]) -> Outcome {
         pending.get_mut(first..).unwrap_or_default().reverse();
         pairs.push(Value::from(vec![path.into(), node]));
     }
-    Ok::<_, Failure>(pairs.into())
+    Ok::<_, BuiltinError>(pairs.into())
 }

@@ -1,22 +1,22 @@
 //! The builtins that look outside the policy. The environment says what they find.
 
-use super::{Context, Failure, Outcome, Table};
-use crate::context::Network;
-use crate::error::EvalError;
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
+use crate::builtins::context::Network;
+use crate::diagnostics::error::EvalError;
 use crate::value::{Value, as_str, object, without};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("http.send", |context, args| network(context, "http.send")?.http_send(context, args)),
     ("net.lookup_ip_addr", |context, args| network(context, "net.lookup_ip_addr")?.lookup_ip_addr(context, args)),
     ("opa.runtime", runtime),
 ];
 
-fn network<'a>(context: &'a Context, builtin: &'static str) -> Result<&'a dyn Network, Failure> {
+fn network<'a>(context: &'a Context, builtin: &'static str) -> Result<&'a dyn Network, BuiltinError> {
     context.environment().network.as_deref().ok_or_else(|| EvalError::Offline(builtin).into())
 }
 
 /// The configuration is shown without its credentials and keys.
-fn runtime(context: &Context, _: &[Value]) -> Outcome {
+fn runtime(context: &Context, _: &[Value]) -> BuiltinResult {
     let runtime = &context.environment().runtime;
     let config = &runtime["config"];
     if [&config["services"], &config["keys"]].iter().all(|section| matches!(section, Value::Undefined)) {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::args::{Args, integer, string, undefined};
 use super::pointers::steps;
 use super::size::check_tree;
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::{Array, Value, defined};
 
-pub(super) const TABLE: Table = &[("json.patch", patch)];
+pub(super) const TABLE: BuiltinTable = &[("json.patch", patch)];
 
-fn patch(context: &Context, args: &[Value]) -> Outcome {
+fn patch(context: &Context, args: &[Value]) -> BuiltinResult {
     let mut document = args.value(0).clone();
     let operations = args.array(1)?;
     for position in 0..operations.len() {
@@ -37,7 +37,7 @@ fn patch(context: &Context, args: &[Value]) -> Outcome {
     defined(document).ok_or_else(does_not_apply)
 }
 
-fn does_not_apply() -> Failure {
+fn does_not_apply() -> BuiltinError {
     undefined("the patch does not apply")
 }
 

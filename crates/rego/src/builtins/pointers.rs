@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use super::args::{Args, undefined};
 use super::size::{MAX_DEPTH, too_deep};
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::{self, Value};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("json.filter", |context, args| select(context, args, true)),
     ("json.remove", |context, args| select(context, args, false)),
 ];
 
 /// The keys of a JSON pointer, whose leading slashes are optional, or of an array.
-pub fn steps(path: &Value) -> Result<Vec<Value>, Failure> {
+pub fn steps(path: &Value) -> Result<Vec<Value>, BuiltinError> {
     let steps: Vec<Value> = match path {
         Value::String(text) if text.is_empty() => Vec::new(),
         Value::String(text) => {
@@ -32,7 +32,7 @@ struct Paths {
     onward: BTreeMap<Value, Paths>,
 }
 
-fn select(context: &Context, args: &[Value], keep: bool) -> Outcome {
+fn select(context: &Context, args: &[Value], keep: bool) -> BuiltinResult {
     args.object(0)?;
     let mut paths = Paths::default();
     for path in args.items(1)? {

@@ -1,10 +1,10 @@
 //! `semver.*`. OPA is looser than the specification: it takes a leading `v`, leading zeros and an empty suffix.
 
 use super::args::{Args, undefined};
-use super::{Context, Outcome, Table};
+use super::{BuiltinResult, BuiltinTable, Context};
 use crate::value::Value;
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("semver.compare", compare),
     ("semver.is_valid", |_, args| Ok(args.string(0).ok().and_then(Version::parse).is_some().into())),
 ];
@@ -49,7 +49,7 @@ fn identifiers(text: &str) -> Option<Vec<Identifier<'_>>> {
     parts.collect()
 }
 
-fn compare(_: &Context, args: &[Value]) -> Outcome {
+fn compare(_: &Context, args: &[Value]) -> BuiltinResult {
     let version = |position| Version::parse(args.string(position)?).ok_or_else(|| undefined("not a valid SemVer"));
     Ok((version(0)?.cmp(&version(1)?) as i64).into())
 }

@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use crate::table::{BuiltinId, Table};
-use crate::types::Type;
+use crate::ir::table::{BuiltinId, Table};
+use crate::ir::types::Type;
 
 pub struct Signature {
     pub name: &'static str,

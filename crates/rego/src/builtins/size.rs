@@ -2,24 +2,24 @@
 //! memory can be vast as a tree.
 
 use super::args::unsupported;
-use super::{Context, Failure};
+use super::{BuiltinError, Context};
 use crate::value::Value;
 
 /// How deep a value may be for a builtin to recurse over it.
 pub const MAX_DEPTH: usize = 1024;
 
-pub fn too_deep() -> Failure {
+pub fn too_deep() -> BuiltinError {
     unsupported(format!("a value is nested more than {MAX_DEPTH} levels deep"))
 }
 
 /// Stops the evaluation unless `value`, put `depth` levels down, can be written out within the limits, with
 /// `indent` bytes for each level.
-pub fn check_tree(context: &Context, value: &Value, depth: usize, indent: usize) -> Result<(), Failure> {
+pub fn check_tree(context: &Context, value: &Value, depth: usize, indent: usize) -> Result<(), BuiltinError> {
     Walk { context, indent, bytes: 0 }.visit(value, depth)
 }
 
 /// Room for `count` values.
-pub fn reserve_values(context: &Context, count: usize) -> Result<(), Failure> {
+pub fn reserve_values(context: &Context, count: usize) -> Result<(), BuiltinError> {
     context.reserve(count.saturating_mul(size_of::<Value>()))
 }
 
@@ -30,7 +30,7 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn visit(&mut self, value: &Value, depth: usize) -> Result<(), Failure> {
+    fn visit(&mut self, value: &Value, depth: usize) -> Result<(), BuiltinError> {
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }

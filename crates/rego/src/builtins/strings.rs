@@ -2,11 +2,11 @@
 
 use super::args::{Args, string, undefined};
 use super::size::reserve_values;
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::bytes::{from_bytes, has_raw, joined, to_bytes, to_text};
 use crate::value::{Value, unicode};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("concat", concat),
     ("contains", contains),
     ("endswith", |_, args| Ok(ends_with(args.string(0)?, args.string(1)?).into())),
@@ -54,7 +54,7 @@ fn ends_with(text: &str, suffix: &str) -> bool {
     text.ends_with(suffix) || has_raw(suffix) && to_bytes(text).ends_with(&to_bytes(suffix))
 }
 
-fn contains(_: &Context, args: &[Value]) -> Outcome {
+fn contains(_: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(0)?;
     let wanted = args.string(1)?;
     // A raw byte can match part of a character, so each byte is made a character of its own.
@@ -62,17 +62,22 @@ fn contains(_: &Context, args: &[Value]) -> Outcome {
     Ok((text.contains(wanted) || has_raw(wanted) && by_byte(text).contains(&by_byte(wanted))).into())
 }
 
-fn trim_prefix(_: &Context, args: &[Value]) -> Outcome {
+fn trim_prefix(_: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(0)?;
     Ok(part(args, text.strip_prefix(args.string(1)?).unwrap_or(text)))
 }
 
-fn trim_suffix(_: &Context, args: &[Value]) -> Outcome {
+fn trim_suffix(_: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(0)?;
     Ok(part(args, text.strip_suffix(args.string(1)?).unwrap_or(text)))
 }
 
-fn recase(args: &[Value], changes: fn(&u8) -> bool, ascii: fn(&str) -> String, other: fn(char) -> char) -> Outcome {
+fn recase(
+    args: &[Value],
+    changes: fn(&u8) -> bool,
+    ascii: fn(&str) -> String,
+    other: fn(char) -> char,
+) -> BuiltinResult {
     let text = args.string(0)?;
     Ok(if !text.is_ascii() {
         to_text(text).chars().map(other).collect::<String>().into()
@@ -83,7 +88,7 @@ fn recase(args: &[Value], changes: fn(&u8) -> bool, ascii: fn(&str) -> String, o
     })
 }
 
-fn concat(context: &Context, args: &[Value]) -> Outcome {
+fn concat(context: &Context, args: &[Value]) -> BuiltinResult {
     let separator = args.string(0)?;
     let size = args.items(1)?.try_fold(0, |size, item| string(item).map(|text| size + separator.len() + text.len()))?;
     context.reserve(size)?;
@@ -94,7 +99,7 @@ fn concat(context: &Context, args: &[Value]) -> Outcome {
     Ok(joined(&text))
 }
 
-fn split(context: &Context, args: &[Value]) -> Outcome {
+fn split(context: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(0)?;
     let separator = args.string(1)?;
     let mut parts = Vec::with_capacity(8);
@@ -103,7 +108,7 @@ fn split(context: &Context, args: &[Value]) -> Outcome {
             reserve_values(context, parts.len())?;
         }
         parts.push(part(args, piece));
-        Ok::<(), Failure>(())
+        Ok::<(), BuiltinError>(())
     };
     match separator.as_bytes() {
         [] => text.split_inclusive(|_| true).try_for_each(&mut add),
@@ -113,21 +118,21 @@ fn split(context: &Context, args: &[Value]) -> Outcome {
     Ok(parts.into())
 }
 
-fn needle(args: &[Value]) -> Result<&str, Failure> {
+fn needle(args: &[Value]) -> Result<&str, BuiltinError> {
     match args.string(1)? {
         "" => Err(undefined("empty search character")),
         needle => Ok(needle),
     }
 }
 
-fn index_of(_: &Context, args: &[Value]) -> Outcome {
+fn index_of(_: &Context, args: &[Value]) -> BuiltinResult {
     let text = to_text(args.string(0)?);
     let wanted = to_text(needle(args)?);
     Ok(text.split_once(&*wanted).map_or(Value::from(-1), |(before, _)| before.chars().count().into()))
 }
 
 /// Overlapping matches count.
-fn indexes_of(context: &Context, args: &[Value]) -> Outcome {
+fn indexes_of(context: &Context, args: &[Value]) -> BuiltinResult {
     let text = to_text(args.string(0)?);
     let wanted = to_text(needle(args)?);
     let mut rest = &*text;
@@ -144,7 +149,7 @@ fn indexes_of(context: &Context, args: &[Value]) -> Outcome {
     Ok(found.into())
 }
 
-fn substring(_: &Context, args: &[Value]) -> Outcome {
+fn substring(_: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(0)?;
     let start = args.integer(1)?;
     let length = args.integer(2)?;
@@ -156,7 +161,7 @@ fn substring(_: &Context, args: &[Value]) -> Outcome {
     Ok(if has_raw(kept) && !whole { to_text(kept).as_ref().into() } else { part(args, kept) })
 }
 
-fn any_match(context: &Context, args: &[Value], matches: fn(&str, &str) -> bool) -> Outcome {
+fn any_match(context: &Context, args: &[Value], matches: fn(&str, &str) -> bool) -> BuiltinResult {
     let strings = |position| match args.value(position) {
         Value::String(text) => Ok(vec![&**text]),
         _ => args.items(position)?.map(string).collect::<Result<Vec<_>, _>>(),
@@ -172,13 +177,13 @@ fn any_match(context: &Context, args: &[Value], matches: fn(&str, &str) -> bool)
     Ok(false.into())
 }
 
-fn replace_each(context: &Context, args: &[Value]) -> Outcome {
+fn replace_each(context: &Context, args: &[Value]) -> BuiltinResult {
     let pairs = args.object(0)?.iter_sorted().map(|(old, new)| Ok((string(old)?, string(new)?)));
-    replace(context, args.string(1)?, &pairs.collect::<Result<Vec<_>, Failure>>()?)
+    replace(context, args.string(1)?, &pairs.collect::<Result<Vec<_>, BuiltinError>>()?)
 }
 
 /// One pass, in which the first pair that matches at a place wins.
-fn replace(context: &Context, text: &str, pairs: &[(&str, &str)]) -> Outcome {
+fn replace(context: &Context, text: &str, pairs: &[(&str, &str)]) -> BuiltinResult {
     if let [(old, new)] = pairs
         && !old.is_empty()
         && !has_raw(old)

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use crate::tests::HOST;
 use crate::value::json;
-use crate::{Call, Environment, EvalError, Limits, Options, Policy, Source, Value};
+use crate::{Call, CompileOptions, Environment, EvalError, EvalLimits, Policy, Source, Value};
 
 /// The stack that the product gives a thread that evaluates.
 const STACK_BYTES: usize = 16 << 20;
 
 fn evaluate(expression: &str) -> Result<String, EvalError> {
     let source = Source { name: "test.rego".into(), text: format!("package test\nanswer := {expression}") };
-    let policy = Policy::compile(&HOST, &[source], Value::new_object(), &Options::default()).unwrap();
-    let limits = Limits { memory: 1 << 20, time: Duration::from_secs(600) };
+    let policy = Policy::compile(&HOST, &[source], Value::new_object(), &CompileOptions::default()).unwrap();
+    let limits = EvalLimits { memory: 1 << 20, time: Duration::from_secs(600) };
     let environment = Arc::new(Environment { limits, ..Environment::default() });
     let input = json::parse(br#"{"n": 1000000000000, "few": 40}"#).unwrap();
     let call = Call { now_ns: Some(1_710_052_200_000_000_000), deadline: None };

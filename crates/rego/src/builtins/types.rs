@@ -1,10 +1,10 @@
 //! Asking for a value's type, and the deprecated casts.
 
 use super::args::{Args, undefined};
-use super::{Context, Outcome, Table};
+use super::{BuiltinResult, BuiltinTable, Context};
 use crate::value::{self, Value, type_name};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("cast_array", to_array),
     ("cast_boolean", |_, args| only("boolean", args)),
     ("cast_null", |_, args| only("null", args)),
@@ -23,12 +23,12 @@ pub(super) const TABLE: Table = &[
     ("type_name", |_, args| Ok(type_name(args.value(0)).into())),
 ];
 
-fn only(wanted: &str, args: &[Value]) -> Outcome {
+fn only(wanted: &str, args: &[Value]) -> BuiltinResult {
     let value = args.value(0);
     if type_name(value) == wanted { Ok(value.clone()) } else { Err(undefined("operand has another type")) }
 }
 
-fn to_array(_: &Context, args: &[Value]) -> Outcome {
+fn to_array(_: &Context, args: &[Value]) -> BuiltinResult {
     match args.value(0) {
         Value::Set(items) => Ok(value::in_order(items).cloned().collect::<Vec<_>>().into()),
         _ => only("array", args),

@@ -4,18 +4,18 @@ use num_bigint::{BigInt, Sign};
 
 use super::args::{Args, undefined};
 use super::numbers::{number, out_of_range};
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::wide::{Decimal, Wide};
 use crate::value::{MAX_DIGITS, Value, parse_number, unicode};
 
-pub(super) const TABLE: Table = &[("units.parse", parse), ("units.parse_bytes", parse_bytes)];
+pub(super) const TABLE: BuiltinTable = &[("units.parse", parse), ("units.parse_bytes", parse_bytes)];
 
 /// The decimal places that OPA keeps.
 const PLACES: u32 = 10;
 /// OPA's thousandth is the nearest double, which is this over 2^60.
 const MILLI: u64 = 1_152_921_504_606_847;
 
-fn amount_and_unit(text: &str) -> Result<(Decimal, String), Failure> {
+fn amount_and_unit(text: &str) -> Result<(Decimal, String), BuiltinError> {
     let text = text.replace('"', "");
     let amount = text.trim_end_matches(|letter: char| letter.is_alphabetic());
     if amount.len() > MAX_DIGITS {
@@ -27,7 +27,7 @@ fn amount_and_unit(text: &str) -> Result<(Decimal, String), Failure> {
 }
 
 /// `unit` is in lower case.
-fn multiple(unit: &str) -> Result<u64, Failure> {
+fn multiple(unit: &str) -> Result<u64, BuiltinError> {
     let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000u64), |prefix| (prefix, 1024));
     let power = (1..).zip(["k", "m", "g", "t", "p", "e"]).find(|(_, known)| *known == prefix);
     power.map(|(power, _)| base.pow(power)).or(unit.is_empty().then_some(1)).ok_or_else(|| undefined("unknown unit"))
@@ -37,14 +37,14 @@ fn lower(text: &str) -> String {
     text.chars().map(unicode::lower).collect()
 }
 
-fn parse_bytes(_: &Context, args: &[Value]) -> Outcome {
+fn parse_bytes(_: &Context, args: &[Value]) -> BuiltinResult {
     let (amount, unit) = amount_and_unit(&lower(args.string(0)?))?;
     let multiple = multiple(unit.strip_suffix('b').filter(|prefix| !prefix.is_empty()).unwrap_or(&unit))?;
     let bytes = Wide::decimal(&amount).filter(Wide::in_range).ok_or_else(out_of_range)?.times(&Wide::whole(multiple));
     Ok(number(bytes.truncated()))
 }
 
-fn parse(_: &Context, args: &[Value]) -> Outcome {
+fn parse(_: &Context, args: &[Value]) -> BuiltinResult {
     let (amount, unit) = amount_and_unit(args.string(0)?)?;
     let (times, over) = match unit.as_str() {
         "m" => (MILLI, 1u64 << 60),

@@ -5,11 +5,11 @@ use std::net::Ipv6Addr;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 
 use super::args::{Args, undefined};
-use super::{Context, Outcome, Table};
+use super::{BuiltinResult, BuiltinTable, Context};
 use crate::value::bytes::{from_bytes, to_bytes};
 use crate::value::{Value, as_str, object};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("uri.is_valid", |_, args| {
         Ok(args.string(0).is_ok_and(|text| !text.is_empty() && Uri::parse(text).is_some()).into())
     }),
@@ -18,11 +18,13 @@ pub(super) const TABLE: Table = &[
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// What Go escapes in each part. A query's spaces are left for the caller to turn into `+`.
-pub const QUERY: &AsciiSet = &UNRESERVED.remove(b' ');
+pub(super) const QUERY: &AsciiSet = &UNRESERVED.remove(b' ');
+/// What Go escapes in a path.
 #[rustfmt::skip]
 pub const PATH: &AsciiSet = &UNRESERVED
     .remove(b'$').remove(b'&').remove(b'+').remove(b',').remove(b'/').remove(b':').remove(b';').remove(b'=')
     .remove(b'@');
+/// What Go escapes in a fragment.
 pub const FRAGMENT: &AsciiSet = &PATH.remove(b'?').remove(b'!').remove(b'(').remove(b')').remove(b'*');
 
 /// The parts as they were written, but for `scheme` and `host`.
@@ -31,11 +33,15 @@ pub struct Uri<'a> {
     pub scheme: String,
     /// All that follows the scheme, if it does not start with a slash.
     pub opaque: &'a str,
+    /// The user, host and port, if the URI has `//`.
     pub authority: Option<&'a str>,
     /// Decoded, and with its port.
     pub host: Value,
+    /// With its escapes.
     pub path: &'a str,
+    /// What follows the `?`, if there is one.
     pub query: Option<&'a str>,
+    /// What follows the `#`.
     pub fragment: &'a str,
 }
 
@@ -47,6 +53,7 @@ fn escaped_byte(after_percent: &str) -> Option<u8> {
     u8::from_str_radix(after_percent.get(..2).filter(|pair| !pair.starts_with('+'))?, 16).ok()
 }
 
+/// Percent-encodes the bytes that are in `part`.
 pub fn escape(text: &str, part: &'static AsciiSet) -> String {
     percent_encode(&to_bytes(text), part).to_string()
 }
@@ -57,6 +64,7 @@ pub fn unescape(text: &str) -> Option<Value> {
 }
 
 impl<'a> Uri<'a> {
+    /// `None` if Go would refuse it.
     pub fn parse(written: &'a str) -> Option<Self> {
         let (rest, fragment) = written.split_once('#').unwrap_or((written, ""));
         if rest.bytes().any(|byte| byte.is_ascii_control()) {
@@ -119,7 +127,7 @@ fn read_host(host: &str) -> Option<Value> {
     unescape(host).filter(|_| valid && host.bytes().all(|byte| in_hosts(byte) || !byte.is_ascii()))
 }
 
-fn parse(_: &Context, args: &[Value]) -> Outcome {
+fn parse(_: &Context, args: &[Value]) -> BuiltinResult {
     let invalid = || undefined("invalid URI");
     let uri = Uri::parse(args.string(0)?).ok_or_else(invalid)?;
     let host = as_str(&uri.host).unwrap_or_default();

@@ -6,10 +6,10 @@ use super::args::{Args, string, undefined};
 use super::json::by_name;
 use super::size::check_tree;
 use super::uri::{QUERY, escape, unescape};
-use super::{Context, Outcome, Table};
+use super::{BuiltinResult, BuiltinTable, Context};
 use crate::value::{Value, object};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("urlquery.decode", |_, args| decode(args.string(0)?)),
     ("urlquery.decode_object", decode_object),
     ("urlquery.encode", |_, args| Ok(encode(args.string(0)?).into())),
@@ -23,11 +23,11 @@ fn encode(text: &str) -> String {
     escape(text, QUERY).replace(' ', "+")
 }
 
-fn decode(text: &str) -> Outcome {
+fn decode(text: &str) -> BuiltinResult {
     unescape(&text.replace('+', " ")).ok_or_else(|| undefined("invalid URL escape"))
 }
 
-fn encode_object(context: &Context, args: &[Value]) -> Outcome {
+fn encode_object(context: &Context, args: &[Value]) -> BuiltinResult {
     check_tree(context, args.value(0), 0, 0)?;
     let mut pairs = Vec::new();
     for (name, values) in by_name(context, args.object(0)?)? {
@@ -45,7 +45,7 @@ fn encode_object(context: &Context, args: &[Value]) -> Outcome {
     Ok(pairs.join("&").into())
 }
 
-fn decode_object(_: &Context, args: &[Value]) -> Outcome {
+fn decode_object(_: &Context, args: &[Value]) -> BuiltinResult {
     let query = args.string(0)?;
     if query.contains(';') || query.split('&').count() > MAX_PARAMETERS {
         return Err(undefined("a query has a semicolon, or too many parameters"));

@@ -3,16 +3,16 @@
 use uuid::{Uuid, Variant};
 
 use super::args::{Args, undefined};
-use super::{Context, Outcome, Reply, Table};
+use super::{BuiltinResult, BuiltinTable, Context, Reply};
 use crate::value::bytes::to_bytes;
 use crate::value::{Value, object};
 
-pub(super) const TABLE: Table = &[("uuid.parse", parse), ("uuid.rfc4122", random)];
+pub(super) const TABLE: BuiltinTable = &[("uuid.parse", parse), ("uuid.rfc4122", random)];
 
 /// Tenths of a microsecond from the start of the Gregorian calendar to 1970.
 const TICKS_TO_1970: i64 = 122_192_928_000_000_000;
 
-fn random(context: &Context, args: &[Value]) -> Outcome {
+fn random(context: &Context, args: &[Value]) -> BuiltinResult {
     let key = vec!["uuid.rfc4122".into(), args.value(0).clone()];
     context.once(key.into(), || Reply::Now(Ok(Uuid::new_v4().to_string().into())))
 }
@@ -27,7 +27,7 @@ fn read(text: &[u8]) -> Option<Uuid> {
     Uuid::try_parse_ascii(bare).ok()
 }
 
-fn parse(_: &Context, args: &[Value]) -> Outcome {
+fn parse(_: &Context, args: &[Value]) -> BuiltinResult {
     let id = read(&to_bytes(args.string(0)?)).ok_or_else(|| undefined("not a UUID"))?;
     let variant = match id.get_variant() {
         Variant::RFC4122 => "RFC4122",

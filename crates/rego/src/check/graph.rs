@@ -1,11 +1,10 @@
 //! Which rules each rule depends on, and an order in which each comes after them.
 
-use crate::core::{self, Definitions, Op, Operand, Replacement, Step};
-use crate::error::Code;
-use crate::resolve::flat::Callee;
-use crate::source::Fault;
-use crate::table::{RuleId, Table};
-use crate::tree::Tree;
+use crate::diagnostics::error::ErrorCode;
+use crate::diagnostics::source::CompileError;
+use crate::ir::core::{self, Callee, Definitions, Op, Operand, Replacement, Step};
+use crate::ir::table::{RuleId, Table};
+use crate::ir::tree::Tree;
 
 /// How many rules may wait on each other at once. Each takes a piece of the native stack.
 pub const MAX_CHAIN: usize = 200;
@@ -36,7 +35,7 @@ pub fn dependencies(tree: &Tree, step: &Step) -> Vec<RuleId> {
 }
 
 impl Graph {
-    pub fn new(tree: &Tree, definitions: &Definitions) -> Result<Self, Fault> {
+    pub fn new(tree: &Tree, definitions: &Definitions) -> Result<Self, CompileError> {
         let needs = definitions.map(|_, definitions| {
             let mut needs = Vec::new();
             for body in definitions.iter().flat_map(|definition| &definition.branches) {
@@ -75,11 +74,12 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn visit(&mut self, rule: RuleId) -> Result<usize, Fault> {
-        let (tree, known) = (self.tree, self.chain[rule]);
+    fn visit(&mut self, rule: RuleId) -> Result<usize, CompileError> {
+        let tree = self.tree;
+        let known = self.chain[rule];
         if self.path.len() + known.unwrap_or(1) > MAX_CHAIN {
             let message = format!("rules depend on each other more than {MAX_CHAIN} deep");
-            return Err(tree.rules[rule].span.fault(Code::Unsupported, message));
+            return Err(tree.rules[rule].span.error(ErrorCode::Unsupported, message));
         }
         if let Some(length) = known {
             return Ok(length);
@@ -87,7 +87,7 @@ impl Search<'_> {
         if let Some(start) = self.path.iter().position(|earlier| *earlier == rule) {
             let cycle: Vec<String> = self.path.iter().skip(start).chain([&rule]).map(|rule| tree.name(*rule)).collect();
             let message = format!("rule {} is recursive: {}", tree.name(rule), cycle.join(" -> "));
-            return Err(tree.rules[rule].span.fault(Code::Recursion, message));
+            return Err(tree.rules[rule].span.error(ErrorCode::Recursion, message));
         }
         self.path.push(rule);
         let mut longest = 0;

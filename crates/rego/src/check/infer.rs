@@ -6,14 +6,13 @@ use foldhash::HashMap;
 
 use super::Graph;
 use crate::builtins::signatures;
-use crate::core::{Body, Definition, Definitions, Items, Op, Operand, Origin, Step};
-use crate::error::Code;
-use crate::resolve::flat::Callee;
-use crate::source::{Fault, Files};
+use crate::diagnostics::error::ErrorCode;
+use crate::diagnostics::source::{CompileError, SourceFiles};
+use crate::ir::core::{Body, Callee, Definition, Definitions, Items, Op, Operand, Origin, Step};
+use crate::ir::table::{Local, RuleId, Table};
+use crate::ir::tree::{RuleKind, Tree};
+use crate::ir::types::Type;
 use crate::syntax::ast::Collection;
-use crate::table::{Local, RuleId, Table};
-use crate::tree::{Kind, Tree};
-use crate::types::Type;
 use crate::value::{Value, is_collection, to_rego};
 
 #[derive(Clone)]
@@ -23,35 +22,41 @@ struct RuleType {
 }
 
 pub fn check_types(
-    files: &Files,
+    files: &SourceFiles,
     tree: &Tree,
     graph: &Graph,
     definitions: &Definitions,
     query: Option<&Body>,
-) -> Vec<Fault> {
+) -> Vec<CompileError> {
     let mut rules = definitions.map(|_, _| RuleType { params: Vec::new(), value: Type::Any });
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     for rule in &graph.order {
         let inferred = definitions[*rule].iter().flat_map(|definition| {
             definition.branches.iter().map(|body| Inference::new(files, tree, &rules, body).branch(definition, body))
         });
-        let (mut types, errors) = (Vec::new(), faults.len());
-        inferred.for_each(|inferred| inferred.map_or_else(|fault| faults.push(fault), |found| types.push(found)));
-        if faults.len() == errors {
+        let mut types = Vec::new();
+        let errors_before = errors.len();
+        for result in inferred {
+            match result {
+                Ok(found) => types.push(found),
+                Err(error) => errors.push(error),
+            }
+        }
+        if errors.len() == errors_before {
             rules[*rule] = merge(tree.rules[*rule].kind, &types);
         }
     }
-    faults.extend(query.and_then(|body| Inference::new(files, tree, &rules, body).block(&body.steps).err()));
-    faults
+    errors.extend(query.and_then(|body| Inference::new(files, tree, &rules, body).block(&body.steps).err()));
+    errors
 }
 
 /// One type for a rule from those of its bodies.
-fn merge(kind: Kind, types: &[RuleType]) -> RuleType {
+fn merge(kind: RuleKind, types: &[RuleType]) -> RuleType {
     let union = |types: Vec<Type>| Type::union(types).unwrap_or(Type::Any).bounded();
     let value = union(types.iter().map(|found| found.value.clone()).collect());
     let value = match (kind, value.items()) {
-        (Kind::Set, _) => Type::set(value),
-        (Kind::Object, Some((keys, values))) => Type::map(keys, values),
+        (RuleKind::Set, _) => Type::set(value),
+        (RuleKind::Object, Some((keys, values))) => Type::map(keys, values),
         _ => value,
     };
     let arity = types.first().map_or(0, |first| first.params.len());
@@ -60,7 +65,7 @@ fn merge(kind: Kind, types: &[RuleType]) -> RuleType {
 }
 
 struct Inference<'a> {
-    files: &'a Files,
+    files: &'a SourceFiles,
     tree: &'a Tree,
     rules: &'a Table<RuleId, RuleType>,
     /// A parameter has no type until its first use gives it one.
@@ -72,11 +77,11 @@ struct Inference<'a> {
 }
 
 impl<'a> Inference<'a> {
-    fn new(files: &'a Files, tree: &'a Tree, rules: &'a Table<RuleId, RuleType>, body: &Body) -> Self {
+    fn new(files: &'a SourceFiles, tree: &'a Tree, rules: &'a Table<RuleId, RuleType>, body: &Body) -> Self {
         Self { files, tree, rules, locals: body.locals.map(|_, _| None), loose: false, members: HashMap::default() }
     }
 
-    fn branch(mut self, definition: &Definition, body: &Body) -> Result<RuleType, Fault> {
+    fn branch(mut self, definition: &Definition, body: &Body) -> Result<RuleType, CompileError> {
         self.block(&body.steps)?;
         let params = body.params.iter().map(|param| self.of(&Operand::Local(*param))).collect();
         let value = match body.keys.as_slice() {
@@ -113,14 +118,21 @@ impl<'a> Inference<'a> {
         operands.iter().map(|operand| self.of(operand)).collect()
     }
 
-    fn block(&mut self, steps: &[Step]) -> Result<(), Fault> {
+    fn block(&mut self, steps: &[Step]) -> Result<(), CompileError> {
         steps.iter().try_for_each(|step| self.step(step))
     }
 
     /// What a closure learns about a parameter stays inside it.
-    fn closure<T>(&mut self, steps: &[Step], loose: bool, then: impl FnOnce(&mut Self) -> T) -> Result<T, Fault> {
+    fn closure<T>(
+        &mut self,
+        steps: &[Step],
+        loose: bool,
+        then: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T, CompileError> {
         let mut untyped = Vec::new();
-        crate::core::walk(steps, &mut |step| untyped.extend(step.op.operands().into_iter().filter_map(Operand::local)));
+        crate::ir::core::walk(steps, &mut |step| {
+            untyped.extend(step.op.operands().into_iter().filter_map(Operand::local))
+        });
         untyped.retain(|local| self.locals[*local].is_none());
         let outer = std::mem::replace(&mut self.loose, loose);
         self.block(steps)?;
@@ -130,8 +142,8 @@ impl<'a> Inference<'a> {
         Ok(result)
     }
 
-    fn step(&mut self, step: &Step) -> Result<(), Fault> {
-        let refuse = |message: String| step.span.fault(Code::Type, message);
+    fn step(&mut self, step: &Step) -> Result<(), CompileError> {
+        let refuse = |message: String| step.span.error(ErrorCode::Type, message);
         let found = match &step.op {
             Op::Copy(..)
             | Op::Array(..)
@@ -182,7 +194,8 @@ impl<'a> Inference<'a> {
             Op::Each(items) => return self.items(items).map_err(|found| self.undefined_ref(step, &found)),
             Op::Every(items, steps) => {
                 // OPA does not carry the domain's type into the body.
-                (self.locals[items.key], self.locals[items.value]) = (Some(Type::Any), Some(Type::Any));
+                self.locals[items.key] = Some(Type::Any);
+                self.locals[items.value] = Some(Type::Any);
                 return self.closure(steps, true, |_| ());
             }
             Op::Not { steps, closed: true } => return self.closure(steps, true, |_| ()),
@@ -208,22 +221,22 @@ impl<'a> Inference<'a> {
         Ok(())
     }
 
-    fn undefined_ref(&self, step: &Step, why: &str) -> Fault {
+    fn undefined_ref(&self, step: &Step, why: &str) -> CompileError {
         let written: String = self.files.text(step.span).chars().take(80).collect();
-        step.span.fault(
-            Code::Type,
-            format!("undefined ref: {}: {why}", written.escape_debug().to_string().replace("\\\"", "\"")),
-        )
+        // Control characters are escaped, and quotes are not.
+        let written = written.escape_debug().to_string().replace("\\\"", "\"");
+        step.span.error(ErrorCode::Type, format!("undefined ref: {written}: {why}"))
     }
 
     fn items(&mut self, items: &Items) -> Result<(), String> {
         let collection = self.of(&items.of);
         let (key, value) = collection.items().ok_or_else(|| format!("{collection} has no items"))?;
-        (self.locals[items.key], self.locals[items.value]) = (Some(key), Some(value));
+        self.locals[items.key] = Some(key);
+        self.locals[items.value] = Some(value);
         Ok(())
     }
 
-    fn lookup(&mut self, origin: Type, path: &[Operand], step: &Step) -> Result<Type, Fault> {
+    fn lookup(&mut self, origin: Type, path: &[Operand], step: &Step) -> Result<Type, CompileError> {
         path.iter().try_fold(origin, |collection, key| match key {
             Operand::Const(key) if !is_collection(key) => collection
                 .at(key)
@@ -237,7 +250,7 @@ impl<'a> Inference<'a> {
         })
     }
 
-    fn document(&mut self, path: &[Operand], step: &Step) -> Result<Type, Fault> {
+    fn document(&mut self, path: &[Operand], step: &Step) -> Result<Type, CompileError> {
         let constants: Vec<Value> = path.iter().map_while(|key| key.constant().cloned()).collect();
         match self.tree.first_rule(&constants) {
             Some((rule, rest)) if self.tree.nodes[self.tree.rules[rule].node].children.is_empty() => {
@@ -271,7 +284,9 @@ impl<'a> Inference<'a> {
     }
 
     fn object(&mut self, members: &[(Operand, Operand)]) -> Type {
-        let (mut fixed, mut keys, mut values) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let mut fixed = BTreeMap::new();
+        let mut keys = Vec::new();
+        let mut values = Vec::new();
         for (key, value) in members {
             let value = self.of(value);
             match key {

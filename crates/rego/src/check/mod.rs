@@ -1,7 +1,8 @@
-//! OPA's load-time checks that need every rule lowered first: recursion and types.
+//! OPA's load-time checks that need every rule lowered first: recursion and types. `program` runs the passes up to here.
 
 mod graph;
 mod infer;
+pub mod program;
 
 pub use graph::{Graph, MAX_CHAIN, dependencies};
 pub use infer::check_types;

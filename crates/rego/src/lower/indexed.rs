@@ -1,17 +1,19 @@
 //! What OPA's rule index notes about a body: the places that it reads, and the constants that it wants there.
+//!
+//! For `input.method == "GET"`, it wants "GET" at `input.method`. OPA does not run the body for any
+//! other method.
 
 use foldhash::HashMap;
 
 use crate::builtins::signatures;
-use crate::core::{self, Body, Op, Operand, Origin, Step};
-use crate::resolve::flat::Callee;
-use crate::source::Span;
+use crate::diagnostics::source::Span;
+use crate::ir::core::{self, Body, Callee, Op, Operand, Origin, Step};
+use crate::ir::table::Local;
 use crate::syntax::ast::Collection;
-use crate::table::Local;
 use crate::value::{self, Value, is_collection};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
+pub enum Lookup {
     Input(Vec<Value>),
     Data(Vec<Value>),
     Param(usize),
@@ -39,29 +41,29 @@ impl Wanted {
 enum Held {
     Const(Value),
     /// A reference that is still an operand as it was written.
-    Reference(Option<Place>),
+    Reference(Option<Lookup>),
     /// The same, for an item of the collection at this place.
-    Item(Place),
+    Item(Lookup),
     /// A variable that holds what is at this place.
-    Variable(Place),
+    Variable(Lookup),
     /// The array at this place, as a pattern takes it apart, or its item at this position.
-    Matched(Place, Option<Value>),
+    Matched(Lookup, Option<Value>),
 }
 
 #[derive(Default)]
 struct Notes {
     held: HashMap<Local, Held>,
-    wanted: Vec<(Place, Wanted)>,
-    positions: std::collections::BTreeMap<Place, usize>,
+    wanted: Vec<(Lookup, Wanted)>,
+    positions: std::collections::BTreeMap<Lookup, usize>,
     span: Span,
 }
 
-pub fn indexed(body: &Body) -> Vec<(Place, Wanted)> {
+pub fn indexed(body: &Body) -> Vec<(Lookup, Wanted)> {
     if body.steps.iter().any(|step| matches!(step.op, Op::Print(_))) {
         return Vec::new();
     }
     let params =
-        body.params.iter().enumerate().map(|(position, param)| (*param, Held::Variable(Place::Param(position))));
+        body.params.iter().enumerate().map(|(position, param)| (*param, Held::Variable(Lookup::Param(position))));
     let mut notes = Notes { held: params.collect(), ..Notes::default() };
     body.steps.iter().for_each(|step| notes.step(step));
     notes.wanted.retain(|(_, wanted)| wanted.mentions > 0);
@@ -81,7 +83,7 @@ impl Notes {
     }
 
     /// A constant takes the place of one earlier read that took any value.
-    fn want(&mut self, place: Place, value: Option<Value>) {
+    fn want(&mut self, place: Lookup, value: Option<Value>) {
         let position = *self.positions.entry(place.clone()).or_insert_with(|| {
             self.wanted
                 .push((place, Wanted { span: self.span, mentions: 0, pattern: None, values: Vec::new(), open: 0 }));
@@ -95,14 +97,16 @@ impl Notes {
         }
     }
 
-    fn noted(&mut self, place: &Place) -> Option<&mut Wanted> {
+    fn noted(&mut self, place: &Lookup) -> Option<&mut Wanted> {
         self.wanted.get_mut(*self.positions.get(place)?).map(|(_, wanted)| wanted)
     }
 
     /// OPA does not index a pattern that has a collection in it.
-    fn forget_pattern(&mut self, place: &Place) {
+    fn forget_pattern(&mut self, place: &Lookup) {
         if let Some(wanted) = self.noted(place).filter(|wanted| wanted.pattern.is_some()) {
-            (wanted.mentions, wanted.open, wanted.pattern) = (0, 0, None);
+            wanted.mentions = 0;
+            wanted.open = 0;
+            wanted.pattern = None;
         }
     }
 
@@ -136,8 +140,9 @@ impl Notes {
                 {
                     self.want(place.clone(), None);
                     // Where a place is read twice, OPA asks only that it is defined.
-                    let first = self.noted(&place).filter(|wanted| wanted.mentions == 1);
-                    first.into_iter().for_each(|wanted| wanted.pattern = Some((*length, Vec::new())));
+                    if let Some(wanted) = self.noted(&place).filter(|wanted| wanted.mentions == 1) {
+                        wanted.pattern = Some((*length, Vec::new()));
+                    }
                     self.held.insert(local, Held::Matched(place, None));
                 }
                 return;
@@ -155,10 +160,10 @@ impl Notes {
                 let path: Vec<Value> = keys.iter().map_while(|key| key.constant().cloned()).collect();
                 let rest = keys.len() - path.len();
                 match (origin, rest) {
-                    (Origin::Input, 0) => Some(Held::Reference(Some(Place::Input(path)))),
-                    (Origin::Data, 0) => Some(Held::Reference(Some(Place::Data(path)))),
-                    (Origin::Input, 1) => Some(Held::Item(Place::Input(path))),
-                    (Origin::Data, 1) => Some(Held::Item(Place::Data(path))),
+                    (Origin::Input, 0) => Some(Held::Reference(Some(Lookup::Input(path)))),
+                    (Origin::Data, 0) => Some(Held::Reference(Some(Lookup::Data(path)))),
+                    (Origin::Input, 1) => Some(Held::Item(Lookup::Input(path))),
+                    (Origin::Data, 1) => Some(Held::Item(Lookup::Data(path))),
                     _ => Some(Held::Reference(None)),
                 }
             }
@@ -190,8 +195,9 @@ impl Notes {
                     self.want(place, Some(value));
                 }
                 (Some(Held::Matched(place, Some(at))), Some(Held::Const(value))) if !is_collection(&value) => {
-                    let pattern = self.noted(&place).and_then(|wanted| wanted.pattern.as_mut());
-                    pattern.into_iter().for_each(|(_, items)| items.push((at.clone(), value.clone())));
+                    if let Some((_, items)) = self.noted(&place).and_then(|wanted| wanted.pattern.as_mut()) {
+                        items.push((at, value));
+                    }
                 }
                 (Some(Held::Matched(place, Some(_))), Some(Held::Const(_))) => self.forget_pattern(&place),
                 (Some(Held::Item(place)), Some(Held::Const(value))) if !is_collection(&value) => {
@@ -210,7 +216,7 @@ impl Notes {
             {
                 value::items(&all).for_each(|(_, one)| self.want(place.clone(), Some(one.clone())));
             }
-            (Some(Held::Const(one)), Some(Held::Variable(place @ (Place::Input(_) | Place::Data(_)))))
+            (Some(Held::Const(one)), Some(Held::Variable(place @ (Lookup::Input(_) | Lookup::Data(_)))))
                 if !is_collection(&one) =>
             {
                 self.want(place, Some(one));

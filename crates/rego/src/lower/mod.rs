@@ -9,25 +9,25 @@ mod unify;
 
 pub use selection::select_as_opa;
 
-use super::core::{self, Block, Op, Operand, Step};
-use super::error::Code;
-use super::resolve::flat::{self, Closure};
-use super::source::{Fault, Span};
-use super::table::{Local, Table, Var};
-use super::tree::Tree;
+use crate::diagnostics::error::ErrorCode;
+use crate::diagnostics::source::{CompileError, Span};
+use crate::ir::core::{self, Block, Op, Operand, Step};
+use crate::ir::table::{Local, Table, Var};
+use crate::ir::tree::Tree;
+use crate::resolve::flat::{self, Closure};
 
 /// How many times a body's statements may be tried in all, for each of them. Real bodies need two or three.
 const MAX_PASSES: usize = 1000;
 
 /// The statement cannot run yet: it reads this variable, which nothing has bound.
-struct Unbound(Var);
+struct UnboundError(Var);
 
-type Lowered<T> = Result<T, Unbound>;
+type Lowered<T> = Result<T, UnboundError>;
 
 struct Lowerer<'a> {
     tree: &'a Tree,
     vars: &'a Table<Var, (Option<String>, Span)>,
-    faults: &'a mut Vec<Fault>,
+    errors: &'a mut Vec<CompileError>,
     locals: Table<Local, Option<String>>,
     bound: Table<Var, Option<Local>>,
     /// The bound variables in order, so that bindings can be taken back.
@@ -43,11 +43,11 @@ struct Lowerer<'a> {
     trying: bool,
 }
 
-pub fn lower(tree: &Tree, branch: &flat::Branch, faults: &mut Vec<Fault>) -> core::Body {
+pub fn lower(tree: &Tree, branch: &flat::Branch, errors: &mut Vec<CompileError>) -> core::Body {
     let mut lowerer = Lowerer {
         tree,
         vars: &branch.vars,
-        faults,
+        errors,
         locals: Table::default(),
         bound: branch.vars.map(|_, _| None),
         trail: Vec::new(),
@@ -95,9 +95,12 @@ impl<'a> Lowerer<'a> {
 
     /// The steps that `fill` emits, apart from the current block.
     fn block<T>(&mut self, fill: impl FnOnce(&mut Self) -> T) -> (Block, T) {
-        let (outer, span, expr) = (std::mem::take(&mut self.steps), self.span, self.expr);
+        let outer = std::mem::take(&mut self.steps);
+        let span = self.span;
+        let expr = self.expr;
         let result = fill(self);
-        (self.span, self.expr) = (span, expr);
+        self.span = span;
+        self.expr = expr;
         (std::mem::replace(&mut self.steps, outer), result)
     }
 
@@ -109,7 +112,13 @@ impl<'a> Lowerer<'a> {
         for _ in 0..MAX_PASSES {
             let before = waiting.len();
             unbound.clear();
-            waiting.retain(|statement| self.attempt(statement).map_err(|Unbound(var)| unbound.push(var)).is_err());
+            waiting.retain(|statement| match self.attempt(statement) {
+                Ok(()) => false,
+                Err(UnboundError(var)) => {
+                    unbound.push(var);
+                    true
+                }
+            });
             if waiting.len() == before {
                 break;
             }
@@ -118,7 +127,7 @@ impl<'a> Lowerer<'a> {
         for result in results {
             match self.pattern(result).and_then(|pattern| self.value(pattern)) {
                 Ok(value) => values.push(value),
-                Err(Unbound(var)) => unbound.push(var),
+                Err(UnboundError(var)) => unbound.push(var),
             }
         }
         self.report(&unbound);
@@ -126,6 +135,7 @@ impl<'a> Lowerer<'a> {
         values
     }
 
+    /// Lowers the statement if it can run yet. A dry run comes first, so that one that cannot leaves nothing behind.
     fn attempt(&mut self, statement: &'a flat::Statement) -> Lowered<()> {
         let bound = self.trail.len();
         self.trying = true;
@@ -143,7 +153,7 @@ impl<'a> Lowerer<'a> {
                 Some(name) => format!("var {name} is unsafe: it is no rule or import, and nothing gives it a value"),
                 None => "expression is unsafe: it depends on its own result".into(),
             };
-            self.faults.push(span.fault(Code::UnsafeVar, message));
+            self.errors.push(span.error(ErrorCode::UnsafeVar, message));
         }
     }
 
@@ -153,12 +163,13 @@ impl<'a> Lowerer<'a> {
         let waits =
             |var: &&Var| (self.bound[**var].is_none() || recent.contains(var)) && self.own.binary_search(var).is_ok();
         if let Some(var) = closure.uses.iter().find(waits) {
-            return Err(Unbound(*var));
+            return Err(UnboundError(*var));
         }
         if self.trying {
             return Ok(Default::default());
         }
-        let (bound, settled) = (self.trail.len(), self.settled);
+        let bound = self.trail.len();
+        let settled = self.settled;
         let lowered = self.block(fill);
         self.unbind_to(bound);
         self.settled = settled;

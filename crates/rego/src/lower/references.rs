@@ -5,10 +5,10 @@ use std::vec::IntoIter;
 
 use super::unify::Pattern;
 use super::{Lowered, Lowerer};
-use crate::core::{Items, Op, Operand, Origin};
+use crate::diagnostics::source::Span;
+use crate::ir::core::{Items, Op, Operand, Origin};
+use crate::ir::tree::RuleKind;
 use crate::resolve::flat::{Root, Term};
-use crate::source::Span;
-use crate::tree::Kind;
 use crate::value::Value;
 
 /// A reference whose inner references have been evaluated.
@@ -40,7 +40,8 @@ impl<'a> Lowerer<'a> {
             if let Some(stored) = &mut stored {
                 stored.extend(path.iter().cloned());
                 if !path.iter().all(Operand::is_plain_key) {
-                    (origin, path) = (Origin::Data, stored.clone());
+                    origin = Origin::Data;
+                    path = stored.clone();
                 }
             }
             let value = match origin {
@@ -75,7 +76,7 @@ impl<'a> Lowerer<'a> {
         let constants: Vec<Value> = path.iter().map_while(|key| key.constant().cloned()).collect();
         let first_rule = self.tree.first_rule(&constants);
         if let Some((rule, rest)) = first_rule
-            && self.tree.rules[rule].kind != Kind::Object
+            && self.tree.rules[rule].kind != RuleKind::Object
         {
             let rest = path.split_off(constants.len() - rest.len());
             return Ok((Origin::Value(self.compute(|dest| Op::Rule(dest, rule))), rest));

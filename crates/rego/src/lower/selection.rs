@@ -4,8 +4,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::indexed::{Place, Wanted, indexed};
-use crate::core::{Body, Definition, Op, Operand, Origin, Step};
+use super::indexed::{Lookup, Wanted, indexed};
+use crate::ir::core::{Body, Definition, Op, Operand, Origin, Step};
 use crate::syntax::ast::Collection;
 use crate::value;
 
@@ -16,9 +16,10 @@ type Rank = (usize, Reverse<usize>);
 pub fn select_as_opa(definitions: &mut Vec<Definition>, matters: impl Fn(&Body) -> bool) {
     let of_branches = |definition: &Definition| definition.branches.iter().map(indexed).collect::<Vec<_>>();
     let tests: Vec<_> = definitions.iter().map(of_branches).collect();
-    let mut ranks: BTreeMap<&Place, Rank> = BTreeMap::new();
+    let mut ranks: BTreeMap<&Lookup, Rank> = BTreeMap::new();
     for (position, (place, wanted)) in tests.iter().flatten().flatten().enumerate() {
-        ranks.entry(place).or_insert((0, Reverse(position))).0 += wanted.mentions;
+        let (mentions, _) = ranks.entry(place).or_insert((0, Reverse(position)));
+        *mentions += wanted.mentions;
     }
     let mut keyed = Vec::new();
     for (mut definition, tests) in definitions.drain(..).zip(&tests) {
@@ -27,9 +28,9 @@ pub fn select_as_opa(definitions: &mut Vec<Definition>, matters: impl Fn(&Body) 
             let mut tests: Vec<_> = tests.iter().collect();
             tests.sort_by_key(|(place, _)| Reverse(ranks.get(place)));
             // OPA files a body under each of several values, and then looks no further.
-            tests.truncate(
-                tests.iter().position(|(_, wanted)| wanted.values().len() > 1).map_or(tests.len(), |at| at + 1),
-            );
+            if let Some(last) = tests.iter().position(|(_, wanted)| wanted.values().len() > 1) {
+                tests.truncate(last + 1);
+            }
             // At each place: bodies that do not read it, then those that read it, then those that compare it.
             keys.push(Vec::from_iter(
                 tests.iter().map(|(place, wanted)| (ranks.get(place), !wanted.values().is_empty())),
@@ -45,20 +46,21 @@ pub fn select_as_opa(definitions: &mut Vec<Definition>, matters: impl Fn(&Body) 
     definitions.extend(keyed.into_iter().map(|(_, definition)| definition));
 }
 
-fn test(body: &mut Body, place: &Place, wanted: &Wanted) -> Vec<Step> {
+fn test(body: &mut Body, place: &Lookup, wanted: &Wanted) -> Vec<Step> {
     let mut read = |origin, path: &[_]| {
         let local = body.locals.push(None);
         (local, Some(Op::Get(local, origin, path.iter().cloned().map(Operand::Const).collect())))
     };
     let (local, read) = match place {
-        Place::Input(path) => read(Origin::Input, path),
-        Place::Data(path) => read(Origin::Data, path),
-        Place::Param(position) => match body.params.get(*position) {
+        Lookup::Input(path) => read(Origin::Input, path),
+        Lookup::Data(path) => read(Origin::Data, path),
+        Lookup::Param(position) => match body.params.get(*position) {
             Some(param) => (*param, None),
             None => return Vec::new(),
         },
     };
-    let (mut ops, tested) = (Vec::from_iter(read), Operand::Local(local));
+    let mut ops = Vec::from_iter(read);
+    let tested = Operand::Local(local);
     if !wanted.values().is_empty() {
         ops.push(Op::Among(tested.clone(), value::set(wanted.values().to_vec())));
     }

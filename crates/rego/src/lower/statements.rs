@@ -1,10 +1,10 @@
 //! Each kind of statement, with `not` and `with` around it.
 
 use super::unify::Pattern;
-use super::{Lowered, Lowerer, Unbound};
+use super::{Lowered, Lowerer, UnboundError};
 use crate::builtins::signatures;
-use crate::core::{Items, Op, Operand, Replacement};
-use crate::resolve::flat::{self, Callee, Kind, Statement, Term};
+use crate::ir::core::{Callee, Items, Op, Operand, Replacement};
+use crate::resolve::flat::{self, Statement, StatementKind, Term};
 
 /// An operand of the statement itself. A reference there is evaluated inside a `not`, and after the rest.
 enum Outermost<'a> {
@@ -15,7 +15,9 @@ enum Outermost<'a> {
 
 impl<'a> Lowerer<'a> {
     pub(super) fn statement(&mut self, statement: &'a Statement) -> Lowered<()> {
-        (self.span, self.expr, self.settled) = (statement.span, statement.expr, self.trail.len());
+        self.span = statement.span;
+        self.expr = statement.expr;
+        self.settled = self.trail.len();
         if statement.with.is_empty() {
             return self.unmodified(statement);
         }
@@ -39,18 +41,19 @@ impl<'a> Lowerer<'a> {
     fn unmodified(&mut self, statement: &'a Statement) -> Lowered<()> {
         let bound = self.trail.len();
         match &statement.kind {
-            Kind::Test(term) => {
+            StatementKind::Test(term) => {
                 let term = self.outermost(term)?;
                 self.negatable(statement, bound, |lowerer| {
                     let pattern = lowerer.evaluate(term)?;
                     lowerer.value(pattern).map(|value| lowerer.emit(Op::NotFalse(value)))
                 })
             }
-            Kind::Unify(left, right) | Kind::Equal(left, right) => {
-                let (left, right) = (self.outermost(left)?, self.outermost(right)?);
+            StatementKind::Unify(left, right) | StatementKind::Equal(left, right) => {
+                let left = self.outermost(left)?;
+                let right = self.outermost(right)?;
                 self.negatable(statement, bound, |lowerer| {
                     let (left, right) = lowerer.sides(left, right)?;
-                    if matches!(statement.kind, Kind::Unify(..)) {
+                    if matches!(statement.kind, StatementKind::Unify(..)) {
                         return lowerer.unify(left, right);
                     }
                     let equal = Op::Equal(lowerer.value(left)?, lowerer.value(right)?);
@@ -58,16 +61,16 @@ impl<'a> Lowerer<'a> {
                     Ok(())
                 })
             }
-            Kind::Call(callee, args, output) => {
+            StatementKind::Call(callee, args, output) => {
                 let args = self.patterns(args)?;
                 let output = output.as_ref().map(|output| self.pattern(output)).transpose()?;
                 self.negatable(statement, bound, |lowerer| lowerer.call(*callee, args, output))
             }
-            Kind::Print(args) => {
+            StatementKind::Print(args) => {
                 let args = self.patterns(args)?;
                 self.values(args).map(|args| self.emit(Op::Print(args)))
             }
-            Kind::Every { key, value, domain, closure } => {
+            StatementKind::Every { key, value, domain, closure } => {
                 let of = self.pattern(domain).and_then(|domain| self.value(domain))?;
                 let (steps, vars) = self.closure(closure, |lowerer| {
                     let vars = (lowerer.bind_new(*key), lowerer.bind_new(*value));
@@ -79,7 +82,7 @@ impl<'a> Lowerer<'a> {
                 }
                 Ok(())
             }
-            Kind::Not(closure) => {
+            StatementKind::Not(closure) => {
                 let (steps, _) = self.closure(closure, |lowerer| lowerer.body(&closure.body, [].into_iter()))?;
                 self.emit(Op::Not { steps, closed: true });
                 Ok(())
@@ -99,7 +102,11 @@ impl<'a> Lowerer<'a> {
         }
         let (steps, lowered) = self.block(fill);
         self.emit(Op::Not { steps, closed: false });
-        lowered.and(self.trail.get(bound).map_or(Ok(()), |var| Err(Unbound(*var))))
+        lowered?;
+        match self.trail.get(bound) {
+            Some(newly_bound) => Err(UnboundError(*newly_bound)),
+            None => Ok(()),
+        }
     }
 
     fn outermost(&mut self, term: &'a Term) -> Lowered<Outermost<'a>> {

@@ -1,10 +1,10 @@
 //! Unification, decided at load: what is unbound on one side is matched against the value of the other.
 
-use super::{Lowered, Lowerer, Unbound};
-use crate::core::{Op, Operand, Origin};
+use super::{Lowered, Lowerer, UnboundError};
+use crate::ir::core::{Op, Operand, Origin};
+use crate::ir::table::Var;
 use crate::resolve::flat::{Comprehension, Term};
 use crate::syntax::ast::Collection;
-use crate::table::Var;
 
 /// A term whose references and comprehensions have been evaluated.
 pub enum Pattern {
@@ -68,7 +68,7 @@ impl<'a> Lowerer<'a> {
     pub(super) fn value(&mut self, pattern: Pattern) -> Lowered<Operand> {
         match pattern {
             Pattern::Value(value) => Ok(value),
-            Pattern::Var(var) => self.bound[var].map(Operand::Local).ok_or(Unbound(var)),
+            Pattern::Var(var) => self.bound[var].map(Operand::Local).ok_or(UnboundError(var)),
             Pattern::Array(items) => self.values(items).map(|items| self.compute(|dest| Op::Array(dest, items))),
             Pattern::Set(items) => self.values(items).map(|items| self.compute(|dest| Op::Set(dest, items))),
             Pattern::Object(members) => {
@@ -82,7 +82,9 @@ impl<'a> Lowerer<'a> {
         let mut pairs = vec![(left, right)];
         // One pair can bind what another needs, as in `[x, y] = [y, 1]`.
         loop {
-            let (mut waiting, mut first_unbound, mut progressed) = (Vec::new(), None, false);
+            let mut waiting = Vec::new();
+            let mut first_unbound = None;
+            let mut progressed = false;
             for (left, right) in pairs {
                 match (self.unbound(&left), self.unbound(&right)) {
                     (_, None) => self.value(right).and_then(|value| self.destructure(left, value))?,
@@ -99,7 +101,7 @@ impl<'a> Lowerer<'a> {
                 progressed = true;
             }
             match first_unbound {
-                Some(var) if !progressed => return Err(Unbound(var)),
+                Some(var) if !progressed => return Err(UnboundError(var)),
                 _ if waiting.is_empty() => return Ok(()),
                 _ => pairs = waiting,
             }
@@ -123,7 +125,7 @@ impl<'a> Lowerer<'a> {
                 (Collection::Array, positions.zip(items).collect())
             }
             Pattern::Object(members) => (Collection::Object, members),
-            Pattern::Set(_) | Pattern::Value(_) => return Err(Unbound(unbound)),
+            Pattern::Set(_) | Pattern::Value(_) => return Err(UnboundError(unbound)),
         };
         self.emit(Op::Shape(value.clone(), collection, Some(members.len())));
         for (key, member) in members {

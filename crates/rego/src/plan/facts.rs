@@ -2,15 +2,14 @@
 
 use crate::builtins::signatures;
 use crate::check::{Graph, dependencies};
-use crate::core::{self, Body, Definitions, Op, Origin, Step};
-use crate::resolve::flat::Callee;
-use crate::source::Span;
+use crate::diagnostics::source::Span;
+use crate::ir::core::{self, Body, Callee, Definitions, Op, Origin, Step};
+use crate::ir::table::{RuleId, Table};
+use crate::ir::tree::{RuleKind, Tree};
 use crate::syntax::ast::Collection;
-use crate::table::{RuleId, Table};
-use crate::tree::{Kind, Tree};
 
 #[derive(Clone, Copy, Default)]
-pub struct Traits {
+pub struct Behaviour {
     /// Where it reads the input, if it does.
     pub input: Option<Span>,
     /// Where it prints, or reads the clock or the network, if it does.
@@ -19,10 +18,11 @@ pub struct Traits {
     pub fallible: bool,
 }
 
-impl Traits {
-    fn and(self, other: Traits) -> Traits {
-        let (input, effect) = (self.input.or(other.input), self.effect.or(other.effect));
-        Traits { input, effect, fallible: self.fallible || other.fallible }
+impl Behaviour {
+    fn and(self, other: Behaviour) -> Behaviour {
+        let input = self.input.or(other.input);
+        let effect = self.effect.or(other.effect);
+        Behaviour { input, effect, fallible: self.fallible || other.fallible }
     }
 
     /// What makes its value differ between evaluations.
@@ -33,7 +33,7 @@ impl Traits {
 
 pub struct Facts<'a> {
     tree: &'a Tree,
-    pub rules: Table<RuleId, Traits>,
+    pub rules: Table<RuleId, Behaviour>,
     /// Every body gives the same constant, so the first that holds settles the rule, as in OPA.
     pub uniform: Table<RuleId, bool>,
 }
@@ -43,43 +43,45 @@ impl<'a> Facts<'a> {
         let bodies = |rule| definitions[rule].iter().filter(|one| !one.default).flat_map(|one| &one.branches);
         let uniform = tree.rules.map(|rule, head| {
             let first = bodies(rule).next().map(|body| &body.value);
-            matches!(head.kind, Kind::Complete | Kind::Function(_))
+            matches!(head.kind, RuleKind::Complete | RuleKind::Function(_))
                 && bodies(rule).all(|body| body.value.constant().is_some() && Some(&body.value) == first)
         });
-        let mut facts = Self { tree, rules: tree.rules.map(|_, _| Traits::default()), uniform };
+        let mut facts = Self { tree, rules: tree.rules.map(|_, _| Behaviour::default()), uniform };
         for &rule in &graph.order {
             let several_values = |body: &Body| body.value.constant().is_none() && core::loops(&body.steps);
             let several_definitions = definitions[rule].iter().filter(|one| !one.default).count() > 1;
             let fallible = match tree.rules[rule].kind {
-                Kind::Set => false,
-                Kind::Object => true,
+                RuleKind::Set => false,
+                RuleKind::Object => true,
                 _ => !facts.uniform[rule] && (several_definitions || bodies(rule).any(several_values)),
             };
             let all = definitions[rule].iter().flat_map(|one| &one.branches).map(|body| facts.of(&body.steps));
-            facts.rules[rule] = all.fold(Traits { fallible, ..Traits::default() }, Traits::and);
+            facts.rules[rule] = all.fold(Behaviour { fallible, ..Behaviour::default() }, Behaviour::and);
         }
         facts
     }
 
-    pub fn of(&self, steps: &[Step]) -> Traits {
-        let mut found = Traits::default();
+    pub fn of(&self, steps: &[Step]) -> Behaviour {
+        let mut found = Behaviour::default();
         core::walk(steps, &mut |step| {
             let here = Some(step.span);
             let own = match &step.op {
-                Op::Get(_, Origin::Input, _) => Traits { input: here, ..Traits::default() },
+                Op::Get(_, Origin::Input, _) => Behaviour { input: here, ..Behaviour::default() },
                 Op::Call(_, Callee::Builtin(id), _) if signatures::get(*id).varying => {
-                    Traits { effect: here, ..Traits::default() }
+                    Behaviour { effect: here, ..Behaviour::default() }
                 }
-                Op::Print(_) => Traits { effect: here, ..Traits::default() },
+                Op::Print(_) => Behaviour { effect: here, ..Behaviour::default() },
                 // A replacement can be a builtin that varies, or can make a conflict where there was none.
-                Op::With { .. } => Traits { effect: here, fallible: true, input: None },
-                Op::Collect { collection: Collection::Object, .. } => Traits { fallible: true, ..Traits::default() },
-                _ => Traits::default(),
+                Op::With { .. } => Behaviour { effect: here, fallible: true, input: None },
+                Op::Collect { collection: Collection::Object, .. } => {
+                    Behaviour { fallible: true, ..Behaviour::default() }
+                }
+                _ => Behaviour::default(),
             };
             found = dependencies(self.tree, step)
                 .into_iter()
                 .map(|rule| self.rules[rule])
-                .fold(found.and(own), Traits::and);
+                .fold(found.and(own), Behaviour::and);
         });
         found
     }

@@ -4,17 +4,16 @@ use foldhash::HashMap;
 
 use super::Facts;
 use crate::builtins::signatures;
-use crate::core::{Definition, Op, Operand, Origin};
-use crate::resolve::flat::Callee;
-use crate::source::Span;
-use crate::table::{Local, RuleId};
+use crate::diagnostics::source::Span;
+use crate::ir::core::{Callee, Definition, Op, Operand, Origin};
+use crate::ir::table::{Local, RuleId};
 use crate::value::{self, Value, as_str};
 
 /// A test against more values than this stays in the body, since the index would repeat the body for each.
 const MAX_VALUES: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Root {
+pub enum SubjectRoot {
     Input,
     Data,
     Param(usize),
@@ -24,7 +23,7 @@ pub enum Root {
 /// A value that can be looked up before any body runs.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subject {
-    pub root: Root,
+    pub root: SubjectRoot,
     pub path: Vec<Value>,
 }
 
@@ -43,22 +42,22 @@ pub fn guards(facts: &Facts, definition: &Definition) -> (Vec<Guard>, Option<Spa
     };
     let whole = |root| Subject { root, path: Vec::new() };
     let mut subjects: HashMap<Local, Subject> =
-        body.params.iter().enumerate().map(|(position, param)| (*param, whole(Root::Param(position)))).collect();
+        body.params.iter().enumerate().map(|(position, param)| (*param, whole(SubjectRoot::Param(position)))).collect();
     let mut tests: HashMap<Local, Guard> = HashMap::default();
     let mut guards = Vec::new();
     for step in &body.steps {
-        let traits = facts.of(std::slice::from_ref(step));
-        if traits.fallible {
+        let behaviour = facts.of(std::slice::from_ref(step));
+        if behaviour.fallible {
             return (guards, Some(step.span));
         }
         let subject = |operand: &Operand| subjects.get(&operand.local()?).cloned();
         let found = match &step.op {
             Op::Copy(_, value) => subject(value),
-            Op::Rule(_, rule) => traits.effect.is_none().then(|| whole(Root::Rule(*rule))),
+            Op::Rule(_, rule) => behaviour.effect.is_none().then(|| whole(SubjectRoot::Rule(*rule))),
             Op::Get(_, origin, path) => {
                 let origin = match origin {
-                    Origin::Input => Some(whole(Root::Input)),
-                    Origin::Data => path.iter().all(Operand::is_plain_key).then(|| whole(Root::Data)),
+                    Origin::Input => Some(whole(SubjectRoot::Input)),
+                    Origin::Data => path.iter().all(Operand::is_plain_key).then(|| whole(SubjectRoot::Data)),
                     Origin::Value(value) => subject(value),
                 };
                 let keys: Option<Vec<Value>> = path.iter().map(|key| key.constant().cloned()).collect();
@@ -96,7 +95,8 @@ pub fn guards(facts: &Facts, definition: &Definition) -> (Vec<Guard>, Option<Spa
     (guards, None)
 }
 
-/// What a builtin's being true says of one of its arguments.
+/// What a call that is true says of one of its arguments: which one, whether the values are prefixes, and the
+/// values. For `startswith(x, "/a")` that is `(x, true, ["/a"])`.
 fn test<'a>(builtin: &str, args: &'a [Operand]) -> Option<(&'a Operand, bool, Vec<Value>)> {
     let (tested, prefix) = match (builtin, args) {
         ("internal.member_2", [tested, Operand::Const(collection)]) => {
@@ -112,7 +112,8 @@ fn test<'a>(builtin: &str, args: &'a [Operand]) -> Option<(&'a Operand, bool, Ve
             let literal = plain_start(anchored, "\\.+*?()[]{}^$");
             // A repetition can make the letter before it optional, even across an empty `\Q\E` or `(?i)`.
             let whole = anchored.get(literal.len()..)?.starts_with(['.', '+', '[', '$']) || literal == anchored;
-            (tested, literal.get(..literal.len().saturating_sub(usize::from(!whole)))?)
+            let certain = if whole { literal.len() } else { literal.len().saturating_sub(1) };
+            (tested, literal.get(..certain)?)
         }
         _ => return None,
     };

@@ -1,6 +1,6 @@
 //! Moves a body's tests of the input against constants to its front, where they save the most.
 
-use crate::core::{Body, Op, Operand, Origin, Step};
+use crate::ir::core::{Body, Op, Operand, Origin, Step};
 
 /// Only for a body that has no effect and can meet no conflict, where order cannot be seen.
 pub fn hoist_guards(body: &mut Body) {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::guards::{Guard, guards};
 use super::{Facts, Subject};
-use crate::core::Definition;
+use crate::ir::core::Definition;
 use crate::value::{self, Value};
 
 /// How many lookups can follow from each other, and how many can stand side by side.
@@ -64,7 +64,8 @@ impl Index {
                 guard.values.iter().for_each(|value| cases.entry(value).or_default().push(candidate.clone()));
                 false
             });
-            let (mut strings, mut others) = (HashMap::default(), BTreeMap::new());
+            let mut strings = HashMap::default();
+            let mut others = BTreeMap::new();
             for (value, candidates) in cases {
                 let case = Self::build(candidates, depth + 1);
                 match value {
@@ -104,6 +105,7 @@ impl Index {
                         other => others.get(other),
                     };
                     let mut cases: Vec<&Index> = value::items(&other).filter_map(|(_, item)| case(item)).collect();
+                    // A collection can hold an item many times, and its case is entered once.
                     cases.sort_unstable_by_key(|case| std::ptr::from_ref(*case));
                     cases.dedup_by_key(|case| std::ptr::from_ref(*case));
                     cases.into_iter().map(Some).chain([case(&other)]).try_for_each(enter)?;
@@ -134,15 +136,16 @@ impl Candidate<'_> {
 
 /// The subject that rules out the most on average. One that a single definition tests saves nothing.
 fn best_subject<'a>(candidates: &[Candidate<'a>]) -> Option<(&'a Subject, bool)> {
-    let mut tallies = BTreeMap::<_, (BTreeSet<usize>, BTreeSet<&Value>)>::new();
+    let mut uses = BTreeMap::<_, (BTreeSet<usize>, BTreeSet<&Value>)>::new();
     for candidate in candidates {
         for guard in candidate.guards.iter().filter(|guard| candidate.fits(guard)) {
-            let (tested, values) = tallies.entry((&guard.subject, guard.prefix)).or_default();
+            let (tested, values) = uses.entry((&guard.subject, guard.prefix)).or_default();
             tested.insert(candidate.position);
             values.extend(&guard.values);
         }
     }
-    let worthwhile = tallies.into_iter().filter(|(_, (tested, _))| tested.len() > 1);
+    let worthwhile = uses.into_iter().filter(|(_, (tested, _))| tested.len() > 1);
+    // Of n definitions that test v values, a lookup leaves about n / (v + 1). The score is those ruled out, in thousandths.
     worthwhile
         .max_by_key(|(_, (tested, values))| tested.len() * 1000 - tested.len() * 1000 / (values.len() + 1))
         .map(|(key, _)| key)

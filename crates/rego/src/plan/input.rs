@@ -6,13 +6,12 @@ use foldhash::{HashMap, HashSet};
 
 use crate::builtins::signatures;
 use crate::check::dependencies;
-use crate::core::{self, Body, Op, Operand, Origin, Step};
-use crate::program::Program;
-use crate::reads::Reads;
-use crate::resolve::flat::Callee;
-use crate::source::Span;
-use crate::table::{Local, RuleId};
-use crate::tree::Kind;
+use crate::check::program::Program;
+use crate::diagnostics::source::Span;
+use crate::ir::core::{self, Body, Callee, Op, Operand, Origin, Step};
+use crate::ir::table::{Local, RuleId};
+use crate::ir::tree::RuleKind;
+use crate::plan::reads::Reads;
 use crate::value::Value;
 
 /// A place in the input (`None`), or in one of a function's arguments.
@@ -56,7 +55,7 @@ impl InputReads {
             rules.iter().flat_map(|rule| bodies(*rule)).any(|body| !core::replaced_calls(&body.steps).is_empty());
         let mut reads = Self { mocked, ..Self::default() };
         for rule in rules {
-            let lone = program.tree.rules[rule].kind == Kind::Complete && bodies(rule).count() == 1;
+            let lone = program.tree.rules[rule].kind == RuleKind::Complete && bodies(rule).count() == 1;
             for body in bodies(rule) {
                 let skipped = skipped(&body.steps);
                 Flow { reads: &mut reads, program, rule, parts: HashMap::default(), skipped }.body(body, lone);

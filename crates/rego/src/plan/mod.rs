@@ -5,13 +5,14 @@ mod guards;
 mod hoist;
 mod index;
 mod input;
+pub mod reads;
 mod report;
 mod required;
 
 pub use facts::Facts;
-pub use guards::{Root, Subject};
+pub use guards::{Subject, SubjectRoot};
 pub use hoist::hoist_guards;
 pub use index::Index;
 pub use input::InputReads;
-pub use report::{Plan, RulePlan, report};
+pub use report::{DocumentPlan, RulePlan, report};
 pub use required::require_input;

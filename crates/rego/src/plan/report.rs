@@ -3,28 +3,33 @@
 use std::collections::BTreeSet;
 
 use super::guards::guards;
-use super::{Facts, Index, InputReads, Root, Subject};
-use crate::core::Definition;
-use crate::error::Place;
-use crate::program::Program;
-use crate::source::{Files, Span};
-use crate::table::RuleId;
-use crate::tree::{Kind, show_path};
+use super::{Facts, Index, InputReads, Subject, SubjectRoot};
+use crate::check::program::Program;
+use crate::diagnostics::error::Place;
+use crate::diagnostics::source::{SourceFiles, Span};
+use crate::ir::core::Definition;
+use crate::ir::table::RuleId;
+use crate::ir::tree::{RuleKind, show_path};
 
 /// What was made of one document's rules.
 #[derive(Debug, Clone)]
-pub struct Plan {
+pub struct DocumentPlan {
     /// Each part of the input that is built in full, and the first place that needs all of it.
     pub input: Vec<(String, Place)>,
+    /// The rules that it can reach, each before those that it needs.
     pub rules: Vec<RulePlan>,
 }
 
+/// What was made of one rule.
 #[derive(Debug, Clone)]
 pub struct RulePlan {
+    /// Such as `data.authz.allow`.
     pub name: String,
+    /// Whether it takes arguments.
     pub function: bool,
     /// What keeps the rule from being computed once, at load: the place, and its text.
     pub varies: Option<(Place, String)>,
+    /// How many definitions it has, besides a default.
     pub definitions: usize,
     /// The values that its index looks up.
     pub indexed_by: Vec<String>,
@@ -32,7 +37,7 @@ pub struct RulePlan {
     pub unindexed: Vec<(Place, &'static str)>,
 }
 
-pub fn report(files: &Files, program: &Program, roots: &[RuleId]) -> Plan {
+pub fn report(files: &SourceFiles, program: &Program, roots: &[RuleId]) -> DocumentPlan {
     let mut input: Vec<(Vec<_>, Span)> = Vec::new();
     for (path, (whole, span)) in InputReads::new(program, roots).paths {
         if whole && !input.last().is_some_and(|(outer, _)| path.starts_with(outer)) {
@@ -41,22 +46,22 @@ pub fn report(files: &Files, program: &Program, roots: &[RuleId]) -> Plan {
     }
     let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
     let rules = program.graph.closure(roots.to_vec()).into_iter().rev();
-    Plan {
+    DocumentPlan {
         input: input.into_iter().map(|(path, span)| (show_path("input", &path), files.place(span))).collect(),
         rules: rules.map(|rule| rule_plan(files, program, &facts, rule)).collect(),
     }
 }
 
-fn rule_plan(files: &Files, program: &Program, facts: &Facts, rule: RuleId) -> RulePlan {
+fn rule_plan(files: &SourceFiles, program: &Program, facts: &Facts, rule: RuleId) -> RulePlan {
     let definitions: Vec<&Definition> = program.definitions[rule].iter().filter(|one| !one.default).collect();
     let index = Index::new(facts, &definitions);
     let mut subjects = BTreeSet::new();
     index.iter().for_each(|index| index.subjects(&mut subjects));
     let show = |Subject { root, path }: &Subject| match root {
-        Root::Input => show_path("input", path),
-        Root::Data => show_path("data", path),
-        Root::Param(position) => show_path(&format!("argument {}", position + 1), path),
-        Root::Rule(rule) => show_path(&program.tree.name(*rule), path),
+        SubjectRoot::Input => show_path("input", path),
+        SubjectRoot::Data => show_path("data", path),
+        SubjectRoot::Param(position) => show_path(&format!("argument {}", position + 1), path),
+        SubjectRoot::Rule(rule) => show_path(&program.tree.name(*rule), path),
     };
     let always = |position: &usize| index.as_ref().is_none_or(|index| index.unindexed().contains(position));
     let unindexed = definitions.iter().enumerate().filter(|(position, _)| definitions.len() > 1 && always(position));
@@ -73,7 +78,7 @@ fn rule_plan(files: &Files, program: &Program, facts: &Facts, rule: RuleId) -> R
     let first_line = |span: Span| (files.place(span), files.text(span).lines().next().unwrap_or_default().to_owned());
     RulePlan {
         name: program.tree.name(rule),
-        function: matches!(program.tree.rules[rule].kind, Kind::Function(_)),
+        function: matches!(program.tree.rules[rule].kind, RuleKind::Function(_)),
         varies: facts.rules[rule].varies().map(first_line),
         definitions: definitions.len(),
         indexed_by: subjects.into_iter().map(show).collect(),

@@ -12,13 +12,12 @@ use foldhash::{HashMap, HashSet};
 
 use crate::builtins::signatures;
 use crate::check::dependencies;
-use crate::core::{self, Block, Body, Extent, Op, Operand, Origin, Replacement, Step};
-use crate::program::Program;
-use crate::resolve::flat::{Callee, Target};
-use crate::table::{Local, RuleId};
-use crate::tree::{Kind, Tree};
+use crate::check::program::Program;
+use crate::ir::core::{self, Block, Body, Callee, Extent, Op, Operand, Origin, Replacement, Step, Target};
+use crate::ir::table::{Local, RuleId};
+use crate::ir::tree::{RuleKind, Tree};
+use crate::ir::withheld::Withholdable;
 use crate::value::{self, Value};
-use crate::withheld::Withholdable;
 
 /// These move members about without looking at them, so a marker in an argument may be in the result.
 const REARRANGING: [&str; 4] = ["json.remove", "object.filter", "object.remove", "object.union"];
@@ -111,7 +110,7 @@ impl Flow<'_> {
             }
         }
         self.block(&mut body.steps);
-        if matches!(self.tree.rules[rule].kind, Kind::Complete | Kind::Function(_)) {
+        if matches!(self.tree.rules[rule].kind, RuleKind::Complete | RuleKind::Function(_)) {
             let holds = self.holds(&body.value);
             grow(&mut self.shared.values, rule, holds);
         } else {

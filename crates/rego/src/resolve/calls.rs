@@ -1,12 +1,13 @@
 //! Calls, and the `with` modifiers that can replace what they call.
 
 use super::Resolver;
-use super::flat::{Callee, Kind, Replacement, Root, Target, Term, With};
+use super::flat::{Replacement, Root, StatementKind, Term, With};
 use crate::builtins::signatures;
-use crate::error::Code;
-use crate::source::Span;
+use crate::diagnostics::error::ErrorCode;
+use crate::diagnostics::source::Span;
+use crate::ir::core::{Callee, Target};
+use crate::ir::tree;
 use crate::syntax::ast::{self, TermKind};
-use crate::tree;
 use crate::value::Value;
 
 /// Builtins that are syntax rather than functions.
@@ -32,23 +33,24 @@ impl Resolver<'_> {
         let (Root::Data, mut path) = self.global(first)? else { return None };
         path.extend(rest.iter().map(|key| Value::from(key.as_str())));
         let rule = self.tree.nodes[self.tree.find(&path)?].rule?;
-        (self.tree.rules[rule].kind == tree::Kind::Complete).then_some((Callee::Function(rule), 0))
+        (self.tree.rules[rule].kind == tree::RuleKind::Complete).then_some((Callee::Function(rule), 0))
     }
 
     fn usable_callee(&mut self, name: &[String], span: Span) -> Option<(Callee, usize)> {
-        let (found, shown) = (self.callee(name).or_else(|| self.called_rule(name)), name.join("."));
+        let found = self.callee(name).or_else(|| self.called_rule(name));
+        let shown = name.join(".");
         let (code, message) = match found {
             Some((Callee::Builtin(id), _)) if self.host.builtin(id).is_none() => {
-                (Code::Unsupported, format!("builtin {shown} is not supported"))
+                (ErrorCode::Unsupported, format!("builtin {shown} is not supported"))
             }
             Some((Callee::Builtin(id), _)) if signatures::get(id).deprecated && self.globals.v1_only => {
-                (Code::Type, format!("deprecated built-in function calls in expression: {shown}"))
+                (ErrorCode::Type, format!("deprecated built-in function calls in expression: {shown}"))
             }
             Some(_) => return found,
             None if name.first().is_some_and(|first| self.declared(first).is_some()) => {
-                (Code::Compile, format!("called function {shown} shadowed by a variable"))
+                (ErrorCode::Compile, format!("called function {shown} shadowed by a variable"))
             }
-            None => (Code::Type, format!("undefined function {shown}")),
+            None => (ErrorCode::Type, format!("undefined function {shown}")),
         };
         self.refuse(span, code, message);
         None
@@ -68,12 +70,12 @@ impl Resolver<'_> {
 
     fn wrong_arity(&mut self, name: &[String], arity: usize, given: usize, span: Span) -> Term {
         let message = format!("{}: arity mismatch: it takes {arity} argument(s), and has {given}", name.join("."));
-        self.refuse(span, Code::Type, message)
+        self.refuse(span, ErrorCode::Type, message)
     }
 
     pub fn call_value(&mut self, name: &[String], args: &[ast::Term], span: Span) -> Term {
         if SPECIAL.iter().any(|special| self.is_builtin(name, special)) {
-            return self.refuse(span, Code::Type, format!("{} used as value", name.join(".")));
+            return self.refuse(span, ErrorCode::Type, format!("{} used as value", name.join(".")));
         }
         let args = self.terms(args);
         let Some((callee, arity)) = self.usable_callee(name, span) else { return Term::Const(Value::Null) };
@@ -81,29 +83,33 @@ impl Resolver<'_> {
             return self.wrong_arity(name, arity, args.len(), span);
         }
         let output = self.temporary(span);
-        self.push(span, Kind::Call(callee, args, Some(Term::Var(output))));
+        self.push(span, StatementKind::Call(callee, args, Some(Term::Var(output))));
         Term::Var(output)
     }
 
-    pub fn call_statement(&mut self, name: &[String], written: &[ast::Term], span: Span) -> Kind {
+    pub fn call_statement(&mut self, name: &[String], written: &[ast::Term], span: Span) -> StatementKind {
         match written {
             _ if self.is_builtin(name, "print") => {
-                return Kind::Print(written.iter().map(|arg| self.optional(arg, &[])).collect());
+                return StatementKind::Print(written.iter().map(|arg| self.optional(arg, &[])).collect());
             }
-            [left, right] if self.is_builtin(name, "equal") => return Kind::Equal(self.term(left), self.term(right)),
-            [left, right] if self.is_builtin(name, "eq") => return Kind::Unify(self.term(left), self.term(right)),
+            [left, right] if self.is_builtin(name, "equal") => {
+                return StatementKind::Equal(self.term(left), self.term(right));
+            }
+            [left, right] if self.is_builtin(name, "eq") => {
+                return StatementKind::Unify(self.term(left), self.term(right));
+            }
             [target, value] if self.is_builtin(name, "assign") => return self.assignment(target, value),
             _ => {}
         }
         let mut args = self.terms(written);
         match self.usable_callee(name, span) {
-            Some((callee, arity)) if args.len() == arity => Kind::Call(callee, args, None),
+            Some((callee, arity)) if args.len() == arity => StatementKind::Call(callee, args, None),
             Some((callee, arity)) if args.len() == arity + 1 => {
                 let output = args.pop();
-                Kind::Call(callee, args, output)
+                StatementKind::Call(callee, args, output)
             }
-            Some((_, arity)) => Kind::Test(self.wrong_arity(name, arity, args.len(), span)),
-            None => Kind::Test(Term::Const(Value::Null)),
+            Some((_, arity)) => StatementKind::Test(self.wrong_arity(name, arity, args.len(), span)),
+            None => StatementKind::Test(Term::Const(Value::Null)),
         }
     }
 
@@ -138,7 +144,7 @@ impl Resolver<'_> {
             && let name = signatures::get(id).name
             && (SPECIAL.contains(&name) || name == "walk" || name.starts_with("internal."))
         {
-            self.refuse(span, Code::Compile, format!("with keyword cannot replace built-in function {name}"));
+            self.refuse(span, ErrorCode::Compile, format!("with keyword cannot replace built-in function {name}"));
             return None;
         }
         Some(Target::Call(callee))
@@ -154,12 +160,12 @@ impl Resolver<'_> {
         let (code, message) = match found {
             Some((Root::Input, path)) => return Some(Target::Input(path)),
             Some((_, path)) => match self.tree.first_rule(&path) {
-                Some((rule, [_, ..])) if !matches!(self.tree.rules[rule].kind, tree::Kind::Function(_)) => {
-                    (Code::Compile, "with keyword cannot partially replace virtual document(s)")
+                Some((rule, [_, ..])) if !matches!(self.tree.rules[rule].kind, tree::RuleKind::Function(_)) => {
+                    (ErrorCode::Compile, "with keyword cannot partially replace virtual document(s)")
                 }
                 _ => return Some(Target::Data(path)),
             },
-            None => (Code::Type, "with keyword target must be a function, or a path of strings in input or data"),
+            None => (ErrorCode::Type, "with keyword target must be a function, or a path of strings in input or data"),
         };
         self.refuse(target.span, code, message.into());
         None

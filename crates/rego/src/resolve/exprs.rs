@@ -1,11 +1,11 @@
 //! Expressions, each of which becomes one or more statements.
 
 use super::Resolver;
-use super::flat::{Kind, Term};
+use super::flat::{StatementKind, Term};
 use super::scope::{Declared, Scope};
-use crate::error::Code;
+use crate::diagnostics::error::ErrorCode;
+use crate::ir::table::Var;
 use crate::syntax::ast::{self, Expr, ExprKind, Membership, Negation, TermKind};
-use crate::table::Var;
 
 impl Resolver<'_> {
     pub fn exprs(&mut self, body: &[Expr]) {
@@ -22,12 +22,12 @@ impl Resolver<'_> {
 
     pub fn expr(&mut self, expr: &Expr) {
         if expr.negation != Negation::None && matches!(expr.kind, ExprKind::Assign(..)) {
-            self.refuse(expr.span, Code::Compile, "cannot assign vars inside negated expression".into());
+            self.refuse(expr.span, ErrorCode::Compile, "cannot assign vars inside negated expression".into());
         }
         self.within(expr, |resolver| match expr.negation {
             Negation::Whole => {
                 let (closure, ()) = resolver.closure(Scope::wrapping(), |resolver| resolver.statement(expr, false));
-                resolver.push(expr.span, Kind::Not(closure));
+                resolver.push(expr.span, StatementKind::Not(closure));
             }
             negation => resolver.statement(expr, negation == Negation::Outer),
         });
@@ -47,17 +47,19 @@ impl Resolver<'_> {
                 let call = self.call_statement(name, args, *span);
                 return self.push_negated(*span, call, negated);
             }
-            ExprKind::Term(term) => Kind::Test(self.term(term)),
+            ExprKind::Term(term) => StatementKind::Test(self.term(term)),
             // As with the other operators, a function of the user's with the builtin's name takes its place.
             ExprKind::Unify(left, right) if self.global("eq").is_some() => {
                 self.call_statement(&["eq".into()], &[left.clone(), right.clone()], expr.span)
             }
-            ExprKind::Unify(left, right) => Kind::Unify(self.term(left), self.term(right)),
+            ExprKind::Unify(left, right) => StatementKind::Unify(self.term(left), self.term(right)),
             ExprKind::Assign(target, value) => self.assignment(target, value),
             ExprKind::Some(vars) => return vars.iter().for_each(|var| self.declare_pattern(var, Declared::Some)),
             ExprKind::SomeIn(membership) => self.some_in(membership),
             ExprKind::Every(membership, body) => self.every(membership, body),
-            ExprKind::NotBody(body) => Kind::Not(self.closure(Scope::of(body), |resolver| resolver.exprs(body)).0),
+            ExprKind::NotBody(body) => {
+                StatementKind::Not(self.closure(Scope::of(body), |resolver| resolver.exprs(body)).0)
+            }
         };
         self.push_negated(expr.span, kind, negated);
     }
@@ -66,7 +68,7 @@ impl Resolver<'_> {
         pattern.pattern_vars(&mut |name, span| _ = self.declare(name, span, how));
     }
 
-    pub fn assignment(&mut self, target: &ast::Term, value: &ast::Term) -> Kind {
+    pub fn assignment(&mut self, target: &ast::Term, value: &ast::Term) -> StatementKind {
         fn unassignable(term: &ast::Term) -> Option<&ast::Term> {
             match &term.kind {
                 TermKind::Var(_) => None,
@@ -78,13 +80,13 @@ impl Resolver<'_> {
         let value = self.term(value);
         if let Some(term) = unassignable(target) {
             let message = "cannot assign to this: `:=` takes variables, or arrays and objects of them";
-            self.refuse(term.span, Code::Compile, message.into());
+            self.refuse(term.span, ErrorCode::Compile, message.into());
         }
         self.declare_pattern(target, Declared::Assigned);
-        Kind::Unify(self.term(target), value)
+        StatementKind::Unify(self.term(target), value)
     }
 
-    fn some_in(&mut self, Membership { key, value, domain }: &Membership) -> Kind {
+    fn some_in(&mut self, Membership { key, value, domain }: &Membership) -> StatementKind {
         let collection = self.term(domain);
         // A name may come twice, as in `some x, x in xs`, and is then one variable.
         let mut names = foldhash::HashSet::default();
@@ -99,10 +101,10 @@ impl Resolver<'_> {
             Some(key) => self.term(key),
             None => Term::Var(self.temporary(domain.span)),
         };
-        Kind::Unify(self.term(value), self.indexed(collection, key, domain.span))
+        StatementKind::Unify(self.term(value), self.indexed(collection, key, domain.span))
     }
 
-    fn every(&mut self, Membership { key, value, domain }: &Membership, body: &[Expr]) -> Kind {
+    fn every(&mut self, Membership { key, value, domain }: &Membership, body: &[Expr]) -> StatementKind {
         let collection = self.term(domain);
         let domain = Term::Var(self.held(collection, domain.span));
         let (closure, [key, value]) = self.closure(Scope::of(body), |resolver| {
@@ -113,6 +115,6 @@ impl Resolver<'_> {
             resolver.exprs(body);
             vars
         });
-        Kind::Every { key, value, domain, closure }
+        StatementKind::Every { key, value, domain, closure }
     }
 }

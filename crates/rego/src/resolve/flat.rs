@@ -1,8 +1,9 @@
 //! Rego with every name resolved and every call a statement of its own, still in the order written.
 
-use crate::source::Span;
+use crate::diagnostics::source::Span;
+use crate::ir::core::{Callee, Target};
+use crate::ir::table::{Table, Var};
 use crate::syntax::ast::Collection;
-use crate::table::{BuiltinId, RuleId, Table, Var};
 use crate::value::Value;
 
 /// One body of a rule, with its parameters and what it yields.
@@ -28,12 +29,12 @@ pub struct Statement {
     /// The whole expression that this statement is part of.
     pub expr: Span,
     pub span: Span,
-    pub kind: Kind,
+    pub kind: StatementKind,
     pub negated: bool,
     pub with: Vec<With>,
 }
 
-pub enum Kind {
+pub enum StatementKind {
     /// Holds unless the term is false.
     Test(Term),
     Unify(Term, Term),
@@ -56,19 +57,6 @@ pub struct Closure {
     pub body: Body,
     /// Every variable in it, at any depth.
     pub uses: Vec<Var>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Callee {
-    Builtin(BuiltinId),
-    Function(RuleId),
-}
-
-#[derive(Debug, Clone)]
-pub enum Target {
-    Input(Vec<Value>),
-    Data(Vec<Value>),
-    Call(Callee),
 }
 
 #[derive(Clone)]

@@ -5,18 +5,19 @@ mod exprs;
 pub mod flat;
 mod scope;
 mod terms;
+mod variables;
 
-use flat::{Branch, Kind, Root, Term};
+use flat::{Branch, Root, StatementKind, Term};
 use foldhash::HashMap;
 use scope::{Declared, Scope};
 
-use super::error::Code;
-use super::host::Host;
-use super::source::{Fault, Span};
-use super::syntax::ast::{self, ExprKind, Module, Negation, TermKind};
-use super::table::{Table, Var};
-use super::tree::{Tree, Written};
-use super::value::Value;
+use crate::builtins::host::Host;
+use crate::diagnostics::error::ErrorCode;
+use crate::diagnostics::source::{CompileError, Span};
+use crate::ir::table::{Table, Var};
+use crate::ir::tree::{Tree, Written};
+use crate::syntax::ast::{self, ExprKind, Module, Negation, TermKind};
+use crate::value::Value;
 
 /// What a file's imports and its package's rule names stand for.
 #[derive(Default)]
@@ -43,19 +44,19 @@ fn is_root(name: &str) -> bool {
 }
 
 impl<'a> Globals<'a> {
-    pub fn of(module: &'a Module, names: &'a RuleNames<'a>, faults: &mut Vec<Fault>) -> Self {
+    pub fn of(module: &'a Module, names: &'a RuleNames<'a>, errors: &mut Vec<CompileError>) -> Self {
         let mut imports = HashMap::default();
         for import in &module.imports {
             if let Some(earlier) = imports.insert(import.alias.as_str(), import.path.as_slice())
                 && module.v1_only
             {
                 let message = format!("import must not shadow import {}", earlier.join("."));
-                faults.push(import.span.fault(Code::Compile, message));
+                errors.push(import.span.error(ErrorCode::Compile, message));
             }
         }
         let shadowing = module.rules.iter().filter(|rule| module.v1_only && is_root(&rule.name));
-        faults.extend(
-            shadowing.map(|rule| rule.span.fault(Code::Compile, format!("rules must not shadow {}", rule.name))),
+        errors.extend(
+            shadowing.map(|rule| rule.span.error(ErrorCode::Compile, format!("rules must not shadow {}", rule.name))),
         );
         Self { package: &module.package, rules: names.get(module.package.as_slice()), imports, v1_only: module.v1_only }
     }
@@ -77,7 +78,7 @@ pub struct Resolver<'a> {
     host: &'a Host,
     tree: &'a Tree,
     globals: &'a Globals<'a>,
-    faults: &'a mut Vec<Fault>,
+    errors: &'a mut Vec<CompileError>,
     vars: Table<Var, (Option<String>, Span)>,
     /// Variables that were never declared. A name is one variable throughout the rule.
     undeclared: HashMap<String, Var>,
@@ -86,13 +87,21 @@ pub struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(host: &'a Host, tree: &'a Tree, globals: &'a Globals<'a>, faults: &'a mut Vec<Fault>) -> Self {
-        let (vars, undeclared, scope, outer) = Default::default();
-        Self { host, tree, globals, faults, vars, undeclared, scope, outer }
+    pub fn new(host: &'a Host, tree: &'a Tree, globals: &'a Globals<'a>, errors: &'a mut Vec<CompileError>) -> Self {
+        Self {
+            host,
+            tree,
+            globals,
+            errors,
+            vars: Table::default(),
+            undeclared: HashMap::default(),
+            scope: Scope::default(),
+            outer: Vec::new(),
+        }
     }
 
-    fn refuse(&mut self, span: Span, code: Code, message: String) -> Term {
-        self.faults.push(span.fault(code, message));
+    fn refuse(&mut self, span: Span, code: ErrorCode, message: String) -> Term {
+        self.errors.push(span.error(code, message));
         Term::Const(Value::Null)
     }
 
@@ -104,7 +113,8 @@ impl<'a> Resolver<'a> {
             self.scope.expr = term.span;
             self.result(term)
         };
-        let (keys, value) = (written.keys.iter().map(&mut result).collect(), result(&branch.value));
+        let keys = written.keys.iter().map(&mut result).collect();
+        let value = result(&branch.value);
         let body = self.finish_scope().body;
         Branch { span: branch.span, vars: self.vars, params, body, keys, value }
     }
@@ -121,8 +131,9 @@ impl<'a> Resolver<'a> {
                 self.declare(name, span, Declared::Param);
             }
         });
-        let (argument, pattern) = (self.temporary(param.span), self.term(param));
-        self.push(param.span, Kind::Unify(pattern, Term::Var(argument)));
+        let argument = self.temporary(param.span);
+        let pattern = self.term(param);
+        self.push(param.span, StatementKind::Unify(pattern, Term::Var(argument)));
         argument
     }
 
@@ -146,7 +157,7 @@ impl<'a> Resolver<'a> {
             // A lone expression shows its value even if that is false, unless it searches.
             let searches = self.vars.iter().skip(named).any(|(_, (name, _))| name.is_some());
             if query.len() > 1 || searches {
-                self.push(expr.span, Kind::Test(Term::Var(value)));
+                self.push(expr.span, StatementKind::Test(Term::Var(value)));
             }
             values.push(Term::Var(value));
         }

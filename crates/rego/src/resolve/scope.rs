@@ -1,14 +1,11 @@
-//! Variables: where each is declared, and which body it belongs to.
+//! One body's names, while it is being resolved.
 
 use foldhash::{HashMap, HashSet};
 
-use super::flat::{Body, Closure, Kind, Root, Statement, Term, With};
-use super::{Resolver, is_root};
-use crate::error::Code;
-use crate::source::Span;
+use super::flat::{Body, With};
+use crate::diagnostics::source::Span;
+use crate::ir::table::Var;
 use crate::syntax::ast::{self, ExprKind};
-use crate::table::Var;
-use crate::value::Value;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Declared {
@@ -20,17 +17,17 @@ pub enum Declared {
 #[derive(Default)]
 pub struct Scope {
     /// Names declared anywhere in the body. They hide rules and imports, even above their declaration.
-    hidden: HashSet<String>,
-    declared: HashMap<String, (Var, Declared)>,
+    pub hidden: HashSet<String>,
+    pub declared: HashMap<String, (Var, Declared)>,
     /// Undeclared names that the body has used so far.
-    seen: HashSet<String>,
-    body: Body,
-    uses: Vec<Var>,
+    pub seen: HashSet<String>,
+    pub body: Body,
+    pub uses: Vec<Var>,
     /// The expression being resolved, and its `with` modifiers.
     pub expr: Span,
     pub with: Vec<With>,
     /// The body is one expression that the compiler wrapped, so the user's variables belong outside it.
-    wrapped: bool,
+    pub wrapped: bool,
 }
 
 impl Scope {
@@ -56,106 +53,5 @@ impl Scope {
 
     pub fn declares(&self, name: &str) -> bool {
         self.declared.contains_key(name)
-    }
-}
-
-impl Resolver<'_> {
-    pub fn push(&mut self, span: Span, kind: Kind) {
-        self.push_negated(span, kind, false);
-    }
-
-    pub fn push_negated(&mut self, span: Span, kind: Kind, negated: bool) {
-        let Scope { body, expr, with, .. } = &mut self.scope;
-        body.statements.push(Statement { expr: *expr, span, kind, negated, with: with.clone() });
-    }
-
-    pub fn temporary(&mut self, span: Span) -> Var {
-        self.vars.push((None, span))
-    }
-
-    pub fn declare(&mut self, name: &str, span: Span, how: Declared) -> Var {
-        let var = self.vars.push((Some(name.to_owned()), span));
-        if name == "_" {
-            return var;
-        }
-        let clash = match self.scope.declared.insert(name.to_owned(), (var, how)) {
-            Some((_, Declared::Param)) => format!("arg {name} redeclared"),
-            Some((_, Declared::Assigned)) => format!("var {name} assigned above"),
-            Some((_, Declared::Some)) => format!("var {name} declared above"),
-            None if self.scope.seen.contains(name) => format!("var {name} referenced above"),
-            None if is_root(name) && how == Declared::Param => format!("args must not shadow {name}"),
-            None if is_root(name) && self.globals.v1_only => format!("variables must not shadow {name}"),
-            None => return var,
-        };
-        self.refuse(span, Code::Compile, clash);
-        var
-    }
-
-    fn scopes(&self) -> impl Iterator<Item = &Scope> {
-        [&self.scope].into_iter().chain(self.outer.iter().rev())
-    }
-
-    pub fn declared(&self, name: &str) -> Option<Var> {
-        self.scopes().find_map(|scope| scope.declared.get(name)).map(|(var, _)| *var)
-    }
-
-    /// The document that `name` stands for here, if it is no variable.
-    pub fn global(&self, name: &str) -> Option<(Root, Vec<Value>)> {
-        let hidden = |scope: &Scope| scope.declares(name) || scope.hidden.contains(name) && !is_root(name);
-        if self.scopes().any(hidden) { None } else { self.globals.find(name) }
-    }
-
-    pub fn variable(&mut self, name: &str, span: Span) -> Var {
-        let var = self.declared(name).or_else(|| self.undeclared.get(name).copied()).unwrap_or_else(|| {
-            let var = self.vars.push((Some(name.to_owned()), span));
-            if name != "_" {
-                self.undeclared.insert(name.to_owned(), var);
-            }
-            var
-        });
-        if self.undeclared.get(name) == Some(&var) {
-            self.scope.seen.insert(name.to_owned());
-        }
-        self.scope.uses.push(var);
-        let mut scopes = [&mut self.scope].into_iter().chain(self.outer.iter_mut().rev());
-        if let Some(owner) = scopes.find(|scope| !scope.wrapped) {
-            owner.body.own.push(var);
-        }
-        var
-    }
-
-    /// Resolves `fill` as a body of its own inside the current one.
-    pub fn closure<T>(&mut self, scope: Scope, fill: impl FnOnce(&mut Self) -> T) -> (Closure, T) {
-        let inner = Scope { expr: self.scope.expr, ..scope };
-        self.outer.push(std::mem::replace(&mut self.scope, inner));
-        let result = fill(self);
-        let closure = self.finish_scope();
-        self.scope.uses.extend(&closure.uses);
-        (closure, result)
-    }
-
-    pub fn finish_scope(&mut self) -> Closure {
-        let outer = self.outer.pop().unwrap_or_default();
-        let Scope { mut body, mut uses, declared, .. } = std::mem::replace(&mut self.scope, outer);
-        for vars in [&mut uses, &mut body.own] {
-            vars.sort_unstable();
-            vars.dedup();
-        }
-        for (name, (var, how)) in declared {
-            if how == Declared::Some && uses.binary_search(&var).is_err() {
-                self.refuse(self.vars[var].1, Code::Compile, format!("declared var {name} unused"));
-            }
-        }
-        Closure { body, uses }
-    }
-
-    /// A variable that holds the term's value.
-    pub fn held(&mut self, term: Term, span: Span) -> Var {
-        if let Term::Var(var) = term {
-            return var;
-        }
-        let var = self.temporary(span);
-        self.push(span, Kind::Unify(Term::Var(var), term));
-        var
     }
 }

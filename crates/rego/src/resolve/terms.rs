@@ -1,14 +1,15 @@
 //! Terms. A call inside one becomes a statement before the one that the term is in, as in OPA.
 
 use super::Resolver;
-use super::flat::{Callee, Comprehension, Kind, Root, Term};
+use super::flat::{Comprehension, Root, StatementKind, Term};
 use super::scope::Scope;
 use crate::builtins::signatures;
-use crate::error::Code;
-use crate::source::Span;
+use crate::diagnostics::error::ErrorCode;
+use crate::diagnostics::source::Span;
+use crate::ir::core::Callee;
+use crate::ir::table::Var;
+use crate::ir::tree::show_path;
 use crate::syntax::ast::{self, Collection, Part, TermKind};
-use crate::table::Var;
-use crate::tree::show_path;
 use crate::value::{self, Value};
 
 fn constants<'a>(terms: impl IntoIterator<Item = &'a Term>) -> impl Iterator<Item = Value> {
@@ -96,7 +97,7 @@ impl Resolver<'_> {
             && self.tree.function(&self.tree.rules[rule].path).is_some()
         {
             let message = format!("function {} used as reference, not called", show_path("data", &known));
-            return self.refuse(span, Code::Type, message);
+            return self.refuse(span, ErrorCode::Type, message);
         }
         Term::Ref(root, path, span)
     }
@@ -135,9 +136,10 @@ impl Resolver<'_> {
             Part::Text(text) => Term::Const(vec![Value::from(text.as_str())].into()),
             Part::Value(term, with) => self.optional(term, with),
         });
-        let (args, output) = (vec![Term::Array(parts.collect())], self.temporary(span));
+        let args = vec![Term::Array(parts.collect())];
+        let output = self.temporary(span);
         if let Some(join) = signatures::find("internal.template_string") {
-            self.push(span, Kind::Call(Callee::Builtin(join), args, Some(Term::Var(output))));
+            self.push(span, StatementKind::Call(Callee::Builtin(join), args, Some(Term::Var(output))));
         }
         Term::Var(output)
     }

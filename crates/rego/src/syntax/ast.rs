@@ -1,6 +1,6 @@
 //! Rego as it was written.
 
-use crate::source::Span;
+use crate::diagnostics::source::Span;
 use crate::value::Value;
 
 #[derive(Debug, Clone)]

@@ -3,7 +3,7 @@
 use super::ast::{Body, Expr, ExprKind, Membership, Negation, Term, TermKind, With};
 use super::scan::{Parsed, Parser};
 use super::terms::{MEMBER, MEMBER_WITH_KEY};
-use crate::error::Code;
+use crate::diagnostics::error::ErrorCode;
 
 impl Parser<'_> {
     pub fn query(&mut self) -> Parsed<Body> {
@@ -18,7 +18,7 @@ impl Parser<'_> {
     /// Expressions up to and over `close`.
     pub fn body(&mut self, close: &str) -> Parsed<Body> {
         if self.sees(close) {
-            return Err(self.next_span().fault(Code::Parse, "found empty body"));
+            return Err(self.next_span().error(ErrorCode::Parse, "found empty body"));
         }
         self.nested(|parser| {
             let mut body = vec![parser.expr()?];
@@ -82,7 +82,7 @@ impl Parser<'_> {
         let membership = membership(self.term()?)?;
         let unnamed = |term: &&Term| !matches!(term.kind, TermKind::Var(_));
         if let Some(term) = membership.key.iter().chain([&membership.value]).find(unnamed) {
-            return Err(term.span.fault(Code::Parse, "expected a variable after `every`"));
+            return Err(term.span.error(ErrorCode::Parse, "expected a variable after `every`"));
         }
         self.expect("{")?;
         Ok(ExprKind::Every(membership, self.body("}")?))
@@ -108,5 +108,5 @@ fn membership(term: Term) -> Parsed<Membership> {
     {
         return Ok(Membership { key: args.pop(), value, domain });
     }
-    Err(term.span.fault(Code::Parse, "expected `x in xs` or `k, v in xs`"))
+    Err(term.span.error(ErrorCode::Parse, "expected `x in xs` or `k, v in xs`"))
 }

@@ -2,13 +2,14 @@
 
 use super::ast::{Part, Term, TermKind};
 use super::scan::{Parsed, Parser};
-use crate::error::Code;
-use crate::source::Span;
+use crate::diagnostics::error::ErrorCode;
+use crate::diagnostics::source::Span;
 use crate::value::{MAX_DIGITS, Value, parse_number};
 
 /// JSON's escapes. As in OPA, half of a surrogate pair becomes U+FFFD.
 fn unescape(text: &str) -> Option<String> {
-    let (mut units, mut unescaped) = (text.encode_utf16(), Vec::new());
+    let mut units = text.encode_utf16();
+    let mut unescaped = Vec::new();
     while let Some(unit) = units.next() {
         if unit != u16::from(b'\\') {
             unescaped.push(unit);
@@ -47,11 +48,11 @@ impl Parser<'_> {
         let length = rest.len() - after.len();
         let span = self.span(self.position.at, self.position.at + length);
         if whole.len() > 1 && whole.starts_with('0') {
-            return Err(span.fault(Code::Parse, "expected number without leading zero"));
+            return Err(span.error(ErrorCode::Parse, "expected number without leading zero"));
         }
         let name_follows = after.starts_with(|next: char| next.is_ascii_alphabetic() || next == '_');
         if name_follows || exponent.ends_with(|last: char| !last.is_ascii_digit()) {
-            return Err(span.fault(Code::Parse, "illegal number format"));
+            return Err(span.error(ErrorCode::Parse, "illegal number format"));
         }
         let whole = if whole.is_empty() { "0" } else { whole };
         // The spelling is kept, since `2.0` is no integer to a builtin.
@@ -59,7 +60,7 @@ impl Parser<'_> {
         let text = format!("{sign}{whole}{point}{fraction}{exponent}");
         self.advance(length);
         parse_number(&text).ok_or_else(|| {
-            span.fault(Code::Unsupported, format!("number is out of range: the limit is {MAX_DIGITS} digits"))
+            span.error(ErrorCode::Unsupported, format!("number is out of range: the limit is {MAX_DIGITS} digits"))
         })
     }
 
@@ -97,7 +98,7 @@ impl Parser<'_> {
                 Some((_, '\\')) if template && letters.next_if(|(_, next)| *next == '{').is_some() => text.push('{'),
                 Some((_, '\\')) if !raw => text.extend(['\\'].into_iter().chain(letters.next().map(|(_, next)| next))),
                 Some((_, letter)) if raw || letter != '\n' => text.push(letter),
-                _ => return Err(opening.fault(Code::Parse, "string is not closed")),
+                _ => return Err(opening.error(ErrorCode::Parse, "string is not closed")),
             }
         };
         let span = self.span(self.position.at, self.position.at + length);
@@ -106,7 +107,7 @@ impl Parser<'_> {
             return Ok((text, closed));
         }
         let unescaped = unescape(&text)
-            .ok_or_else(|| span.fault(Code::Parse, "illegal escape in string: use backticks for a raw string"))?;
+            .ok_or_else(|| span.error(ErrorCode::Parse, "illegal escape in string: use backticks for a raw string"))?;
         Ok((unescaped, closed))
     }
 

@@ -2,8 +2,8 @@
 
 use super::ast::{Body, Branch, Expr, ExprKind, Import, Module, Negation, Rule, Term, TermKind};
 use super::scan::{FUTURE_KEYWORDS, Keywords, Parsed, Parser};
-use crate::error::Code;
-use crate::source::Span;
+use crate::diagnostics::error::ErrorCode;
+use crate::diagnostics::source::Span;
 use crate::value::Value;
 
 const NEEDS_IF: &str = "`if` keyword is required before rule body";
@@ -19,7 +19,8 @@ impl Parser<'_> {
             return Err(self.unexpected("`package`"));
         }
         let (package, package_span) = self.dotted_name()?;
-        let (mut imports, mut rules) = (Vec::new(), Vec::new());
+        let mut imports = Vec::new();
+        let mut rules = Vec::new();
         while !self.rest().is_empty() {
             if self.eat_keyword("import") {
                 imports.extend(self.import()?);
@@ -28,14 +29,14 @@ impl Parser<'_> {
             }
         }
         if let Some(((span, needs), v1)) = self.v0_only.zip(self.position.v1_only) {
-            return Err(span.fault(Code::Parse, format!("{needs}, since this file uses `{}`", self.source(v1))));
+            return Err(span.error(ErrorCode::Parse, format!("{needs}, since this file uses `{}`", self.source(v1))));
         }
         Ok(Module { package, package_span, imports, rules, v1_only: self.position.v1_only.is_some() })
     }
 
     fn dotted_name(&mut self) -> Parsed<(Vec<String>, Span)> {
         let term = self.operand()?;
-        let names = term.names().ok_or_else(|| term.span.fault(Code::Parse, "expected a path such as `a.b`"))?;
+        let names = term.names().ok_or_else(|| term.span.error(ErrorCode::Parse, "expected a path such as `a.b`"))?;
         Ok((names, term.span))
     }
 
@@ -44,7 +45,7 @@ impl Parser<'_> {
         let (path, span) = self.dotted_name()?;
         let alias = if self.eat_keyword("as") { Some(self.name("a name after `as`")?) } else { None };
         let keyword = |name: &str| FUTURE_KEYWORDS.into_iter().chain(["not"]).find(|keyword| *keyword == name);
-        let refuse = |message: &str| Err(span.fault(Code::Parse, message));
+        let refuse = |message: &str| Err(span.error(ErrorCode::Parse, message));
         match path.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
             ["input" | "data", ..] => {
                 let alias = alias.or_else(|| path.last().cloned()).unwrap_or_default();
@@ -77,9 +78,11 @@ impl Parser<'_> {
 
         let has_if = self.keyword() == Some("if");
         let body = if default { None } else { self.rule_body()? };
+        // In v0, `p[x] { … }` adds `x` to a set.
         if value.is_none() && keyed && !has_if && !default {
             self.v0_only.get_or_insert((span, NEEDS_CONTAINS));
-            (contains, value) = (true, path.pop());
+            contains = true;
+            value = path.pop();
         }
         let bare = value.is_none() && body.is_none() && path.is_empty() && params.as_ref().is_none_or(Vec::is_empty);
         if bare && !default {
@@ -96,13 +99,15 @@ impl Parser<'_> {
             let branch = self.else_branch(&rule)?;
             rule.branches.push(branch);
         }
+        // In `p { a } { b }`, each further body is a rule of its own with the same head.
         while has_body && rule.branches.len() == 1 && self.sees("{") {
             let span = self.next_span();
             self.advance(1);
             let branches = vec![Branch { span, value: first.value.clone(), body: self.body("}")? }];
             let earlier = std::mem::take(&mut rule.branches);
             rules.push(Rule { branches: earlier, ..rule.clone() });
-            (rule.span, rule.branches) = (span, branches);
+            rule.span = span;
+            rule.branches = branches;
         }
         rules.push(rule);
         Ok(())
@@ -134,7 +139,7 @@ impl Parser<'_> {
             }
             _ => {}
         }
-        Err(head.span.fault(Code::Parse, "expected a rule's name"))
+        Err(head.span.error(ErrorCode::Parse, "expected a rule's name"))
     }
 
     fn assigned_value(&mut self) -> Parsed<Option<Term>> {
@@ -146,7 +151,8 @@ impl Parser<'_> {
             if !self.sees("{") {
                 return Ok(Some(vec![self.expr()?]));
             }
-            // A brace opens a body, unless what it opens is a value and no mere set: `if {1} == s`.
+            // `if { x }` has a body, and `if {1} == s` has an expression that starts with a set. So an expression is
+            // tried first, and is taken unless it is only a set.
             let before = self.position;
             match self.expr() {
                 Ok(Expr {
@@ -169,7 +175,7 @@ impl Parser<'_> {
     fn else_branch(&mut self, rule: &Rule) -> Parsed<Branch> {
         let span = self.next_span();
         if rule.contains || rule.path.iter().any(|key| key.constant().is_none()) {
-            return Err(span.fault(Code::Parse, "`else` cannot follow a rule that builds a set or an object"));
+            return Err(span.error(ErrorCode::Parse, "`else` cannot follow a rule that builds a set or an object"));
         }
         self.eat_keyword("else");
         match (self.assigned_value()?, self.rule_body()?) {
@@ -190,7 +196,7 @@ fn check_default(rule: &Rule, value: &Term) -> Parsed<()> {
             TermKind::Var(_) | TermKind::Ref(..) | TermKind::Call(..) => false,
         }
     }
-    let refuse = |span: Span, why: &str| Err(span.fault(Code::Parse, format!("illegal default rule: {why}")));
+    let refuse = |span: Span, why: &str| Err(span.error(ErrorCode::Parse, format!("illegal default rule: {why}")));
     if !is_literal(value) {
         return refuse(value.span, "its value cannot hold a variable, a reference or a call");
     }

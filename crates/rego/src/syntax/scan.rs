@@ -1,7 +1,7 @@
 //! The parser's position in the text: spaces, comments, names, keywords and signs.
 
-use crate::error::Code;
-use crate::source::{Fault, Span};
+use crate::diagnostics::error::ErrorCode;
+use crate::diagnostics::source::{CompileError, Span};
 
 /// How deep terms, bodies and chains of operators may nest.
 pub const MAX_DEPTH: u32 = 256;
@@ -11,7 +11,7 @@ const KEYWORDS: [&str; 11] =
 /// Keywords in v1, and in v0 once imported.
 pub const FUTURE_KEYWORDS: [&str; 4] = ["contains", "every", "if", "in"];
 
-pub type Parsed<T> = Result<T, Fault>;
+pub type Parsed<T> = Result<T, CompileError>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Keywords {
@@ -111,8 +111,8 @@ impl<'a> Parser<'a> {
     /// The keyword that comes next. One that starts a reference, as in `default.a`, is a name.
     pub fn keyword(&self) -> Option<&'a str> {
         let word = self.word();
-        let reserved = KEYWORDS.contains(&word)
-            || FUTURE_KEYWORDS.contains(&word) && (self.keywords == Keywords::All || self.imported.contains(&word));
+        let is_enabled = self.keywords == Keywords::All || self.imported.contains(&word);
+        let reserved = KEYWORDS.contains(&word) || (is_enabled && FUTURE_KEYWORDS.contains(&word));
         let starts_reference = match self.rest().as_bytes().get(word.len()) {
             Some(b'.') => true,
             Some(b'[') => self.on_new_line() || !matches!(word, "as" | "contains" | "if"),
@@ -158,14 +158,14 @@ impl<'a> Parser<'a> {
         self.span(start, start + length)
     }
 
-    pub fn unexpected(&self, expected: &str) -> Fault {
+    pub fn unexpected(&self, expected: &str) -> CompileError {
         let span = self.next_span();
         let found = match self.source(span) {
             "" => "end of file".into(),
             word if self.keyword().is_some() => format!("keyword `{word}`"),
             token => format!("`{}`", token.chars().take(40).collect::<String>().escape_default()),
         };
-        span.fault(Code::Parse, format!("unexpected {found}: expected {expected}"))
+        span.error(ErrorCode::Parse, format!("unexpected {found}: expected {expected}"))
     }
 
     /// Goes one level deeper. The caller puts the depth back.
@@ -174,10 +174,10 @@ impl<'a> Parser<'a> {
         self.fuel = self.fuel.saturating_sub(1);
         if self.position.depth > MAX_DEPTH {
             let message = format!("expression is nested more than {MAX_DEPTH} levels deep");
-            return Err(self.next_span().fault(Code::Unsupported, message));
+            return Err(self.next_span().error(ErrorCode::Unsupported, message));
         }
         if self.fuel == 0 {
-            return Err(self.next_span().fault(Code::Unsupported, "expression is too ambiguous: add parentheses"));
+            return Err(self.next_span().error(ErrorCode::Unsupported, "expression is too ambiguous: add parentheses"));
         }
         Ok(())
     }

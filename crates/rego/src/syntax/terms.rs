@@ -2,7 +2,7 @@
 
 use super::ast::{Body, Collection, Comprehension, Term, TermKind};
 use super::scan::{Parsed, Parser};
-use crate::error::Code;
+use crate::diagnostics::error::ErrorCode;
 use crate::value::Value;
 
 pub const MEMBER: [&str; 2] = ["internal", "member_2"];
@@ -146,7 +146,7 @@ impl Parser<'_> {
             return Err(self.unexpected("an operator: a scalar has no keys and cannot be called"));
         }
         if self.eat("(") {
-            let name = term.names().ok_or_else(|| term.span.fault(Code::Parse, "expected a function's name"))?;
+            let name = term.names().ok_or_else(|| term.span.error(ErrorCode::Parse, "expected a function's name"))?;
             let args = self.list(Vec::new(), ")")?;
             let kind =
                 if name == ["set"] && args.is_empty() { TermKind::Set(args) } else { TermKind::Call(name, args) };
@@ -158,7 +158,8 @@ impl Parser<'_> {
             key
         } else {
             self.advance(1);
-            let (span, word) = (self.next_span(), self.word());
+            let span = self.next_span();
+            let word = self.word();
             if word.is_empty() || !self.adjacent() {
                 return Err(self.unexpected("a name after `.`"));
             }
@@ -234,7 +235,7 @@ impl Parser<'_> {
             return Ok(None);
         }
         match self.body(close) {
-            Err(fault) if fault.code == Code::Parse && self.sees(",") => {
+            Err(error) if error.code == ErrorCode::Parse && self.sees(",") => {
                 self.position = before;
                 Ok(None)
             }

@@ -15,7 +15,7 @@ use super::cases::{INPUT, cases};
 use super::generate::{self, DATA, Generated};
 use super::planning::pruned;
 use super::{answer, compile, parse, setting};
-use crate::Options;
+use crate::CompileOptions;
 
 const INPUTS_PER_POLICY: u64 = 10;
 const REFUSED: &str = "refused";
@@ -84,7 +84,8 @@ impl Opa {
     /// The order in which OPA tries a rule's bodies can change each time that it loads them, and with it
     /// whether a conflict is met. OPA can also stop a `walk` early and miss one, unless the pairs are collected first.
     fn varies(&mut self, policy: &Generated, inputs: &[Value], first: &[String]) -> bool {
-        let (text, walk) = (policy.text(), regex::Regex::new(r"walk\(input\.o, (\[\w+, \w+\])\)").unwrap());
+        let text = policy.text();
+        let walk = regex::Regex::new(r"walk\(input\.o, (\[\w+, \w+\])\)").unwrap();
         let collected = walk.replace_all(&text, "some $1 in [pair | walk(input.o, pair)]").into_owned();
         for text in (0..30).map(|attempt| format!("{text}# {attempt}")).chain([collected]) {
             let again = self.evaluate(text, &policy.path.join("/"), inputs);
@@ -122,7 +123,7 @@ impl Opa {
 }
 
 fn ours(policy: &Generated, inputs: &[Value]) -> Vec<String> {
-    match compile(&policy.text(), DATA, &Options::default()).map(|compiled| compiled.entry(&policy.path)) {
+    match compile(&policy.text(), DATA, &CompileOptions::default()).map(|compiled| compiled.entry(&policy.path)) {
         Ok(entry) => {
             inputs.iter().map(|input| answer(&entry, &pruned(&parse(&input.to_string()), entry.reads()))).collect()
         }
@@ -157,7 +158,8 @@ fn shrink(opa: &mut Opa, mut policy: Generated, (mut input, mut opas, mut mine):
             if let Some(found) = difference(&less, opa.answers(&smaller, &less), ours(&smaller, &less))
                 && (kind(&found.1), kind(&found.2)) == (kind(&opas), kind(&mine))
             {
-                (policy, (input, opas, mine)) = (smaller, found);
+                policy = smaller;
+                (input, opas, mine) = found;
                 continue 'smaller;
             }
         }
@@ -172,8 +174,10 @@ fn shrink(opa: &mut Opa, mut policy: Generated, (mut input, mut opas, mut mine):
 #[test]
 #[ignore = "needs opa; .ci/run runs it"]
 fn the_worked_cases_have_opas_answers() {
-    let (input, mut wrong) = ([serde_json::from_str(INPUT).unwrap()], Vec::new());
-    let (mut v0, mut v1) = (Opa::start("--v0-compatible"), Opa::start("--v1-compatible"));
+    let input = [serde_json::from_str(INPUT).unwrap()];
+    let mut wrong = Vec::new();
+    let mut v0 = Opa::start("--v0-compatible");
+    let mut v1 = Opa::start("--v1-compatible");
     for (policy, expected) in cases().filter(|(policy, _)| !policy.contains("# Differs:")) {
         let mut got = v1.evaluate(policy.clone(), "t/p", &input).concat();
         if policy.contains("# v0") {
@@ -189,15 +193,19 @@ fn the_worked_cases_have_opas_answers() {
 #[test]
 #[ignore = "needs opa; .ci/run runs it"]
 fn generated_policies_get_opas_answers() {
-    let (mut v0, mut v1) = (Opa::start("--v0-compatible"), Opa::start("--v1-compatible"));
-    let (mut tally, mut differences, mut pairs) = (BTreeMap::<String, u64>::new(), Vec::new(), 0);
+    let mut v0 = Opa::start("--v0-compatible");
+    let mut v1 = Opa::start("--v1-compatible");
+    let mut tally = BTreeMap::<String, u64>::new();
+    let mut differences = Vec::new();
+    let mut pairs = 0;
     // OPA's type checker infers a little more than ours, and its safety check refuses some safe bodies.
     let mut lenient = Vec::new();
     for seed in setting("REGO_SEED", 0).. {
         if pairs >= setting("REGO_PAIRS", 3000) || differences.len() == 30 {
             break;
         }
-        let (policy, mut rng) = (generate::policy(seed), fastrand::Rng::with_seed(seed));
+        let policy = generate::policy(seed);
+        let mut rng = fastrand::Rng::with_seed(seed);
         let inputs: Vec<Value> = (0..INPUTS_PER_POLICY).map(|_| generate::input(&mut rng)).collect();
         let opa = if policy.v0 { &mut v0 } else { &mut v1 };
         let opas = opa.answers(&policy, &inputs);

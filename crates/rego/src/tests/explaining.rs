@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::generate::{self, DATA};
 use super::{compile, parse, setting};
-use crate::{Call, Environment, Options};
+use crate::{Call, CompileOptions, Environment};
 
 fn explain(policy: &str, input: &str) -> String {
-    let entry = compile(policy, "{}", &Options::default()).unwrap().entry(&["t", "allow"]);
+    let entry = compile(policy, "{}", &CompileOptions::default()).unwrap().entry(&["t", "allow"]);
     entry.explain(&parse(input), &Arc::new(Environment::default()), Call::default()).to_string()
 }
 
@@ -74,9 +74,11 @@ fn every_shows_the_item_that_failed() {
 fn probes_change_no_answer() {
     let environment = Arc::new(Environment::default());
     for seed in 0..setting("REGO_POLICIES", 200) {
-        let (policy, mut rng) = (generate::policy(seed), fastrand::Rng::with_seed(seed));
-        let Ok(compiled) = compile(&policy.text(), DATA, &Options::default()) else { continue };
-        let (entry, input) = (compiled.entry(&policy.path), parse(&generate::input(&mut rng).to_string()));
+        let policy = generate::policy(seed);
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let Ok(compiled) = compile(&policy.text(), DATA, &CompileOptions::default()) else { continue };
+        let entry = compiled.entry(&policy.path);
+        let input = parse(&generate::input(&mut rng).to_string());
         let explained = entry.explain(&input, &environment, Call::default());
         assert_eq!(explained.outcome, entry.evaluate_here(&input, &environment, Call::default()), "{}", policy.text());
     }

@@ -136,7 +136,8 @@ impl Writer {
     }
 
     fn scoped<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
-        let (vars, negated) = (self.vars.len(), std::mem::take(&mut self.negated));
+        let vars = self.vars.len();
+        let negated = std::mem::take(&mut self.negated);
         let written = write(self);
         self.vars.truncate(vars);
         self.negated = negated;
@@ -145,7 +146,8 @@ impl Writer {
 
     fn rule(&mut self, name: &str, last: bool) -> Vec<Rule> {
         let kind = self.rng.u8(..if last { 8 } else { 11 });
-        let (arity, assign) = (self.rng.usize(1..3), if self.v0 { "=" } else { ":=" });
+        let arity = self.rng.usize(1..3);
+        let assign = if self.v0 { "=" } else { ":=" };
         let mut rules: Vec<Rule> =
             (0..self.rng.usize(1..if kind < 3 { 6 } else { 3 })).map(|_| self.definition(name, kind, arity)).collect();
         let params = if kind >= 8 { format!("({})", vec!["_"; arity].join(", ")) } else { String::new() };
@@ -182,8 +184,8 @@ impl Writer {
                     let guard = format!("input.{} == {}", writer.pick(&["s", "s", "n"]), writer.constant());
                     body.insert(writer.rng.usize(..=body.len()), guard);
                 }
-                let (key, value) =
-                    (writer.simple(), if writer.rng.bool() { writer.constant() } else { writer.term(1) });
+                let key = writer.simple();
+                let value = if writer.rng.bool() { writer.constant() } else { writer.term(1) };
                 let head = match kind {
                     _ if position > 0 => format!("else = {value}"),
                     0..3 | 8 => name.clone(),
@@ -223,7 +225,8 @@ impl Writer {
             14 => (self.collection(), self.term(0), self.fresh())
                 .pipe(|(items, value, key)| format!("{items}[{key}] == {value}")),
             15 => {
-                let (value, other) = (self.pick(&["input.xs", "input.pairs[_]", "input.a", "input.m"]), self.simple());
+                let value = self.pick(&["input.xs", "input.pairs[_]", "input.a", "input.m"]);
+                let other = self.simple();
                 let pattern = self.pick(&["[VAR, _]", "[OTHER, VAR]", "{\"a\": VAR}", "[VAR, VAR]", "[VAR]"]);
                 format!("{} = {value}", pattern.replace("VAR", &self.fresh()).replace("OTHER", &other))
             }
@@ -247,7 +250,9 @@ impl Writer {
                     "count".to_owned(),
                 ];
                 targets.extend(self.values.iter().chain(self.functions.iter().map(|(name, _)| name)).cloned());
-                let (target, value, term) = (self.rng.choice(targets).unwrap(), self.simple(), self.term(inner));
+                let target = self.rng.choice(targets).unwrap();
+                let value = self.simple();
+                let term = self.term(inner);
                 format!("{} := {term} with {target} as {value}", self.fresh())
             }
         }

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use super::generate::{self, DATA};
 use super::{HOST, compile, parse, setting};
 use crate::builtins::Context;
-use crate::core::{Items, Op, Operand, Origin, Step};
-use crate::resolve::flat::Callee;
-use crate::stored::stored_at;
+use crate::ir::core::{Callee, Items, Op, Operand, Origin, Step};
+use crate::ir::stored::stored_at;
+use crate::ir::table::{BuiltinId, Id, Local, RuleId};
 use crate::syntax::ast::Collection;
-use crate::table::{BuiltinId, Id, Local, RuleId};
 use crate::value::{self, Value, to_rego};
 use crate::vm::Goal;
-use crate::{Call, Environment, Options, Policy};
+use crate::{Call, CompileOptions, Environment, Policy};
 
 fn name(local: &Local) -> String {
     format!("l{}", local.position())
@@ -47,7 +46,8 @@ fn block(steps: &[Step]) -> Option<String> {
             Op::Equal(left, right) => return Some(format!("{} == {}", operand(left), operand(right))),
             Op::NotFalse(value) => return Some(format!("{} != false", operand(value))),
             Op::Shape(value, collection, size) => {
-                let (kind, value) = (format!("{collection:?}").to_lowercase(), operand(value));
+                let kind = format!("{collection:?}").to_lowercase();
+                let value = operand(value);
                 let size = size.map(|size| format!("; count({value}) == {size}")).unwrap_or_default();
                 return Some(format!("is_{kind}({value}){size}"));
             }
@@ -96,7 +96,9 @@ fn interpreter(policy: &Policy, input: &Value) -> regorus::Engine {
     });
     engine.set_input(input.clone());
     let number = |value: &Value| value.as_u64().unwrap() as usize;
-    let (policy, input, data) = (policy.clone(), input.clone(), parse(DATA));
+    let policy = policy.clone();
+    let input = input.clone();
+    let data = parse(DATA);
     let rule = move |args: Vec<Value>| {
         let path = policy.linked.program.tree.rules[RuleId::new(number(&args[0]))].path.clone();
         let value = policy.goal(Goal::Document(path)).evaluate_here(&input, &Arc::default(), Call::default());
@@ -123,9 +125,10 @@ fn interpreter(policy: &Policy, input: &Value) -> regorus::Engine {
 
 #[test]
 fn the_vm_and_the_interpreter_agree_on_the_core() {
-    let (environment, mut held) = (Arc::new(Environment::default()), 0);
+    let environment = Arc::new(Environment::default());
+    let mut held = 0;
     for seed in 0..setting("REGO_POLICIES", 400) {
-        let Ok(policy) = compile(&generate::policy(seed).text(), DATA, &Options::default()) else { continue };
+        let Ok(policy) = compile(&generate::policy(seed).text(), DATA, &CompileOptions::default()) else { continue };
         let input = parse(&generate::input(&mut fastrand::Rng::with_seed(seed)).to_string());
         let definitions = policy.linked.program.definitions.iter().flat_map(|(rule, definitions)| {
             definitions.iter().filter(|definition| !definition.default).zip(&policy.linked.rules[rule].definitions)

@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 
 use super::generate::{self, DATA};
 use super::{answer, compile, parse, setting};
-use crate::{Call, Environment, EvalError, Limits, Options, Value};
+use crate::{Call, CompileOptions, Environment, EvalError, EvalLimits, Value};
 
 fn refusal(rules: &str) -> String {
-    let errors = compile(&format!("package t\n{rules}"), "{}", &Options::default()).err().expect("it loaded");
+    let errors = compile(&format!("package t\n{rules}"), "{}", &CompileOptions::default()).expect_err("it loaded");
     assert!(errors.render().len() < 5000, "the message quotes too much");
     errors.to_string()
 }
 
 fn value_of_p(rules: &str, input: &str) -> String {
     answer(
-        &compile(&format!("package t\n{rules}"), "{}", &Options::default()).unwrap().entry(&["t", "p"]),
+        &compile(&format!("package t\n{rules}"), "{}", &CompileOptions::default()).unwrap().entry(&["t", "p"]),
         &parse(input),
     )
 }
@@ -29,7 +29,8 @@ fn damaged_text_is_refused_or_runs() {
     ];
     let mut loaded = 0;
     for seed in 0..setting("REGO_POLICIES", 3000) {
-        let (mut text, mut rng) = (generate::policy(seed / 8).text(), fastrand::Rng::with_seed(seed));
+        let mut text = generate::policy(seed / 8).text();
+        let mut rng = fastrand::Rng::with_seed(seed);
         for _ in 0..rng.u8(1..4) {
             let [start, copied] = [(); 2].map(|()| text.floor_char_boundary(rng.usize(..text.len())));
             let end = text.floor_char_boundary(start + rng.usize(..6));
@@ -40,7 +41,7 @@ fn damaged_text_is_refused_or_runs() {
             };
             text.replace_range(start..end, &piece);
         }
-        match compile(&text, DATA, &Options::default()) {
+        match compile(&text, DATA, &CompileOptions::default()) {
             Ok(policy) => {
                 loaded += 1;
                 let input = parse(&generate::input(&mut rng).to_string());
@@ -125,10 +126,13 @@ fn thousand() -> Value {
 
 #[test]
 fn limits_stop_an_evaluation() {
-    let policy = compile(RUINOUS, "{}", &Options::default()).unwrap();
-    let within = |time, memory| Arc::new(Environment { limits: Limits { time, memory }, ..Environment::default() });
-    let (short, long) = (Duration::from_millis(30), Duration::from_secs(600));
-    let (p, q, input) = (policy.entry(&["t", "p"]), policy.entry(&["t", "q"]), thousand());
+    let policy = compile(RUINOUS, "{}", &CompileOptions::default()).unwrap();
+    let within = |time, memory| Arc::new(Environment { limits: EvalLimits { time, memory }, ..Environment::default() });
+    let short = Duration::from_millis(30);
+    let long = Duration::from_secs(600);
+    let p = policy.entry(&["t", "p"]);
+    let q = policy.entry(&["t", "q"]);
+    let input = thousand();
     assert_eq!(q.evaluate_here(&input, &within(long, 1 << 20), Call::default()), Err(EvalError::MemoryLimit(1 << 20)));
     assert_eq!(p.evaluate_here(&input, &within(short, 1 << 20), Call::default()), Err(EvalError::TimeLimit(short)));
     let call = Call { deadline: Some(Instant::now() + short), now_ns: None };

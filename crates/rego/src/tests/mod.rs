@@ -14,14 +14,14 @@ mod withheld;
 use std::sync::Arc;
 
 pub use self::host::HOST;
-use super::value::json;
-use super::{Call, Entry, Environment, LoadErrors, Options, Policy, Source, Value};
+use crate::value::json;
+use crate::{Call, CompileOptions, Entry, Environment, LoadErrors, Policy, Source, Value};
 
 fn parse(text: &str) -> Value {
     json::parse(text.as_bytes()).unwrap()
 }
 
-fn compile(text: &str, data: &str, options: &Options) -> Result<Policy, LoadErrors> {
+fn compile(text: &str, data: &str, options: &CompileOptions) -> Result<Policy, LoadErrors> {
     Policy::compile(&HOST, &[Source { name: "t.rego".into(), text: text.into() }], parse(data), options)
 }
 

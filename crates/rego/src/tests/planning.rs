@@ -3,7 +3,7 @@
 use super::generate::{self, DATA};
 use super::{answer, compile, parse, setting};
 use crate::value::{self, Value, as_str};
-use crate::{Options, Reads};
+use crate::{CompileOptions, Reads};
 
 /// Only as much of `input` as `reads` asks for.
 pub fn pruned(input: &Value, reads: &Reads) -> Value {
@@ -14,12 +14,16 @@ pub fn pruned(input: &Value, reads: &Reads) -> Value {
 
 #[test]
 fn planning_changes_no_answer() {
-    let (mut indexed, mut cut) = (0, 0);
+    let mut indexed = 0;
+    let mut cut = 0;
     for seed in 0..setting("REGO_POLICIES", 600) {
-        let (policy, mut rng) = (generate::policy(seed), fastrand::Rng::with_seed(seed));
-        let Ok(planned) = compile(&policy.text(), DATA, &Options::default()) else { continue };
-        let plain = compile(&policy.text(), DATA, &Options { unplanned: true, ..Options::default() }).unwrap();
-        let (planned, plain) = (planned.entry(&policy.path), plain.entry(&policy.path));
+        let policy = generate::policy(seed);
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let Ok(planned) = compile(&policy.text(), DATA, &CompileOptions::default()) else { continue };
+        let plain =
+            compile(&policy.text(), DATA, &CompileOptions { unplanned: true, ..CompileOptions::default() }).unwrap();
+        let planned = planned.entry(&policy.path);
+        let plain = plain.entry(&policy.path);
         indexed += planned.plan().rules.iter().filter(|rule| !rule.indexed_by.is_empty()).count();
         for _ in 0..10 {
             let whole = parse(&generate::input(&mut rng).to_string());
@@ -63,7 +67,7 @@ fn every_kind_of_guard_is_indexed_and_changes_no_answer() {
     };
     let text = format!("package t\nupper_s := upper(input.s)\n{}", (0..400).map(rule).collect::<String>());
     let [planned, plain] = [false, true].map(|unplanned| {
-        compile(&text, DATA, &Options { unplanned, ..Options::default() }).unwrap().entry(&["t", "p"])
+        compile(&text, DATA, &CompileOptions { unplanned, ..CompileOptions::default() }).unwrap().entry(&["t", "p"])
     });
     let subjects = [
         "input.b",
@@ -90,7 +94,7 @@ fn only_what_is_read_is_asked_for() {
         header(request, name) := request.headers[name]
         p if { http.method == "GET"; header(http, "x") == object.get(input, ["source", "name"], "") }
         test_p if p with input as input"#;
-    let plan = compile(text, "{}", &Options::default()).unwrap().entry(&["t", "p"]).plan();
+    let plan = compile(text, "{}", &CompileOptions::default()).unwrap().entry(&["t", "p"]).plan();
     let paths: Vec<&str> = plan.input.iter().map(|(path, _)| path.as_str()).collect();
     assert_eq!(paths, ["input.request.http.headers", "input.request.http.method", "input.source.name"]);
 }
@@ -98,7 +102,8 @@ fn only_what_is_read_is_asked_for() {
 #[test]
 fn a_rule_that_reads_the_clock_is_not_computed_at_load() {
     let policy =
-        compile("package t\np := [a, b]\na := count(data.d)\nb := time.now_ns()", DATA, &Options::default()).unwrap();
+        compile("package t\np := [a, b]\na := count(data.d)\nb := time.now_ns()", DATA, &CompileOptions::default())
+            .unwrap();
     let plan = policy.entry(&["t", "p"]).plan();
     let constant: Vec<&str> =
         plan.rules.iter().filter(|rule| rule.varies.is_none()).map(|rule| rule.name.as_str()).collect();

@@ -92,9 +92,9 @@ fn printing_and_parsing_round_trip() {
     let shape = |module: &Module| spans.replace_all(&format!("{:?}", module.rules), "").into_owned();
     for seed in 0..setting("REGO_POLICIES", 300) {
         let policy = generate::policy(seed);
-        let parsed = parse_module(0, &policy.text()).unwrap_or_else(|fault| panic!("{}\n{fault:?}", policy.text()));
+        let parsed = parse_module(0, &policy.text()).unwrap_or_else(|error| panic!("{}\n{error:?}", policy.text()));
         let printed = format!("package t\n{}\n{}", policy.header, joined(&parsed.rules, rule, ""));
-        let again = parse_module(0, &printed).unwrap_or_else(|fault| panic!("{printed}\n{fault:?}"));
+        let again = parse_module(0, &printed).unwrap_or_else(|error| panic!("{printed}\n{error:?}"));
         assert_eq!(shape(&parsed), shape(&again), "{printed}");
     }
 }

@@ -3,7 +3,7 @@
 use super::generate::{self, DATA};
 use super::{answer, compile, parse, setting};
 use crate::value::{Value, object};
-use crate::{Options, Withholdable};
+use crate::{CompileOptions, Withholdable};
 
 static BODY: Withholdable = Withholdable::new("withheld", "the body", &[&["parsed"], &["http", "body"]]);
 
@@ -12,7 +12,7 @@ fn answer_without_body(rules: &str) -> String {
     let input = object([("http", http), ("parsed", BODY.marker()), ("key", "parsed".into())]);
     let text = format!("package t\n{rules}");
     let [planned, plain] = [false, true].map(|unplanned| {
-        let options = Options { unplanned, withholdable: vec![&BODY], ..Options::default() };
+        let options = CompileOptions { unplanned, withholdable: vec![&BODY], ..CompileOptions::default() };
         answer(&compile(&text, "{}", &options).unwrap().entry(&["t", "p"]), &input)
     });
     assert_eq!(planned, plain, "{rules}");
@@ -79,14 +79,14 @@ fn what_is_decided_without_it_is_unaffected() {
 #[test]
 fn an_answer_that_is_given_is_the_one_that_the_whole_input_gets() {
     static MEMBER: Withholdable = Withholdable::new("withheld", "a member", &[&["s"]]);
-    let options = Options { withholdable: vec![&MEMBER], ..Options::default() };
+    let options = CompileOptions { withholdable: vec![&MEMBER], ..CompileOptions::default() };
     let mut stopped = 0;
     let mut answered = 0;
     for seed in 0..setting("REGO_POLICIES", 400) {
         let policy = generate::policy(seed);
         let Ok(guarded) = compile(&policy.text(), DATA, &options) else { continue };
         let guarded = guarded.entry(&policy.path);
-        let plain = compile(&policy.text(), DATA, &Options::default()).unwrap().entry(&policy.path);
+        let plain = compile(&policy.text(), DATA, &CompileOptions::default()).unwrap().entry(&policy.path);
         let mut rng = fastrand::Rng::with_seed(seed);
         for _ in 0..5 {
             let whole = parse(&generate::input(&mut rng).to_string());

@@ -1,11 +1,11 @@
 //! Steps that report how far a body has got, and the values that it has seen.
 
 use crate::check::dependencies;
-use crate::core::{Block, Body, Op, Operand, Origin, Step};
-use crate::program::Program;
-use crate::source::{Files, Span};
-use crate::table::{Local, ProbeId, RuleId, Table};
-use crate::tree::Tree;
+use crate::check::program::Program;
+use crate::diagnostics::source::{SourceFiles, Span};
+use crate::ir::core::{Block, Body, Op, Operand, Origin, Step};
+use crate::ir::table::{Local, ProbeId, RuleId, Table};
+use crate::ir::tree::Tree;
 
 pub type Probes = Table<ProbeId, Probe>;
 
@@ -33,7 +33,7 @@ pub enum Event {
     Passed,
 }
 
-pub fn add_probes(files: &Files, program: &mut Program) -> Probes {
+pub fn add_probes(files: &SourceFiles, program: &mut Program) -> Probes {
     let mut probes = Probes::default();
     let rules: Vec<RuleId> = program.tree.rules.iter().map(|(rule, _)| rule).collect();
     let bodies = rules.into_iter().zip(program.definitions.items_mut()).flat_map(|(rule, definitions)| {
@@ -53,7 +53,7 @@ pub fn add_probes(files: &Files, program: &mut Program) -> Probes {
 }
 
 struct Prober<'a> {
-    files: &'a Files,
+    files: &'a SourceFiles,
     tree: &'a Tree,
     locals: &'a Table<Local, Option<String>>,
     probes: &'a mut Probes,
@@ -71,7 +71,8 @@ impl Prober<'_> {
 
     /// In a `nested` block all steps count as part of the expression around it.
     fn block(&mut self, steps: Block, nested: bool) -> Block {
-        let (mut probed, mut steps) = (Vec::new(), steps.into_iter());
+        let mut probed = Vec::new();
+        let mut steps = steps.into_iter();
         while let Some(mut step) = steps.next() {
             if !nested && step.expr != self.at.span {
                 self.at = Expression { span: step.expr, order: self.at.order + 1 };
@@ -113,6 +114,7 @@ impl Prober<'_> {
 
     /// The user's variables that the step uses whole.
     fn variables(&self, op: &Op) -> Vec<(Local, String)> {
+        // The first operand of a lookup or a loop is the collection, which is not used whole.
         let indexed = usize::from(matches!(op, Op::Get(_, Origin::Value(_), _) | Op::Each(_)));
         let operands = if matches!(op, Op::Collect { .. }) { Vec::new() } else { op.operands() };
         let locals = operands.into_iter().skip(indexed).filter_map(Operand::local);
@@ -121,7 +123,7 @@ impl Prober<'_> {
 
     fn rules(&self, step: &Step) -> Vec<RuleId> {
         let mut rules = Vec::new();
-        crate::core::walk(std::slice::from_ref(step), &mut |step| rules.extend(dependencies(self.tree, step)));
+        crate::ir::core::walk(std::slice::from_ref(step), &mut |step| rules.extend(dependencies(self.tree, step)));
         rules
     }
 }

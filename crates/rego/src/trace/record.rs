@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::probes::{Event, Expression, Probe, Probes};
-use crate::source::Span;
-use crate::table::{ProbeId, RuleId};
-use crate::tree::{Kind, Tree};
+use crate::diagnostics::source::Span;
+use crate::ir::table::{ProbeId, RuleId};
+use crate::ir::tree::{RuleKind, Tree};
 use crate::value::Value;
 
 /// A loop can show a term any number of values, and call a function any number of times.
@@ -56,14 +56,17 @@ impl Trace {
 
     /// `depth` is how many units are running. A body that fails reports nothing: the depth shows that it has ended.
     pub fn report(&mut self, tree: &Tree, depth: usize, probe: ProbeId, value: &Value) {
-        self.end_from(tree, depth + usize::from(!matches!(self.probes[probe], Probe::Enter(..))));
+        // Every deeper body has ended, and so has one at this depth if another starts here.
+        let starts_body = matches!(self.probes[probe], Probe::Enter(..));
+        self.end_from(tree, if starts_body { depth } else { depth + 1 });
         match (&self.probes[probe], self.running.last_mut()) {
             (&Probe::Enter(rule, span), _) => {
                 let tried = Tried { rule, span, ..Tried::default() };
                 self.running.push(Running { depth, tried, path: Vec::new(), failed: None });
             }
             (Probe::Held, Some(body)) if body.tried.held.is_none() => {
-                (body.tried.held, body.tried.reached) = (Some(value.clone()), std::mem::take(&mut body.path));
+                body.tried.held = Some(value.clone());
+                body.tried.reached = std::mem::take(&mut body.path);
             }
             (Probe::Within(expression, event), Some(body)) => body.note(*expression, event, value),
             _ => {}
@@ -76,7 +79,7 @@ impl Trace {
                 body.back_to(0);
                 body.tried.reached.extend(body.failed);
             }
-            let is_call = body.tried.rule.is_some_and(|rule| matches!(tree.rules[rule].kind, Kind::Function(_)));
+            let is_call = body.tried.rule.is_some_and(|rule| matches!(tree.rules[rule].kind, RuleKind::Function(_)));
             if !is_call {
                 self.finished.insert((body.tried.rule, body.tried.span), body.tried);
             } else if let Some(caller) = self.running.last_mut().and_then(|caller| caller.path.last_mut())
@@ -116,7 +119,7 @@ impl Running {
             return;
         }
         let starts = matches!(event, Event::Start);
-        self.back_to(expression.order + usize::from(!starts));
+        self.back_to(if starts { expression.order } else { expression.order + 1 });
         if starts {
             self.path.push(Reached { expression, ..Reached::default() });
         }

@@ -10,7 +10,7 @@ const BYTE_BASE: u32 = 0x10_FF00;
 const LEAD: u8 = 0xF4;
 
 /// The byte that `letter` stands for, if it stands for one.
-pub fn raw_byte(letter: char) -> Option<u8> {
+pub(crate) fn raw_byte(letter: char) -> Option<u8> {
     u32::from(letter).checked_sub(BYTE_BASE).and_then(|byte| u8::try_from(byte).ok()).filter(|byte| !byte.is_ascii())
 }
 
@@ -36,12 +36,12 @@ pub fn from_bytes(bytes: &[u8]) -> Value {
 }
 
 /// Whether `text` may hold a stand-in.
-pub fn has_raw(text: &str) -> bool {
+pub(crate) fn has_raw(text: &str) -> bool {
     text.as_bytes().contains(&LEAD)
 }
 
 /// A string put together from others, in which bytes that were apart may now spell a character.
-pub fn joined(text: &str) -> Value {
+pub(crate) fn joined(text: &str) -> Value {
     if has_raw(text) { from_bytes(&to_bytes(text)) } else { Value::from(text) }
 }
 

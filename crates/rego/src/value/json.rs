@@ -16,27 +16,31 @@ use super::{Object, Value, in_order, is_float, loose, members_in_order, number_t
 /// How deep arrays and objects may nest.
 pub const MAX_DEPTH: usize = 256;
 
+/// Why a text is not JSON, or is past a limit.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message} at line {line} column {column}")]
 pub struct JsonError {
     /// Never quotes the document, which may be a request's body.
     pub message: String,
+    /// Counted from 1.
     pub line: usize,
+    /// Counted from 1.
     pub column: usize,
 }
 
 /// As in Go, half of a surrogate pair is read as U+FFFD.
 pub fn parse(text: &[u8]) -> Result<Value, JsonError> {
-    parse_exactly(text).or_else(|error| parse_exactly(&without_lone_surrogates(text).ok_or(error)?))
+    parse_exactly(without_lone_surrogates(text).as_deref().unwrap_or(text))
 }
 
-/// `None` if the text has none. Every position stays as it was.
+/// The text with `\ufffd` for each escape of half a surrogate pair, or `None` if it has no such escape. Every position
+/// stays as it was.
 pub fn without_lone_surrogates(text: &[u8]) -> Option<Vec<u8>> {
     let unit =
         |at: usize| u16::from_str_radix(str::from_utf8(text.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok();
     let mut mended = None;
     let mut at = 0;
-    while let Some(skipped) = text.get(at..).and_then(|rest| rest.iter().position(|byte| *byte == b'\\')) {
+    while let Some(skipped) = text.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
         at += skipped;
         at += match (unit(at), unit(at + 6)) {
             (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => 12,

@@ -1,19 +1,23 @@
 //! Rego values: regorus's type, with OPA's rules for reading, writing and ordering them.
 
 pub mod bytes;
+pub(crate) mod decode;
 pub mod json;
 mod number;
 mod order;
 mod text;
-pub mod unicode;
-pub mod wide;
+pub(crate) mod unicode;
+pub(crate) mod wide;
 pub mod yaml;
 
-pub use number::{MAX_DIGITS, from_i64, is_float, number_text, parse_number, shortest_float, to_f64};
-pub use order::{compare, in_order, members_in_order};
+pub(crate) use number::{MAX_DIGITS, is_float, number_text, shortest_float, to_f64};
+pub use number::{from_i64, parse_number};
+pub use order::in_order;
+pub(crate) use order::{compare, members_in_order};
 pub use regorus::Value;
 pub use regorus::value::{Array, Object, Set};
-pub use text::{Quoting, quote, to_rego};
+pub use text::to_rego;
+pub(crate) use text::{Quoting, quote};
 
 /// An object from its members. Of two equal keys the later wins.
 pub fn object<K: Into<Value>>(members: impl IntoIterator<Item = (K, Value)>) -> Value {
@@ -25,6 +29,7 @@ pub fn loose(members: Object) -> Value {
     Value::Object(members.into())
 }
 
+/// A set of these items.
 pub fn set(items: impl IntoIterator<Item = Value>) -> Value {
     items.into_iter().collect::<Set>().into_value()
 }
@@ -34,10 +39,11 @@ pub fn defined(value: Value) -> Option<Value> {
     (!matches!(value, Value::Undefined)).then_some(value)
 }
 
-pub fn is_collection(value: &Value) -> bool {
+pub(crate) fn is_collection(value: &Value) -> bool {
     matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_))
 }
 
+/// The text of a string. `None` for any other value.
 pub fn as_str(value: &Value) -> Option<&str> {
     match value {
         Value::String(text) => Some(text),

@@ -6,6 +6,7 @@ use super::bytes::raw_byte;
 use super::unicode::is_printable;
 use super::{Value, in_order, members_in_order, number_text};
 
+/// The value as a Rego literal.
 pub fn to_rego(value: &Value) -> String {
     let mut text = String::new();
     write(&mut text, value);

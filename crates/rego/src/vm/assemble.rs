@@ -6,9 +6,9 @@ use foldhash::HashMap;
 use regorus::rvm::instructions::{ArrayCreateParams, BuiltinCallParams, GuardMode, LoopMode, LoopStartParams};
 use regorus::rvm::{Instruction, Program};
 
-use crate::core::Operand;
-use crate::source::Span;
-use crate::table::Local;
+use crate::diagnostics::source::Span;
+use crate::ir::core::Operand;
+use crate::ir::table::Local;
 use crate::value::Value;
 
 /// A register's number is a byte. Locals past this many live in an object, and the rest are for scratch.
@@ -58,12 +58,14 @@ pub struct Assembler<'a> {
     homes: HashMap<Local, Home>,
     scratch: HashMap<Scratch, u8>,
     pub registers: usize,
+    /// Some number did not fit its field of an instruction, so the bytecode must not run.
+    pub overflowed: bool,
 }
 
 /// An open loop.
 pub struct Loop(u16);
 
-/// Whether everything in the program can be addressed: jumps and table positions are 16 bits.
+/// The length of the program's longest table. Jumps and positions in tables are 16 bits.
 pub fn size(program: &Program) -> usize {
     program.instructions.len().max(program.literals.len())
 }
@@ -74,12 +76,26 @@ pub fn finish(programs: Vec<Program>) -> Vec<Arc<Program>> {
 
 impl<'a> Assembler<'a> {
     pub fn new(program: &'a mut Program, locals: usize) -> Self {
-        let mut assembler = Self { program, homes: HashMap::default(), scratch: HashMap::default(), registers: 0 };
+        let mut assembler =
+            Self { program, homes: HashMap::default(), scratch: HashMap::default(), registers: 0, overflowed: false };
         if locals > LOCAL_REGISTERS / 2 {
             let spilled = assembler.scratch(Scratch::Spilled);
             assembler.load(spilled, Value::new_object());
         }
         assembler
+    }
+
+    /// `number` as a register, a jump target or a position in a table. If it does not fit, the unit is refused.
+    pub fn narrow<T: TryFrom<usize> + Default>(&mut self, number: usize) -> T {
+        T::try_from(number).unwrap_or_else(|_| {
+            self.overflowed = true;
+            T::default()
+        })
+    }
+
+    /// The position after the instruction that is pushed next.
+    fn after_next(&mut self) -> u16 {
+        self.narrow(self.program.instructions.len() + 1)
     }
 
     pub fn push(&mut self, instruction: Instruction) {
@@ -92,7 +108,7 @@ impl<'a> Assembler<'a> {
 
     pub fn literal(&mut self, value: Value) -> u16 {
         self.program.literals.push(value);
-        (self.program.literals.len() - 1) as u16
+        self.narrow(self.program.literals.len() - 1)
     }
 
     pub fn load(&mut self, dest: u8, value: Value) {
@@ -102,7 +118,7 @@ impl<'a> Assembler<'a> {
 
     fn fresh(&mut self) -> u8 {
         self.registers += 1;
-        (self.registers - 1) as u8
+        self.narrow(self.registers - 1)
     }
 
     pub fn scratch(&mut self, which: Scratch) -> u8 {
@@ -123,7 +139,8 @@ impl<'a> Assembler<'a> {
                 dest
             }
             Home::Spilled(literal_idx) => {
-                let (dest, container) = (self.scratch(Scratch::Operand(slot)), self.scratch(Scratch::Spilled));
+                let dest = self.scratch(Scratch::Operand(slot));
+                let container = self.scratch(Scratch::Spilled);
                 self.push(Instruction::IndexLiteral { dest, container, literal_idx });
                 dest
             }
@@ -160,7 +177,8 @@ impl<'a> Assembler<'a> {
 
     pub fn keep(&mut self, local: Local, value: u8) {
         if let Some(&Home::Spilled(literal_idx)) = self.homes.get(&local) {
-            let (obj, key) = (self.scratch(Scratch::Spilled), self.scratch(Scratch::Operand(0)));
+            let obj = self.scratch(Scratch::Spilled);
+            let key = self.scratch(Scratch::Operand(0));
             self.push(Instruction::Load { dest: key, literal_idx });
             self.push(Instruction::ObjectSet { obj, key, value });
         }
@@ -171,9 +189,10 @@ impl<'a> Assembler<'a> {
     }
 
     pub fn call(&mut self, dest: u8, builtin_index: u16, registers: &[u8]) {
+        self.overflowed |= registers.len() > WIDTH;
         let mut args = [0; WIDTH];
         args.iter_mut().zip(registers).for_each(|(arg, register)| *arg = *register);
-        let params = BuiltinCallParams { dest, builtin_index, num_args: registers.len() as u8, args };
+        let params = BuiltinCallParams { dest, builtin_index, num_args: self.narrow(registers.len()), args };
         let params_index = self.program.add_builtin_call_params(params);
         self.push(Instruction::BuiltinCall { params_index });
     }
@@ -191,14 +210,15 @@ impl<'a> Assembler<'a> {
 
     /// Inside a loop a failed guard goes on with the next item. `key` and `value` may be one register.
     pub fn open(&mut self, mode: LoopMode, collection: u8, key_reg: u8, value_reg: u8) -> Loop {
-        let (result_reg, body_start) = (self.scratch(Scratch::Found), (self.program.instructions.len() + 1) as u16);
+        let result_reg = self.scratch(Scratch::Found);
+        let body_start = self.after_next();
         let params = LoopStartParams { mode, collection, key_reg, value_reg, result_reg, body_start, loop_end: 0 };
         let params_index = self.program.add_loop_params(params);
         self.push(Instruction::LoopStart { params_index });
         Loop(params_index)
     }
 
-    /// A loop of one turn, which keeps a failure inside it from ending what is around it.
+    /// A loop of one iteration, which keeps a failure inside it from ending what is around it.
     pub fn open_once(&mut self) -> Loop {
         let once = self.read(&Operand::Const(vec![Value::Null].into()), 0);
         let ignored = self.scratch(Scratch::Result(0));
@@ -207,9 +227,12 @@ impl<'a> Assembler<'a> {
 
     /// Gives the register that says whether the loop held.
     pub fn close(&mut self, Loop(params_index): Loop) -> u8 {
-        let (mut body_start, loop_end) = (0, (self.program.instructions.len() + 1) as u16);
-        self.program
-            .update_loop_params(params_index, |params| (body_start, params.loop_end) = (params.body_start, loop_end));
+        let loop_end = self.after_next();
+        let mut body_start = 0;
+        self.program.update_loop_params(params_index, |params| {
+            body_start = params.body_start;
+            params.loop_end = loop_end;
+        });
         self.push(Instruction::LoopNext { body_start, loop_end });
         self.scratch(Scratch::Found)
     }

@@ -3,8 +3,7 @@
 use regorus::rvm::Instruction;
 
 use crate::builtins::signatures;
-use crate::core::Operand;
-use crate::resolve::flat::Callee;
+use crate::ir::core::{Callee, Operand};
 use crate::value::Value;
 
 /// From the registers of the result and of the two sides.

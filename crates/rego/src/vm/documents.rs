@@ -1,21 +1,21 @@
 //! Paths under `data` that are known only as the policy runs, where packages, rules and base data mix.
 
 use super::run::Run;
-use crate::builtins::Outcome;
-use crate::table::NodeId;
-use crate::tree::Kind;
+use crate::builtins::BuiltinResult;
+use crate::ir::table::NodeId;
+use crate::ir::tree::RuleKind;
 use crate::value::{self, Object, Value, at};
 
 impl Run {
-    pub fn document(&self, path: &[Value]) -> Outcome {
-        if !self.plain.get()
+    pub fn document(&self, path: &[Value]) -> BuiltinResult {
+        if !self.unmodified.get()
             && let Some(replaced) = self.replaced_document(path)
         {
             return Ok(replaced);
         }
         let tree = &self.linked.program.tree;
         match tree.first_rule(path) {
-            Some((rule, keys)) if tree.rules[rule].kind == Kind::Object => self.in_object_rule(rule, keys),
+            Some((rule, keys)) if tree.rules[rule].kind == RuleKind::Object => self.in_object_rule(rule, keys),
             Some((rule, keys)) => {
                 let value = self.rule(rule)?;
                 self.require_path(&value, keys, Some(tree.rules[rule].span))?;
@@ -25,7 +25,7 @@ impl Run {
         }
     }
 
-    fn package(&self, node: NodeId, path: &[Value]) -> Outcome {
+    fn package(&self, node: NodeId, path: &[Value]) -> BuiltinResult {
         let mut members = match self.base(path) {
             Value::Object(members) => Object::clone(&members),
             Value::Undefined => Object::new(),
@@ -45,7 +45,7 @@ impl Run {
     }
 
     /// Base data's keys, then the names of packages and rules, as OPA goes through them.
-    pub fn keys(&self, path: &[Value]) -> Outcome {
+    pub fn keys(&self, path: &[Value]) -> BuiltinResult {
         let tree = &self.linked.program.tree;
         let package =
             tree.find(path).filter(|_| tree.first_rule(path).is_none() && self.replaced_document(path).is_none());

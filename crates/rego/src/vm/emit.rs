@@ -5,27 +5,18 @@ use regorus::rvm::instructions::{ChainedIndexParams, GuardMode, LiteralOrRegiste
 use regorus::rvm::{Instruction, Program};
 
 use super::assemble::{self, Assembler, Loop, Scratch, Unit, WIDTH, Yields};
+use super::calls::{self, HostCall};
 use super::comparison::{Comparison, comparison};
-use super::host::{self, Host};
-use crate::core::{self, Extent, Items, Op, Operand, Origin, Replacement, Step};
-use crate::error::Code;
-use crate::resolve::flat::{Callee, Target};
-use crate::source::{Fault, Span};
+use super::linked::Site;
+use crate::diagnostics::error::ErrorCode;
+use crate::diagnostics::source::{CompileError, Span};
+use crate::ir::core::{self, Callee, Extent, Items, Op, Operand, Origin, Replacement, Step, Target};
+use crate::ir::table::{Id, Local, Table, UnitId};
 use crate::syntax::ast::Collection;
-use crate::table::{Id, Local, Table, UnitId};
 use crate::value::Value;
 
 /// A program this full takes no more units, which leaves the last one room to be large.
 const FULL: usize = 8192;
-
-/// What a host call needs to know of the step that made it.
-#[derive(Default)]
-pub struct Site {
-    pub span: Span,
-    /// Of a `with`: what it replaces, and by which function if not by a value.
-    pub changes: Vec<(Target, Option<Callee>)>,
-    pub unit: Option<UnitId>,
-}
 
 /// A body to compile. It yields `results`, in an array unless there is just one.
 pub struct Job<'a> {
@@ -54,13 +45,14 @@ struct Outlined<'a> {
 }
 
 impl Bytecode {
-    pub fn add(&mut self, job: &Job) -> Result<UnitId, Fault> {
-        let mut program = self.programs.pop_if(|last| assemble::size(last) < FULL).unwrap_or_else(host::empty_program);
-        let (start, entry) = (program.instructions.len(), program.entry_points.len());
+    pub fn add(&mut self, job: &Job) -> Result<UnitId, CompileError> {
+        let mut program = self.programs.pop_if(|last| assemble::size(last) < FULL).unwrap_or_else(calls::empty_program);
+        let start = program.instructions.len();
+        let entry = program.entry_points.len();
         program.entry_points.insert(entry.to_string(), start);
 
-        let (mut locals, mut used) =
-            (job.params.len(), HashSet::from_iter(job.results.iter().filter_map(Operand::local)));
+        let mut locals = job.params.len();
+        let mut used = HashSet::from_iter(job.results.iter().filter_map(Operand::local));
         let mut loops = false;
         core::walk(job.steps, &mut |step| {
             loops |= matches!(step.op, Op::Each(_) | Op::Every(..) | Op::With { .. });
@@ -71,16 +63,21 @@ impl Bytecode {
         let mut emitter =
             Emitter { code, used, sites: &mut self.sites, replaced: &self.replaced, outlined: Vec::new(), depth: 0 };
         emitter.unit(job);
-        let (registers, outlined) = (emitter.code.registers, emitter.outlined);
-        if registers > usize::from(u8::MAX) || assemble::size(&program) >= usize::from(u16::MAX) {
-            return Err(job.span.fault(Code::Unsupported, "this rule is too large or too deeply nested: split it"));
+        let Assembler { registers, overflowed, .. } = emitter.code;
+        let outlined = emitter.outlined;
+        if overflowed || registers > usize::from(u8::MAX) || assemble::size(&program) >= usize::from(u16::MAX) {
+            return Err(job
+                .span
+                .error(ErrorCode::Unsupported, "this rule is too large or too deeply nested: split it"));
         }
         let unit = Unit { program: self.programs.len(), entry, registers, yields: job.yields, loops, span: job.span };
         self.programs.push(program);
         for Outlined { site, captured, steps, outputs } in outlined {
             let inner =
                 self.add(&Job { params: &captured, steps, results: &outputs, yields: Yields::Array, ..*job })?;
-            self.sites.get_mut(site).into_iter().for_each(|site| site.unit = Some(inner));
+            if let Some(site) = self.sites.get_mut(site) {
+                site.unit = Some(inner);
+            }
         }
         Ok(self.units.push(unit))
     }
@@ -131,7 +128,8 @@ impl<'a> Emitter<'a, '_> {
 
     fn unpack(&mut self, container: u8, locals: &[Local]) {
         for (position, local) in locals.iter().enumerate() {
-            let (dest, literal_idx) = (self.code.target(*local, 0), self.code.literal(position.into()));
+            let dest = self.code.target(*local, 0);
+            let literal_idx = self.code.literal(position.into());
             self.code.push(match locals {
                 [_] => Instruction::Move { dest, src: container },
                 _ => Instruction::IndexLiteral { dest, container, literal_idx },
@@ -181,10 +179,9 @@ impl<'a> Emitter<'a, '_> {
         let once = self.code.open_once();
         self.block(steps, LoopMode::ForEach, |emitter| {
             // A collection grows only past a check of the memory limit, which each call of a builtin makes.
-            let mut innermost = steps.iter().rev().take_while(|step| !matches!(step.op, Op::Each(_) | Op::With { .. }));
-            if core::loops(steps) && !innermost.any(|step| matches!(&step.op, Op::Call(_, callee @ Callee::Builtin(_), args) if emitter.comparison(*callee, args).is_none())) {
+            if core::loops(steps) && !emitter.innermost_loop_calls_builtin(steps) {
                 let ignored = emitter.code.scratch(Scratch::Result(0));
-                emitter.code.call(ignored, Host::Tick.index(), &[]);
+                emitter.code.call(ignored, HostCall::Tick.index(), &[]);
             }
             let value = emitter.pack(results);
             emitter.code.push(match yields {
@@ -197,13 +194,22 @@ impl<'a> Emitter<'a, '_> {
         dest
     }
 
+    /// A comparison that becomes one of the VM's own instructions does not count as a call.
+    fn innermost_loop_calls_builtin(&self, steps: &[Step]) -> bool {
+        let mut innermost = steps.iter().rev().take_while(|step| !matches!(step.op, Op::Each(_) | Op::With { .. }));
+        innermost.any(|step| match &step.op {
+            Op::Call(_, callee @ Callee::Builtin(_), args) => self.comparison(*callee, args).is_none(),
+            _ => false,
+        })
+    }
+
     fn site(&mut self, site: Site) -> usize {
         self.sites.push(site);
         self.sites.len() - 1
     }
 
     /// A host call whose first argument is a number that says what it is about.
-    fn host(&mut self, dest: u8, host: Host, about: usize, args: &[u8]) {
+    fn host(&mut self, dest: u8, host: HostCall, about: usize, args: &[u8]) {
         let about = self.code.read(&Operand::Const(about.into()), WIDTH + 1);
         self.code.call(dest, host.index(), &[&[about], args].concat());
     }
@@ -216,7 +222,8 @@ impl<'a> Emitter<'a, '_> {
         outputs: &[Local],
         mode: LoopMode,
     ) -> Loop {
-        let (mut values, mut site) = (Vec::new(), Site { span, ..Site::default() });
+        let mut values = Vec::new();
+        let mut site = Site { span, ..Site::default() };
         for (target, replacement) in changes {
             let (value, callee) = match replacement {
                 Replacement::Value(value) => (value.clone(), None),
@@ -225,13 +232,15 @@ impl<'a> Emitter<'a, '_> {
             values.push(value);
             site.changes.push((target.clone(), callee));
         }
-        let (site, captured) = (self.site(site), free_locals(steps));
+        let site = self.site(site);
+        let captured = free_locals(steps);
         let operands = |locals: &[Local]| locals.iter().copied().map(Operand::Local).collect::<Vec<_>>();
         let args = [self.temporary_array(&values, 1), self.pack(&operands(&captured))];
         self.outlined.push(Outlined { site, captured, steps, outputs: operands(outputs) });
 
-        let (solutions, solution) = (self.code.scratch(Scratch::Result(0)), self.code.scratch(Scratch::Result(2)));
-        self.host(solutions, Host::With, site, &args);
+        let solutions = self.code.scratch(Scratch::Result(0));
+        let solution = self.code.scratch(Scratch::Result(2));
+        self.host(solutions, HostCall::With, site, &args);
         let open = self.code.open(mode, solutions, solution, solution);
         self.unpack(solution, outputs);
         open
@@ -241,7 +250,8 @@ impl<'a> Emitter<'a, '_> {
         match &step.op {
             Op::Copy(dest, value) => self.code.alias(*dest, value),
             Op::Equal(left, right) => {
-                let (left, right) = (self.code.read(left, 0), self.code.read(right, 1));
+                let left = self.code.read(left, 0);
+                let right = self.code.read(right, 1);
                 self.code.push(Instruction::AssertEq { left, right });
             }
             Op::NotFalse(value) => {
@@ -250,21 +260,20 @@ impl<'a> Emitter<'a, '_> {
             }
             Op::Shape(value, collection, size) => {
                 let host = match collection {
-                    Collection::Array => Host::ArrayOf,
-                    Collection::Set => Host::SetOf,
-                    Collection::Object => Host::ObjectOf,
+                    Collection::Array => HostCall::ArrayOf,
+                    Collection::Set => HostCall::SetOf,
+                    Collection::Object => HostCall::ObjectOf,
                 };
-                let (value, fits) = (self.code.read(value, 0), self.code.scratch(Scratch::Result(0)));
+                let value = self.code.read(value, 0);
+                let fits = self.code.scratch(Scratch::Result(0));
                 let size = self.code.read(&Operand::Const(size.map_or(Value::Null, Value::from)), 1);
                 self.code.call(fits, host.index(), &[size, value]);
                 self.code.guard(fits, GuardMode::Condition);
             }
             Op::Among(value, set) => {
-                let (args, found) = (
-                    self.code.read_all(&[value.clone(), Operand::Const(set.clone())]),
-                    self.code.scratch(Scratch::Result(0)),
-                );
-                self.code.call(found, Host::Among.index(), &args);
+                let args = self.code.read_all(&[value.clone(), Operand::Const(set.clone())]);
+                let found = self.code.scratch(Scratch::Result(0));
+                self.code.call(found, HostCall::Among.index(), &args);
                 self.code.guard(found, GuardMode::Condition);
             }
             Op::Every(items, steps) => {
@@ -275,14 +284,14 @@ impl<'a> Emitter<'a, '_> {
             }
             Op::Not { steps, .. } => self.not(steps),
             Op::Print(args) => {
-                let (site, args) =
-                    (self.site(Site { span: step.span, ..Site::default() }), self.temporary_array(args, 0));
-                self.host(args, Host::Print, site, &[args]);
+                let site = self.site(Site { span: step.span, ..Site::default() });
+                let args = self.temporary_array(args, 0);
+                self.host(args, HostCall::Print, site, &[args]);
             }
             Op::Probe(probe, value) => {
                 let value = self.code.read(value.as_ref().unwrap_or(&Operand::Const(Value::Null)), 0);
                 let ignored = self.code.scratch(Scratch::Result(0));
-                self.host(ignored, Host::Probe, probe.position(), &[value]);
+                self.host(ignored, HostCall::Probe, probe.position(), &[value]);
             }
             Op::Require(origin, extent) => self.require(step.span, origin, extent),
             op => {
@@ -312,11 +321,12 @@ impl<'a> Emitter<'a, '_> {
                 scratch
             }
         };
-        self.host(scratch, Host::Require, site, &[value, path]);
+        self.host(scratch, HostCall::Require, site, &[value, path]);
     }
 
     fn not(&mut self, steps: &'a [Step]) {
         let held = match steps {
+            // A single test needs no loop around it: its result is negated directly.
             [first, Step { op: Op::NotFalse(Operand::Local(tested)), .. }]
                 if first.op.dest() == Some(*tested) && !matches!(first.op, Op::Copy(..)) =>
             {
@@ -336,24 +346,27 @@ impl<'a> Emitter<'a, '_> {
         let dest = self.code.target(local, 0);
         match &step.op {
             Op::Get(_, Origin::Data, path) if !path.iter().all(Operand::is_plain_key) => {
-                self.at_path(dest, Host::Stored, path)
+                self.at_path(dest, HostCall::Stored, path)
             }
             Op::Get(_, origin, path) => self.get(dest, origin, path),
-            Op::Rule(_, rule) => self.host(dest, Host::Rule, rule.position(), &[]),
-            Op::Document(_, path) => self.at_path(dest, Host::Document, path),
-            Op::Keys(_, path) => self.at_path(dest, Host::Keys, path),
+            Op::Rule(_, rule) => self.host(dest, HostCall::Rule, rule.position(), &[]),
+            Op::Document(_, path) => self.at_path(dest, HostCall::Document, path),
+            Op::Keys(_, path) => self.at_path(dest, HostCall::Keys, path),
             Op::Call(_, callee @ Callee::Builtin(id), args) => {
                 match (self.comparison(*callee, args), self.code.read_all(args).as_slice()) {
                     (Some(instruction), &[left, right]) => self.code.push(instruction(dest, left, right)),
-                    (_, args) => self.code.call(dest, id.position() as u16, args),
+                    (_, args) => {
+                        let index = self.code.narrow(id.position());
+                        self.code.call(dest, index, args);
+                    }
                 }
             }
             Op::Call(_, Callee::Function(rule), args) if args.is_empty() => {
-                self.host(dest, Host::Rule, rule.position(), &[])
+                self.host(dest, HostCall::Rule, rule.position(), &[])
             }
             Op::Call(_, Callee::Function(rule), args) => {
                 let args = self.pack(args);
-                self.host(dest, Host::Function, rule.position(), &[args]);
+                self.host(dest, HostCall::Function, rule.position(), &[args]);
             }
             Op::Array(_, items) => self.code.array(dest, items),
             Op::Set(_, items) => {
@@ -366,14 +379,15 @@ impl<'a> Emitter<'a, '_> {
             Op::Object(_, members) => {
                 self.code.load(dest, Value::new_object());
                 for (key, value) in members {
-                    let (key, value) = (self.code.read(key, 0), self.code.read(value, 1));
+                    let key = self.code.read(key, 0);
+                    let value = self.code.read(value, 1);
                     self.code.push(Instruction::ObjectSet { obj: dest, key, value });
                 }
             }
             Op::Collect { key: Some(key), steps, value, .. } => {
                 let pairs = self.collect(steps, &[key.clone(), value.clone()], Yields::Array);
                 let site = self.site(Site { span: step.span, ..Site::default() });
-                self.host(dest, Host::Object, site, &[pairs]);
+                self.host(dest, HostCall::Object, site, &[pairs]);
             }
             Op::Collect { collection, steps, value, .. } => {
                 let yields = if *collection == Collection::Set { Yields::Set } else { Yields::Array };
@@ -390,7 +404,7 @@ impl<'a> Emitter<'a, '_> {
         comparison(callee, args).filter(|_| !self.replaced.contains(&callee))
     }
 
-    fn at_path(&mut self, dest: u8, host: Host, path: &[Operand]) {
+    fn at_path(&mut self, dest: u8, host: HostCall, path: &[Operand]) {
         let path = self.temporary_array(path, 1);
         self.code.call(dest, host.index(), &[path]);
     }
@@ -429,12 +443,15 @@ fn fails_on_undefined(op: &Op, local: Local) -> bool {
         && op.operands().contains(&&Operand::Local(local))
 }
 
+/// The locals that the steps read and do not bind.
 fn free_locals(steps: &[Step]) -> Vec<Local> {
-    let (mut read, mut bound) = (Vec::new(), HashSet::default());
+    let mut read = Vec::new();
+    let mut bound = HashSet::default();
     core::walk(steps, &mut |step| {
         read.extend(step.op.operands().into_iter().filter_map(Operand::local));
         bound.extend(step.op.binds());
     });
+    // This drops the locals that are bound inside, and repeats of the others.
     read.retain(|local| bound.insert(*local));
     read
 }

@@ -1,73 +1,30 @@
-//! A program in bytecode, with each rule tied to the units of its definitions.
+//! Linking: emits each body of a program, and ties the units to their rules.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use crossbeam_queue::SegQueue;
 use foldhash::HashSet;
 
-use super::assemble::{self, Unit, Yields};
-use super::emit::{Bytecode, Job, Site};
-use super::rules::Known;
-use super::run::Workspace;
-use crate::core::{self, Body, Definition, Operand};
-use crate::host::Host;
+use super::assemble::{self, Yields};
+use super::emit::{Bytecode, Job};
+use super::linked::{Bodies, Linked, Rule};
+use crate::builtins::host::Host;
+use crate::check::program::Program;
+use crate::diagnostics::source::{CompileError, SourceFiles};
+use crate::ir::core::{self, Body, Callee, Definition, Operand};
+use crate::ir::table::{RuleId, Table, UnitId};
+use crate::ir::tree::RuleKind;
 use crate::plan::{Facts, Index};
-use crate::program::Program;
-use crate::resolve::flat::Callee;
-use crate::source::{Fault, Files};
-use crate::table::{RuleId, Table, UnitId};
-use crate::trace::Trace;
-use crate::tree::Kind;
-use crate::value::{self, Value, as_str};
-use crate::withheld::Withholdable;
-
-pub struct Linked {
-    pub host: &'static Host,
-    pub files: Files,
-    pub program: Program,
-    pub data: Value,
-    pub query: Option<UnitId>,
-    pub rules: Table<RuleId, Rule>,
-    /// Of a program with probes, which is evaluated once.
-    pub trace: Option<Mutex<Trace>>,
-    /// The parts of the input that may be withheld.
-    pub withholdable: Vec<&'static Withholdable>,
-    pub(super) programs: Vec<Arc<regorus::rvm::Program>>,
-    pub(super) units: Table<UnitId, Unit>,
-    pub(super) sites: Vec<Site>,
-    /// Idle VMs. They belong to the policy, so they go when it does.
-    pub(super) workspaces: SegQueue<Box<Workspace>>,
-}
-
-pub struct Rule {
-    pub definitions: Vec<Bodies>,
-    pub(super) default: Option<UnitId>,
-    /// The default, where it is a constant and so needs no run.
-    pub(super) default_value: Option<Value>,
-    pub(super) index: Option<Index>,
-    /// Its value is the same in every evaluation, and may be kept in `fixed`.
-    pub constant: bool,
-    pub(super) fixed: OnceLock<Known>,
-}
-
-/// One definition.
-pub struct Bodies {
-    pub units: Vec<UnitId>,
-    pub contains: bool,
-    /// If the rule already has this value, running the definition can change nothing.
-    pub(super) settled_by: Option<Value>,
-    /// Of a test with cases: a unit that gives the cases, whether or not they pass.
-    pub cases: Option<UnitId>,
-}
+use crate::value::{Value, as_str};
 
 impl Linked {
     pub fn new(
         host: &'static Host,
-        files: Files,
+        files: SourceFiles,
         program: Program,
         data: Value,
         planned: bool,
-    ) -> Result<Self, (Files, Fault)> {
+    ) -> Result<Self, (SourceFiles, CompileError)> {
         let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
         let mut linker = Linker {
             program: &program,
@@ -75,12 +32,10 @@ impl Linked {
             code: Bytecode { replaced: replaced_calls(&program), ..Bytecode::default() },
             planned,
         };
-        let linked = (|| {
-            let rules = program.tree.rules.iter().map(|(rule, _)| linker.rule(rule)).collect::<Result<_, _>>()?;
-            Ok((rules, program.query.as_ref().map(|body| linker.unit(body, Yields::Array)).transpose()?))
-        })();
+        let linked = linker.all();
         let Bytecode { programs, units, sites, .. } = linker.code;
-        let (programs, workspaces) = (assemble::finish(programs), SegQueue::new());
+        let programs = assemble::finish(programs);
+        let workspaces = SegQueue::new();
         match linked {
             Ok((rules, query)) => Ok(Self {
                 host,
@@ -96,20 +51,8 @@ impl Linked {
                 sites,
                 workspaces,
             }),
-            Err(fault) => Err((files, fault)),
+            Err(error) => Err((files, error)),
         }
-    }
-
-    /// Each value that a unit's result stands for.
-    pub fn solutions(&self, unit: UnitId, result: Option<Value>) -> Vec<Value> {
-        match (result, self.units[unit].yields) {
-            (Some(all), Yields::Set | Yields::Array) => value::items(&all).map(|(_, one)| one.clone()).collect(),
-            (one, _) => one.into_iter().collect(),
-        }
-    }
-
-    pub fn span(&self, unit: UnitId) -> crate::source::Span {
-        self.units[unit].span
     }
 }
 
@@ -126,8 +69,17 @@ struct Linker<'a> {
 }
 
 impl Linker<'_> {
-    fn rule(&mut self, rule: RuleId) -> Result<Rule, Fault> {
-        let (tree, head) = (&self.program.tree, &self.program.tree.rules[rule]);
+    /// Every rule, and the query if there is one.
+    fn all(&mut self) -> Result<(Table<RuleId, Rule>, Option<UnitId>), CompileError> {
+        let program = self.program;
+        let rules = program.tree.rules.iter().map(|(rule, _)| self.rule(rule)).collect::<Result<_, _>>()?;
+        let query = program.query.as_ref().map(|body| self.unit(body, Yields::Array)).transpose()?;
+        Ok((rules, query))
+    }
+
+    fn rule(&mut self, rule: RuleId) -> Result<Rule, CompileError> {
+        let tree = &self.program.tree;
+        let head = &self.program.tree.rules[rule];
         let (defaults, definitions): (Vec<&Definition>, Vec<_>) =
             self.program.definitions[rule].iter().partition(|definition| definition.default);
         // OPA passes over a default that lies under a rule with a variable in its name.
@@ -143,40 +95,44 @@ impl Linker<'_> {
                 .collect::<Result<_, _>>()?,
             constant: self.planned
                 && self.facts.rules[rule].varies().is_none()
-                && !matches!(head.kind, Kind::Function(_)),
+                && !matches!(head.kind, RuleKind::Function(_)),
             fixed: OnceLock::new(),
         })
     }
 
-    fn definition(&mut self, rule: RuleId, definition: &Definition) -> Result<Bodies, Fault> {
+    fn definition(&mut self, rule: RuleId, definition: &Definition) -> Result<Bodies, CompileError> {
         let head = &self.program.tree.rules[rule];
-        let (mut units, mut settled_by, mut cases) = (Vec::new(), None, None);
+        let mut units = Vec::new();
+        let mut settled_by = None;
+        let mut cases = None;
         for body in &definition.branches {
             // Stopping at the first solution must not hide a conflict that OPA would go on to find.
             let may_stop = self.facts.uniform[rule] || !self.facts.of(&body.steps).fallible;
             let constant = body.value.constant().filter(|_| may_stop);
             let yields = match head.kind {
-                Kind::Object => Yields::Array,
-                Kind::Set => Yields::Set,
+                RuleKind::Object => Yields::Array,
+                RuleKind::Set => Yields::Set,
                 _ if constant.is_some() || !core::loops(&body.steps) => Yields::First,
                 _ => Yields::Set,
             };
             settled_by = constant.filter(|_| definition.branches.len() == 1 || self.facts.uniform[rule]).cloned();
             units.push(self.unit(body, yields)?);
-            if head.kind == Kind::Object && head.path.iter().filter_map(as_str).any(|name| name.starts_with("test_")) {
+            if head.kind == RuleKind::Object
+                && head.path.iter().filter_map(as_str).any(|name| name.starts_with("test_"))
+            {
                 cases = Some(self.cases(body)?);
             }
         }
         Ok(Bodies { units, contains: definition.contains, settled_by, cases })
     }
 
-    fn unit(&mut self, body: &Body, yields: Yields) -> Result<UnitId, Fault> {
+    fn unit(&mut self, body: &Body, yields: Yields) -> Result<UnitId, CompileError> {
         let results = [body.keys.as_slice(), std::slice::from_ref(&body.value)].concat();
         self.code.add(&Job { span: body.span, params: &body.params, steps: &body.steps, results: &results, yields })
     }
 
     /// The body as far as it takes to know the keys, with `false` for a value.
-    fn cases(&mut self, body: &Body) -> Result<UnitId, Fault> {
+    fn cases(&mut self, body: &Body) -> Result<UnitId, CompileError> {
         let binds_key =
             |step: &core::Step| step.op.binds().into_iter().any(|local| body.keys.contains(&Operand::Local(local)));
         let length = body.steps.iter().rposition(binds_key).map_or(0, |last| last + 1);

@@ -3,12 +3,16 @@
 //! Each body is compiled to a unit of bytecode. A unit reaches other rules through host calls, which find
 //! the definitions to run, check that they agree, and keep the result for the rest of the evaluation.
 
+#![deny(clippy::cast_possible_truncation)]
+
 mod assemble;
+mod calls;
 mod comparison;
 mod documents;
 mod emit;
-mod host;
+mod frame;
 mod link;
+mod linked;
 mod memo;
 mod objects;
 mod rules;
@@ -16,5 +20,5 @@ mod run;
 mod with;
 mod withheld;
 
-pub use link::{Bodies, Linked};
+pub use linked::{Bodies, Linked};
 pub use run::{Goal, attempt};

@@ -3,27 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::rules::Known;
+use super::memo::{Known, Partial, Piece};
 use super::run::Run;
-use crate::builtins::{Failure, Outcome};
-use crate::source::Span;
-use crate::table::{NodeId, RuleId};
-use crate::tree::Kind;
+use crate::builtins::{BuiltinError, BuiltinResult};
+use crate::diagnostics::source::Span;
+use crate::ir::table::{NodeId, RuleId};
+use crate::ir::tree::RuleKind;
 use crate::value::{self, Object, Value, at};
 
 const DUPLICATE: &str = "object keys must be unique";
-
-/// What an object rule's bodies gave.
-pub type Partial = Vec<Piece>;
-
-#[derive(Clone)]
-pub struct Piece {
-    path: Vec<Value>,
-    value: Value,
-    /// The value is a member of the set at `path`.
-    member: bool,
-    span: Span,
-}
 
 enum Built {
     Leaf(Value),
@@ -31,7 +19,7 @@ enum Built {
 }
 
 impl Built {
-    /// The place of the first piece that disagrees with those before it, if one does.
+    /// The error is the place of the first piece that conflicts with those before it.
     fn from_pieces(pieces: &[Piece]) -> Result<Value, Span> {
         let mut root = Self::Branch(BTreeMap::new());
         pieces.iter().try_for_each(|piece| root.add(piece).ok_or(piece.span))?;
@@ -50,7 +38,8 @@ impl Built {
         }
         match node {
             Self::Leaf(Value::Set(members)) if piece.member => {
-                Some(_ = Arc::make_mut(members).insert(piece.value.clone()))
+                Arc::make_mut(members).insert(piece.value.clone());
+                Some(())
             }
             Self::Leaf(value) if !piece.member => (*value == piece.value).then_some(()),
             _ => None,
@@ -66,7 +55,7 @@ impl Built {
 }
 
 impl Run {
-    pub fn object(&self, span: Span, pairs: &[Value]) -> Outcome {
+    pub fn object(&self, span: Span, pairs: &[Value]) -> BuiltinResult {
         let mut members = Object::new();
         for pair in pairs {
             let value = &pair[1_usize];
@@ -77,13 +66,14 @@ impl Run {
         Ok(members.into_value())
     }
 
-    pub fn partial(&self, rule: RuleId) -> Result<Known, Failure> {
+    pub fn partial(&self, rule: RuleId) -> Result<Known, BuiltinError> {
         let mut pieces = Vec::new();
         self.each_definition(rule, &Value::Undefined, |definition| {
             for unit in &definition.units {
                 for (_, result) in value::items(&self.unit(*unit, &Value::Undefined)?) {
                     let mut path: Vec<Value> = value::items(result).map(|(_, item)| item.clone()).collect();
-                    let (value, span) = (path.pop().unwrap_or(Value::Undefined), self.linked.span(*unit));
+                    let value = path.pop().unwrap_or(Value::Undefined);
+                    let span = self.linked.span(*unit);
                     pieces.push(Piece { path, value, member: definition.contains, span });
                 }
             }
@@ -97,7 +87,7 @@ impl Run {
     }
 
     /// The value at `keys` in an object rule. As in OPA, a conflict elsewhere in it does not matter.
-    pub fn in_object_rule(&self, rule: RuleId, keys: &[Value]) -> Outcome {
+    pub fn in_object_rule(&self, rule: RuleId, keys: &[Value]) -> BuiltinResult {
         if let Known::Value(whole) = self.known(rule)? {
             return Ok(at(&whole, keys).clone());
         }
@@ -108,7 +98,13 @@ impl Run {
     }
 
     /// The pieces at or under `node` that lie on the way to `keys`, or under it. `path` leads to `node`.
-    fn gather(&self, node: NodeId, path: &mut Vec<Value>, keys: &[Value], pieces: &mut Partial) -> Result<(), Failure> {
+    fn gather(
+        &self,
+        node: NodeId,
+        path: &mut Vec<Value>,
+        keys: &[Value],
+        pieces: &mut Partial,
+    ) -> Result<(), BuiltinError> {
         let tree = &self.linked.program.tree;
         if let Some(rule) = tree.nodes[node].rule {
             let head = &tree.rules[rule];
@@ -116,7 +112,7 @@ impl Run {
                 |value: &Value, member| Piece { path: path.clone(), value: value.clone(), member, span: head.span };
             match self.known(rule)? {
                 Known::Value(Value::Undefined) => {}
-                Known::Value(set) if head.kind == Kind::Set => {
+                Known::Value(set) if head.kind == RuleKind::Set => {
                     pieces.extend(value::items(&set).map(|(_, member)| piece(member, true)));
                 }
                 Known::Value(value) => pieces.push(piece(&value, false)),
@@ -130,9 +126,8 @@ impl Run {
             }
         }
         let (wanted, rest) = keys.split_first().unzip();
-        for (key, child) in
-            tree.nodes[node].children.iter().filter(|(key, _)| wanted.is_none_or(|wanted| wanted == *key))
-        {
+        let children = tree.nodes[node].children.iter();
+        for (key, child) in children.filter(|(key, _)| wanted.is_none_or(|wanted| wanted == *key)) {
             path.push(key.clone());
             self.gather(*child, path, rest.unwrap_or_default(), pieces)?;
             path.pop();

@@ -1,40 +1,30 @@
 //! A rule's value from those of its definitions.
 
-use std::sync::Arc;
-
 use super::assemble::Yields;
-use super::link::{Bodies, Rule};
-use super::objects::Partial;
+use super::linked::{Bodies, Rule};
+use super::memo::Known;
 use super::run::Run;
 use super::withheld::is_withheld;
-use crate::builtins::{Failure, Outcome};
-use crate::error::EvalError;
-use crate::plan::{Root, Subject};
-use crate::source::Span;
-use crate::table::{RuleId, UnitId};
-use crate::tree::Kind;
+use crate::builtins::{BuiltinError, BuiltinResult};
+use crate::diagnostics::error::EvalError;
+use crate::diagnostics::source::Span;
+use crate::ir::table::{RuleId, UnitId};
+use crate::ir::tree::RuleKind;
+use crate::plan::{Subject, SubjectRoot};
 use crate::value::{Set, Value, at};
 
 /// A call that takes fewer ticks is as cheap to repeat as to keep.
 const COSTLY_CALL: u32 = 64;
 
-/// An evaluated rule.
-#[derive(Clone)]
-pub enum Known {
-    Value(Value),
-    /// An object rule that cannot be made one value: it has a conflict, or other rules lie under it.
-    Partial(Arc<Partial>),
-}
-
 impl Run {
-    pub fn conflict(&self, span: Span, message: &'static str) -> Failure {
+    pub fn conflict(&self, span: Span, message: &'static str) -> BuiltinError {
         EvalError::Conflict { place: self.linked.files.place(span), message }.into()
     }
 
     /// The value of a complete rule or of a set rule.
     #[inline]
-    pub fn rule(&self, rule: RuleId) -> Outcome {
-        if !self.plain.get()
+    pub fn rule(&self, rule: RuleId) -> BuiltinResult {
+        if !self.unmodified.get()
             && let Some(replaced) = self.replaced_document(&self.linked.program.tree.rules[rule].path)
         {
             return Ok(replaced);
@@ -45,31 +35,32 @@ impl Run {
         })
     }
 
-    pub fn known(&self, rule: RuleId) -> Result<Known, Failure> {
-        if let Some(fixed) = self.linked.rules[rule].fixed.get().filter(|_| self.plain.get()) {
+    pub fn known(&self, rule: RuleId) -> Result<Known, BuiltinError> {
+        if let Some(fixed) = self.linked.rules[rule].fixed.get().filter(|_| self.unmodified.get()) {
             return Ok(fixed.clone());
         }
         if let Some(known) = self.workspace.borrow().memo.rules.get(&rule) {
             return Ok(known.clone());
         }
         let known = match self.linked.program.tree.rules[rule].kind {
-            Kind::Complete => Known::Value(self.single(rule, &Value::Undefined)?),
-            Kind::Set => Known::Value(self.members(rule)?),
-            Kind::Object => self.partial(rule)?,
-            Kind::Function(_) => Known::Value(Value::Undefined),
+            RuleKind::Complete => Known::Value(self.single(rule, &Value::Undefined)?),
+            RuleKind::Set => Known::Value(self.members(rule)?),
+            RuleKind::Object => self.partial(rule)?,
+            RuleKind::Function(_) => Known::Value(Value::Undefined),
         };
         self.workspace.borrow_mut().memo.rules.insert(rule, known.clone());
         Ok(known)
     }
 
-    pub fn fix(&self, rule: RuleId) -> Outcome {
+    /// Evaluates a constant rule, and keeps its value for every later evaluation.
+    pub fn fix(&self, rule: RuleId) -> BuiltinResult {
         let known = self.known(rule)?;
         self.linked.rules[rule].fixed.get_or_init(|| known);
         Ok(Value::Null)
     }
 
     /// The result of a function, where nothing is replaced.
-    pub fn function(&self, function: RuleId, args: &Value) -> Outcome {
+    pub fn function(&self, function: RuleId, args: &Value) -> BuiltinResult {
         // An explanation has to see each call.
         if self.linked.trace.is_none()
             && let Some(result) = self.workspace.borrow().memo.result_of(function, args)
@@ -86,7 +77,7 @@ impl Run {
 
     pub fn unpacked<'a>(&self, function: RuleId, packed: &'a Value) -> &'a [Value] {
         match (self.linked.program.tree.rules[function].kind, packed) {
-            (Kind::Function(2..), Value::Array(args)) => args.as_slice(),
+            (RuleKind::Function(2..), Value::Array(args)) => args.as_slice(),
             _ => std::slice::from_ref(packed),
         }
     }
@@ -96,10 +87,10 @@ impl Run {
         &self,
         rule: RuleId,
         args: &Value,
-        mut visit: impl FnMut(&Bodies) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
+        mut visit: impl FnMut(&Bodies) -> Result<(), BuiltinError>,
+    ) -> Result<(), BuiltinError> {
         let Rule { definitions, index, .. } = &self.linked.rules[rule];
-        let Some(index) = index.as_ref().filter(|_| self.plain.get()) else {
+        let Some(index) = index.as_ref().filter(|_| self.unmodified.get()) else {
             return definitions.iter().try_for_each(visit);
         };
         let read = |value: &Value, path: &[Value]| {
@@ -107,10 +98,10 @@ impl Run {
             Ok(at(value, path).clone())
         };
         let look_up = |Subject { root, path }: &Subject| match root {
-            Root::Input => read(&self.frame.borrow().input, path),
-            Root::Data => read(&self.linked.data, path),
-            Root::Param(position) => read(self.unpacked(rule, args).get(*position).unwrap_or(args), path),
-            Root::Rule(rule) => read(&self.rule(*rule)?, path),
+            SubjectRoot::Input => read(&self.frame.borrow().input, path),
+            SubjectRoot::Data => read(&self.linked.data, path),
+            SubjectRoot::Param(position) => read(self.unpacked(rule, args).get(*position).unwrap_or(args), path),
+            SubjectRoot::Rule(rule) => read(&self.rule(*rule)?, path),
         };
         match index.candidates(&look_up) {
             Ok(positions) => positions.into_iter().filter_map(|at| definitions.get(at)).try_for_each(&mut visit),
@@ -128,7 +119,7 @@ impl Run {
         bodies: &Bodies,
         args: &Value,
         found: &mut Option<Value>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), BuiltinError> {
         // An `else` runs only if what is before it gave nothing.
         for unit in &bodies.units {
             match (self.unit(*unit, args)?, self.linked.units[*unit].yields) {
@@ -144,7 +135,7 @@ impl Run {
     }
 
     /// The one value of a complete rule or of a function.
-    pub fn single(&self, rule: RuleId, args: &Value) -> Outcome {
+    pub fn single(&self, rule: RuleId, args: &Value) -> BuiltinResult {
         let mut found = None;
         // Definitions that met withheld input. They do not matter if another gives the one value that they could.
         let mut undecided = Vec::new();
@@ -172,10 +163,10 @@ impl Run {
         }
     }
 
-    fn agree(&self, rule: RuleId, unit: UnitId, found: &mut Option<Value>, value: Value) -> Result<(), Failure> {
+    fn agree(&self, rule: RuleId, unit: UnitId, found: &mut Option<Value>, value: Value) -> Result<(), BuiltinError> {
         if found.as_ref().is_some_and(|found| *found != value) {
             let message = match self.linked.program.tree.rules[rule].kind {
-                Kind::Function(_) => "functions must not produce multiple outputs for same inputs",
+                RuleKind::Function(_) => "functions must not produce multiple outputs for same inputs",
                 _ => "complete rules must not produce multiple outputs",
             };
             return Err(self.conflict(self.linked.span(unit), message));
@@ -184,7 +175,7 @@ impl Run {
         Ok(())
     }
 
-    fn members(&self, rule: RuleId) -> Outcome {
+    fn members(&self, rule: RuleId) -> BuiltinResult {
         let mut all = Set::new();
         self.each_definition(rule, &Value::Undefined, |definition| {
             for unit in &definition.units {

@@ -10,15 +10,14 @@ use regorus::rvm::RegoVM;
 use regorus::rvm::vm::VmError;
 use regorus::utils::limits::ExecutionTimerConfig;
 
-use super::link::Linked;
-use super::memo::Memo;
-use super::with::Frame;
-use crate::builtins::{Context, Failure, Outcome};
+use super::frame::Frame;
+use super::linked::{Linked, Workspace};
+use crate::builtins::{BuiltinError, BuiltinResult, Context};
 use crate::check::MAX_CHAIN;
-use crate::error::EvalError;
-use crate::table::{RuleId, UnitId};
+use crate::diagnostics::error::EvalError;
+use crate::ir::table::{RuleId, UnitId};
+use crate::ir::withheld::Withholdable;
 use crate::value::Value;
-use crate::withheld::Withholdable;
 
 /// Loading bounds the chain of rules. Each can add a `with`, whose replacements can make the chain longer.
 const MAX_NESTING: usize = 2 * MAX_CHAIN;
@@ -41,31 +40,22 @@ pub enum Goal {
     Unit(UnitId),
 }
 
-/// What a run needs that is worth keeping for the next.
-#[derive(Default)]
-pub struct Workspace {
-    /// For each program, the VMs that are not running. A nested call takes another.
-    #[expect(clippy::vec_box, reason = "a VM is large, and moves in and out for each call")]
-    machines: Vec<Vec<Box<RegoVM>>>,
-    pub memo: Memo,
-}
-
 pub struct Run {
     pub linked: Arc<Linked>,
     pub context: Context,
     pub frame: RefCell<Frame>,
     /// No data or function is replaced, so what was planned at load holds.
-    pub plain: Cell<bool>,
+    pub unmodified: Cell<bool>,
     pub workspace: RefCell<Box<Workspace>>,
     /// Why a host call ended the VM's run.
-    pub stopped: Cell<Option<Failure>>,
+    pub stopped: Cell<Option<BuiltinError>>,
     /// How many units are running.
     pub nesting: Cell<usize>,
     /// The parts that this input lacks.
     pub withheld: Vec<&'static Withholdable>,
 }
 
-pub fn internal(what: &str) -> Failure {
+pub fn internal(what: &str) -> BuiltinError {
     EvalError::Internal(what.to_owned()).into()
 }
 
@@ -76,13 +66,13 @@ pub fn attempt(
     input: &Value,
     context: Context,
     stop_at: Instant,
-) -> (Context, Outcome) {
+) -> (Context, BuiltinResult) {
     context.begin(stop_at);
     let run = Run {
         linked: linked.clone(),
         context,
         frame: RefCell::new(Frame::new(input.clone())),
-        plain: Cell::new(true),
+        unmodified: Cell::new(true),
         workspace: RefCell::new(linked.workspaces.pop().unwrap_or_default()),
         stopped: Cell::new(None),
         nesting: Cell::new(0),
@@ -103,7 +93,7 @@ pub fn attempt(
 }
 
 impl Run {
-    pub fn unit(&self, unit: UnitId, args: &Value) -> Outcome {
+    pub fn unit(&self, unit: UnitId, args: &Value) -> BuiltinResult {
         let unit = &self.linked.units[unit];
         self.context.tick()?;
         if self.nesting.replace(self.nesting.get() + 1) > MAX_NESTING {
@@ -122,7 +112,8 @@ impl Run {
         let timer = limit
             .filter(|limit| *limit > BRIEF)
             .map(|limit| ExecutionTimerConfig { limit, check_interval: CLOCK_INTERVAL });
-        machine.set_max_instructions(if limit.is_some() && timer.is_none() { BRIEF_INSTRUCTIONS } else { usize::MAX });
+        let counts_instructions = limit.is_some() && timer.is_none();
+        machine.set_max_instructions(if counts_instructions { BRIEF_INSTRUCTIONS } else { usize::MAX });
         if timer.is_some() {
             machine.set_execution_timer_config(timer);
         }
@@ -135,9 +126,8 @@ impl Run {
         machine.set_base_register_count(1);
         machine.set_input(Value::Undefined);
         machine.set_context(Value::Undefined);
-        if replaced_data.is_none_or(|_| machine.set_data(self.linked.data.clone()).is_ok())
-            && let Some(idle) = self.workspace.borrow_mut().machines.get_mut(unit.program)
-        {
+        let has_base_data = replaced_data.is_none() || machine.set_data(self.linked.data.clone()).is_ok();
+        if has_base_data && let Some(idle) = self.workspace.borrow_mut().machines.get_mut(unit.program) {
             idle.push(machine);
         }
         self.nesting.set(self.nesting.get() - 1);
@@ -155,7 +145,7 @@ impl Run {
     }
 
     #[cold]
-    fn new_machine(&self, program: usize) -> Result<Box<RegoVM>, Failure> {
+    fn new_machine(&self, program: usize) -> Result<Box<RegoVM>, BuiltinError> {
         self.workspace.borrow_mut().machines.resize_with(self.linked.programs.len(), Vec::new);
         let mut machine = Box::new(RegoVM::new());
         machine.load_program(self.linked.programs.get(program).ok_or_else(|| internal("no such program"))?.clone());
@@ -170,20 +160,21 @@ impl Run {
 mod tests {
     use super::*;
     use crate::tests::HOST;
-    use crate::{Call, Environment, Limits, Options, Policy, Source};
+    use crate::{Call, CompileOptions, Environment, EvalLimits, Policy, Source};
 
     fn evaluate(rules: &str, time: Duration) -> Result<Option<Value>, EvalError> {
         let source = Source { name: "t.rego".into(), text: format!("package t\n{rules}") };
-        let policy = Policy::compile(&HOST, &[source], Value::new_object(), &Options::default()).unwrap();
-        let environment = Arc::new(Environment { limits: Limits { time, memory: 1 << 20 }, ..Environment::default() });
+        let policy = Policy::compile(&HOST, &[source], Value::new_object(), &CompileOptions::default()).unwrap();
+        let environment =
+            Arc::new(Environment { limits: EvalLimits { time, memory: 1 << 20 }, ..Environment::default() });
         let input = (0..1000_u64).map(Value::from).collect::<Vec<_>>().into();
         policy.entry(&["t", "p"]).evaluate_here(&input, &environment, Call::default())
     }
 
     #[test]
     fn loops_that_call_nothing_meet_the_limits() {
-        let (loops, short) =
-            ("some a in input; some b in input; some c in input; some d in input", Duration::from_millis(20));
+        let loops = "some a in input; some b in input; some c in input; some d in input";
+        let short = Duration::from_millis(20);
         for time in [BRIEF, short] {
             assert_eq!(evaluate(&format!("p if {{ {loops}; d < 0 }}"), time), Err(EvalError::TimeLimit(time)));
         }

@@ -1,30 +1,13 @@
 //! `with`: a frame in which parts of the input and data, or functions, are replaced.
 
-use super::emit::Site;
+use super::linked::Site;
 use super::run::{Run, internal};
-use crate::builtins::Outcome;
-use crate::resolve::flat::{Callee, Target};
-use crate::stored::stored_at;
+use crate::builtins::BuiltinResult;
+use crate::ir::core::{Callee, Target};
+use crate::ir::stored::stored_at;
 use crate::value::{Object, Value, at};
 
-#[derive(Clone)]
-pub struct Frame {
-    pub input: Value,
-    /// The base data, if any of it is replaced.
-    pub data: Option<Value>,
-    /// Paths under `data` where `data` above takes the place of rules too.
-    replaced: Vec<Vec<Value>>,
-    /// Each replaced function, and the function or else the value that stands for it. Later ones win.
-    calls: Vec<(Callee, Option<Callee>, Value)>,
-}
-
-impl Frame {
-    pub fn new(input: Value) -> Self {
-        Self { input, data: None, replaced: Vec::new(), calls: Vec::new() }
-    }
-}
-
-/// `document` with `value` at `path`. Whatever is in the way and is no object gives way to one.
+/// `document` with `value` at `path`. A value on the way that is not an object is replaced by one.
 fn replace(document: &Value, path: &[Value], value: &Value) -> Value {
     let Some((key, rest)) = path.split_first() else { return value.clone() };
     let mut members = document.as_object().map_or_else(|_| Object::new(), Object::clone);
@@ -34,7 +17,7 @@ fn replace(document: &Value, path: &[Value], value: &Value) -> Value {
 }
 
 impl Run {
-    pub fn with(&self, site: &Site, values: &[Value], captured: &Value) -> Outcome {
+    pub fn with(&self, site: &Site, values: &[Value], captured: &Value) -> BuiltinResult {
         let unit = site.unit.ok_or_else(|| internal("a `with` has no body"))?;
         let mut frame = self.frame.borrow().clone();
         for ((target, function), value) in site.changes.iter().zip(values) {
@@ -47,13 +30,14 @@ impl Run {
                 Target::Call(callee) => frame.calls.push((*callee, *function, value.clone())),
             }
         }
-        let plain = self.plain.replace(self.plain.get() && frame.data.is_none() && frame.calls.is_empty());
+        let unmodified =
+            self.unmodified.replace(self.unmodified.get() && frame.data.is_none() && frame.calls.is_empty());
         let outer = self.frame.replace(frame);
         let memo = std::mem::take(&mut self.workspace.borrow_mut().memo);
         let solutions = self.unit(unit, captured);
         self.workspace.borrow_mut().memo = memo;
         self.frame.replace(outer);
-        self.plain.set(plain);
+        self.unmodified.set(unmodified);
         solutions
     }
 
@@ -70,7 +54,7 @@ impl Run {
     }
 
     #[cold]
-    pub fn replaced_call(&self, callee: Callee, call: impl FnOnce(Callee) -> Outcome) -> Option<Outcome> {
+    pub fn replaced_call(&self, callee: Callee, call: impl FnOnce(Callee) -> BuiltinResult) -> Option<BuiltinResult> {
         let (_, function, value) =
             self.frame.borrow().calls.iter().rfind(|(replaced, ..)| *replaced == callee)?.clone();
         let Some(function) = function else { return Some(Ok(value)) };

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use regogate_rego::value::json;
-use regogate_rego::{Options, Policy, Source, Value};
+use regogate_rego::{CompileOptions, Policy, Source, Value};
 use regogate_rego_io::HOST;
 use serde_json::{Value as Json, json};
 
@@ -53,7 +53,7 @@ impl Decision for Made {
 /// The result is also written as a `candidate`.
 async fn event(set: &str, rules: &str, input: Json, result: Json) -> Option<Json> {
     let source = Source { name: "log.rego".into(), text: format!("package system.log\n{rules}") };
-    let policy = Policy::compile(&HOST, &[source], Value::new_object(), &Options::default()).unwrap();
+    let policy = Policy::compile(&HOST, &[source], Value::new_object(), &CompileOptions::default()).unwrap();
     let made =
         Made { input: value(&input), result: value(&result), rules: Rules::of(&policy, &config(set).decision_logs) };
     let scribe = Scribe::new(&json!({}), Arc::new(secrets(set)), Arc::default()).unwrap();

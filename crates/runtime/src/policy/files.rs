@@ -5,7 +5,7 @@ use std::path::Path;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use regogate_rego::value::{json, object, to_rego, yaml};
-use regogate_rego::{Options, Policy, Source, Value};
+use regogate_rego::{CompileOptions, Policy, Source, Value};
 use regogate_rego_io::HOST;
 
 use super::bundles::Bundled;
@@ -92,7 +92,7 @@ impl Files {
         Ok(files)
     }
 
-    pub fn compile(&self, options: &Options) -> Result<Policy, Error> {
+    pub fn compile(&self, options: &CompileOptions) -> Result<Policy, Error> {
         surviving_panics(|| Ok(Policy::compile(&HOST, &self.sources, self.data.clone(), options)?))
     }
 

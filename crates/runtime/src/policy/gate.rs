@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use regogate_rego::{Call, Environment, EvalError, Limits, Policy, TestDependencies, TestOutcome, TestResult};
+use regogate_rego::{Call, Environment, EvalError, EvalLimits, Policy, TestDependencies, TestOutcome, TestResult};
 
 use crate::config::test_gate::TestGate;
 
@@ -53,7 +53,7 @@ impl Gate {
 
     /// The tests that fail.
     pub fn run(&self, policy: &Policy) -> Vec<FailedTest> {
-        let limits = Limits { time: self.time, memory: self.memory };
+        let limits = EvalLimits { time: self.time, memory: self.memory };
         let environment = Arc::new(Environment { limits, ..Environment::default() });
         let call = Call { deadline: Some(Instant::now() + self.time), now_ns: None };
         let mut failed = Vec::new();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use arc_swap::ArcSwap;
-use regogate_rego::{Options, Policy};
+use regogate_rego::{CompileOptions, Policy};
 use tokio::sync::watch;
 
 use super::bundles::{Bundled, combine};
@@ -44,7 +44,7 @@ impl Slot {
 pub struct Loader<T: Planner> {
     local: Local,
     gate: Option<Gate>,
-    options: Options,
+    options: CompileOptions,
     is_candidate: bool,
     planner: T,
     slots: BTreeMap<Origin, Slot>,
@@ -58,7 +58,7 @@ impl<T: Planner> Loader<T> {
         let awaited = loading.bundles.iter().filter(|source| matches!(source.location, Location::Service(..)));
         let origins = awaited.map(|source| Origin::Service(source.name.clone())).chain([Origin::Disk]);
         let slots = origins.map(|origin| (origin, Slot::default())).collect();
-        let options = Options { withholdable: loading.withholdable.clone(), ..Options::default() };
+        let options = CompileOptions { withholdable: loading.withholdable.clone(), ..CompileOptions::default() };
         Self {
             local,
             gate: loading.gate,

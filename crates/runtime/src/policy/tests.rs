@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use regogate_rego::value::json;
-use regogate_rego::{Call, Options, Policy, Value};
+use regogate_rego::{Call, CompileOptions, Policy, Value};
 
 use super::*;
 use crate::bundle::tests::pack;
@@ -12,7 +12,7 @@ use crate::config::test_gate::TestGate;
 const PASSING: &str = "package p\nallow if input.a == 1\ntest_a if allow with input as {\"a\": 1}\n";
 
 fn admit(rego: &str, gate: Gate) -> anyhow::Result<Policy> {
-    let policy = Files::from_memory([("p.rego".into(), rego.into())])?.compile(&Options::default())?;
+    let policy = Files::from_memory([("p.rego".into(), rego.into())])?.compile(&CompileOptions::default())?;
     gate.refuse(gate.run(&policy))?;
     Ok(policy)
 }
@@ -125,7 +125,7 @@ fn read_with(loose: &[(&str, &str)], bundles: &[&[(&str, &str)]]) -> Result<Poli
     };
     paths(&[folder.path()])
         .read_with_bundles(&bundles.iter().enumerate().map(write).collect::<Vec<_>>())?
-        .compile(&Options::default())
+        .compile(&CompileOptions::default())
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use regogate_rego::{Call, Environment, EvalError, Limits, Value};
+use regogate_rego::{Call, Environment, EvalError, EvalLimits, Value};
 use regogate_runtime::lifecycle;
 use regogate_runtime::watch::{self, Root};
 use tokio::runtime::Runtime;
@@ -76,7 +76,7 @@ impl Subject {
 impl Runner {
     pub fn new() -> anyhow::Result<Self> {
         let environment = Environment {
-            limits: Limits { time: TIME_LIMIT, ..Limits::default() },
+            limits: EvalLimits { time: TIME_LIMIT, ..EvalLimits::default() },
             printer: Some(Arc::new(|place, line| eprintln!("{place}: {line}"))),
             ..Environment::default()
         };

@@ -3,7 +3,7 @@
 use std::io;
 
 use anyhow::{Context, bail, ensure};
-use regogate_rego::{Options, Policy};
+use regogate_rego::{CompileOptions, Policy};
 use regogate_runtime::audit::Secrets;
 use regogate_runtime::bundle::Verifier;
 use regogate_runtime::config::{BODY_PATHS, Config, Origin, PLUGIN_NAME};
@@ -30,7 +30,7 @@ struct Check<'a> {
 }
 
 fn compile(content: &Content) -> anyhow::Result<Policy> {
-    Ok(Files::from_memory(content.files()?)?.compile(&Options::default())?)
+    Ok(Files::from_memory(content.files()?)?.compile(&CompileOptions::default())?)
 }
 
 fn decision_at(path: &str) -> Decision {

@@ -7,7 +7,7 @@ use quick_cache::{OptionsBuilder, Weighter};
 use regex_automata::meta::Regex;
 use regex_automata::util::syntax;
 
-use crate::builtins::Failure;
+use crate::builtins::BuiltinError;
 use crate::builtins::args::{undefined, unsupported};
 use crate::builtins::cache_stats::{CacheStats, HitCounter};
 
@@ -29,7 +29,7 @@ pub enum PatternError {
     TooLarge,
 }
 
-impl From<PatternError> for Failure {
+impl From<PatternError> for BuiltinError {
     fn from(error: PatternError) -> Self {
         match error {
             PatternError::Invalid => undefined("invalid pattern"),

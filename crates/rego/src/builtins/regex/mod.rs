@@ -12,11 +12,11 @@ use regex_automata::util::captures::Captures;
 
 use self::compiled::{Pattern, PatternError, Patterns, push_literal};
 use super::args::{Args, undefined};
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::Value;
 use crate::value::bytes::{joined, to_text};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("re_match", is_match),
     ("regex.find_all_string_submatch_n", find_groups),
     ("regex.find_n", find),
@@ -35,18 +35,18 @@ pub(super) fn compile(pattern: &str) -> Result<Arc<Pattern>, PatternError> {
 }
 
 /// Whether Go would take the pattern.
-pub(super) fn check(pattern: &str) -> Result<bool, Failure> {
+pub(super) fn check(pattern: &str) -> Result<bool, BuiltinError> {
     match syntax::translate(pattern) {
         Err(PatternError::TooLarge) => Err(PatternError::TooLarge.into()),
         translated => Ok(translated.is_ok()),
     }
 }
 
-fn is_valid(_: &Context, args: &[Value]) -> Outcome {
+fn is_valid(_: &Context, args: &[Value]) -> BuiltinResult {
     args.string(0).map_or(Ok(false), check).map(Value::from)
 }
 
-fn is_match(_: &Context, args: &[Value]) -> Outcome {
+fn is_match(_: &Context, args: &[Value]) -> BuiltinResult {
     thread_local! {
         /// A loop mostly matches one pattern, and this spares it the shared cache.
         static LAST: RefCell<Option<(Box<str>, Arc<Pattern>)>> = const { RefCell::new(None) };
@@ -63,11 +63,11 @@ fn is_match(_: &Context, args: &[Value]) -> Outcome {
 }
 
 /// A negative limit is none.
-fn limit(args: &[Value]) -> Result<usize, Failure> {
+fn limit(args: &[Value]) -> Result<usize, BuiltinError> {
     Ok(usize::try_from(args.integer(2)?).unwrap_or(usize::MAX))
 }
 
-fn find(context: &Context, args: &[Value]) -> Outcome {
+fn find(context: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(1)?;
     let limit = limit(args)?;
     let pattern = compile(args.string(0)?)?;
@@ -80,7 +80,7 @@ fn group<'a>(text: &'a str, found: &Captures, index: usize) -> Option<&'a str> {
     text.get(found.get_group(index)?.range())
 }
 
-fn find_groups(context: &Context, args: &[Value]) -> Outcome {
+fn find_groups(context: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(1)?;
     let limit = limit(args)?;
     let pattern = compile(args.string(0)?)?;
@@ -93,7 +93,7 @@ fn find_groups(context: &Context, args: &[Value]) -> Outcome {
     Ok(matches.into())
 }
 
-fn split(context: &Context, args: &[Value]) -> Outcome {
+fn split(context: &Context, args: &[Value]) -> BuiltinResult {
     let source = args.string(0)?;
     let text = args.string(1)?;
     let pattern = compile(source)?;
@@ -114,7 +114,7 @@ fn split(context: &Context, args: &[Value]) -> Outcome {
     Ok(parts.into())
 }
 
-fn replace(context: &Context, args: &[Value]) -> Outcome {
+fn replace(context: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(0)?;
     let template = args.string(2)?;
     let pattern = compile(args.string(1)?)?;
@@ -164,7 +164,7 @@ fn named_group<'a>(text: &'a str, pattern: &Pattern, found: &Captures, name: &st
 }
 
 /// The template is literal text, but for patterns between the two delimiters.
-fn template_match(_: &Context, args: &[Value]) -> Outcome {
+fn template_match(_: &Context, args: &[Value]) -> BuiltinResult {
     let template = args.string(0)?;
     let text = args.string(1)?;
     let (&[open], &[close]) = (args.string(2)?.as_bytes(), args.string(3)?.as_bytes()) else {

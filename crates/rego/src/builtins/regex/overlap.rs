@@ -10,7 +10,7 @@ use std::str::Chars;
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 
 use crate::builtins::args::{Args, undefined};
-use crate::builtins::{Context, Failure, Outcome};
+use crate::builtins::{BuiltinError, BuiltinResult, Context};
 use crate::value::Value;
 
 #[derive(PartialEq)]
@@ -46,7 +46,7 @@ impl Token {
     }
 }
 
-pub fn globs_match(context: &Context, args: &[Value]) -> Outcome {
+pub fn globs_match(context: &Context, args: &[Value]) -> BuiltinResult {
     let read = |position| tokens(args.string(position)?).ok_or_else(|| undefined("invalid pattern"));
     let left = read(0)?;
     let right = read(1)?;
@@ -61,7 +61,7 @@ pub fn globs_match(context: &Context, args: &[Value]) -> Outcome {
 
 /// A depth-first search. Each state holds the rest of both patterns, and whether the repeat at the start of `ours`
 /// is absorbing tokens of `theirs`, as `a*` absorbs both letters of `aa`.
-fn search(context: &Context, [left, right]: [&[Token]; 2]) -> Result<bool, Failure> {
+fn search(context: &Context, [left, right]: [&[Token]; 2]) -> Result<bool, BuiltinError> {
     let mut open = vec![(left, right, false)];
     let mut seen = HashSet::new();
     while let Some((ours, theirs, absorbing)) = open.pop() {

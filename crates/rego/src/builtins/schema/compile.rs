@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::references::References;
-use super::{Counted, Id, Others, Rule, Schema};
+use super::rules::{Counted, Id, Others, Rule, Schema};
 use crate::builtins::args::{integer, undefined};
 use crate::builtins::regex::compiled::{Pattern, PatternError};
-use crate::builtins::{Context, Failure, regex};
+use crate::builtins::{BuiltinError, Context, regex};
 use crate::value::{Object, Value, as_str};
 
 const TYPES: [&str; 7] = ["array", "boolean", "integer", "number", "null", "object", "string"];
@@ -21,7 +21,7 @@ enum Draft {
     Any,
 }
 
-pub fn compile(context: &Context, root: &Value) -> Result<Vec<Schema>, Failure> {
+pub fn compile(context: &Context, root: &Value) -> Result<Vec<Schema>, BuiltinError> {
     let draft = match (root, &root["$schema"]) {
         (Value::Object(_) | Value::Bool(_), Value::Undefined) => Draft::Any,
         (_, Value::String(url)) => match url.strip_suffix('#').unwrap_or(url) {
@@ -44,7 +44,7 @@ pub fn compile(context: &Context, root: &Value) -> Result<Vec<Schema>, Failure> 
     Ok(schemas)
 }
 
-fn mistyped(expected: &str, given: &str) -> Failure {
+fn mistyped(expected: &str, given: &str) -> BuiltinError {
     undefined(format!("Invalid type. Expected: {expected}, given: {given}"))
 }
 
@@ -52,7 +52,7 @@ fn is_schema(value: &Value) -> bool {
     matches!(value, Value::Object(_) | Value::Bool(_))
 }
 
-fn pattern(source: &str, invalid: impl FnOnce() -> String) -> Result<Arc<Pattern>, Failure> {
+fn pattern(source: &str, invalid: impl FnOnce() -> String) -> Result<Arc<Pattern>, BuiltinError> {
     regex::compile(source).map_err(|why| if why == PatternError::Invalid { undefined(invalid()) } else { why.into() })
 }
 
@@ -68,37 +68,41 @@ impl<'a> Keywords<'a> {
         self,
         name: &str,
         read: impl FnOnce(&'a Value) -> Option<T>,
-        otherwise: impl FnOnce() -> Failure,
-    ) -> Result<Option<T>, Failure> {
+        otherwise: impl FnOnce() -> BuiltinError,
+    ) -> Result<Option<T>, BuiltinError> {
         self.get(name).map(|value| read(value).ok_or_else(otherwise)).transpose()
     }
 
-    fn string(self, name: &str) -> Result<Option<&'a str>, Failure> {
+    fn string(self, name: &str) -> Result<Option<&'a str>, BuiltinError> {
         self.typed(name, as_str, || mistyped("string", name))
     }
 
-    fn list(self, name: &str) -> Result<&'a [Value], Failure> {
+    fn list(self, name: &str) -> Result<&'a [Value], BuiltinError> {
         let list = self.typed(name, |it| it.as_array().ok(), || undefined(format!("{name} must be of an array")))?;
         Ok(list.map_or(&[], |list| list.as_slice()))
     }
 
-    fn unique(self, name: &str) -> Result<Vec<Value>, Failure> {
+    fn unique(self, name: &str) -> Result<Vec<Value>, BuiltinError> {
         let list = self.list(name)?;
         let is_unique = list.iter().collect::<BTreeSet<_>>().len() == list.len();
         is_unique.then(|| list.to_vec()).ok_or_else(|| undefined(format!("{name} items must be unique")))
     }
 
-    fn map(self, name: &str, otherwise: impl FnOnce() -> Failure) -> Result<Vec<(&'a Value, &'a Value)>, Failure> {
+    fn map(
+        self,
+        name: &str,
+        otherwise: impl FnOnce() -> BuiltinError,
+    ) -> Result<Vec<(&'a Value, &'a Value)>, BuiltinError> {
         Ok(self.typed(name, |it| it.as_object().ok(), otherwise)?.into_iter().flat_map(Object::iter).collect())
     }
 
-    fn count(self, name: &str) -> Result<Option<usize>, Failure> {
+    fn count(self, name: &str) -> Result<Option<usize>, BuiltinError> {
         let count = self.typed(name, integer, || undefined(format!("{name} must be of an integer")))?;
         let negative = |_| undefined(format!("{name} must be greater than or equal to 0"));
         count.map(|count| usize::try_from(count).map_err(negative)).transpose()
     }
 
-    fn types(self) -> Result<Vec<&'static str>, Failure> {
+    fn types(self) -> Result<Vec<&'static str>, BuiltinError> {
         let names = match self.get("type") {
             Some(Value::Array(names)) => names.as_slice(),
             other => other.map_or(&[][..], std::slice::from_ref),
@@ -139,14 +143,14 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    fn nested(&mut self, keywords: Keywords<'a>, name: &str, since: Draft) -> Result<Option<Id>, Failure> {
+    fn nested(&mut self, keywords: Keywords<'a>, name: &str, since: Draft) -> Result<Option<Id>, BuiltinError> {
         match keywords.get(name).filter(|_| self.draft >= since) {
             Some(source) if !is_schema(source) => Err(undefined(format!("{name} must be of an object"))),
             source => Ok(source.map(|source| self.id(source))),
         }
     }
 
-    fn others(&mut self, keywords: Keywords<'a>, name: &str) -> Result<Others, Failure> {
+    fn others(&mut self, keywords: Keywords<'a>, name: &str) -> Result<Others, BuiltinError> {
         match keywords.get(name) {
             None | Some(Value::Bool(true)) => Ok(Others::Allowed),
             Some(Value::Bool(false)) => Ok(Others::Forbidden),
@@ -155,7 +159,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn schema(&mut self, source: &'a Value) -> Result<Schema, Failure> {
+    fn schema(&mut self, source: &'a Value) -> Result<Schema, BuiltinError> {
         let keywords = match source {
             Value::Bool(verdict) if self.draft > Draft::Four => return Ok(Schema::Always(*verdict)),
             Value::Object(members) => Keywords(members),
@@ -193,7 +197,7 @@ impl<'a> Compiler<'a> {
         Ok(Schema::Rules { types, rules: std::mem::take(&mut self.rules) })
     }
 
-    fn combinations(&mut self, keywords: Keywords<'a>) -> Result<(), Failure> {
+    fn combinations(&mut self, keywords: Keywords<'a>) -> Result<(), BuiltinError> {
         for (name, rule) in [("anyOf", Rule::AnyOf as fn(_) -> _), ("oneOf", Rule::OneOf), ("allOf", Rule::AllOf)] {
             let ids: Vec<Id> = keywords.list(name)?.iter().map(|source| self.id(source)).collect();
             self.rules.extend((!ids.is_empty()).then(|| rule(ids)));
@@ -217,7 +221,7 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    fn numbers(&mut self, keywords: Keywords<'a>) -> Result<(), Failure> {
+    fn numbers(&mut self, keywords: Keywords<'a>) -> Result<(), BuiltinError> {
         let number = |value: &Value| matches!(value, Value::Number(_)).then(|| value.clone());
         if let Some(step) = keywords.typed("multipleOf", number, || mistyped("Number", "multipleOf"))? {
             if step <= Value::from(0) {
@@ -246,7 +250,7 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    fn sizes(&mut self, keywords: Keywords<'a>, of: Counted, [min, max]: [&str; 2]) -> Result<(), Failure> {
+    fn sizes(&mut self, keywords: Keywords<'a>, of: Counted, [min, max]: [&str; 2]) -> Result<(), BuiltinError> {
         let least = keywords.count(min)?;
         let most = keywords.count(max)?;
         if of != Counted::Items && most.is_some() && least > most {
@@ -257,7 +261,7 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    fn arrays(&mut self, keywords: Keywords<'a>) -> Result<(), Failure> {
+    fn arrays(&mut self, keywords: Keywords<'a>) -> Result<(), BuiltinError> {
         let rest = self.others(keywords, "additionalItems")?;
         let items = match keywords.get("items") {
             None => None,
@@ -281,7 +285,7 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    fn objects(&mut self, keywords: Keywords<'a>) -> Result<(), Failure> {
+    fn objects(&mut self, keywords: Keywords<'a>) -> Result<(), BuiltinError> {
         self.sizes(keywords, Counted::Properties, ["minProperties", "maxProperties"])?;
         let required = keywords.unique("required")?;
         if required.iter().any(|name| as_str(name).is_none()) {
@@ -301,7 +305,7 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    fn values(&mut self, keywords: Keywords<'a>) -> Result<(), Failure> {
+    fn values(&mut self, keywords: Keywords<'a>) -> Result<(), BuiltinError> {
         self.rules.extend(keywords.get("const").filter(|_| self.draft > Draft::Four).cloned().map(Rule::Const));
         self.rules.extend(Some(keywords.unique("enum")?).filter(|allowed| !allowed.is_empty()).map(Rule::Enum));
         self.rules.extend(keywords.string("format")?.map(|name| Rule::Format(name.into())));

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use crate::builtins::time::RFC3339;
 use crate::builtins::time::read::read;
 use crate::builtins::uri::{Uri, unescape};
-use crate::builtins::{Failure, regex};
+use crate::builtins::{BuiltinError, regex};
 use crate::value::as_str;
 
 const DATE: &str = "2006-01-02";
@@ -27,7 +27,7 @@ static MAILBOX: LazyLock<String> = LazyLock::new(|| {
     format!("^(?:{mailbox}|{name}:{mailbox};{gap})$")
 });
 
-pub fn fits(format: &str, text: &str) -> Result<bool, Failure> {
+pub fn fits(format: &str, text: &str) -> Result<bool, BuiltinError> {
     let is_time = |layouts: &[&str]| layouts.iter().any(|layout| read(layout.as_bytes(), text.as_bytes()).is_some());
     let uri = || Uri::parse(text).filter(|_| !text.contains('\\'));
     Ok(match format {

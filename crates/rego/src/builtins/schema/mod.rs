@@ -1,77 +1,26 @@
 //! `json.match_schema` and `json.verify_schema`: drafts 4, 6 and 7, with OPA's patterns, formats and messages, which
-//! policies pass on to their callers.
+//! policies pass on to their callers. A general validator gives other messages, and so other answers.
 
 mod compile;
 mod formats;
 mod references;
+mod rules;
+mod standalone;
 mod validate;
 
-use std::sync::Arc;
+pub use standalone::{JsonSchema, SchemaError, SchemaViolation};
 
 use super::args::{Args, undefined};
 use super::json::{as_json, unmarshal};
-use super::regex::compiled::Pattern;
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::Value;
 
-pub(super) const TABLE: Table = &[("json.match_schema", matches), ("json.verify_schema", verify)];
+pub(super) const TABLE: BuiltinTable = &[("json.match_schema", matches), ("json.verify_schema", verify)];
 
-/// A schema's position among those that were compiled together. The root's is 0.
-type Id = usize;
-
-enum Schema {
-    Always(bool),
-    Reference(Id),
-    /// The rules are in the order in which OPA reports their errors. No types means any.
-    Rules {
-        types: Vec<&'static str>,
-        rules: Vec<Rule>,
-    },
-}
-
-/// A rule about one type of value holds for every other.
-enum Rule {
-    AnyOf(Vec<Id>),
-    OneOf(Vec<Id>),
-    AllOf(Vec<Id>),
-    Not(Id),
-    DependsOnKeys(Value, Vec<Value>),
-    DependsOnSchema(Value, Id),
-    If { condition: Id, then: Option<Id>, otherwise: Option<Id> },
-    MultipleOf(Value),
-    Bound { limit: Value, upper: bool, exclusive: bool },
-    Items { first: Vec<Id>, rest: Others },
-    Size { of: Counted, limit: usize, upper: bool },
-    Unique,
-    Contains(Id),
-    Required(Vec<Value>),
-    Members { named: Value, patterns: Vec<(Arc<Pattern>, Id)>, rest: Others },
-    Names(Id),
-    Const(Value),
-    Enum(Vec<Value>),
-    Format(String),
-    Pattern(String, Arc<Pattern>),
-    Property(Value, Id),
-}
-
-#[derive(Clone, Copy)]
-enum Others {
-    Allowed,
-    Forbidden,
-    Matching(Id),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Counted {
-    Items,
-    Properties,
-    Characters,
-}
-
-fn document(context: &Context, value: &Value) -> Outcome {
+fn document(context: &Context, value: &Value) -> BuiltinResult {
     match value {
         Value::String(text) => unmarshal(text).map_err(|failure| match failure {
-            Failure::Undefined(_) => undefined("invalid JSON string"),
+            BuiltinError::Undefined(_) => undefined("invalid JSON string"),
             stop => stop,
         }),
         Value::Object(_) | Value::Array(_) => as_json(context, value),
@@ -79,15 +28,15 @@ fn document(context: &Context, value: &Value) -> Outcome {
     }
 }
 
-fn verify(context: &Context, args: &[Value]) -> Outcome {
+fn verify(context: &Context, args: &[Value]) -> BuiltinResult {
     match document(context, args.value(0)).and_then(|schema| compile::compile(context, &schema)) {
         Ok(_) => Ok(vec![true.into(), Value::Null].into()),
-        Err(Failure::Undefined(why)) => Ok(vec![false.into(), Value::from(format!("jsonschema: {why}"))].into()),
+        Err(BuiltinError::Undefined(why)) => Ok(vec![false.into(), Value::from(format!("jsonschema: {why}"))].into()),
         Err(stop) => Err(stop),
     }
 }
 
-fn matches(context: &Context, args: &[Value]) -> Outcome {
+fn matches(context: &Context, args: &[Value]) -> BuiltinResult {
     let value = document(context, args.value(0))?;
     let schemas = compile::compile(context, &document(context, args.value(1))?)?;
     let errors = validate::errors(context, &schemas, &value)?;

@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::builtins::args::{undefined, unsupported};
 use crate::builtins::uri::unescape;
-use crate::builtins::{Context, Failure};
+use crate::builtins::{BuiltinError, Context};
 use crate::value::{Value, as_str, defined};
 
 /// Stands for the address of a document that has none.
@@ -27,7 +27,7 @@ fn resolve(base: &Url, reference: &str) -> Option<Url> {
 }
 
 impl<'a> References<'a> {
-    pub fn of(context: &Context, root: &'a Value) -> Result<Self, Failure> {
+    pub fn of(context: &Context, root: &'a Value) -> Result<Self, BuiltinError> {
         let base = Url::parse(&format!("{NOWHERE}:/")).map_err(|error| unsupported(error.to_string()))?;
         let mut found = Self { named: HashMap::new(), targets: HashMap::new() };
         let mut pending = vec![(root, std::rc::Rc::new(base.clone()))];
@@ -62,7 +62,7 @@ impl<'a> References<'a> {
     }
 
     /// Where the `$ref` of `holder` leads.
-    pub fn follow(&self, holder: &Value) -> Result<&'a Value, Failure> {
+    pub fn follow(&self, holder: &Value) -> Result<&'a Value, BuiltinError> {
         let url = self.targets.get(&std::ptr::from_ref(holder)).ok_or_else(|| undefined("invalid reference"))?;
         if let Some(named) = self.named.get(url) {
             return Ok(named);

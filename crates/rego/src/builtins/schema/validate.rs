@@ -5,17 +5,18 @@ use std::fmt::Display;
 
 use num_bigint::Sign;
 
-use super::{Counted, Id, Others, Rule, Schema, formats};
+use super::formats;
+use super::rules::{Counted, Id, Others, Rule, Schema};
 use crate::builtins::args::unsupported;
 use crate::builtins::json::marshal;
-use crate::builtins::{Context, Failure};
+use crate::builtins::{BuiltinError, Context};
 use crate::value::wide::Decimal;
 use crate::value::{Object, Value, as_str, json, number_text, object, shortest_float, to_f64, type_name};
 
 /// How many schemas may be in the middle of being applied. A cycle of references would have no end.
 const MAX_DEPTH: usize = 2 * json::MAX_DEPTH;
 
-pub fn errors(context: &Context, schemas: &[Schema], document: &Value) -> Result<Vec<Value>, Failure> {
+pub fn errors(context: &Context, schemas: &[Schema], document: &Value) -> Result<Vec<Value>, BuiltinError> {
     let mut validator = Validator { context, schemas, path: Vec::new(), depth: 0, report: Report::default() };
     validator.apply(0, document)?;
     Ok(validator.report.errors)
@@ -37,7 +38,7 @@ struct Validator<'a> {
     report: Report,
 }
 
-type Done = Result<(), Failure>;
+type Done = Result<(), BuiltinError>;
 
 fn text(value: &Value) -> String {
     as_str(value).map_or_else(|| number_text(value), String::from)
@@ -80,13 +81,13 @@ impl Validator<'_> {
     }
 
     /// What `check` finds, kept apart from the report so far.
-    fn separately(&mut self, check: impl FnOnce(&mut Self) -> Done) -> Result<Report, Failure> {
+    fn separately(&mut self, check: impl FnOnce(&mut Self) -> Done) -> Result<Report, BuiltinError> {
         let so_far = std::mem::take(&mut self.report);
         check(self)?;
         Ok(std::mem::replace(&mut self.report, so_far))
     }
 
-    fn trial(&mut self, id: Id, value: &Value) -> Result<Report, Failure> {
+    fn trial(&mut self, id: Id, value: &Value) -> Result<Report, BuiltinError> {
         self.separately(|validator| validator.apply(id, value))
     }
 

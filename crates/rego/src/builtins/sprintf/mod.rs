@@ -8,16 +8,16 @@ use std::fmt::Write;
 use self::verbs::{Operand, Spec};
 use super::args::{Args, integer};
 use super::size::check_tree;
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::bytes::joined;
 use crate::value::{Value, is_float, number_text, to_f64, to_rego};
 
-pub(super) const TABLE: Table = &[("sprintf", sprintf)];
+pub(super) const TABLE: BuiltinTable = &[("sprintf", sprintf)];
 
 /// Go's bound on widths and precisions.
 const MAX_WIDTH: usize = 1_000_000;
 
-fn sprintf(context: &Context, args: &[Value]) -> Outcome {
+fn sprintf(context: &Context, args: &[Value]) -> BuiltinResult {
     let format = args.string(0)?;
     let operands = args.array(1)?;
     let text = String::with_capacity(format.len() + 16 * operands.len());
@@ -34,7 +34,7 @@ fn sprintf(context: &Context, args: &[Value]) -> Outcome {
     Ok(joined(&formatter.text))
 }
 
-fn operand<'a>(context: &Context, value: &'a Value) -> Result<Operand<'a>, Failure> {
+fn operand<'a>(context: &Context, value: &'a Value) -> Result<Operand<'a>, BuiltinError> {
     Ok(match value {
         Value::String(text) => Operand::Text(Cow::Borrowed(text)),
         Value::Number(number) => match (integer(value), number.as_big().filter(|_| !is_float(value))) {
@@ -76,7 +76,7 @@ impl Formatter<'_> {
         self.rest.strip_prefix(letter).map(|rest| self.rest = rest).is_some()
     }
 
-    fn directive(&mut self) -> Result<(), Failure> {
+    fn directive(&mut self) -> Result<(), BuiltinError> {
         self.bad_index = false;
         let after_flags = self.rest.trim_start_matches(['#', '0', '+', '-', ' ']);
         let (flags, rest) = self.rest.split_at(self.rest.len() - after_flags.len());
@@ -151,7 +151,7 @@ impl Formatter<'_> {
         integer(value).filter(|size| size.unsigned_abs() <= MAX_WIDTH as u64)
     }
 
-    fn extras(&mut self) -> Result<(), Failure> {
+    fn extras(&mut self) -> Result<(), BuiltinError> {
         let extras = self.operands.get(self.next..).filter(|_| !self.reordered).unwrap_or_default();
         for (position, value) in extras.iter().enumerate() {
             self.context.tick()?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use num_bigint::{BigInt, Sign};
 
-use crate::builtins::Failure;
+use crate::builtins::BuiltinError;
 use crate::builtins::args::unsupported;
 use crate::value::bytes::{has_raw, to_bytes};
 use crate::value::unicode::is_printable;
@@ -49,7 +49,7 @@ impl Spec {
         Self { left, alternate, zeros, plus, space, width: None, precision: None }
     }
 
-    pub fn write(self, text: &mut String, verb: char, operand: &Operand) -> Result<(), Failure> {
+    pub fn write(self, text: &mut String, verb: char, operand: &Operand) -> Result<(), BuiltinError> {
         // With `%v`, `#` asks for Go's syntax and `+` for field names.
         let bare = Self { alternate: false, plus: false, ..self };
         match (operand, verb) {
@@ -88,7 +88,7 @@ impl Spec {
     }
 
     /// As `int=1`, for a mistake.
-    pub fn write_typed(self, text: &mut String, operand: &Operand) -> Result<(), Failure> {
+    pub fn write_typed(self, text: &mut String, operand: &Operand) -> Result<(), BuiltinError> {
         _ = write!(text, "{}=", operand.go_type());
         let verb = match operand {
             Operand::Integer(_) | Operand::Big(_) => 'd',

@@ -2,21 +2,22 @@
 
 pub(super) mod duration;
 mod layout;
+mod moment;
 pub(super) mod read;
 mod write;
 mod zone;
 
 use jiff::civil::{Date, DateTime};
-use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 pub(super) use layout::RFC3339;
+use moment::Moment;
 
 use super::args::{Args, undefined};
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinResult, BuiltinTable, Context};
 use crate::value::Value;
 use crate::value::bytes::to_bytes;
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("time.add_date", add_date),
     ("time.clock", |_, args| Ok(numbers(&clock(Moment::of(args.value(0))?.wall())))),
     ("time.date", |_, args| Ok(numbers(&date(Moment::of(args.value(0))?.wall())))),
@@ -28,37 +29,6 @@ pub(super) const TABLE: Table = &[
     ("time.parse_rfc3339_ns", |_, args| parse(RFC3339, args.string(0)?)),
     ("time.weekday", |_, args| Ok(layout::weekday(Moment::of(args.value(0))?.wall()).into())),
 ];
-
-struct Moment<'a> {
-    instant: Timestamp,
-    zone: TimeZone,
-    layout: &'a str,
-}
-
-impl<'a> Moment<'a> {
-    fn of(value: &'a Value) -> Result<Self, Failure> {
-        let parts = match value {
-            Value::Array(parts) => parts.as_slice(),
-            alone => std::slice::from_ref(alone),
-        };
-        let optional = |position| if position < parts.len() { parts.string(position) } else { Ok("") };
-        let nanoseconds = match parts.value(0) {
-            Value::Number(number) => number.as_i64(),
-            _ => None,
-        };
-        Ok(Self {
-            instant: nanoseconds
-                .and_then(|nanoseconds| Timestamp::from_nanosecond(nanoseconds.into()).ok())
-                .ok_or_else(|| undefined("a time must be a whole number of nanoseconds that fits 64 bits"))?,
-            zone: zone::find(optional(1)?).ok_or_else(|| undefined("unknown time zone"))?,
-            layout: optional(2)?,
-        })
-    }
-
-    fn wall(&self) -> DateTime {
-        self.zone.to_datetime(self.instant)
-    }
-}
 
 fn date(wall: DateTime) -> [i64; 3] {
     [wall.year().into(), wall.month().into(), wall.day().into()]
@@ -72,27 +42,27 @@ fn numbers(numbers: &[i64]) -> Value {
     numbers.iter().copied().map(Value::from).collect::<Vec<_>>().into()
 }
 
-fn nanoseconds(since_1970: Option<SignedDuration>) -> Outcome {
+fn nanoseconds(since_1970: Option<SignedDuration>) -> BuiltinResult {
     let fitting = since_1970.and_then(|since| i64::try_from(since.as_nanos()).ok());
     fitting.map(Value::from).ok_or_else(|| undefined("not a time, or outside the valid range"))
 }
 
-fn parse(layout: &str, text: &str) -> Outcome {
+fn parse(layout: &str, text: &str) -> BuiltinResult {
     nanoseconds(read::read(&to_bytes(layout), &to_bytes(text)))
 }
 
-fn parse_duration(_: &Context, args: &[Value]) -> Outcome {
+fn parse_duration(_: &Context, args: &[Value]) -> BuiltinResult {
     duration::with_days(args.string(0)?).map(Value::from).ok_or_else(|| undefined("invalid duration"))
 }
 
-fn format(context: &Context, args: &[Value]) -> Outcome {
+fn format(context: &Context, args: &[Value]) -> BuiltinResult {
     let moment = Moment::of(args.value(0))?;
     context.reserve(moment.layout.len() * 2)?;
     Ok(write::write(&moment, layout::named(if moment.layout.is_empty() { "RFC3339Nano" } else { moment.layout })))
 }
 
 /// Days that a month lacks run on into the next: a month after 31 January is in March.
-fn add_date(_: &Context, args: &[Value]) -> Outcome {
+fn add_date(_: &Context, args: &[Value]) -> BuiltinResult {
     let moment = Moment::of(args.value(0))?;
     let years = args.integer(1)?;
     let months = args.integer(2)?;
@@ -109,7 +79,7 @@ fn add_date(_: &Context, args: &[Value]) -> Outcome {
 }
 
 /// Years, months, days, hours, minutes and seconds between the two, on the first one's clock.
-fn difference(_: &Context, args: &[Value]) -> Outcome {
+fn difference(_: &Context, args: &[Value]) -> BuiltinResult {
     let first = Moment::of(args.value(0))?;
     let second = Moment::of(args.value(1))?;
     let early = first.zone.to_datetime(first.instant.min(second.instant));

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use jiff::civil::DateTime;
 
-use super::Moment;
 use super::layout::{MONTHS, Padding, Piece, Unit, abbreviated, pieces, weekday};
+use super::moment::Moment;
 use crate::value::Value;
 use crate::value::bytes::{from_bytes, to_bytes};
 

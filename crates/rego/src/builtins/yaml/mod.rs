@@ -5,17 +5,17 @@ mod writer;
 
 use super::args::{Args, undefined, unsupported};
 use super::json::as_json;
-use super::{Context, Failure, Outcome, Table};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::bytes::{has_raw, to_bytes};
 use crate::value::{Value, yaml};
 
-pub(super) const TABLE: Table = &[
+pub(super) const TABLE: BuiltinTable = &[
     ("yaml.is_valid", is_valid),
     ("yaml.marshal", |context, args| writer::write(context, &as_json(context, args.value(0))?)),
     ("yaml.unmarshal", unmarshal),
 ];
 
-fn unmarshal(_: &Context, args: &[Value]) -> Outcome {
+fn unmarshal(_: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(0)?;
     if has_raw(text) && str::from_utf8(&to_bytes(text)).is_err() {
         return Err(undefined("YAML must be text"));
@@ -25,9 +25,9 @@ fn unmarshal(_: &Context, args: &[Value]) -> Outcome {
     })
 }
 
-fn is_valid(context: &Context, args: &[Value]) -> Outcome {
+fn is_valid(context: &Context, args: &[Value]) -> BuiltinResult {
     match unmarshal(context, args) {
-        Err(Failure::Undefined(_)) => Ok(false.into()),
+        Err(BuiltinError::Undefined(_)) => Ok(false.into()),
         read => read.map(|_| true.into()),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::style::{Style, choose, is_break, is_printable};
 use crate::builtins::args::{string, undefined};
-use crate::builtins::{Context, Failure, Outcome};
+use crate::builtins::{BuiltinError, BuiltinResult, Context};
 use crate::value::{Value, is_float, number_text, shortest_float, to_f64};
 
 /// A string is folded at the first space past this column.
@@ -10,7 +10,7 @@ const WIDTH: usize = 80;
 const LONGEST_SIMPLE_KEY: usize = 128;
 
 /// `value` holds only what JSON can.
-pub fn write(context: &Context, value: &Value) -> Outcome {
+pub fn write(context: &Context, value: &Value) -> BuiltinResult {
     let mut writer = Writer { context, text: String::new(), column: 0 };
     writer.node(value, 0, false)?;
     writer.start_line(0);
@@ -45,7 +45,7 @@ impl Writer<'_> {
     }
 
     /// A collection's first entry goes on the current line, unless that holds its key.
-    fn node(&mut self, value: &Value, indent: usize, after_key: bool) -> Result<(), Failure> {
+    fn node(&mut self, value: &Value, indent: usize, after_key: bool) -> Result<(), BuiltinError> {
         self.context.tick()?;
         let start_entry = |writer: &mut Self, position, indent| {
             if position > 0 || after_key { writer.start_line(indent) } else { writer.pad(indent) }
@@ -61,7 +61,7 @@ impl Writer<'_> {
             }
             Value::Object(members) if !members.is_empty() => {
                 let members = members.iter().map(|(key, value)| Ok((string(key)?, value)));
-                let members = naturally_sorted(members.collect::<Result<_, Failure>>()?);
+                let members = naturally_sorted(members.collect::<Result<_, BuiltinError>>()?);
                 for (position, (key, value)) in members.into_iter().enumerate() {
                     start_entry(self, position, indent);
                     let simple = key.len() <= LONGEST_SIMPLE_KEY && !key.contains(is_break);
@@ -89,7 +89,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn string(&mut self, text: &str, indent: usize, may_fold: bool) -> Result<(), Failure> {
+    fn string(&mut self, text: &str, indent: usize, may_fold: bool) -> Result<(), BuiltinError> {
         // OPA gets here by reading its own JSON as YAML, and JSON escapes only the controls below the space.
         if text.contains(|letter| matches!(letter, '\x7F'..='\u{84}' | '\u{86}'..='\u{9F}' | '\u{FFFE}' | '\u{FFFF}')) {
             return Err(undefined("control characters are not allowed"));

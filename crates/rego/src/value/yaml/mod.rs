@@ -5,21 +5,25 @@ mod scalar;
 
 use std::collections::HashMap;
 
-pub use scalar::Scalar;
+pub(crate) use scalar::Scalar;
 
 use self::events::{Event, Events, Mark};
+use super::decode::without_bom;
 use super::json::MAX_DEPTH;
 use super::{Object, Value};
 
 /// How many values and bytes of text aliases may add to a file, beyond ten times its size.
-pub const MAX_ALIAS_EXPANSION: usize = 10_000_000;
+const MAX_ALIAS_EXPANSION: usize = 10_000_000;
 
+/// Why a text is not YAML, or is past a limit.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message} at line {line} column {column}")]
 pub struct YamlError {
     /// Never quotes the document.
     pub message: String,
+    /// Counted from 1.
     pub line: usize,
+    /// Counted from 1.
     pub column: usize,
     /// The document may be valid, but is past a limit of nesting or alias expansion.
     pub past_limit: bool,
@@ -86,7 +90,7 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn new(text: &'a str) -> Self {
         Self {
-            events: Events::new(text.strip_prefix('\u{FEFF}').unwrap_or(text)),
+            events: Events::new(without_bom(text)),
             anchors: HashMap::new(),
             size: 0,
             max_size: text.len().saturating_mul(10).saturating_add(MAX_ALIAS_EXPANSION),

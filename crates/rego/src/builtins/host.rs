@@ -1,8 +1,8 @@
 //! What the engine needs from the program around it, and cannot do without.
 
-use super::builtins::{self, Builtin, signatures};
-use super::context::MemoryMeter;
-use super::table::{BuiltinId, Table};
+use crate::builtins::context::MemoryMeter;
+use crate::builtins::{self, Builtin, signatures};
+use crate::ir::table::{BuiltinId, Table};
 
 /// The memory meter, and the builtins that need keys. Every policy is compiled for one, and there is no default.
 pub struct Host {
@@ -12,7 +12,7 @@ pub struct Host {
 
 impl Host {
     /// `tables` add to the engine's own builtins. A policy that calls a builtin found in neither is refused at load.
-    pub fn new(held_by_thread: MemoryMeter, tables: &[builtins::Table]) -> Self {
+    pub fn new(held_by_thread: MemoryMeter, tables: &[builtins::BuiltinTable]) -> Self {
         let implemented = builtins::TABLES.iter().chain(tables).copied().flatten();
         let by_name: foldhash::HashMap<&str, Builtin> = implemented.copied().collect();
         let builtins = signatures::all().map(|(_, signature)| by_name.get(signature.name).copied()).collect();

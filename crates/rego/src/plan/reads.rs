@@ -1,7 +1,8 @@
 //! Which parts of `input` a policy can read. Leaving out the rest changes no answer.
 
-use super::value::Value;
+use crate::value::Value;
 
+/// What a policy can read of one value in its input.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reads {
     /// The whole value.

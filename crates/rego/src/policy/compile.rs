@@ -6,29 +6,31 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::attempt::{Attempt, Evaluated};
-use super::context::{Call, Context, Environment, Limits};
-use super::error::{Code, LoadErrors, Place};
-use super::host::Host;
-use super::lower::select_as_opa;
-use super::plan::{self, Facts, InputReads, Plan};
-use super::program::Program;
-use super::reads::Reads;
-use super::source::{Files, Source, Span};
-use super::table::RuleId;
-use super::trace::{Trace, add_probes};
-use super::value::{self, Value};
-use super::vm::{Goal, Linked};
-use super::withheld::Withholdable;
-use super::{core, syntax};
+use crate::builtins::context::{Call, Context, Environment, EvalLimits};
+use crate::builtins::host::Host;
+use crate::check::program::Program;
+use crate::diagnostics::error::{ErrorCode, LoadErrors, Place};
+use crate::diagnostics::source::{Source, SourceFiles, Span};
+use crate::ir::core;
+use crate::ir::table::RuleId;
+use crate::ir::withheld::Withholdable;
+use crate::lower::select_as_opa;
+use crate::plan::reads::Reads;
+use crate::plan::{self, DocumentPlan, Facts, InputReads};
+use crate::policy::attempt::{Attempt, Evaluated};
+use crate::syntax;
+use crate::trace::{Trace, add_probes};
+use crate::value::{self, Value};
+use crate::vm::{Goal, Linked};
 
 /// The front end recurses as deep as a policy nests, and must not depend on its caller's stack.
 const COMPILER_STACK: usize = 64 << 20;
 /// What computing all of a document's constant rules may take. One that is left is computed for each request.
-const LOAD_LIMITS: Limits = Limits { time: Duration::from_secs(10), memory: 1 << 30 };
+const LOAD_LIMITS: EvalLimits = EvalLimits { time: Duration::from_secs(10), memory: 1 << 30 };
 
+/// How to compile a policy. The default is how servers do.
 #[derive(Debug, Clone, Default)]
-pub struct Options {
+pub struct CompileOptions {
     /// Turns off the rule index, precomputed rules and input pruning. Answers are the same.
     pub unplanned: bool,
     /// A query to compile with the policy, for [`Policy::query`].
@@ -40,7 +42,7 @@ pub struct Options {
 /// Rego files and their data, compiled. Cheap to clone.
 #[derive(Clone)]
 pub struct Policy {
-    pub(super) linked: Arc<Linked>,
+    pub(crate) linked: Arc<Linked>,
     planned: bool,
 }
 
@@ -73,8 +75,8 @@ fn link(
 ) -> Result<Arc<Linked>, LoadErrors> {
     let query_file = has_query.then(|| sources.len() as u32 - 1);
     let compile = || {
-        let files = Files::new(sources.iter().cloned());
-        let mut program = Program::new(host, &files, query_file, &data).map_err(|faults| files.refusal(faults))?;
+        let files = SourceFiles::new(sources.iter().cloned());
+        let mut program = Program::new(host, &files, query_file, &data).map_err(|errors| files.refusal(errors))?;
         select(&mut program, mode);
         let trace = (mode == Mode::Traced).then(|| Trace::new(add_probes(&files, &mut program)).into());
         plan::require_input(&mut program, withholdable);
@@ -82,7 +84,7 @@ fn link(
             hoist(&mut program);
         }
         let linked = Linked::new(host, files, program, data, mode == Mode::Planned);
-        let mut linked = linked.map_err(|(files, fault)| files.refusal(vec![fault]))?;
+        let mut linked = linked.map_err(|(files, error)| files.refusal(vec![error]))?;
         linked.trace = trace;
         linked.withholdable = withholdable.to_vec();
         Ok(Arc::new(linked))
@@ -92,8 +94,8 @@ fn link(
 
 /// Whether a conflict or an effect would show that a body's steps ran in another order than OPA's.
 fn order_shows(facts: &Facts, body: &core::Body) -> bool {
-    let traits = facts.of(&body.steps);
-    traits.fallible || traits.effect.is_some()
+    let behaviour = facts.of(&body.steps);
+    behaviour.fallible || behaviour.effect.is_some()
 }
 
 /// Puts each rule's definitions in OPA's order.
@@ -114,9 +116,9 @@ fn hoist(program: &mut Program) {
 /// The path under `data` of the file's package.
 pub fn package_of(source: &Source) -> Result<Vec<String>, LoadErrors> {
     on_compiler_stack(std::slice::from_ref(source), || {
-        let files = Files::new([source.clone()]);
+        let files = SourceFiles::new([source.clone()]);
         let text = files.texts().next().map_or("", |(_, text)| text);
-        syntax::parse_module(0, text).map(|module| module.package).map_err(|fault| files.refusal(vec![fault]))
+        syntax::parse_module(0, text).map(|module| module.package).map_err(|error| files.refusal(vec![error]))
     })
 }
 
@@ -128,8 +130,8 @@ fn on_compiler_stack<T: Send>(
         let compiler = std::thread::Builder::new().name("compiler".into()).stack_size(COMPILER_STACK);
         compiler.spawn_scoped(scope, compile).ok()?.join().ok()
     });
-    let failed = || vec![Span::default().fault(Code::Unsupported, "the compiler failed")];
-    compiled.unwrap_or_else(|| Err(Files::new(sources.iter().cloned()).refusal(failed())))
+    let failed = || vec![Span::default().error(ErrorCode::Unsupported, "the compiler failed")];
+    compiled.unwrap_or_else(|| Err(SourceFiles::new(sources.iter().cloned()).refusal(failed())))
 }
 
 impl Policy {
@@ -138,7 +140,7 @@ impl Policy {
         host: &'static Host,
         sources: &[Source],
         data: Value,
-        options: &Options,
+        options: &CompileOptions,
     ) -> Result<Self, LoadErrors> {
         let query = options.query.clone().map(|text| Source { name: "query".into(), text });
         let mode = if options.unplanned { Mode::Unplanned } else { Mode::Planned };
@@ -176,7 +178,7 @@ impl Policy {
         self.goal(Goal::Document(keys(path)))
     }
 
-    /// The query of [`Options::query`]. Its value is an array of `[values of its expressions, variables]`.
+    /// The query of [`CompileOptions::query`]. Its value is an array of `[values of its expressions, variables]`.
     pub fn query(&self) -> Option<Entry> {
         self.linked.query.map(|unit| self.goal(Goal::Unit(unit)))
     }
@@ -195,7 +197,7 @@ impl Policy {
         reads.map(|path| path.into_iter().map_while(|key| key).collect()).collect()
     }
 
-    pub(super) fn goal(&self, goal: Goal) -> Entry {
+    pub(crate) fn goal(&self, goal: Goal) -> Entry {
         Entry { linked: self.linked.clone(), goal: Arc::new(goal), reads: Arc::new(Reads::All) }
     }
 }
@@ -203,8 +205,8 @@ impl Policy {
 /// One document of a policy, ready to evaluate. Cheap to clone.
 #[derive(Clone)]
 pub struct Entry {
-    pub(super) linked: Arc<Linked>,
-    pub(super) goal: Arc<Goal>,
+    pub(crate) linked: Arc<Linked>,
+    pub(crate) goal: Arc<Goal>,
     reads: Arc<Reads>,
 }
 
@@ -217,7 +219,7 @@ impl Entry {
     }
 
     /// The same document in a copy of the policy that has probes.
-    pub(super) fn traced(&self) -> Result<Self, LoadErrors> {
+    pub(crate) fn traced(&self) -> Result<Self, LoadErrors> {
         let Linked { host, files, query, data, withholdable, .. } = &*self.linked;
         let linked = link(host, &files.sources(), query.is_some(), data.clone(), Mode::Traced, withholdable)?;
         let goal = match (&*self.goal, linked.query) {
@@ -227,7 +229,7 @@ impl Entry {
         Ok(Self { linked, goal, reads: Arc::new(Reads::All) })
     }
 
-    pub(super) fn roots(&self) -> Vec<RuleId> {
+    pub(crate) fn roots(&self) -> Vec<RuleId> {
         self.linked.program.tree.reachable(&self.path().iter().map(Some).collect::<Vec<_>>(), false)
     }
 
@@ -236,6 +238,7 @@ impl Entry {
         !self.roots().is_empty() || !matches!(value::at(&self.linked.data, self.path()), Value::Undefined)
     }
 
+    /// The parts of the input that an evaluation needs.
     pub fn reads(&self) -> &Reads {
         &self.reads
     }
@@ -250,7 +253,8 @@ impl Entry {
         InputReads::deciding(&self.linked.program, &self.roots()).tree()
     }
 
-    pub fn plan(&self) -> Plan {
+    /// What planning made of this document, for its author.
+    pub fn plan(&self) -> DocumentPlan {
         plan::report(&self.linked.files, &self.linked.program, &self.roots())
     }
 

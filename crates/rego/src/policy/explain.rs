@@ -6,21 +6,23 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::attempt::Evaluated;
-use super::context::{Call, Environment};
-use super::error::{EvalError, Place};
-use super::policy::Entry;
-use super::source::Span;
-use super::table::RuleId;
-use super::trace::{Reached, Tried};
-use super::value::{self, Value};
-use super::vm::{Goal, Linked};
+use crate::builtins::context::{Call, Environment};
+use crate::diagnostics::error::{EvalError, Place};
+use crate::diagnostics::source::Span;
+use crate::ir::table::RuleId;
+use crate::policy::attempt::Evaluated;
+use crate::policy::compile::Entry;
+use crate::trace::{Reached, Tried};
+use crate::value::{self, Value};
+use crate::vm::{Goal, Linked};
 
 /// How much of a value or of an expression is shown, in characters.
 const MAX_SHOWN: usize = 200;
 
+/// An evaluation's result with its reasons. It displays as an indented tree.
 #[derive(Debug, Clone, Serialize)]
 pub struct Explanation {
+    /// The same as an ordinary evaluation gives.
     #[serde(skip)]
     pub outcome: Evaluated,
     /// For an allow, the bodies that held. Otherwise those that failed as well.
@@ -30,7 +32,9 @@ pub struct Explanation {
 /// How one body of a rule fared.
 #[derive(Debug, Clone, Serialize)]
 pub struct Reason {
+    /// Such as `data.authz.allow`.
     pub rule: String,
+    /// Whether the body held.
     pub verdict: Verdict,
     /// Of the body or, if it failed, of the expression that did.
     #[serde(flatten)]
@@ -67,18 +71,21 @@ impl Entry {
             }
         };
         let outcome = match traced.evaluate_here(input, environment, call) {
-            // In the order written a body can meet a conflict that its index spares it.
+            // The traced copy runs steps in the order written, and can meet a conflict that the served copy skips.
             Err(EvalError::Conflict { .. }) => self.evaluate_here(input, environment, call),
             outcome => outcome,
         };
-        let (linked, is_query) = (&*traced.linked, matches!(*traced.goal, Goal::Unit(_)));
+        let linked = &*traced.linked;
+        let is_query = matches!(*traced.goal, Goal::Unit(_));
         let value = outcome.as_ref().ok().and_then(Option::as_ref).unwrap_or(&Value::Undefined);
+        // Of a query, the decision is the first expression's value in the first solution.
         let allowed = is_allow(if is_query { &value[0_usize][0_usize][0_usize] } else { value });
         let bodies = linked.trace.as_ref().and_then(|trace| Some(trace.lock().ok()?.finish(&linked.program.tree)));
-        let mut teller = Teller { linked, bodies: &bodies.unwrap_or_default(), allowed, told: BTreeSet::new() };
-        let reasons = match teller.bodies.get(&None).and_then(|query| query.first()) {
-            Some(query) => teller.causes(&query.reached),
-            None => traced.roots().into_iter().flat_map(|rule| teller.rule(rule)).collect(),
+        let mut explainer =
+            Explainer { linked, bodies: &bodies.unwrap_or_default(), allowed, explained: BTreeSet::new() };
+        let reasons = match explainer.bodies.get(&None).and_then(|query| query.first()) {
+            Some(query) => explainer.causes(&query.reached),
+            None => traced.roots().into_iter().flat_map(|rule| explainer.rule(rule)).collect(),
         };
         Explanation { outcome, reasons }
     }
@@ -88,16 +95,16 @@ fn is_allow(decision: &Value) -> bool {
     *decision == Value::Bool(true) || decision["allowed"] == Value::Bool(true)
 }
 
-struct Teller<'a> {
+struct Explainer<'a> {
     linked: &'a Linked,
     bodies: &'a BTreeMap<Option<RuleId>, Vec<Tried>>,
     allowed: bool,
-    told: BTreeSet<RuleId>,
+    explained: BTreeSet<RuleId>,
 }
 
-impl<'a> Teller<'a> {
+impl<'a> Explainer<'a> {
     fn rule(&mut self, rule: RuleId) -> Vec<Reason> {
-        if !self.told.insert(rule) {
+        if !self.explained.insert(rule) {
             return Vec::new();
         }
         let mut bodies: Vec<&Tried> = self.bodies.get(&Some(rule)).into_iter().flatten().collect();
@@ -138,7 +145,7 @@ impl<'a> Teller<'a> {
         let mut causes = Vec::new();
         for Reached { rules, calls, .. } in reached {
             for rule in rules {
-                // A table is no reason: the values that were looked up in it are shown.
+                // A rule with no conditions, such as `admins := {"ann"}`, explains nothing. What was looked up in it is shown.
                 let is_table = |body: &Tried| body.reached.is_empty();
                 if !self.bodies.get(&Some(*rule)).is_some_and(|bodies| bodies.iter().all(is_table)) {
                     causes.extend(self.rule(*rule));
@@ -150,7 +157,8 @@ impl<'a> Teller<'a> {
     }
 
     fn reason(&self, rule: RuleId, verdict: Verdict, span: Span, text: &str) -> Reason {
-        let (rule, place) = (self.linked.program.tree.name(rule), self.linked.files.place(span));
+        let rule = self.linked.program.tree.name(rule);
+        let place = self.linked.files.place(span);
         Reason { rule, verdict, place, text: shorten(text), saw: Vec::new(), because: Vec::new() }
     }
 }
@@ -166,7 +174,8 @@ fn shorten(text: &str) -> String {
 
 impl Reason {
     fn write(&self, f: &mut fmt::Formatter<'_>, depth: usize) -> fmt::Result {
-        let (Self { rule, place, text, .. }, indent) = (self, "    ".repeat(depth));
+        let Self { rule, place, text, .. } = self;
+        let indent = "    ".repeat(depth);
         match self.verdict {
             Verdict::Held => writeln!(f, "{indent}{place}: {rule} held, giving {text}"),
             Verdict::Failed => writeln!(f, "{indent}{place}: {rule} failed at: {text}"),

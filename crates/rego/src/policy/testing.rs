@@ -4,23 +4,28 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::context::{Call, Environment};
-use super::error::{EvalError, Place};
-use super::policy::Policy;
-use super::table::{RuleId, UnitId};
-use super::tree::{Kind, show_path};
-use super::value::{self, Value, as_str};
-use super::vm::{Bodies, Goal};
+use crate::builtins::context::{Call, Environment};
+use crate::diagnostics::error::{EvalError, Place};
+use crate::ir::table::{RuleId, UnitId};
+use crate::ir::tree::{RuleKind, show_path};
+use crate::policy::compile::Policy;
+use crate::value::{self, Value, as_str};
+use crate::vm::{Bodies, Goal};
 
+/// How one test went.
 #[derive(Debug, Clone)]
 pub struct TestResult {
     /// Such as `data.authz.test_admin`. A second test of the same name ends in `#01`.
     pub name: String,
+    /// Where it is defined.
     pub place: Place,
+    /// Whether it passed.
     pub outcome: TestOutcome,
     /// Of a test such as `test_a[name]`: each case, and whether it passed.
     pub cases: Vec<(String, bool)>,
+    /// The lines that it printed.
     pub printed: Vec<String>,
+    /// How long it ran.
     pub took: Duration,
     /// Of a test that failed.
     pub dependencies: Option<TestDependencies>,
@@ -29,17 +34,22 @@ pub struct TestResult {
 /// What a test's outcome can depend on.
 #[derive(Debug, Clone)]
 pub struct TestDependencies {
+    /// Whether any rule that it can reach reads base data.
     pub reads_data: bool,
     /// The files of all the rules that it can reach, its own among them.
     pub files: BTreeSet<String>,
 }
 
+/// Whether a test passed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum TestOutcome {
+    /// It is true, in every case that it has.
     Passed,
+    /// It is undefined, or something other than true.
     Failed,
     /// A `todo_test_` rule.
     Skipped,
+    /// Its evaluation stopped.
     Error(EvalError),
 }
 
@@ -50,7 +60,8 @@ impl Policy {
         let mut tests = Vec::new();
         for (rule, head) in self.linked.program.tree.rules.iter() {
             let named = |prefix| head.is_named(prefix);
-            if matches!(head.kind, Kind::Function(_)) || !named("test_") && !named("todo_test_") {
+            let is_test = named("test_") || named("todo_test_");
+            if !is_test || matches!(head.kind, RuleKind::Function(_)) {
                 continue;
             }
             let span = |definition: &Bodies| definition.units.first().map_or(head.span, |unit| self.linked.span(*unit));
@@ -69,10 +80,14 @@ impl Policy {
         }
         tests.sort_by_key(|(span, ..)| *span);
         let run = |(span, name, rule, definition, skipped): (_, _, _, _, bool)| {
-            let (started, printed) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+            let started = Instant::now();
+            let printed = Arc::new(Mutex::new(Vec::new()));
             let lines = printed.clone();
-            let keep =
-                move |_: &Place, line: &str| lines.lock().into_iter().for_each(|mut lines| lines.push(line.to_owned()));
+            let keep = move |_: &Place, line: &str| {
+                if let Ok(mut lines) = lines.lock() {
+                    lines.push(line.to_owned());
+                }
+            };
             let environment =
                 Arc::new(Environment { printer: Some(Arc::new(keep)), ..Environment::clone(environment) });
             let (outcome, cases) = match (!skipped).then(|| self.run_test(definition, &environment, call)) {

@@ -1,7 +1,7 @@
 //! OPA reads base data by a path of strings. So in a reference that starts with `data`, the number 2 finds
 //! the member "2" and the string "0" finds an array's first item. Through a variable they find nothing.
 
-use super::value::Value;
+use crate::value::Value;
 
 /// Whether the key finds the same in base data as anywhere else.
 pub fn is_plain(key: &Value) -> bool {

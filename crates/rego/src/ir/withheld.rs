@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::value::{self, Value};
+use crate::value::{self, Value};
 
 /// One part of the input that may be withheld.
 #[derive(Debug)]
@@ -31,24 +31,24 @@ impl Withholdable {
     }
 
     /// By identity, so that no text from a caller is taken for it.
-    pub(super) fn is_marker(&self, value: &Value) -> bool {
+    pub(crate) fn is_marker(&self, value: &Value) -> bool {
         matches!((value, self.marker.get()), (Value::String(text), Some(marker)) if Arc::ptr_eq(text, marker))
     }
 
-    pub(super) fn is_withheld_from(&self, input: &Value) -> bool {
+    pub(crate) fn is_withheld_from(&self, input: &Value) -> bool {
         let is_marked = |path: &&[&str]| self.is_marker(path.iter().fold(input, |value, key| member(value, key)));
         self.marker.get().is_some() && self.paths.iter().any(is_marked)
     }
 
     /// Whether following `path` from `value` ends at the marker or passes through it.
-    pub(super) fn is_on_path(&self, mut value: &Value, path: &[Value]) -> bool {
+    pub(crate) fn is_on_path(&self, mut value: &Value, path: &[Value]) -> bool {
         path.iter().any(|key| {
             value = &value[key];
             self.is_marker(value)
         })
     }
 
-    pub(super) fn is_within(&self, value: &Value) -> bool {
+    pub(crate) fn is_within(&self, value: &Value) -> bool {
         let holds_it = |(key, item): (Value, &Value)| {
             self.is_within(item) || matches!(value, Value::Object(_)) && self.is_within(&key)
         };

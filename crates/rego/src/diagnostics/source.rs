@@ -1,6 +1,7 @@
 //! The user's files, and positions in them.
 
-use super::error::{Code, LoadError, LoadErrors, Place};
+use crate::diagnostics::error::{ErrorCode, LoadError, LoadErrors, Place};
+use crate::value::decode::without_bom;
 
 /// How many reasons a refusal lists.
 const MAX_ERRORS: usize = 10;
@@ -10,7 +11,9 @@ const MARGIN: usize = 200;
 /// One Rego file. `name` is what messages call it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Source {
+    /// Usually its path.
     pub name: String,
+    /// The Rego, v0 or v1.
     pub text: String,
 }
 
@@ -27,30 +30,30 @@ impl Span {
         Span { end: last.end, ..self }
     }
 
-    pub fn fault(self, code: Code, message: impl Into<String>) -> Fault {
-        Fault { code, span: self, message: message.into() }
+    pub fn error(self, code: ErrorCode, message: impl Into<String>) -> CompileError {
+        CompileError { code, span: self, message: message.into() }
     }
 }
 
 /// A reason to refuse a policy, before it has been given its line.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Fault {
-    pub code: Code,
+pub struct CompileError {
+    pub code: ErrorCode,
     pub span: Span,
     pub message: String,
 }
 
-pub struct Files(Vec<File>);
+pub struct SourceFiles(Vec<File>);
 
 struct File {
     source: Source,
     line_starts: Vec<u32>,
 }
 
-impl Files {
+impl SourceFiles {
     pub fn new(sources: impl IntoIterator<Item = Source>) -> Self {
         let file = |Source { name, text }| {
-            let text = text.trim_start_matches('\u{FEFF}').to_owned();
+            let text = without_bom(&text).to_owned();
             let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at as u32 + 1)).collect();
             File { source: Source { name, text }, line_starts }
         };
@@ -92,19 +95,20 @@ impl Files {
         (number as u32, start, end)
     }
 
-    pub fn refusal(&self, mut faults: Vec<Fault>) -> LoadErrors {
-        faults.sort_by_key(|fault| (fault.span.file, fault.span.start));
-        faults.dedup();
-        LoadErrors(faults.into_iter().take(MAX_ERRORS).map(|fault| self.locate(fault)).collect())
+    pub fn refusal(&self, mut errors: Vec<CompileError>) -> LoadErrors {
+        errors.sort_by_key(|error| (error.span.file, error.span.start));
+        errors.dedup();
+        LoadErrors(errors.into_iter().take(MAX_ERRORS).map(|error| self.locate(error)).collect())
     }
 
-    fn locate(&self, Fault { code, span, message }: Fault) -> LoadError {
+    fn locate(&self, CompileError { code, span, message }: CompileError) -> LoadError {
         let (_, start, end) = self.line(span);
         let line = self.text(Span { start, end, ..span }).trim_end_matches('\r');
         let at = line.floor_char_boundary((span.start - start) as usize);
-        let (from, to) = (line.floor_char_boundary(at.saturating_sub(MARGIN)), line.floor_char_boundary(at + MARGIN));
-        let fault_end = line.floor_char_boundary((span.end.max(span.start) - start) as usize).min(to);
-        let excerpt = (line.get(from..to).unwrap_or_default().to_owned(), at - from..fault_end - from);
+        let from = line.floor_char_boundary(at.saturating_sub(MARGIN));
+        let to = line.floor_char_boundary(at + MARGIN);
+        let error_end = line.floor_char_boundary((span.end.max(span.start) - start) as usize).min(to);
+        let excerpt = (line.get(from..to).unwrap_or_default().to_owned(), at - from..error_end - from);
         LoadError { code, message, place: self.place(span), excerpt }
     }
 }

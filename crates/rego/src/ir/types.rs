@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::value::{Value, to_rego};
+use crate::value::{Value, to_rego};
 
 /// A union of more members is taken as any type, which keeps checking linear and refuses nothing more.
 const MAX_UNION: usize = 24;
 /// A type that is described by more parts is taken as any type, for the same reason.
 const MAX_PARTS: usize = 20_000;
+const MAX_DEPTH: usize = 64;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Type {
@@ -81,10 +82,11 @@ impl Type {
 
     /// Types share their parts, so `[a, a]` over and over would describe an exponential value.
     pub fn bounded(self) -> Self {
-        let (mut pending, mut parts) = (vec![(&self, 0)], 0);
+        let mut pending = vec![(&self, 0)];
+        let mut parts = 0;
         while let Some((next, depth)) = pending.pop() {
             parts += 1;
-            if parts > MAX_PARTS || depth > 64 {
+            if parts > MAX_PARTS || depth > MAX_DEPTH {
                 return Self::Any;
             }
             let inner: Vec<&Type> = match next {

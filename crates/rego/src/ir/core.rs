@@ -5,11 +5,10 @@
 
 use foldhash::HashSet;
 
-use super::resolve::flat::{Callee, Target};
-use super::source::Span;
-use super::syntax::ast::Collection;
-use super::table::{Local, ProbeId, RuleId, Table};
-use super::value::Value;
+use crate::diagnostics::source::Span;
+use crate::ir::table::{BuiltinId, Local, ProbeId, RuleId, Table};
+use crate::syntax::ast::Collection;
+use crate::value::Value;
 
 /// One definition of a rule: its body, then that of each `else`.
 pub struct Definition {
@@ -51,7 +50,7 @@ pub enum Operand {
 #[derive(Clone)]
 pub enum Origin {
     Input,
-    /// Base data, where no rule can be, read as [`super::stored`] says.
+    /// Base data, where no rule can be, read as [`crate::ir::stored`] says.
     Data,
     Value(Operand),
 }
@@ -122,6 +121,20 @@ pub struct Items {
 #[derive(Clone)]
 pub enum Replacement {
     Value(Operand),
+    Call(Callee),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Callee {
+    Builtin(BuiltinId),
+    Function(RuleId),
+}
+
+/// What a `with` replaces.
+#[derive(Debug, Clone)]
+pub enum Target {
+    Input(Vec<Value>),
+    Data(Vec<Value>),
     Call(Callee),
 }
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::builtins::{Context, Failure, Outcome};
-use super::error::EvalError;
-use super::value::{self, Value};
-use super::vm::{self, Goal, Linked};
+use crate::builtins::{BuiltinError, BuiltinResult, Context};
+use crate::diagnostics::error::EvalError;
+use crate::value::{self, Value};
+use crate::vm::{self, Goal, Linked};
 
 /// The value of a document, or `None` if it is undefined.
 pub type Evaluated = Result<Option<Value>, EvalError>;
@@ -19,7 +19,7 @@ pub type Evaluated = Result<Option<Value>, EvalError>;
 pub struct Attempt {
     context: Context,
     deadline: Option<Instant>,
-    outcome: Outcome,
+    outcome: BuiltinResult,
 }
 
 impl Attempt {
@@ -45,13 +45,13 @@ impl Attempt {
     /// Whether it stopped for an answer from the network, which [`Attempt::settle`] waits for.
     #[inline]
     pub fn is_waiting(&self) -> bool {
-        matches!(self.outcome, Err(Failure::Waiting))
+        matches!(self.outcome, Err(BuiltinError::Waiting))
     }
 
     /// Whether it stopped at the time that it was given, or at the caller's deadline.
     #[inline]
     pub fn ran_out_of_time(&self) -> bool {
-        matches!(&self.outcome, Err(Failure::Halt(error)) if matches!(**error, EvalError::TimeLimit(_)))
+        matches!(&self.outcome, Err(BuiltinError::Halt(error)) if matches!(**error, EvalError::TimeLimit(_)))
     }
 
     /// Whether the caller's deadline has passed.
@@ -74,9 +74,9 @@ impl Attempt {
         }
         match self.outcome {
             Ok(value) => Ok(value::defined(value)),
-            Err(Failure::Halt(error)) => Err(*error),
-            Err(Failure::Undefined(_)) => Ok(None),
-            Err(Failure::Waiting) => Err(EvalError::Offline("a builtin that waits")),
+            Err(BuiltinError::Halt(error)) => Err(*error),
+            Err(BuiltinError::Undefined(_)) => Ok(None),
+            Err(BuiltinError::Waiting) => Err(EvalError::Offline("a builtin that waits")),
         }
     }
 }

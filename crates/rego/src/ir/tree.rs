@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::error::Code;
-use super::source::{Fault, Span};
-use super::syntax::ast::{self, Module};
-use super::table::{NodeId, RuleId, Table};
-use super::value::{Value, as_str, to_rego};
+use crate::diagnostics::error::ErrorCode;
+use crate::diagnostics::source::{CompileError, Span};
+use crate::ir::table::{NodeId, RuleId, Table};
+use crate::syntax::ast::{self, Module};
+use crate::value::{Value, as_str, to_rego};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum RuleKind {
     Complete,
     Set,
     /// A rule with a variable in its name, such as `a[b].c`.
@@ -31,7 +31,7 @@ pub struct RuleHead {
     /// How many of those keys name the package.
     pub package: usize,
     pub node: NodeId,
-    pub kind: Kind,
+    pub kind: RuleKind,
     pub span: Span,
 }
 
@@ -72,7 +72,7 @@ impl Tree {
     pub fn build<'a>(
         modules: &'a [Module],
         data: &Value,
-        faults: &mut Vec<Fault>,
+        errors: &mut Vec<CompileError>,
     ) -> (Self, Table<RuleId, Vec<Written<'a>>>) {
         let mut nodes = Table::default();
         let mut tree = Self { root: nodes.push(Node::default()), nodes, rules: Table::default() };
@@ -86,28 +86,30 @@ impl Tree {
                 let keys = rule.path.get(constants.len()..).unwrap_or_default();
                 let path = [package.as_slice(), &[rule.name.as_str().into()], &constants].concat();
                 let kind = match rule.params.len() {
-                    0 if !keys.is_empty() => Kind::Object,
-                    0 if rule.contains => Kind::Set,
-                    0 => Kind::Complete,
-                    arity => Kind::Function(arity),
+                    0 if !keys.is_empty() => RuleKind::Object,
+                    0 if rule.contains => RuleKind::Set,
+                    0 => RuleKind::Complete,
+                    arity => RuleKind::Function(arity),
                 };
                 let node = tree.insert(&path);
                 let id = *tree.nodes[node].rule.get_or_insert_with(|| {
                     written.push(Vec::new());
                     tree.rules.push(RuleHead { path, package: package.len(), node, kind, span: rule.span })
                 });
-                let sibling = written[id].first().is_some_and(|first| first.rule.contains != rule.contains);
-                if tree.rules[id].kind != kind || sibling {
-                    faults.push(rule.span.fault(Code::Type, format!("conflicting rules {} found", tree.name(id))));
+                let differs_in_contains = written[id].first().is_some_and(|first| first.rule.contains != rule.contains);
+                if tree.rules[id].kind != kind || differs_in_contains {
+                    errors.push(rule.span.error(ErrorCode::Type, format!("conflicting rules {} found", tree.name(id))));
                 }
                 if rule.default && written[id].iter().any(|other| other.rule.default) {
-                    faults.push(rule.span.fault(Code::Type, format!("multiple default rules {} found", tree.name(id))));
+                    errors.push(
+                        rule.span.error(ErrorCode::Type, format!("multiple default rules {} found", tree.name(id))),
+                    );
                 }
                 written[id].push(Written { module: position, rule, keys });
             }
         }
-        faults.extend(tree.rules.iter().filter_map(|(id, _)| tree.clash(id, data)));
-        faults.extend(modules.iter().filter_map(|module| tree.package_clash(module)));
+        errors.extend(tree.rules.iter().filter_map(|(id, _)| tree.clash(id, data)));
+        errors.extend(modules.iter().filter_map(|module| tree.package_clash(module)));
         (tree, written)
     }
 
@@ -124,11 +126,14 @@ impl Tree {
         node
     }
 
-    fn clash(&self, id: RuleId, data: &Value) -> Option<Fault> {
+    fn clash(&self, id: RuleId, data: &Value) -> Option<CompileError> {
         let RuleHead { path, node, kind, span, .. } = &self.rules[id];
-        let fits = |other: &RuleId| *kind == Kind::Object && !matches!(self.rules[*other].kind, Kind::Function(_));
+        let fits =
+            |other: &RuleId| *kind == RuleKind::Object && !matches!(self.rules[*other].kind, RuleKind::Function(_));
         if let Some(other) = self.rules_under(*node).into_iter().find(|other| *other != id && !fits(other)) {
-            return Some(span.fault(Code::Type, format!("rule {} conflicts with {}", self.name(id), self.name(other))));
+            return Some(
+                span.error(ErrorCode::Type, format!("rule {} conflicts with {}", self.name(id), self.name(other))),
+            );
         }
         // Data is in the way if it has a value at the rule's path, or one that is no object above it.
         let mut base = data;
@@ -138,14 +143,14 @@ impl Tree {
                 _ => break,
             }
         }
-        Some(span.fault(Code::Compile, format!("conflicting rule for data path {} found", self.name(id))))
+        Some(span.error(ErrorCode::Compile, format!("conflicting rule for data path {} found", self.name(id))))
     }
 
-    fn package_clash(&self, module: &Module) -> Option<Fault> {
+    fn package_clash(&self, module: &Module) -> Option<CompileError> {
         let path: Vec<Value> = module.package.iter().map(|name| name.as_str().into()).collect();
-        let rule = self.nodes[self.find(&path)?].rule.filter(|rule| self.rules[*rule].kind != Kind::Object)?;
+        let rule = self.nodes[self.find(&path)?].rule.filter(|rule| self.rules[*rule].kind != RuleKind::Object)?;
         let message = format!("package {} conflicts with rule {}", module.package.join("."), self.name(rule));
-        Some(module.package_span.fault(Code::Type, message))
+        Some(module.package_span.error(ErrorCode::Type, message))
     }
 
     pub fn name(&self, rule: RuleId) -> String {
@@ -162,27 +167,30 @@ impl Tree {
 
     /// The first rule on the way down `path`, and the keys that are left after it.
     pub fn first_rule<'p>(&self, path: &'p [Value]) -> Option<(RuleId, &'p [Value])> {
-        let (mut node, mut rest) = (self.root, path);
+        let mut node = self.root;
+        let mut rest = path;
         loop {
             if let Some(rule) = self.nodes[node].rule {
                 return Some((rule, rest));
             }
             let (key, after) = rest.split_first()?;
-            (node, rest) = (self.child(node, key)?, after);
+            node = self.child(node, key)?;
+            rest = after;
         }
     }
 
     pub fn function(&self, path: &[Value]) -> Option<(RuleId, usize)> {
         let rule = self.nodes[self.find(path)?].rule?;
         match self.rules[rule].kind {
-            Kind::Function(arity) => Some((rule, arity)),
+            RuleKind::Function(arity) => Some((rule, arity)),
             _ => None,
         }
     }
 
     /// The rules at or under `node`, functions included.
     pub fn rules_under(&self, node: NodeId) -> Vec<RuleId> {
-        let (mut rules, mut pending) = (Vec::new(), vec![node]);
+        let mut rules = Vec::new();
+        let mut pending = vec![node];
         while let Some(node) = pending.pop() {
             rules.extend(self.nodes[node].rule);
             pending.extend(self.nodes[node].children.values().rev());
@@ -193,7 +201,8 @@ impl Tree {
     /// The rules that reading `path` may evaluate, where `None` stands for any key. With `keys_only`, what
     /// is read is only which keys the document has.
     pub fn reachable(&self, path: &[Option<&Value>], keys_only: bool) -> Vec<RuleId> {
-        let (mut rules, mut pending) = (Vec::new(), vec![(self.root, path, false)]);
+        let mut rules = Vec::new();
+        let mut pending = vec![(self.root, path, false)];
         while let Some((node, path, under_rule)) = pending.pop() {
             let Node { children, rule, .. } = &self.nodes[node];
             let under_rule = under_rule || rule.is_some();
@@ -205,7 +214,7 @@ impl Tree {
             }
             rules.extend(*rule);
         }
-        rules.retain(|rule| !matches!(self.rules[*rule].kind, Kind::Function(_)));
+        rules.retain(|rule| !matches!(self.rules[*rule].kind, RuleKind::Function(_)));
         rules
     }
 }

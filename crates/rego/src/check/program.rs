@@ -1,15 +1,15 @@
 //! The front end from end to end: text to checked core.
 
-use super::check::{Graph, check_types};
-use super::core::{self, Body, Definition, Definitions, Op, Origin};
-use super::host::Host;
-use super::lower::lower;
-use super::resolve::{Globals, Resolver, rule_names};
-use super::source::{Fault, Files, Span};
-use super::syntax::{self, ast};
-use super::table::RuleId;
-use super::tree::{Tree, Written};
-use super::value::Value;
+use crate::builtins::host::Host;
+use crate::check::{Graph, check_types};
+use crate::diagnostics::source::{CompileError, SourceFiles, Span};
+use crate::ir::core::{self, Body, Definition, Definitions, Op, Origin};
+use crate::ir::table::RuleId;
+use crate::ir::tree::{Tree, Written};
+use crate::lower::lower;
+use crate::resolve::{Globals, Resolver, rule_names};
+use crate::syntax::{self, ast};
+use crate::value::Value;
 
 /// A policy that OPA would load, in the core.
 pub struct Program {
@@ -20,19 +20,19 @@ pub struct Program {
     pub query_expressions: Vec<Span>,
 }
 
-fn checked<T>(value: T, faults: Vec<Fault>) -> Result<T, Vec<Fault>> {
-    if faults.is_empty() { Ok(value) } else { Err(faults) }
+fn unless_refused<T>(value: T, errors: Vec<CompileError>) -> Result<T, Vec<CompileError>> {
+    if errors.is_empty() { Ok(value) } else { Err(errors) }
 }
 
 impl Program {
     /// `query` is the number of the file that holds a query instead of a module.
-    pub fn new(host: &Host, files: &Files, query: Option<u32>, data: &Value) -> Result<Self, Vec<Fault>> {
+    pub fn new(host: &Host, files: &SourceFiles, query: Option<u32>, data: &Value) -> Result<Self, Vec<CompileError>> {
         let (modules, query) = parse(files, query)?;
         let query_expressions = query.iter().flatten().map(|expr| expr.span).collect();
         let (tree, definitions, query) = lower_all(host, &modules, query, data)?;
         drop(modules);
-        let graph = Graph::new(&tree, &definitions).map_err(|fault| vec![fault])?;
-        checked((), check_types(files, &tree, &graph, &definitions, query.as_ref()))?;
+        let graph = Graph::new(&tree, &definitions).map_err(|error| vec![error])?;
+        unless_refused((), check_types(files, &tree, &graph, &definitions, query.as_ref()))?;
         Ok(Self { tree, definitions, graph, query, query_expressions })
     }
 
@@ -58,17 +58,22 @@ impl Program {
     }
 }
 
-fn parse(files: &Files, query_file: Option<u32>) -> Result<(Vec<ast::Module>, Option<ast::Body>), Vec<Fault>> {
-    let (mut modules, mut query, mut faults) = (Vec::new(), None, Vec::new());
+fn parse(
+    files: &SourceFiles,
+    query_file: Option<u32>,
+) -> Result<(Vec<ast::Module>, Option<ast::Body>), Vec<CompileError>> {
+    let mut modules = Vec::new();
+    let mut query = None;
+    let mut errors = Vec::new();
     for (file, text) in files.texts() {
         let parsed = if Some(file) == query_file {
             syntax::parse_query(file, text).map(|body| query = Some(body))
         } else {
             syntax::parse_module(file, text).map(|module| modules.push(module))
         };
-        faults.extend(parsed.err());
+        errors.extend(parsed.err());
     }
-    checked((modules, query), faults)
+    unless_refused((modules, query), errors)
 }
 
 fn lower_all(
@@ -76,21 +81,21 @@ fn lower_all(
     modules: &[ast::Module],
     query: Option<ast::Body>,
     data: &Value,
-) -> Result<(Tree, Definitions, Option<Body>), Vec<Fault>> {
-    let mut faults = Vec::new();
-    let (tree, written) = Tree::build(modules, data, &mut faults);
+) -> Result<(Tree, Definitions, Option<Body>), Vec<CompileError>> {
+    let mut errors = Vec::new();
+    let (tree, written) = Tree::build(modules, data, &mut errors);
     let names = rule_names(modules);
-    let globals: Vec<Globals> = modules.iter().map(|module| Globals::of(module, &names, &mut faults)).collect();
+    let globals: Vec<Globals> = modules.iter().map(|module| Globals::of(module, &names, &mut errors)).collect();
     let no_globals = Globals::default();
 
-    let mut body = |globals: &Globals, resolve: &dyn Fn(Resolver) -> super::resolve::flat::Branch| {
-        let before = faults.len();
-        let branch = resolve(Resolver::new(host, &tree, globals, &mut faults));
+    let mut body = |globals: &Globals, resolve: &dyn Fn(Resolver) -> crate::resolve::flat::Branch| {
+        let before = errors.len();
+        let branch = resolve(Resolver::new(host, &tree, globals, &mut errors));
         // A name that did not resolve would only be reported again, as unsafe.
         let mut unsafe_vars = Vec::new();
         let body = lower(&tree, &branch, &mut unsafe_vars);
-        if faults.len() == before {
-            faults.append(&mut unsafe_vars);
+        if errors.len() == before {
+            errors.append(&mut unsafe_vars);
         }
         body
     };
@@ -105,5 +110,5 @@ fn lower_all(
         let span = query.first().map_or_else(Span::default, |first| first.span);
         body(&no_globals, &|resolver| resolver.query(&query, span))
     });
-    checked((tree, definitions, query), faults)
+    unless_refused((tree, definitions, query), errors)
 }

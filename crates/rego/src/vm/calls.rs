@@ -5,17 +5,19 @@ use regorus::rvm::Program;
 use regorus::rvm::program::BuiltinInfo;
 use regorus::unstable::{BuiltinFcn, Expr, Ref, Span};
 
-use super::run::{RUN, Run};
-use crate::builtins::{Failure, Outcome, join_optional, signatures};
-use crate::resolve::flat::Callee;
-use crate::table::{BuiltinId, Id, ProbeId, RuleId};
+use super::linked::Site;
+use super::run::{RUN, Run, internal};
+use crate::builtins::signatures::Signature;
+use crate::builtins::{BuiltinError, BuiltinResult, join_optional, signatures};
+use crate::ir::core::Callee;
+use crate::ir::table::{BuiltinId, Id, ProbeId, RuleId};
 use crate::value::{Value, items};
 
 /// Host calls come after the builtins in a program's table of functions.
 const FIRST_HOST: u16 = 240;
 
 #[derive(Clone, Copy)]
-pub enum Host {
+pub enum HostCall {
     Tick,
     Rule,
     Function,
@@ -33,34 +35,35 @@ pub enum Host {
     Require,
 }
 
-const HOSTS: [(Host, u16); 15] = [
-    (Host::Tick, 0),
-    (Host::Rule, 1),
-    (Host::Function, 2),
-    (Host::Document, 1),
-    (Host::Keys, 1),
-    (Host::Stored, 1),
-    (Host::With, 3),
-    (Host::Object, 2),
-    (Host::ArrayOf, 2),
-    (Host::SetOf, 2),
-    (Host::ObjectOf, 2),
-    (Host::Among, 2),
-    (Host::Print, 2),
-    (Host::Probe, 2),
-    (Host::Require, 3),
+/// Each call and how many arguments it takes, in the order of the enum.
+const HOST_CALLS: [(HostCall, u8); 15] = [
+    (HostCall::Tick, 0),
+    (HostCall::Rule, 1),
+    (HostCall::Function, 2),
+    (HostCall::Document, 1),
+    (HostCall::Keys, 1),
+    (HostCall::Stored, 1),
+    (HostCall::With, 3),
+    (HostCall::Object, 2),
+    (HostCall::ArrayOf, 2),
+    (HostCall::SetOf, 2),
+    (HostCall::ObjectOf, 2),
+    (HostCall::Among, 2),
+    (HostCall::Print, 2),
+    (HostCall::Probe, 2),
+    (HostCall::Require, 3),
 ];
 
-impl Host {
+impl HostCall {
     pub fn index(self) -> u16 {
         FIRST_HOST + self as u16
     }
 }
 
-type Entry = fn(&Span, &[Ref<Expr>], &[Value], bool) -> anyhow::Result<Value>;
+type Trampoline = fn(&Span, &[Ref<Expr>], &[Value], bool) -> anyhow::Result<Value>;
 
 /// The VM calls plain function pointers, so each position in its table needs a function of its own.
-fn entry<const ROW: u16, const COLUMN: u16>(
+fn trampoline<const ROW: u16, const COLUMN: u16>(
     _: &Span,
     _: &[Ref<Expr>],
     args: &[Value],
@@ -69,45 +72,48 @@ fn entry<const ROW: u16, const COLUMN: u16>(
     dispatch(ROW * 16 + COLUMN, args)
 }
 
+/// An array of `$function` for each of the numbers 0 to 15. Sixteen rows of sixteen make the 256 trampolines.
 macro_rules! sixteen {
     ($function:ident $($row:ident)?) => { sixteen!(@ $function [$($row)?] 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15) };
     (@ $function:ident [] $($n:literal)*) => { [$($function::<$n>()),*] };
     (@ $function:ident [$row:ident] $($n:literal)*) => { [$($function::<$row, $n>),*] };
 }
 
-const fn row<const ROW: u16>() -> [Entry; 16] {
-    sixteen!(entry ROW)
+const fn row<const ROW: u16>() -> [Trampoline; 16] {
+    sixteen!(trampoline ROW)
 }
 
-const ENTRIES: [[Entry; 16]; 16] = sixteen!(row);
+const TRAMPOLINES: [[Trampoline; 16]; 16] = sixteen!(row);
 
 pub fn empty_program() -> Program {
-    let mut arities: Vec<u16> = signatures::all().map(|(_, signature)| signature.params.len() as u16).collect();
+    // No call could match a saturated count, and a test shows that there is none.
+    let arity = |signature: &Signature| u8::try_from(signature.params.len()).unwrap_or(u8::MAX);
+    let mut arities: Vec<u8> = signatures::all().map(|(_, signature)| arity(signature)).collect();
     arities.resize(FIRST_HOST.into(), 0);
-    arities.extend(HOSTS.map(|(_, arity)| arity));
+    arities.extend(HOST_CALLS.map(|(_, arity)| arity));
     let mut program = Program::new();
-    program.resolved_builtins = ENTRIES
+    program.resolved_builtins = TRAMPOLINES
         .into_iter()
         .flatten()
         .zip(&arities)
-        .map(|(entry, arity)| -> BuiltinFcn { (entry, *arity as u8) })
+        .map(|(trampoline, arity)| -> BuiltinFcn { (trampoline, *arity) })
         .collect();
     // With no name, the VM does not keep results of its own, as it would for `time.now_ns`.
     program.builtin_info_table =
-        arities.into_iter().map(|num_args| BuiltinInfo { name: String::new(), num_args }).collect();
+        arities.into_iter().map(|arity| BuiltinInfo { name: String::new(), num_args: arity.into() }).collect();
     program
 }
 
 #[inline(never)]
 fn dispatch(index: u16, args: &[Value]) -> anyhow::Result<Value> {
     RUN.with(|run| {
-        let outcome = match index.checked_sub(FIRST_HOST).and_then(|host| HOSTS.get(usize::from(host))) {
+        let outcome = match index.checked_sub(FIRST_HOST).and_then(|host| HOST_CALLS.get(usize::from(host))) {
             Some((host, _)) => run.host(*host, args),
             None => run.call(Callee::Builtin(BuiltinId::new(index.into())), args),
         };
         match outcome {
             Ok(value) => Ok(value),
-            Err(Failure::Undefined(_)) => Ok(Value::Undefined),
+            Err(BuiltinError::Undefined(_)) => Ok(Value::Undefined),
             Err(stop) => {
                 run.stopped.set(Some(stop));
                 // The VM makes any other error of a builtin undefined, and goes on.
@@ -119,7 +125,7 @@ fn dispatch(index: u16, args: &[Value]) -> anyhow::Result<Value> {
 
 fn number(value: &Value) -> usize {
     match value {
-        Value::Number(number) => number.as_u64().unwrap_or_default() as usize,
+        Value::Number(number) => number.as_u64().and_then(|number| usize::try_from(number).ok()).unwrap_or_default(),
         _ => 0,
     }
 }
@@ -131,46 +137,46 @@ fn fits(size: &Value, length: usize) -> Value {
 
 impl Run {
     #[inline]
-    fn host(&self, host: Host, args: &[Value]) -> Outcome {
+    fn host(&self, host: HostCall, args: &[Value]) -> BuiltinResult {
         match (host, args) {
-            (Host::Tick, _) => self.context.tick().map(|()| Value::Null),
-            (Host::Rule, [rule]) => self.rule(RuleId::new(number(rule))),
-            (Host::Function, [rule, packed]) => {
+            (HostCall::Tick, _) => self.context.tick().map(|()| Value::Null),
+            (HostCall::Rule, [rule]) => self.rule(RuleId::new(number(rule))),
+            (HostCall::Function, [rule, packed]) => {
                 let rule = RuleId::new(number(rule));
-                if self.plain.get() {
+                if self.unmodified.get() {
                     return self.function(rule, packed);
                 }
                 self.call(Callee::Function(rule), self.unpacked(rule, packed))
             }
-            (Host::Document, [Value::Array(path)]) => self.document(path.as_slice()),
-            (Host::Stored, [Value::Array(path)]) => Ok(self.base(path.as_slice())),
-            (Host::Keys, [Value::Array(path)]) => self.keys(path.as_slice()),
-            (Host::With, [site, Value::Array(values), captured]) => {
+            (HostCall::Document, [Value::Array(path)]) => self.document(path.as_slice()),
+            (HostCall::Stored, [Value::Array(path)]) => Ok(self.base(path.as_slice())),
+            (HostCall::Keys, [Value::Array(path)]) => self.keys(path.as_slice()),
+            (HostCall::With, [site, Value::Array(values), captured]) => {
                 self.with(self.site(site)?, values.as_slice(), captured)
             }
-            (Host::Object, [site, Value::Array(pairs)]) => self.object(self.site(site)?.span, pairs.as_slice()),
-            (Host::ArrayOf, [size, Value::Array(items)]) => Ok(fits(size, items.len())),
-            (Host::SetOf, [size, Value::Set(members)]) => Ok(fits(size, members.len())),
-            (Host::ObjectOf, [size, Value::Object(members)]) => Ok(fits(size, members.len())),
-            (Host::ArrayOf | Host::SetOf | Host::ObjectOf, _) => Ok(false.into()),
-            (Host::Among, [value, Value::Set(set)]) => {
+            (HostCall::Object, [site, Value::Array(pairs)]) => self.object(self.site(site)?.span, pairs.as_slice()),
+            (HostCall::ArrayOf, [size, Value::Array(items)]) => Ok(fits(size, items.len())),
+            (HostCall::SetOf, [size, Value::Set(members)]) => Ok(fits(size, members.len())),
+            (HostCall::ObjectOf, [size, Value::Object(members)]) => Ok(fits(size, members.len())),
+            (HostCall::ArrayOf | HostCall::SetOf | HostCall::ObjectOf, _) => Ok(false.into()),
+            (HostCall::Among, [value, Value::Set(set)]) => {
                 Ok((set.contains(value) || items(value).any(|(_, item)| set.contains(item))).into())
             }
-            (Host::Print, [site, Value::Array(parts)]) => {
+            (HostCall::Print, [site, Value::Array(parts)]) => {
                 if self.context.environment().printer.is_some() {
                     let place = self.linked.files.place(self.site(site)?.span);
                     self.context.print(place, join_optional(parts.as_slice(), " "));
                 }
                 Ok(true.into())
             }
-            (Host::Probe, [probe, value]) => {
+            (HostCall::Probe, [probe, value]) => {
                 if let Some(mut trace) = self.linked.trace.as_ref().and_then(|trace| trace.lock().ok()) {
                     trace.report(&self.linked.program.tree, self.nesting.get(), ProbeId::new(number(probe)), value);
                 }
                 Ok(Value::Null)
             }
-            (Host::Require, _) if self.withheld.is_empty() => Ok(Value::Null),
-            (Host::Require, [site, value, path]) => {
+            (HostCall::Require, _) if self.withheld.is_empty() => Ok(Value::Null),
+            (HostCall::Require, [site, value, path]) => {
                 let span = Some(self.site(site)?.span);
                 match path {
                     Value::Array(path) => self.require_path(value, path.as_slice(), span)?,
@@ -178,18 +184,18 @@ impl Run {
                 }
                 Ok(Value::Null)
             }
-            _ => Err(super::run::internal("a host call has the wrong arguments")),
+            _ => Err(internal("a host call has the wrong arguments")),
         }
     }
 
-    fn site(&self, position: &Value) -> Result<&super::emit::Site, Failure> {
-        self.linked.sites.get(number(position)).ok_or_else(|| super::run::internal("a host call names no site"))
+    fn site(&self, position: &Value) -> Result<&Site, BuiltinError> {
+        self.linked.sites.get(number(position)).ok_or_else(|| internal("a host call names no site"))
     }
 
     /// Calls a builtin or a function, or what `with` has put in its place.
     #[inline]
-    fn call(&self, callee: Callee, args: &[Value]) -> Outcome {
-        if !self.plain.get()
+    fn call(&self, callee: Callee, args: &[Value]) -> BuiltinResult {
+        if !self.unmodified.get()
             && let Some(replaced) = self.replaced_call(callee, |other| self.call(other, args))
         {
             // Planning has not followed the input through the replacement.
@@ -203,7 +209,7 @@ impl Run {
             (Callee::Function(rule), [arg]) => return self.single(rule, arg),
             (Callee::Function(rule), _) => return self.single(rule, &args.to_vec().into()),
         };
-        let builtin = self.linked.host.builtin(id).ok_or_else(|| super::run::internal(signatures::get(id).name))?;
+        let builtin = self.linked.host.builtin(id).ok_or_else(|| internal(signatures::get(id).name))?;
         builtin(&self.context, args)
     }
 }
@@ -214,8 +220,9 @@ mod tests {
 
     #[test]
     fn the_table_has_room_for_every_builtin_and_host_call() {
+        assert!(signatures::all().all(|(_, signature)| signature.params.len() <= super::super::assemble::WIDTH));
         assert!(signatures::all().count() <= FIRST_HOST.into());
-        assert!(HOSTS.iter().enumerate().all(|(position, (host, _))| *host as usize == position));
-        assert!(usize::from(FIRST_HOST) + HOSTS.len() <= 256);
+        assert!(HOST_CALLS.iter().enumerate().all(|(position, (host, _))| *host as usize == position));
+        assert!(usize::from(FIRST_HOST) + HOST_CALLS.len() <= 256);
     }
 }

@@ -1,0 +1,6 @@
+//! What the crate's users hold: a compiled policy, and the ways to evaluate, explain and test it.
+
+pub mod attempt;
+pub mod compile;
+pub mod explain;
+pub mod testing;
