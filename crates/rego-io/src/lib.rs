@@ -14,6 +14,8 @@ mod http;
 pub mod jws;
 mod jwt;
 pub mod memory;
+#[cfg(test)]
+mod tests;
 
 pub use evaluate::evaluate;
 pub use host::{HOST, cache_stats, trusted_environment};

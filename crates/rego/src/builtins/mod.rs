@@ -78,3 +78,8 @@ pub fn pattern_cache_stats() -> [CacheStats; 2] {
 pub fn builtin_names() -> impl Iterator<Item = &'static str> {
     signatures::all().map(|(_, signature)| signature.name)
 }
+
+/// The names of those whose result depends on their arguments alone.
+pub fn pure_builtin_names() -> impl Iterator<Item = &'static str> {
+    signatures::all().filter(|(_, signature)| !signature.varying).map(|(_, signature)| signature.name)
+}

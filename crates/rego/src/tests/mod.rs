@@ -9,6 +9,7 @@ mod interpreter;
 mod limits;
 mod planning;
 mod printing;
+mod recorded;
 mod withheld;
 
 use std::sync::Arc;
