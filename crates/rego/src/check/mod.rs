@@ -1,4 +1,5 @@
-//! OPA's load-time checks that need every rule lowered first: recursion and types. `program` runs the passes up to here.
+//! OPA's load-time checks that need every rule lowered first: recursion and types.
+//! `program` runs the passes up to here.
 
 mod graph;
 mod infer;

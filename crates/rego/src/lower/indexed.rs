@@ -112,7 +112,9 @@ impl Notes {
 
     /// OPA moves a reference into a variable of its own, unless it is a side of a comparison.
     fn used(&mut self, operand: &Operand) {
-        if let (Some(local), Some(Held::Reference(Some(place)))) = (operand.local(), self.get(operand)) {
+        if let Some(local) = operand.local()
+            && let Some(Held::Reference(Some(place))) = self.get(operand)
+        {
             self.held.insert(local, Held::Variable(place.clone()));
             self.want(place, None);
         }
@@ -135,7 +137,8 @@ impl Notes {
                 return self.forget_pattern(&place);
             }
             Op::Shape(value, collection, Some(length)) => {
-                if let (Some(local), Some(Held::Reference(Some(place)))) = (value.local(), self.get(value))
+                if let Some(local) = value.local()
+                    && let Some(Held::Reference(Some(place))) = self.get(value)
                     && *collection == Collection::Array
                 {
                     self.want(place.clone(), None);
@@ -175,7 +178,8 @@ impl Notes {
             op => {
                 op.operands().into_iter().for_each(|operand| self.used(operand));
                 if let Op::Call(_, Callee::Builtin(id), args) = op
-                    && let ("internal.member_2", [item, collection]) = (signatures::get(*id).name, args.as_slice())
+                    && signatures::get(*id).name == "internal.member_2"
+                    && let [item, collection] = args.as_slice()
                     && step.span == step.expr
                 {
                     self.member(self.get(item), self.get(collection));

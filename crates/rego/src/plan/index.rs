@@ -145,7 +145,8 @@ fn best_subject<'a>(candidates: &[Candidate<'a>]) -> Option<(&'a Subject, bool)>
         }
     }
     let worthwhile = uses.into_iter().filter(|(_, (tested, _))| tested.len() > 1);
-    // Of n definitions that test v values, a lookup leaves about n / (v + 1). The score is those ruled out, in thousandths.
+    // Of n definitions that test v values, a lookup leaves about n / (v + 1).
+    // The score is those ruled out, in thousandths.
     worthwhile
         .max_by_key(|(_, (tested, values))| tested.len() * 1000 - tested.len() * 1000 / (values.len() + 1))
         .map(|(key, _)| key)

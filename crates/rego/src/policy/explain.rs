@@ -145,7 +145,8 @@ impl<'a> Explainer<'a> {
         let mut causes = Vec::new();
         for Reached { rules, calls, .. } in reached {
             for rule in rules {
-                // A rule with no conditions, such as `admins := {"ann"}`, explains nothing. What was looked up in it is shown.
+                // A rule with no conditions, such as `admins := {"ann"}`, explains nothing.
+                // What was looked up in it is shown.
                 let is_table = |body: &Tried| body.reached.is_empty();
                 if !self.bodies.get(&Some(*rule)).is_some_and(|bodies| bodies.iter().all(is_table)) {
                     causes.extend(self.rule(*rule));

@@ -195,7 +195,7 @@ fn the_worked_cases_have_opas_answers() {
 fn generated_policies_get_opas_answers() {
     let mut v0 = Opa::start("--v0-compatible");
     let mut v1 = Opa::start("--v1-compatible");
-    let mut tally = BTreeMap::<String, u64>::new();
+    let mut counts = BTreeMap::<String, u64>::new();
     let mut differences = Vec::new();
     let mut pairs = 0;
     // OPA's type checker infers a little more than ours, and its safety check refuses some safe bodies.
@@ -209,19 +209,19 @@ fn generated_policies_get_opas_answers() {
         let inputs: Vec<Value> = (0..INPUTS_PER_POLICY).map(|_| generate::input(&mut rng)).collect();
         let opa = if policy.v0 { &mut v0 } else { &mut v1 };
         let opas = opa.answers(&policy, &inputs);
-        opas.iter().for_each(|answer| *tally.entry(kind(answer).into()).or_default() += 1);
+        opas.iter().for_each(|answer| *counts.entry(kind(answer).into()).or_default() += 1);
         pairs += opas.iter().filter(|answer| ![REFUSED, CRASHED].contains(&kind(answer))).count() as u64;
         let mine = ours(&policy, &inputs);
         if kind(&opas[0]) == REFUSED && kind(&mine[0]) != REFUSED {
             lenient.push(seed);
         } else if difference(&inputs, opas.clone(), mine.clone()).is_some() && opa.varies(&policy, &inputs, &opas) {
-            *tally.entry("policies whose answers OPA itself does not repeat".into()).or_default() += 1;
+            *counts.entry("policies whose answers OPA itself does not repeat".into()).or_default() += 1;
         } else if let Some(found) = difference(&inputs, opas, mine) {
             differences.push(format!("--- seed {seed}\n{}", shrink(opa, policy, found)));
         }
     }
-    println!("{pairs} pairs evaluated; OPA's answers by kind: {tally:?}");
+    println!("{pairs} pairs evaluated; OPA's answers by kind: {counts:?}");
     println!("{} policies that OPA refuses load here, with the seeds {lenient:?}", lenient.len());
-    assert!(lenient.len() as u64 * 50 <= tally[REFUSED], "too many policies that OPA refuses load here");
+    assert!(lenient.len() as u64 * 50 <= counts[REFUSED], "too many policies that OPA refuses load here");
     assert!(differences.is_empty(), "{} policies differ:\n{}", differences.len(), differences.join("\n"));
 }

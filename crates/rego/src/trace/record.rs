@@ -123,7 +123,8 @@ impl Running {
         if starts {
             self.path.push(Reached { expression, ..Reached::default() });
         }
-        let (Some(reached), Event::Seek(term, _) | Event::Saw(term)) = (self.path.last_mut(), event) else { return };
+        let Some(reached) = self.path.last_mut() else { return };
+        let (Event::Seek(term, _) | Event::Saw(term)) = event else { return };
         if !reached.saw.iter().any(|(known, _)| known == term) {
             reached.saw.push((term.clone(), Vec::new()));
         }

@@ -330,7 +330,8 @@ impl<'a> Emitter<'a, '_> {
             [first, Step { op: Op::NotFalse(Operand::Local(tested)), .. }]
                 if first.op.dest() == Some(*tested) && !matches!(first.op, Op::Copy(..)) =>
             {
-                self.value(*tested, first).0
+                let (register, _) = self.value(*tested, first);
+                register
             }
             _ => {
                 let once = self.code.open_once();
