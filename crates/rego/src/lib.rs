@@ -1,9 +1,9 @@
 //! Rego: text in, values out. A compiler that gives OPA's answers, with regorus's VM behind it.
 //!
 //! [`Policy::compile`] makes a policy, and each of its documents is an [`Entry`] that can be evaluated. The crate
-//! does no I/O and has no runtime or allocator. A [`Host`] lends it a memory meter and the builtins that need keys,
-//! an [`Environment`] sets the limits and may lend a [`Network`], and an [`Attempt`] lets the caller decide where a
-//! slow or waiting evaluation goes on.
+//! has no runtime, network or allocator, and reads no file but the local time zone. A [`Host`] lends it a memory
+//! meter and the builtins that need keys, an [`Environment`] sets the limits and may lend a [`Network`], and an
+//! [`Attempt`] lets the caller decide where a slow or waiting evaluation goes on.
 //!
 //! The passes run in this order: `syntax`, `resolve`, `lower`, `check`, `plan`, `vm`.
 
