@@ -1,4 +1,4 @@
-"""Asks the real OPA again for the answers that `cargo test` holds the engine to, and rewrites the files.
+"""Asks the real OPA again for its builtins' types and the answers that `cargo test` expects, and rewrites the files.
 
     tests/e2e/run --exec python tests/e2e/record_opa_answers.py
 
@@ -20,6 +20,7 @@ from typing import Any
 import test_crypto_against_opa as keyed
 from builtin_arguments import Arguments, rego
 from credentials import token
+from opa_capabilities import SIGNATURES, capabilities, is_varying, signatures
 from processes import ROOT, tool
 from test_builtins_against_opa import ELSEWHERE, REFUSED
 
@@ -106,7 +107,7 @@ def varied(records: list[Json], count: int) -> list[Json]:
 def engine_calls(builtins: list[Json]) -> Iterable[Json]:
     for builtin in builtins:
         name = builtin["name"]
-        if builtin.get("nondeterministic") or name in SYNTAX or name.startswith((*REFUSED, *ELSEWHERE, "crypto.")):
+        if is_varying(builtin) or name in SYNTAX or name.startswith((*REFUSED, *ELSEWHERE, "crypto.")):
             continue
         arguments = Arguments(f"0 {name}")
         calls = [arguments.for_builtin(name, builtin["decl"]["args"]) for _ in range(DRAWN)]
@@ -128,7 +129,7 @@ def keyed_calls(builtins: list[Json]) -> Iterable[Json]:
     for name, *args in itertools.chain(*(source() for source in sources)):
         calls[name].append(args)
     for builtin in builtins:
-        if builtin["name"] in calls and not builtin.get("nondeterministic"):
+        if builtin["name"] in calls and not is_varying(builtin):
             yield from varied(record_calls(builtin["name"], calls[builtin["name"]]), KEPT_OF_KEYED)
 
 
@@ -137,8 +138,8 @@ def write(path: Path, records: Iterable[Json]) -> None:
 
 
 def main() -> None:
-    listing = subprocess.run([tool("opa"), "capabilities", "--current"], capture_output=True, check=True).stdout
-    builtins = json.loads(listing)["builtins"]
+    builtins = capabilities()["builtins"]
+    SIGNATURES.write_text(signatures())
     write(TRAPS, [record_trap(json.loads(line)) for line in TRAPS.read_text().splitlines()])
     write(ENGINE_CALLS, engine_calls(builtins))
     write(KEYED_CALLS, keyed_calls(builtins))

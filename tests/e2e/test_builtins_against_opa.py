@@ -8,9 +8,9 @@ import math
 import os
 import subprocess
 
-import pytest
 from builtin_arguments import Arguments, rego
-from processes import ROOT, tool
+from opa_capabilities import capabilities, is_varying
+from processes import tool
 
 SEED = os.environ.get("BUILTIN_SEED", "0")
 CALLS = int(os.environ.get("BUILTIN_CALLS", "60"))
@@ -19,12 +19,6 @@ SYNTAX = ("assign", "eq", "print", "walk", "internal.print", "internal.template_
 # These need keys and certificates, which test_crypto_against_opa.py makes.
 ELSEWHERE = ("io.jwt.", "crypto.x509.", "crypto.parse_private_keys")
 BATCH = 1500
-
-
-@pytest.fixture(scope="module")
-def declared():
-    listing = subprocess.run([tool("opa"), "capabilities", "--current"], capture_output=True, check=True).stdout
-    return {builtin["name"]: builtin for builtin in json.loads(listing)["builtins"]}
 
 
 def answers(program, calls, folder):
@@ -71,15 +65,11 @@ def settled(name, answer):
     return answer
 
 
-def test_every_builtin_of_opa_is_known(declared):
-    lines = (ROOT / "crates/rego/src/builtins/signatures.txt").read_text().splitlines()
-    assert {line.split("(")[0] for line in lines} == declared.keys()
-
-
-def test_pure_builtins_agree(declared, regogate, tmp_path):
+def test_pure_builtins_agree(regogate, tmp_path):
     calls = []
-    for name, builtin in declared.items():
-        impure = builtin.get("nondeterministic") or builtin.get("deprecated")
+    for builtin in capabilities()["builtins"]:
+        name = builtin["name"]
+        impure = is_varying(builtin) or builtin.get("deprecated")
         if not (impure or name in SYNTAX or name.startswith(REFUSED + ELSEWHERE)):
             arguments = Arguments(f"{SEED} {name}")
             calls += [(name, arguments.for_builtin(name, builtin["decl"]["args"])) for _ in range(CALLS)]
