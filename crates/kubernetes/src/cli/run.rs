@@ -27,6 +27,9 @@ pub struct Run {
     /// Where to serve /health and /metrics alone
     #[arg(long, value_name = "ADDR", value_delimiter = ',')]
     diagnostic_addr: Vec<Address>,
+    /// The same, but over plain HTTP whatever the certificate, for Prometheus
+    #[arg(long, value_name = "ADDR")]
+    metrics_addr: Option<Address>,
     /// The least severe lines to log
     #[arg(short, long, value_enum, default_value_t, ignore_case = true, value_name = "LEVEL")]
     log_level: LogLevel,
@@ -55,13 +58,20 @@ pub struct Run {
     unsupported: Unsupported,
 }
 
+fn plain(address: Address) -> Address {
+    match address {
+        Address::Tcp { host, port, .. } => Address::Tcp { host, port, tls: Some(false) },
+        socket => socket,
+    }
+}
+
 impl Run {
     fn settings(self) -> Settings {
         let printer: Printer = Arc::new(|place, line| tracing::info!(line = %place, "{line}"));
         let limits = EvalLimits { time: EVALUATION_TIME, ..EvalLimits::default() };
         Settings {
             addresses: self.addr,
-            diagnostic_addresses: self.diagnostic_addr,
+            diagnostic_addresses: self.diagnostic_addr.into_iter().chain(self.metrics_addr.map(plain)).collect(),
             min_tls_version: self.certificate.min_tls_version,
             identity: self.certificate.identity(),
             callers: self.credentials.callers(),
