@@ -27,8 +27,16 @@ default allow := {
 	"body": "sign in first",
 }
 
+# A TCP connection has no request, so a rule for one names its port. This one is Redis's.
+permitted_connection if {
+	not input.attributes.request
+	input.attributes.destination.address.socketAddress.portValue == 6379
+}
+
 allow := {"allowed": true, "headers": {"x-user": user.name}} if {
 	permitted
+} else := true if {
+	permitted_connection
 } else := {"allowed": false, "http_status": 403, "body": "your role may not do that"} if {
 	user
 }

@@ -54,6 +54,11 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [regogate-webhook]
     verbs: [get, patch]
+  # To check a policy together with its configuration.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["opa-policy","opa-istio-config"]
+    verbs: [get]
 ---
 # Source: regogate/templates/webhook-access.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -190,6 +195,7 @@ spec:
           args:
             - run
             - --addr=:8443
+            - --metrics-addr=:15191
             - --shutdown-wait-period=5
             - --certificate-secret=regogate-webhook-self
             - --certificate-lifetime=2160h
@@ -199,8 +205,10 @@ spec:
             - --image-pull-policy=IfNotPresent
             - --native-sidecar=true
             - --validate-configmaps
+            - --look-up-configmaps
           ports:
             - {name: https, containerPort: 8443}
+            - {name: metrics, containerPort: 15191}
           readinessProbe:
             httpGet: {path: /health, port: https, scheme: HTTPS}
             periodSeconds: 2
@@ -254,7 +262,7 @@ metadata:
     app.kubernetes.io/instance: "regogate"
     app.kubernetes.io/component: webhook
 webhooks:
-  # ConfigMaps that are policies by their name or label.
+  # ConfigMaps that are policies or configurations by their name or label.
   - name: configmaps.regogate.io
     failurePolicy: Fail
     admissionReviewVersions: [v1, v1beta1]
@@ -276,8 +284,8 @@ webhooks:
           operator: NotIn
           values: ["regogate-system","kube-system","kube-public","kube-node-lease"]
     matchConditions:
-      - name: is-a-policy
-        expression: "has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels && object.metadata.labels['regogate.io/policy'] == 'true' || object.metadata.name == 'opa-policy' && !(has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels && object.metadata.labels['regogate.io/policy'] == 'false')"
+      - name: is-mounted
+        expression: "(has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels ? object.metadata.labels['regogate.io/policy'] : '') == 'true' || (has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels ? object.metadata.labels['regogate.io/policy'] : '') != 'false' && ((has(object.metadata.labels) && 'regogate.io/config' in object.metadata.labels ? object.metadata.labels['regogate.io/config'] : '') == 'true' || has(object.metadata.name) && object.metadata.name in [\"opa-policy\",\"opa-istio-config\"])"
   # Others that hold Rego, since a pod's annotation may name any. These pass while the webhook is down.
   - name: rego-configmaps.regogate.io
     failurePolicy: Ignore
@@ -301,11 +309,35 @@ webhooks:
           values: ["regogate-system","kube-system","kube-public","kube-node-lease"]
     matchConditions:
       - name: is-not-checked-above
-        expression: "!(has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels && object.metadata.labels['regogate.io/policy'] == 'true' || object.metadata.name == 'opa-policy' && !(has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels && object.metadata.labels['regogate.io/policy'] == 'false'))"
+        expression: "!((has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels ? object.metadata.labels['regogate.io/policy'] : '') == 'true' || (has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels ? object.metadata.labels['regogate.io/policy'] : '') != 'false' && ((has(object.metadata.labels) && 'regogate.io/config' in object.metadata.labels ? object.metadata.labels['regogate.io/config'] : '') == 'true' || has(object.metadata.name) && object.metadata.name in [\"opa-policy\",\"opa-istio-config\"]))"
       - name: holds-rego
         expression: >-
           has(object.data) && object.data.exists(key, key.endsWith('.rego')) ||
           has(object.binaryData) && object.binaryData.exists(key, key.endsWith('.rego'))
+  # In every namespace, or taking the namespace's label off first would get around it.
+  - name: injected-label.regogate.io
+    admissionReviewVersions: [v1, v1beta1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: regogate-webhook
+        namespace: "regogate-system"
+        port: 443
+        path: /validate-pod
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    objectSelector:
+      matchLabels:
+        regogate.io/injected: "true"
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        # An update of the status can change labels too.
+        resources: [pods, pods/status]
+    matchConditions:
+      - name: loses-the-label
+        expression: "(has(object.metadata.labels) && 'regogate.io/injected' in object.metadata.labels ? object.metadata.labels['regogate.io/injected'] : '') != 'true'"
 
 ---
 # Source: regogate/templates/istio-sidecar.yaml
@@ -330,7 +362,115 @@ spec:
 
 ---
 # Source: regogate/templates/istio-sidecar.yaml
-# One entry for the whole mesh: to each Envoy, 127.0.0.1 is its own pod.
+# Unlike the ServiceEntry's cluster, this one cannot be hidden by a Sidecar object or given TLS by a DestinationRule.
+# To each Envoy, 127.0.0.1 is its own pod. A proxy that lacks the cluster denies every request.
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata:
+  name: regogate-sidecar
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: sidecar
+  namespace: "istio-system"
+spec:
+  configPatches:
+    - applyTo: CLUSTER
+      patch:
+        operation: ADD
+        value:
+          name: "outbound|9191||regogate-sidecar.local"
+          type: STATIC
+          connect_timeout: 10s
+          load_assignment:
+            cluster_name: "outbound|9191||regogate-sidecar.local"
+            endpoints:
+              - lb_endpoints:
+                  - endpoint:
+                      address:
+                        socket_address: {address: 127.0.0.1, port_value: 9191}
+          # As Istio sets them. Envoy's own stop at 1,024 Checks.
+          circuit_breakers:
+            thresholds:
+              - max_connections: 4294967295
+                max_pending_requests: 4294967295
+                max_requests: 4294967295
+          typed_extension_protocol_options:
+            envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+              "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+              explicit_http_config:
+                http2_protocol_options: {max_concurrent_streams: 1024}
+---
+# Source: regogate/templates/istio-sidecar.yaml
+# If this filter stopped matching, the sidecar would deny the requests whose bodies it reads.
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata:
+  name: regogate-body-as-bytes
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: body-as-bytes
+  namespace: "istio-system"
+spec:
+  workloadSelector:
+    labels:
+      regogate.io/request-body: "bytes"
+  priority: 1
+  configPatches:
+    - applyTo: HTTP_FILTER
+      match:
+        listener:
+          filterChain:
+            filter:
+              name: envoy.filters.network.http_connection_manager
+              subFilter: {name: envoy.filters.http.ext_authz}
+      patch:
+        operation: MERGE
+        value:
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+            with_request_body:
+              max_request_bytes: 524288
+              allow_partial_message: true
+              pack_as_bytes: true
+---
+# Source: regogate/templates/istio-sidecar.yaml
+# If this filter stopped matching, the sidecar would deny the requests whose bodies it reads.
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata:
+  name: regogate-body-as-text
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: body-as-text
+  namespace: "istio-system"
+spec:
+  workloadSelector:
+    labels:
+      regogate.io/request-body: "true"
+  priority: 1
+  configPatches:
+    - applyTo: HTTP_FILTER
+      match:
+        listener:
+          filterChain:
+            filter:
+              name: envoy.filters.network.http_connection_manager
+              subFilter: {name: envoy.filters.http.ext_authz}
+      patch:
+        operation: MERGE
+        value:
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+            with_request_body:
+              max_request_bytes: 524288
+              allow_partial_message: true
+              pack_as_bytes: false
+---
+# Source: regogate/templates/istio-sidecar.yaml
+# istiod accepts a provider only if it knows its host. The proxies get the cluster from the filter below instead.
 apiVersion: networking.istio.io/v1
 kind: ServiceEntry
 metadata:
@@ -342,7 +482,7 @@ metadata:
   namespace: "istio-system"
 spec:
   hosts: [regogate-sidecar.local]
-  exportTo: ["*"]
+  exportTo: ["."]
   resolution: STATIC
   endpoints:
     - address: 127.0.0.1

@@ -2,7 +2,7 @@
 # `regogate-webhook policy` prints, edit it, and give the file to `regogate-webhook run`.
 #
 # `input` is an AdmissionReview and `inject` is the answer. `data.injector` holds the
-# webhook's flags: image, image_pull_policy, image_pull_secrets, native_sidecar, pod_defaults.
+# webhook's flags: image, image_pull_policy, image_pull_secrets, native_sidecar, pod_defaults, gateways.
 package istio
 
 inject := {
@@ -15,12 +15,12 @@ verdict := {"allowed": true} if {
 	not wanted
 } else := {"allowed": true, "warnings": [host_network_warning]} if {
 	pod.spec.hostNetwork == true
-} else := patched(label_patch) if {
+} else := patched(array.concat(label_patch({}), metrics_patch)) if {
 	# The label is what makes Istio ask the sidecar, so a hand-written one gets it too.
 	already_injected
 } else := refused if {
 	count(problems) > 0
-} else := patched(array.concat(label_patch, sidecar_patch))
+} else := patched(array.concat(array.concat(label_patch(body_label), metrics_patch), sidecar_patch))
 
 patched(operations) := {"allowed": true} if {
 	operations == []
@@ -57,9 +57,19 @@ wanted if {
 	input.request.operation == "CREATE"
 	not object.get(input.request, "namespace", "") in system_namespaces
 	injection_label != "disabled"
+	not asks_the_authorizer
 
 	# A mirror pod only reports what a kubelet already runs.
 	not "kubernetes.io/config.mirror" in object.keys(annotations)
+}
+
+# Istio denies every request to a pod that has two providers.
+asks_the_authorizer if {
+	some gateway in data.injector.gateways
+	gateway.namespace == input.request.namespace
+	every key, value in gateway.labels {
+		labels[key] == value
+	}
 }
 
 injection_label := object.get(labels, "opa-istio-injection", "enabled")
@@ -83,8 +93,15 @@ options := {
 	"memory-limit": {"kind": "memory", "value": "256Mi"},
 	"dry-run": {"kind": "boolean"},
 	"http-port": {"kind": "port", "value": "8181"},
-	"shutdown-wait-seconds": {"kind": "seconds", "value": "7"},
+	"metrics-port": {"kind": "port", "value": "15191"},
+	"request-body": {"kind": "body", "value": "false"},
+	"shutdown-wait-seconds": {"kind": "seconds", "value": usual_shutdown_wait},
 }
+
+# A native sidecar is told to stop only once the application has. An ordinary one must outlast Istio's drain of 5 s.
+usual_shutdown_wait := "7" if {
+	data.injector.native_sidecar == false
+} else := "0"
 
 annotated := {trim_prefix(key, prefix): trim_space(value) |
 	some key, value in annotations
@@ -100,6 +117,7 @@ expected := {
 	"cpu": "an amount of CPU such as 100m or 1",
 	"memory": "an amount of memory of at least 16Mi, such as 128Mi or 1Gi",
 	"boolean": "true or false",
+	"body": "true, bytes or false",
 	"port": "a port from 1024 to 65535 other than 9191",
 	"seconds": "a whole number of seconds such as 30",
 }
@@ -117,6 +135,8 @@ valid("cpu", text) if {
 valid("memory", text) if amount(text) >= amount("16Mi")
 
 valid("boolean", text) if lower(text) in {"true", "false"}
+
+valid("body", text) if lower(text) in {"true", "bytes", "false"}
 
 valid("port", text) if {
 	regex.match(`^[1-9][0-9]{3,4}$`, text)
@@ -200,8 +220,13 @@ problems contains sprintf("container %s uses port %d, which the sidecar needs: %
 	some [number, fix] in [
 		[grpc_port, "move the container to another port"],
 		[http_port, "move the sidecar with annotation regogate.io/http-port"],
+		[metrics_port, "move the sidecar with annotation regogate.io/metrics-port"],
 	]
 	port.containerPort == number
+}
+
+problems contains sprintf("%s is also the metrics port: change one of them", [origin("http-port")]) if {
+	option["http-port"] == option["metrics-port"]
 }
 
 problems contains "the sidecar runs only on Linux: label the pod opa-istio-injection=disabled" if {
@@ -215,6 +240,12 @@ grpc_port := 9191
 default http_port := 0
 
 http_port := to_number(option["http-port"])
+
+default metrics_port := 0
+
+metrics_port := to_number(option["metrics-port"])
+
+metrics_port_name := "authz-metrics"
 
 volumes := array.concat(
 	[
@@ -238,6 +269,7 @@ arguments := [
 	"--config-file=/config/config.yaml",
 	"--default-config=plugins: {envoy_ext_authz_grpc: {path: istio/authz/allow}}",
 	sprintf("--addr=:%d", [http_port]),
+	sprintf("--diagnostic-addr=:%d", [metrics_port]),
 	sprintf("--set=plugins.envoy_ext_authz_grpc.addr=127.0.0.1:%d", [grpc_port]),
 	sprintf("--shutdown-wait-period=%s", [option["shutdown-wait-seconds"]]),
 ]
@@ -246,9 +278,19 @@ dry_run := [sprintf("--set=plugins.envoy_ext_authz_grpc.dry-run=%s", [lower(text
 
 shadow := ["--set=shadow.paths=/shadow" | option["shadow-configmap"]]
 
+# The chart has Envoy send bodies from pods with this label.
+body_label := {"regogate.io/request-body": lower(text) | text := option["request-body"]; lower(text) != "false"}
+
+bodies := ["--set=plugins.envoy_ext_authz_grpc.envoy-sends-bodies=true" | body_label != {}]
+
+# A Job tells a proxy that is an ordinary container to quit. The network then goes before any hook runs.
+prompt_delivery := ["--deliver-promptly" | pod.spec.restartPolicy in {"Never", "OnFailure"}]
+
+local_address := sprintf("--addr=127.0.0.1:%d", [http_port])
+
 # Exec probes, because Istio would send the HTTP probes of a container injected after its turn through Envoy.
 probe(path, period, failures) := {
-	"exec": {"command": ["regogate", "probe", sprintf("--addr=127.0.0.1:%d", [http_port]), sprintf("--path=%s", [path])]},
+	"exec": {"command": ["regogate", "probe", local_address, sprintf("--path=%s", [path])]},
 	"periodSeconds": period,
 	"timeoutSeconds": 5,
 	"failureThreshold": failures,
@@ -258,9 +300,12 @@ sidecar := object.union(
 	{
 		"name": container_name,
 		"image": data.injector.image,
-		"args": array.concat(array.concat(arguments, dry_run), array.concat(shadow, ["/policy"])),
+		"args": [arg | some args in [arguments, dry_run, shadow, bodies, prompt_delivery, ["/policy"]]; some arg in args],
+		"ports": [{"name": metrics_port_name, "containerPort": metrics_port}],
 		"volumeMounts": [{"name": v.name, "mountPath": mount_paths[v.name], "readOnly": true} | some v in volumes],
-		# /health waits for bundles. With Istio's CNI they come only through Envoy, which waits for this probe.
+		# It runs when deletion starts, while a proxy that is an ordinary container still carries uploads.
+		"lifecycle": {"preStop": {"exec": {"command": ["regogate", "flush", local_address]}}},
+		# /health waits for bundles. They may come only through a proxy that waits for this probe.
 		"startupProbe": probe("/metrics", 1, 120),
 		"readinessProbe": probe("/health", 10, 3),
 		"livenessProbe": probe("/metrics", 30, 3),
@@ -287,7 +332,7 @@ pull_secrets := [{"name": name} |
 	not {"name": name} in listed("imagePullSecrets")
 ]
 
-# The patch. It only adds, so whatever else the pod holds stays as it is.
+# The patch
 
 add(path, value) := {"op": "add", "path": path, "value": value}
 
@@ -297,9 +342,17 @@ insert(field, position, items) := [add(sprintf("/spec/%s/%s", [field, position])
 
 container_patch := insert("containers", "-", [sidecar]) if {
 	data.injector.native_sidecar == false
-} else := insert("initContainers", "0", [native_sidecar])
+} else := insert("initContainers", format_int(native_position, 10), [native_sidecar])
 
-# As the first init container it starts before Envoy and stops after it.
+# Native sidecars stop in reverse order. Right after Istio's proxy, this one outlives the application and still has
+# the network for its last upload. If Istio's turn comes later, it puts its proxy first, which comes to the same.
+default native_position := 0
+
+native_position := position + 1 if {
+	some position, container in listed("initContainers")
+	container.name == "istio-proxy"
+}
+
 native_sidecar := object.union(sidecar, {"restartPolicy": "Always"})
 
 sidecar_patch := array.concat(
@@ -307,10 +360,55 @@ sidecar_patch := array.concat(
 	insert("imagePullSecrets", "-", pull_secrets),
 )
 
-label_patch := [] if {
-	labels["regogate.io/injected"] == "true"
-} else := [add("/metadata/labels/regogate.io~1injected", "true")] if {
+label_patch(more) := [] if {
+	missing_labels(more) == {}
+} else := operations if {
 	is_object(pod.metadata.labels)
-} else := [add("/metadata/labels", {"regogate.io/injected": "true"})] if {
+	operations := [add(member_path("labels", key), value) | some key, value in missing_labels(more)]
+} else := [add("/metadata/labels", missing_labels(more))] if {
 	is_object(pod.metadata)
-} else := [add("/metadata", {"labels": {"regogate.io/injected": "true"}})]
+} else := [add("/metadata", {"labels": missing_labels(more)})]
+
+missing_labels(more) := {key: value |
+	some key, value in object.union(more, {"regogate.io/injected": "true"})
+	not labels[key] == value
+}
+
+member_path(field, key) := concat("/", ["/metadata", field, replace(key, "/", "~1")])
+
+# Prometheus has no mesh identity and no token, so the metrics port is kept out of Istio's capture. That waits until
+# Istio has had its turn: an annotation set before it would replace the ports that the whole mesh leaves out. The API
+# server asks again if Istio's turn comes after this one.
+
+uncaptured_annotation := "traffic.sidecar.istio.io/excludeInboundPorts"
+
+uncaptured_port := format_int(metrics_port, 10) if {
+	not already_injected
+} else := format_int(port.containerPort, 10) if {
+	some container in containers
+	container.name == container_name
+	some port in container.ports
+	port.name == metrics_port_name
+}
+
+# A list such as "15020,15021" with the metrics port added. Undefined if it is there already.
+with_metrics_port(list) := concat(",", array.concat(ports, [uncaptured_port])) if {
+	ports := [trim_space(port) | some port in split(list, ","); trim_space(port) != ""]
+	not uncaptured_port in ports
+}
+
+# Istio's CNI plugin reads the annotation, and istio-init its own flag -d.
+metrics_patch := array.concat(annotation_patch, flag_patch) if {
+	annotations["sidecar.istio.io/status"]
+} else := []
+
+annotation_patch := [add(member_path("annotations", uncaptured_annotation), ports) |
+	ports := with_metrics_port(object.get(annotations, uncaptured_annotation, ""))
+]
+
+flag_patch := [{"op": "replace", "path": sprintf("/spec/initContainers/%d/args/%d", [position, at + 1]), "value": ports} |
+	some position, container in listed("initContainers")
+	container.name in {"istio-init", "istio-validation"}
+	container.args[at] == "-d"
+	ports := with_metrics_port(container.args[at + 1])
+]

@@ -159,6 +159,7 @@ test_bad_annotations_are_named if {
 		"dry-run": ["yes", "true,plugins.x=1"],
 		"http-port": ["80", "9191", "70000", "http"],
 		"shutdown-wait-seconds": ["5s", "-1"],
+		"request-body": ["yes", "65536"],
 		"dryrun": ["true"],
 	} {
 		every value in values {
@@ -186,4 +187,53 @@ test_port_clash if {
 	contains(refusal(listening({"containerPort": 8181})), "regogate.io/http-port")
 	response(listening({"containerPort": 9191, "protocol": "UDP"})).allowed
 	response(object.union(listening({"containerPort": 8181}), annotate({"http-port": "8282"}))).allowed
+}
+
+test_shutdown_wait if {
+	"--shutdown-wait-period=0" in sidecar({}).args
+	"--shutdown-wait-period=7" in injected(bare, {"native_sidecar": false}).spec.containers[1].args
+}
+
+test_only_a_pod_that_ends_by_itself_delivers_promptly if {
+	job := injected(object.union(bare, {"spec": {"restartPolicy": "Never"}}), {})
+	"--deliver-promptly" in job.spec.initContainers[0].args
+	not "--deliver-promptly" in sidecar({}).args
+}
+
+test_request_bodies if {
+	pod := injected(object.union(bare, annotate({"request-body": "Bytes"})), {})
+	pod.metadata.labels == {"regogate.io/injected": "true", "regogate.io/request-body": "bytes"}
+	"--set=plugins.envoy_ext_authz_grpc.envoy-sends-bodies=true" in pod.spec.initContainers[0].args
+	injected(bare, {"pod_defaults": {"request-body": "true"}}).metadata.labels["regogate.io/request-body"] == "true"
+}
+
+test_a_gateway_of_the_authorizer_is_left_alone if {
+	pod := object.union(bare, {"metadata": {"labels": {"istio": "ingress", "app": "a"}}})
+	answer(review(pod), {"gateways": [{"namespace": "shop", "labels": {"istio": "ingress"}}]}) == untouched
+	answer(review(pod), {"gateways": [{"namespace": "edge", "labels": {"istio": "ingress"}}]}).patch
+	answer(review(pod), {"gateways": [{"namespace": "shop", "labels": {"istio": "ingress", "app": "b"}}]}).patch
+}
+
+# As Istio's injector leaves a pod.
+with_istio(pod) := object.union(pod, {
+	"metadata": {"annotations": {"sidecar.istio.io/status": "{}", istio.uncaptured_annotation: "15020,22"}},
+	"spec": {"initContainers": array.concat(
+		[{"name": "istio-init", "args": ["-b", "*", "-d", "15090,15020,22"]}, {"name": "istio-proxy"}],
+		object.get(pod.spec, "initContainers", []),
+	)},
+})
+
+test_either_order_of_injectors_gives_the_same_pod if {
+	pod := object.union(bare, {"spec": {"initContainers": [{"name": "migrate"}]}})
+	result := injected(with_istio(pod), {})
+	result == injected(with_istio(injected(pod, {})), {})
+	[c.name | some c in result.spec.initContainers] == ["istio-init", "istio-proxy", "opa-istio", "migrate"]
+	result.spec.initContainers[0].args[3] == "15090,15020,22,15191"
+	result.metadata.annotations[istio.uncaptured_annotation] == "15020,22,15191"
+	answer(review(result), {}) == untouched
+}
+
+test_the_metrics_port_is_not_the_data_apis if {
+	contains(refusal(annotate({"http-port": "15191"})), "is also the metrics port")
+	contains(refusal(listening({"containerPort": 15191})), "regogate.io/metrics-port")
 }

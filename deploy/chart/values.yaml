@@ -15,7 +15,8 @@ clusterDomain: cluster.local
 sidecar:
   # false injects an ordinary container, which Kubernetes before 1.29 needs.
   native: true
-  # Mesh-wide values for the regogate.io/ pod annotations, such as `memory-limit: 512Mi`.
+  # Mesh-wide values for the regogate.io/ pod annotations, such as `memory-limit: 512Mi`,
+  # or `request-body: true` to have Envoy send request bodies to every sidecar.
   defaults: {}
 
 webhook:
@@ -36,7 +37,7 @@ webhook:
     # For certManager. Without it the chart makes a CA issuer of its own.
     issuerRef: {}
   configMaps:
-    # Refuse a policy ConfigMap that does not compile or fails its tests. It needs Kubernetes 1.28.
+    # Refuse a policy or configuration that would not load, or that fails its tests. It needs Kubernetes 1.28.
     validate: true
     # For policy ConfigMaps while the webhook is down. Other ConfigMaps always pass.
     failurePolicy: Fail
@@ -50,10 +51,34 @@ webhook:
     failurePolicy: Fail
     # The release's namespace and Kubernetes' own are always left out.
     excludedNamespaces: []
+    # The namespaces that may leave themselves out with the label admission.gatekeeper.sh/ignore.
+    # A name may start or end with `*`.
+    exemptNamespaces: []
+    # The subresources are those that Gatekeeper covers.
     # Under `Fail`, a rule for Nodes could keep a cluster from starting the webhook that it waits for.
     rules:
       - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE], scope: Namespaced}
-      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, pods/ephemeralcontainers], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [CREATE, UPDATE]}
+      - apiGroups: ["", apps]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources:
+          - pods/attach
+          - pods/binding
+          - pods/ephemeralcontainers
+          - pods/eviction
+          - pods/exec
+          - pods/log
+          - pods/portforward
+          - pods/proxy
+          - pods/resize
+          - deployments/scale
+          - replicasets/scale
+          - replicationcontrollers/scale
+          - statefulsets/scale
+          - nodes/proxy
+          - services/proxy
+          - services/status
   # Who may call. With no key named, anyone who reaches the Service may.
   callers:
     # A Secret in the release's namespace, and those of its keys that hold each kind of credential.
@@ -78,11 +103,15 @@ istio:
   enabled: true
   # The mesh's root namespace: a policy there applies in all namespaces.
   rootNamespace: istio-system
+  # The revision of Istio that injects the authorizer's proxy, if it is not the default one.
+  revision: ""
   # The name of the sidecars' entry in meshConfig.extensionProviders.
   provider: regogate
   # Which requests to injected pods are checked. One empty rule means all.
   rules:
     - {}
+  # How much of a request's body Envoy sends, where bodies are turned on.
+  maxRequestBodyBytes: 524288
 
 # One shared Deployment, for gateways and ambient waypoints.
 authorizer:
@@ -92,14 +121,21 @@ authorizer:
   # ConfigMaps in the release's namespace. The second is optional, and holds config.yaml.
   policyConfigMap: opa-policy
   configConfigMap: ""
-  # The gateways and waypoints that ask it: a list of {namespace, name}, where name is a Gateway's,
-  # or of {namespace, name, selector}, where selector holds the labels of a gateway's pods.
+  # The gateways and waypoints that ask it. No other workload may. Each has:
+  #   namespace, name   of a Gateway object
+  #   selector          the labels of its pods, for a gateway that has no Gateway object
+  #   type              ingress or waypoint. With a selector it is ingress
+  #   serviceAccount    of its pods, if it is not the one that Istio gives them
+  #   rules             which requests are checked, as in an AuthorizationPolicy. The default is all
   gateways: []
-  # TLS on 9191, for an authorizer that is outside the mesh.
+  # true or bytes has the gateways send request bodies. It changes the provider that Helm prints.
+  requestBody: false
+  # The authorizer joins the mesh, which encrypts Checks. With this it stays outside, and serves TLS itself.
   tls:
     # A Secret in the release's namespace with tls.crt and tls.key, for the Service's full name.
     secretName: ""
-    # Require a client certificate from a CA in that Secret's ca.crt.
+    # Require a client certificate from a CA in that Secret's ca.crt. Istio gives a gateway its key only if
+    # the gateway may list the Secrets of its namespace, so the chart then grants that.
     mutual: false
     # A Secret in each gateway's namespace, as Istio's DestinationRule takes it: ca.crt, and for
     # `mutual` also tls.crt and tls.key.
@@ -114,3 +150,10 @@ authorizer:
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
+
+monitoring:
+  podMonitor:
+    # PodMonitors for the sidecars, the webhook and the authorizer. They need the Prometheus Operator.
+    enabled: false
+    # The labels by which your Prometheus selects them.
+    labels: {}

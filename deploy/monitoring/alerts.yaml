@@ -22,6 +22,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot load the latest policy. See last_error in /v1/status."
+      - alert: RegogatePolicyTestsFailing
+        expr: count without (test) (regogate_policy_failing_test) unless regogate_policy_load_failing == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} serves a policy whose tests fail, and will take no new Rego until they pass."
+      - alert: RegogateWebhookFailing
+        expr: increase(regogate_webhook_reviews_total{outcome="failed"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not answer reviews for {{ $labels.webhook }}. The log has the cause."
       - alert: RegogateChecksCancelled
         expr: |
           sum by (job) (rate(regogate_decisions_total{outcome="cancelled"}[5m]))

@@ -24,6 +24,8 @@ tests:
       - {series: 'regogate_policy_load_failing', values: 1x30}
       - {series: 'regogate_policy_ready', values: 0x30}
       - {series: 'regogate_dry_run', values: 1x30}
+      - {series: 'regogate_policy_failing_test{instance="other", test="t"}', values: 1x30}
+      - {series: 'regogate_webhook_reviews_total{outcome="failed"}', values: 0+1x30}
     promql_expr_test:
       - expr: count by (alertname, alertstate) (ALERTS)
         eval_time: 20m
@@ -35,4 +37,6 @@ tests:
           - {labels: '{alertname="RegogateSlowChecks", alertstate="firing"}', value: 1}
           - {labels: '{alertname="RegogateDecisionLogsLost", alertstate="firing"}', value: 1}
           - {labels: '{alertname="RegogateConnectionsRefused", alertstate="firing"}', value: 1}
+          - {labels: '{alertname="RegogatePolicyTestsFailing", alertstate="pending"}', value: 1}
+          - {labels: '{alertname="RegogateWebhookFailing", alertstate="firing"}', value: 1}
           - {labels: '{alertname="RegogateDryRun", alertstate="pending"}', value: 1}

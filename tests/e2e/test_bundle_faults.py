@@ -58,6 +58,10 @@ def test_a_bad_bundle_leaves_the_last_good_one_serving(spawn, tmp_path):
 
     whole, escaped = signed(), tmp_path / "escaped.rego"
     data = json.dumps({"access": {"revision": "bad", "methods": OPEN}}).encode()
+    open_rego = {
+        "policy.rego": "package envoy.authz\nallow := true",
+        "tests.rego": "package tests\ntest_closed if not data.envoy.authz.allow",
+    }
     bad = {
         "it is not signed": unsigned,
         "has changed since it was signed": repack(good, {"/data.json": data}),
@@ -69,7 +73,7 @@ def test_a_bad_bundle_leaves_the_last_good_one_serving(spawn, tmp_path):
         "the response is larger than": repack(whole, {"/padding": bytes(30 * LIMIT)}, level=0),
         "leads out of the bundle": repack(whole, {f"../../../../../../../..{escaped}": POLICY.encode()}),
         "not a gzipped tar": b"<html>Sign in</html>",
-        "data.tests.test_closed failed": signed(tests='package tests\ntest_closed if data.access.methods == ["GET"]'),
+        "data.tests.test_closed failed": build(tmp_path, "bad", *key.signing, files=files_of("good") | open_rego),
         "names no rule": build(tmp_path, "bad", *key.signing, files={"policy.rego": "package other\nallow := true"}),
     }
     bundle = {"signing": {"keyid": "release"}, "size_limit_bytes": LIMIT, "persist": True}

@@ -11,6 +11,7 @@ from processes import ROOT, tool
 from release import CHART
 
 ISTIO = ROOT / "tests/e2e/istio"
+ISTIO_KINDS = {"AuthorizationPolicy", "DestinationRule", "EnvoyFilter", "PeerAuthentication", "ServiceEntry"}
 GATEWAYS = [
     {"namespace": "default", "name": "waypoint"},
     {"namespace": "default", "name": "in", "selector": {"a": "b"}},
@@ -51,7 +52,7 @@ def mesh(cluster):
     with open(f"{module}/kubernetes/customresourcedefinitions.gen.yaml") as published:
         definitions = list(yaml.load_all(published, yaml.CSafeLoader))
     for definition in definitions:
-        if definition["spec"]["names"]["kind"] in {"AuthorizationPolicy", "ServiceEntry", "DestinationRule"}:
+        if definition["spec"]["names"]["kind"] in ISTIO_KINDS:
             cluster.must("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
     cluster.run("kubectl", "wait", "--for=condition=Established", "crd", "--all")
     cluster.run("kubectl", "create", "namespace", "istio-system")
@@ -130,7 +131,7 @@ def test_the_extension_providers_are_valid_and_name_what_the_chart_makes(mesh):
     assert {spec["provider"]["name"] for _, spec in specs("AuthorizationPolicy")} == set(providers)
 
 
-def test_cert_manager_mode_mounts_its_certificate_and_has_no_access():
+def test_cert_manager_mode_mounts_its_certificate_and_can_read_no_secret():
     rendered = render({"webhook": {"certificate": {"source": "certManager"}}}).stdout
     objects = {(found["kind"], found["metadata"]["name"]): found for found in yaml.safe_load_all(rendered) if found}
     certificate = objects["Certificate", "regogate-webhook"]["spec"]
@@ -138,7 +139,27 @@ def test_cert_manager_mode_mounts_its_certificate_and_has_no_access():
     assert pod["volumes"][0]["secret"]["secretName"] == certificate["secretName"]
     assert ("Issuer", certificate["issuerRef"]["name"]) in objects
     assert certificate["dnsNames"] == ["regogate-webhook.regogate-system.svc"]
-    assert not [kind for kind, _ in objects if "Role" in kind]
+    [rule] = objects["ClusterRole", "regogate-webhook"]["rules"]
+    assert (rule["verbs"], rule["resourceNames"]) == (["get"], ["opa-policy", "opa-istio-config"])
+    assert "Role" not in [kind for kind, _ in objects]
+    unchecked = {"certificate": {"source": "certManager"}, "configMaps": {"validate": False}}
+    assert "Role" not in render({"webhook": unchecked}).stdout
+
+
+def test_each_pod_monitor_names_a_port_that_its_pods_have():
+    values = {"authorizer": {"enabled": True}, "monitoring": {"podMonitor": {"enabled": True, "labels": {"a": "b"}}}}
+    objects = {(o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(render(values).stdout) if o}
+    for name in ("regogate-webhook", "regogate-authorizer"):
+        monitor = objects["PodMonitor", name]
+        pod = objects["Deployment", name]["spec"]["template"]
+        assert monitor["metadata"]["labels"]["a"] == "b"
+        assert monitor["spec"]["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+        assert monitor["spec"]["podMetricsEndpoints"][0]["port"] in [
+            p["name"] for p in pod["spec"]["containers"][0]["ports"]
+        ]
+    port = objects["PodMonitor", "regogate-sidecar"]["spec"]["podMetricsEndpoints"][0]["port"]
+    assert f'metrics_port_name := "{port}"' in (ROOT / "config/injector/inject.rego").read_text()
+    assert "PodMonitor" not in render({}).stdout
 
 
 @pytest.mark.parametrize(
@@ -146,6 +167,8 @@ def test_cert_manager_mode_mounts_its_certificate_and_has_no_access():
     [
         ({"webhook": {"replica": 3}}, "replica"),
         ({"istio": {"rules": []}}, "rules"),
+        ({"webhook": {"admission": {"exemptNamespaces": ["*"]}}}, "exemptNamespaces"),
+        ({"authorizer": {"enabled": True, "gateways": [GATEWAYS[1] | {"type": "waypoint"}]}}, "cannot have a selector"),
         ({"webhook": {"callers": {"secretName": "a"}}}, "checks no caller"),
         ({"authorizer": {"enabled": True, "tls": {"mutual": True}}}, "tls.secretName is needed"),
         ({"webhook": {"certificate": {"source": "secret", "secretName": "a"}}}, "caBundle is needed"),

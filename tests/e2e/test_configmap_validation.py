@@ -191,3 +191,53 @@ def test_a_check_is_stopped_at_its_memory_limit(spawn, tmp_path):
     webhook = Webhook(spawn, tmp_path, *flags)
     assert "more memory than the limit of 192 MiB" in check(webhook, GREEDY)
     assert check(webhook, GOOD) is None
+
+
+def configuration(text, name="opa-istio-config", key="config.yaml", labels=None):
+    return {"metadata": {"name": name, "labels": labels or {}}, "data": {key: text}}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "cause"),
+    [
+        (configuration("plugins: ["), "config.yaml"),
+        (configuration("discovery: {name: a}"), "discovery is not supported"),
+        (configuration("plugins: {envoy_ext_authz_grpc: {path: shop/allow}}"), "data.shop.allow is not defined"),
+        (configuration("plugins: {envoy.ext_authz.grpc: {dry-run: true}}"), "data.envoy.authz.allow is not defined"),
+        (configuration("plugins: {envoy_ext_authz_grpc: {proto-descriptor: /config/a.pb}}"), "a.pb"),
+        (configuration("services: {s: {url: 'http://s'}}\nbundles: {b: {}}\nkeys: {k: {key: x}}"), "not a PEM key"),
+        (configuration("limits: 3", "mine", labels={"regogate.io/config": "true"}), "limits must be a mapping"),
+    ],
+    ids=["syntax", "setting", "path", "no path", "descriptor", "key", "labelled"],
+)
+def test_a_configuration_that_would_stop_new_pods_is_refused(cluster, path, manifest, cause):
+    cluster.must("POST", path, configmap({"policy.rego": GOOD}))
+    reply = cluster.call("POST", path, manifest)
+    assert reply.status == 400
+    assert "the configuration would not load" in reply.body["message"]
+    assert cause in reply.body["message"]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "warning"),
+    [
+        (configuration("\ufeffdecision_logs:\r\n  console: true\r\n"), None),
+        (configuration("services: {s: {url: 'http://s'}}\nbundles: {b: {}}\nplugins: {}"), None),
+        (configuration("decision_log: {console: true}"), 'did you mean \\"decision_logs'),
+        (configuration("labels: {}", key="config.yml"), "has no key config.yaml"),
+        (configuration("services: {s: {url: '${URL}'}}"), "unless its variables"),
+    ],
+    ids=["from Windows", "bundles", "misspelt", "misnamed", "variables"],
+)
+def test_other_configurations_pass(cluster, path, manifest, warning):
+    cluster.must("POST", path, configmap({"policy.rego": GOOD}))
+    reply = cluster.call("POST", path, manifest)
+    assert reply.status == 201, reply.body
+    assert [warning in text for text in reply.warnings] == ([True] if warning else [])
+
+
+def test_a_policy_is_held_to_the_decision_of_the_stored_configuration(cluster, path):
+    cluster.must("POST", path, configuration("plugins: {envoy_ext_authz_grpc: {path: istio/auth/allow}}"))
+    refused = cluster.call("POST", path, configmap({"policy.rego": GOOD}))
+    assert "data.istio.auth.allow is not defined" in refused.body["message"]
+    cluster.must("POST", path, configmap({"policy.rego": ELSEWHERE}))

@@ -56,10 +56,15 @@ def statuses(envoy):
     return [envoy.request(method, "/").status for method in ("GET", "DELETE")]
 
 
-@pytest.mark.parametrize("native", [True, False], ids=["native", "ordinary"])
-def test_a_namespace_needs_only_a_policy_and_is_served_while_envoy_drains(inject, behind_envoy, native):
-    sidecar = inject({"opa-policy": {"policy.rego": POLICY}}, {"sidecar": {"native": native}})
-    assert ("restartPolicy" in sidecar.spec) == native
+def test_a_namespace_needs_only_a_policy(inject, behind_envoy):
+    sidecar = inject({"opa-policy": {"policy.rego": POLICY}})
+    assert sidecar.spec["restartPolicy"] == "Always"
+    assert statuses(behind_envoy(sidecar)) == [200, 403]
+
+
+def test_an_ordinary_container_serves_while_envoy_drains(inject, behind_envoy):
+    sidecar = inject({"opa-policy": {"policy.rego": POLICY}}, {"sidecar": {"native": False}})
+    assert "restartPolicy" not in sidecar.spec
     envoy = behind_envoy(sidecar)
     assert statuses(envoy) == [200, 403]
 

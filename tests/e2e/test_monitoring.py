@@ -8,6 +8,7 @@ import pytest
 import yaml
 from mounts import Mount
 from processes import ROOT, eventually, free_port, tool
+from reviewing import Webhook
 from sidecar import Sidecar, check_request, metrics, request
 
 MONITORING = ROOT / "deploy/monitoring"
@@ -65,6 +66,8 @@ def test_status_and_metrics_follow_reloads(spawn, mount):
 
 def test_promtool_takes_the_page_and_every_query_names_a_real_metric(spawn, mount, tmp_path):
     page = Sidecar(spawn, [mount.path]).request("GET", "/metrics").body.decode()
+    webhook_page = Webhook(spawn, tmp_path).call("GET", "/metrics").body
+    assert promtool("check", "metrics", input=webhook_page).stderr == ""
     # OPA-Envoy's name is kept for the dashboards that use it.
     complaints = promtool("check", "metrics", input=page).stderr.splitlines()
     assert {complaint.split()[0] for complaint in complaints} == {"error_counter"}
@@ -79,7 +82,7 @@ def test_promtool_takes_the_page_and_every_query_names_a_real_metric(spawn, moun
     [group] = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"]
     queries += [rule["expr"] for rule in group["rules"]]
     used = set(re.findall(r"\b(?:regogate|grpc|process)_\w+", " ".join(queries).replace("_bucket", "")))
-    served = set(re.findall(r"^# TYPE (\w+)", page, re.MULTILINE))
+    served = set(re.findall(r"^# TYPE (\w+)", page + webhook_page, re.MULTILINE))
     assert used and used <= served
     documented = (ROOT / "docs/monitoring.md").read_text()
     assert [name for name in served if f"`{name}" not in documented] == []

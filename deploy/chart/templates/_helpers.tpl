@@ -92,6 +92,11 @@ spec:
 {{ .Release.Name }}-authorizer.{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}
 {{- end }}
 
+{{/* `helm upgrade --reuse-values` leaves out the defaults of values that the last release lacked. */}}
+{{- define "regogate.maxRequestBodyBytes" -}}
+{{ .Values.istio.maxRequestBodyBytes | default 524288 | int }}
+{{- end }}
+
 {{/* What Istio's mesh configuration must hold. Istio has no object for it. */}}
 {{- define "regogate.extensionProviders" -}}
 extensionProviders:
@@ -108,5 +113,11 @@ extensionProviders:
       service: {{ .Release.Namespace }}/{{ include "regogate.authorizerHost" . }}
       port: 9191
       timeout: 10s
+      {{- with include "regogate.authorizerBodies" . }}
+      includeRequestBodyInCheck:
+        maxRequestBytes: {{ include "regogate.maxRequestBodyBytes" $ }}
+        allowPartialMessage: true
+        packAsBytes: {{ eq . "bytes" }}
+      {{- end }}
   {{- end }}
 {{- end }}

@@ -1,12 +1,5 @@
 {{/* The parts that the webhook configurations share. */}}
 
-{{/* Empty unless there is a ValidatingWebhookConfiguration. */}}
-{{- define "regogate.validates" -}}
-{{- with .Values.webhook }}
-{{- if or .configMaps.validate .admission.policyConfigMap .admission.gatekeeperConfigMap }}true{{ end }}
-{{- end }}
-{{- end }}
-
 {{- define "regogate.configurationMetadata" -}}
 {{ include "regogate.clusterMetadata" (list . "webhook") }}
 {{- if eq .Values.webhook.certificate.source "certManager" }}
@@ -49,14 +42,36 @@ matchExpressions:
 timeoutSeconds: 25
 rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE], scope: Namespaced}
+{{- end }}
+
+{{- define "regogate.injectedNamespaces" -}}
 namespaceSelector:
   matchLabels:
     opa-istio-injection: enabled
   {{- include "regogate.sparing" (list . list) | nindent 2 }}
 {{- end }}
 
-{{/* CEL. Takes the name of the usual policy ConfigMap. */}}
-{{- define "regogate.isPolicy" -}}
-{{- $labelled := "has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels && object.metadata.labels['regogate.io/policy']" -}}
-{{ $labelled }} == 'true' || object.metadata.name == {{ squote . }} && !({{ $labelled }} == 'false')
+{{/* JSON lists: the ConfigMaps that a sidecar mounts unless it is told otherwise, and those of the authorizer. */}}
+
+{{- define "regogate.sidecarConfigMaps" -}}
+{{- $defaults := .Values.sidecar.defaults }}
+{{- list (get $defaults "policy-configmap" | default "opa-policy") (get $defaults "config-configmap" | default "opa-istio-config") | toStrings | toJson }}
+{{- end }}
+
+{{- define "regogate.authorizerConfigMaps" -}}
+{{- list .Values.authorizer.policyConfigMap .Values.authorizer.configConfigMap | compact | toJson }}
+{{- end }}
+
+{{/* CEL: the value of a label, or ''. Takes a list: "object" or "oldObject", and the label. */}}
+{{- define "regogate.labelOf" -}}
+{{- $labels := printf "%s.metadata.labels" (first .) -}}
+(has({{ $labels }}) && {{ squote (last .) }} in {{ $labels }} ? {{ $labels }}[{{ squote (last .) }}] : '')
+{{- end }}
+
+{{/* CEL: whether a ConfigMap is a policy or a configuration by its name or label. Takes the root context. */}}
+{{- define "regogate.isMounted" -}}
+{{- $policy := include "regogate.labelOf" (list "object" "regogate.io/policy") }}
+{{- $config := include "regogate.labelOf" (list "object" "regogate.io/config") }}
+{{- $named := printf "has(object.metadata.name) && object.metadata.name in %s" (include "regogate.sidecarConfigMaps" .) -}}
+{{ $policy }} == 'true' || {{ $policy }} != 'false' && ({{ $config }} == 'true' || {{ $named }})
 {{- end }}

@@ -2,6 +2,14 @@
 {{- $self := list . "authorizer" }}
 {{- $authorizer := .Values.authorizer }}
 {{- $tls := $authorizer.tls }}
+{{- $inMesh := include "regogate.authorizerIsInMesh" . }}
+{{- $accounts := dict "ingress" list "waypoint" list "" list }}
+{{- range $gateway := $authorizer.gateways }}
+{{- $type := include "regogate.gatewayType" . }}
+{{- range include "regogate.gatewayAccounts" . | fromJsonArray }}
+{{- $_ := set $accounts $type (append (get $accounts $type) (printf "%s/%s" $gateway.namespace .)) }}
+{{- end }}
+{{- end }}
 {{- if and (or $tls.mutual $tls.credentialName) (not $tls.secretName) }}
 {{- fail "authorizer.tls.secretName is needed" }}
 {{- end }}
@@ -22,6 +30,13 @@ spec:
         opa-istio-injection: disabled
         {{- if $tls.secretName }}
         sidecar.istio.io/inject: "false"
+        {{- else if $inMesh }}
+        sidecar.istio.io/inject: "true"
+        {{- with .Values.istio.revision }}
+        istio.io/rev: {{ quote . }}
+        {{- end }}
+      annotations:
+        traffic.sidecar.istio.io/excludeInboundPorts: "15191"
         {{- end }}
     spec:
       automountServiceAccountToken: false
@@ -33,8 +48,21 @@ spec:
             - run
             - --server
             - --addr=:8181
+            - --diagnostic-addr=:15191
             - --set=plugins.envoy_ext_authz_grpc.addr=:9191
             - --shutdown-wait-period=10
+            {{- if include "regogate.authorizerBodies" . }}
+            - --set=plugins.envoy_ext_authz_grpc.envoy-sends-bodies=true
+            {{- end }}
+            {{- /* A waypoint sends no principal. Only the mesh can tell the authorizer which gateway is asking. */}}
+            {{- if or $accounts.waypoint (get $accounts "") }}
+            - --set=source_principal.required=true
+            {{- range $setting, $gateways := dict "optional_from" $accounts.ingress "forwarded_by" $accounts.waypoint }}
+            {{- if and $gateways $inMesh }}
+            - {{ printf "--set=source_principal.%s={%s}" $setting (join "," $gateways) | quote }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
             {{- if $authorizer.configConfigMap }}
             - --config-file=/config/config.yaml
             - "--default-config=plugins: {envoy_ext_authz_grpc: {path: istio/authz/allow}}"
@@ -52,6 +80,14 @@ spec:
           ports:
             - {name: grpc, containerPort: 9191}
             - {name: http, containerPort: 8181}
+            - {name: metrics, containerPort: 15191}
+          {{- if $inMesh }}
+          # The port of Istio's proxy. A pod that got none must not start to take Checks in clear text.
+          startupProbe:
+            httpGet: {path: /healthz/ready, port: 15021}
+            periodSeconds: 1
+            failureThreshold: 300
+          {{- end }}
           readinessProbe:
             httpGet: {path: "/health?plugins&bundles", port: http}
             periodSeconds: 2

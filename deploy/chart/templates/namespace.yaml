@@ -4,5 +4,6 @@ kind: Namespace
 metadata:
   name: {{ .Release.Namespace | quote }}
   labels:
-    pod-security.kubernetes.io/enforce: restricted
+    {{- /* Without Istio's CNI plugin, the authorizer's istio-init needs NET_ADMIN. */}}
+    pod-security.kubernetes.io/{{ if include "regogate.authorizerIsInMesh" . }}audit{{ else }}enforce{{ end }}: restricted
 {{- end }}

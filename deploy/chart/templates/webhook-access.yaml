@@ -6,8 +6,10 @@ metadata:
   {{- include "regogate.metadata" $self | nindent 2 }}
 {{- $issues := eq .Values.webhook.certificate.source "self" }}
 {{- $gatekeeper := .Values.webhook.admission.gatekeeperConfigMap }}
+{{- $validates := .Values.webhook.configMaps.validate }}
+{{- $validatesAuthorizer := and $validates .Values.authorizer.enabled }}
 {{- $roles := dict }}
-{{- if $issues }}
+{{- if or $issues $validatesAuthorizer }}
 {{- $_ := set $roles "Role" "regogate.metadata" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -15,13 +17,21 @@ kind: Role
 metadata:
   {{- include "regogate.metadata" $self | nindent 2 }}
 rules:
+  {{- if $issues }}
   # The Secret is created by server-side apply, the one way of creating that a name can restrict.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ include "regogate.certificateSecret" . | quote }}]
     verbs: [get, create, patch]
+  {{- end }}
+  {{- if $validatesAuthorizer }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: {{ include "regogate.authorizerConfigMaps" . }}
+    verbs: [get]
+  {{- end }}
 {{- end }}
-{{- if or $issues $gatekeeper }}
+{{- if or $issues $gatekeeper $validates }}
 {{- $_ := set $roles "ClusterRole" "regogate.clusterMetadata" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -31,9 +41,16 @@ metadata:
 rules:
   {{- if $issues }}
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations{{ if include "regogate.validates" . }}, validatingwebhookconfigurations{{ end }}]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ .Release.Name }}-webhook]
     verbs: [get, patch]
+  {{- end }}
+  {{- if $validates }}
+  # To check a policy together with its configuration.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: {{ include "regogate.sidecarConfigMaps" . }}
+    verbs: [get]
   {{- end }}
   {{- if $gatekeeper }}
   # For constraints with a namespaceSelector.

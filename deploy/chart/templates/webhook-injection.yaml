@@ -11,10 +11,7 @@ webhooks:
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
-    namespaceSelector:
-      matchLabels:
-        opa-istio-injection: enabled
-      {{- include "regogate.sparing" (list . list) | nindent 6 }}
+    {{- include "regogate.injectedNamespaces" . | nindent 4 }}
     objectSelector:
       matchExpressions:
         - {key: opa-istio-injection, operator: NotIn, values: [disabled]}

@@ -1,35 +1,70 @@
-{{- if and .Values.webhook.enabled (include "regogate.validates" .) }}
+{{- if .Values.webhook.enabled }}
 {{- $webhook := .Values.webhook }}
+{{- $admission := $webhook.admission }}
+{{- $hasConditions := semverCompare ">=1.28-0" .Capabilities.KubeVersion.Version }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   {{- include "regogate.configurationMetadata" . | nindent 2 }}
 webhooks:
   {{- if $webhook.configMaps.validate }}
-  {{- if semverCompare "<1.28-0" .Capabilities.KubeVersion.Version }}
+  {{- if not $hasConditions }}
   {{- fail "before Kubernetes 1.28 a webhook cannot select ConfigMaps by name: set webhook.configMaps.validate=false" }}
   {{- end }}
-  {{- $name := get .Values.sidecar.defaults "policy-configmap" | default "opa-policy" | toString }}
-  # ConfigMaps that are policies by their name or label.
+  # ConfigMaps that are policies or configurations by their name or label.
   - name: configmaps.regogate.io
     failurePolicy: {{ $webhook.configMaps.failurePolicy }}
     {{- include "regogate.configMapCheck" . | nindent 4 }}
+    {{- include "regogate.injectedNamespaces" . | nindent 4 }}
     matchConditions:
-      - name: is-a-policy
-        expression: {{ include "regogate.isPolicy" $name | quote }}
+      - name: is-mounted
+        expression: {{ include "regogate.isMounted" . | quote }}
   # Others that hold Rego, since a pod's annotation may name any. These pass while the webhook is down.
   - name: rego-configmaps.regogate.io
     failurePolicy: Ignore
     {{- include "regogate.configMapCheck" . | nindent 4 }}
+    {{- include "regogate.injectedNamespaces" . | nindent 4 }}
     matchConditions:
       - name: is-not-checked-above
-        expression: {{ printf "!(%s)" (include "regogate.isPolicy" $name) | quote }}
+        expression: {{ printf "!(%s)" (include "regogate.isMounted" .) | quote }}
       - name: holds-rego
         expression: >-
           has(object.data) && object.data.exists(key, key.endsWith('.rego')) ||
           has(object.binaryData) && object.binaryData.exists(key, key.endsWith('.rego'))
+  {{- if .Values.authorizer.enabled }}
+  # These pass while the webhook is down, since they are often applied together with the release itself.
+  - name: authorizer-configmaps.regogate.io
+    failurePolicy: Ignore
+    {{- include "regogate.configMapCheck" . | nindent 4 }}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
+    matchConditions:
+      - name: is-mounted
+        expression: {{ printf "has(object.metadata.name) && object.metadata.name in %s" (include "regogate.authorizerConfigMaps" .) | quote }}
   {{- end }}
-  {{- $admission := $webhook.admission }}
+  {{- end }}
+  # In every namespace, or taking the namespace's label off first would get around it.
+  - name: injected-label.regogate.io
+    {{- include "regogate.calling" (list . "/validate-pod") | nindent 4 }}
+    failurePolicy: Fail
+    timeoutSeconds: {{ $webhook.timeoutSeconds }}
+    objectSelector:
+      matchLabels:
+        regogate.io/injected: "true"
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        {{- if $hasConditions }}
+        # An update of the status can change labels too.
+        resources: [pods, pods/status]
+    matchConditions:
+      - name: loses-the-label
+        expression: {{ printf "%s != 'true'" (include "regogate.labelOf" (list "object" "regogate.io/injected")) | quote }}
+        {{- else }}
+        resources: [pods]
+        {{- end }}
   {{- range $name, $path := dict "policy" "/validate" "gatekeeper" "/v1/admit" }}
   {{- if get $admission (printf "%sConfigMap" $name) }}
   - name: {{ $name }}.regogate.io
@@ -39,6 +74,20 @@ webhooks:
     rules: {{ toJson $admission.rules }}
     namespaceSelector:
       {{- include "regogate.sparing" (list $ $admission.excludedNamespaces) | nindent 6 }}
+        - {key: admission.gatekeeper.sh/ignore, operator: DoesNotExist}
   {{- end }}
+  {{- end }}
+  {{- if or $admission.policyConfigMap $admission.gatekeeperConfigMap }}
+  - name: ignore-label.regogate.io
+    {{- include "regogate.calling" (list . "/v1/admitlabel") | nindent 4 }}
+    failurePolicy: Fail
+    timeoutSeconds: {{ $webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/status, namespaces/finalize], operations: [CREATE, UPDATE]}
+    objectSelector:
+      matchExpressions:
+        - {key: admission.gatekeeper.sh/ignore, operator: Exists}
+    namespaceSelector:
+      {{- include "regogate.sparing" (list . $admission.excludedNamespaces) | nindent 6 }}
   {{- end }}
 {{- end }}

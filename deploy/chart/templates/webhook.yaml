@@ -39,7 +39,7 @@ spec:
         istio.io/dataplane-mode: none
     spec:
       serviceAccountName: {{ .Release.Name }}-webhook
-      automountServiceAccountToken: {{ or (not $mounted) (ne $admission.gatekeeperConfigMap "") }}
+      automountServiceAccountToken: {{ or (not $mounted) $webhook.configMaps.validate (ne $admission.gatekeeperConfigMap "") }}
       {{- include "regogate.podSettings" $self | nindent 6 }}
       containers:
         - name: webhook
@@ -48,6 +48,7 @@ spec:
           args:
             - run
             - --addr=:8443
+            - --metrics-addr=:15191
             - --shutdown-wait-period=5
             {{- if $mounted }}
             - --tls-cert-file=/certs/tls.crt
@@ -56,9 +57,7 @@ spec:
             - --certificate-secret={{ include "regogate.certificateSecret" . }}
             - --certificate-lifetime={{ $webhook.certificate.lifetime }}
             - --mutating-webhook={{ .Release.Name }}-webhook
-            {{- if include "regogate.validates" . }}
             - --validating-webhook={{ .Release.Name }}-webhook
-            {{- end }}
             {{- end }}
             - --image={{ include "regogate.image" . }}
             - --image-pull-policy={{ .Values.image.pullPolicy }}
@@ -69,8 +68,24 @@ spec:
             {{- range $name, $value := .Values.sidecar.defaults }}
             - {{ printf "--pod-default=%s=%v" $name $value | quote }}
             {{- end }}
+            {{- if and .Values.istio.enabled .Values.authorizer.enabled }}
+            {{- range .Values.authorizer.gateways }}
+            - {{ printf "--gateway=%s:%s" .namespace (include "regogate.gatewayLabels" .) | quote }}
+            {{- end }}
+            {{- end }}
             {{- if $webhook.configMaps.validate }}
             - --validate-configmaps
+            - --look-up-configmaps
+            {{- if .Values.authorizer.enabled }}
+            - --authorizer-namespace={{ .Release.Namespace }}
+            - {{ printf "--authorizer-policy-configmap=%s" .Values.authorizer.policyConfigMap | quote }}
+            {{- with .Values.authorizer.configConfigMap }}
+            - {{ printf "--authorizer-config-configmap=%s" . | quote }}
+            {{- end }}
+            {{- if include "regogate.authorizerBodies" . }}
+            - --authorizer-gets-bodies
+            {{- end }}
+            {{- end }}
             {{- end }}
             {{- if $admission.policyConfigMap }}
             - --admission-policy=/admission
@@ -78,6 +93,10 @@ spec:
             {{- if $admission.gatekeeperConfigMap }}
             - --gatekeeper-policy=/gatekeeper
             - --look-up-namespaces
+            {{- end }}
+            {{- range $admission.exemptNamespaces }}
+            {{- $flag := ternary "-prefix" (ternary "-suffix" "" (hasPrefix "*" .)) (hasSuffix "*" .) }}
+            - {{ printf "--exempt-namespace%s=%s" $flag (trimAll "*" .) | quote }}
             {{- end }}
             {{- if $admission.inventoryConfigMap }}
             - --gatekeeper-inventory=/inventory
@@ -98,6 +117,7 @@ spec:
             {{- end }}
           ports:
             - {name: https, containerPort: 8443}
+            - {name: metrics, containerPort: 15191}
           readinessProbe:
             httpGet: {path: /health, port: https, scheme: HTTPS}
             periodSeconds: 2
