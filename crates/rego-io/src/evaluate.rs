@@ -110,7 +110,7 @@ mod tests {
 
     #[tokio::test]
     async fn limits_stop_an_evaluation() {
-        let source = Source { name: "t.rego".into(), text: RUINOUS.into() };
+        let source = Source::new("t.rego", RUINOUS);
         let policy = Policy::compile(&HOST, &[source], Value::new_object(), &CompileOptions::default()).unwrap();
         let within =
             |time, memory| Arc::new(Environment { limits: EvalLimits { time, memory }, ..Environment::default() });

@@ -28,7 +28,7 @@ pub use builtins::context::{Call, Environment, EvalLimits, MemoryMeter, Network,
 pub use builtins::host::Host;
 pub use builtins::schema::{JsonSchema, SchemaError, SchemaViolation};
 pub use diagnostics::error::{ErrorCode, EvalError, LoadError, LoadErrors, Place};
-pub use diagnostics::source::Source;
+pub use diagnostics::source::{RegoVersion, Source};
 pub use ir::withheld::Withholdable;
 pub use plan::reads::Reads;
 pub use plan::{DocumentPlan, RulePlan};

@@ -147,8 +147,8 @@ impl Template {
         }
 
         let Rego { rego, libs } = target.into_rego()?;
-        let libs = libs.into_iter().enumerate().map(|(index, text)| Source { name: format!("libs[{index}]"), text });
-        let sources = [Source { name: "rego".into(), text: rego }].into_iter().chain(libs).collect();
+        let libs = libs.into_iter().enumerate().map(|(index, text)| Source::new(format!("libs[{index}]"), text));
+        let sources = [Source::new("rego", rego)].into_iter().chain(libs).collect();
         let legacy = validation.legacy.unwrap_or(!document.api_version().ends_with("/v1"));
         Ok(Self { kind, schema: Schema::new(validation.schema, legacy)?, sources, operations })
     }

@@ -48,7 +48,7 @@ struct Injector {
 /// Loads the policy at `paths`, or the built-in one if there are none.
 pub fn router(paths: Paths, injection: &Injection, environment: &Arc<Environment>) -> anyhow::Result<Router> {
     let built_in = paths.paths.is_empty();
-    let sources = built_in.then(|| Source { name: "inject.rego".into(), text: BUILT_IN_POLICY.into() });
+    let sources = built_in.then(|| Source::new("inject.rego", BUILT_IN_POLICY));
     let data = object([("injector", json::parse(&serde_json::to_vec(injection)?)?)]);
     let policy = Live::start(Sources { paths, built_in: Files { sources: Vec::from_iter(sources), data } }, plan)?;
     if built_in {

@@ -32,8 +32,7 @@ async fn tokens_are_checked_through_rotations_and_outages() {
     .await;
 
     let data = include_str!("../../../../config/oidc/data.yaml").replace("https://id.example.com", &provider.url);
-    let source =
-        Source { name: "policy.rego".into(), text: include_str!("../../../../config/oidc/policy.rego").into() };
+    let source = Source::new("policy.rego", include_str!("../../../../config/oidc/policy.rego"));
     let policy = Policy::compile(&HOST, &[source], yaml::parse(&data).unwrap(), &CompileOptions::default()).unwrap();
     let entry = policy.entry(&["istio", "authz", "allow"]);
     let environment = online(None);

@@ -11,7 +11,7 @@ use crate::{Call, CompileOptions, Environment, EvalError, EvalLimits, Policy, So
 const STACK_BYTES: usize = 16 << 20;
 
 fn evaluate(expression: &str) -> Result<String, EvalError> {
-    let source = Source { name: "test.rego".into(), text: format!("package test\nanswer := {expression}") };
+    let source = Source::new("test.rego", format!("package test\nanswer := {expression}"));
     let policy = Policy::compile(&HOST, &[source], Value::new_object(), &CompileOptions::default()).unwrap();
     let limits = EvalLimits { memory: 1 << 20, time: Duration::from_secs(600) };
     let environment = Arc::new(Environment { limits, ..Environment::default() });

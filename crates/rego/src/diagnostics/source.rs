@@ -13,8 +13,27 @@ const MARGIN: usize = 200;
 pub struct Source {
     /// Usually its path.
     pub name: String,
-    /// The Rego, v0 or v1.
+    /// The Rego.
     pub text: String,
+    /// What a bundle's manifest says that the file is written in, if it says.
+    pub version: Option<RegoVersion>,
+}
+
+impl Source {
+    /// A file with no declared version.
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { name: name.into(), text: text.into(), version: None }
+    }
+}
+
+/// The version of Rego that a file is read as.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum RegoVersion {
+    /// The file's own syntax tells which of the two.
+    #[default]
+    V0OrV1,
+    /// As if the file had `import rego.v2`.
+    V2,
 }
 
 /// A range of bytes in one of the files.
@@ -52,10 +71,10 @@ struct File {
 
 impl SourceFiles {
     pub fn new(sources: impl IntoIterator<Item = Source>) -> Self {
-        let file = |Source { name, text }| {
+        let file = |Source { name, text, version }| {
             let text = without_bom(&text).to_owned();
             let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at as u32 + 1)).collect();
-            File { source: Source { name, text }, line_starts }
+            File { source: Source { name, text, version }, line_starts }
         };
         Self(sources.into_iter().map(file).collect())
     }

@@ -142,7 +142,7 @@ impl Policy {
         data: Value,
         options: &CompileOptions,
     ) -> Result<Self, LoadErrors> {
-        let query = options.query.clone().map(|text| Source { name: "query".into(), text });
+        let query = options.query.clone().map(|text| Source::new("query", text));
         let mode = if options.unplanned { Mode::Unplanned } else { Mode::Planned };
         let has_query = query.is_some();
         let linked = link(

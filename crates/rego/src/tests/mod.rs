@@ -23,7 +23,7 @@ fn parse(text: &str) -> Value {
 }
 
 fn compile(text: &str, data: &str, options: &CompileOptions) -> Result<Policy, LoadErrors> {
-    Policy::compile(&HOST, &[Source { name: "t.rego".into(), text: text.into() }], parse(data), options)
+    Policy::compile(&HOST, &[Source::new("t.rego", text)], parse(data), options)
 }
 
 /// The value in JSON, `undefined`, or the error's code.

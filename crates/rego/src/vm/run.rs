@@ -163,7 +163,7 @@ mod tests {
     use crate::{Call, CompileOptions, Environment, EvalLimits, Policy, Source};
 
     fn evaluate(rules: &str, time: Duration) -> Result<Option<Value>, EvalError> {
-        let source = Source { name: "t.rego".into(), text: format!("package t\n{rules}") };
+        let source = Source::new("t.rego", format!("package t\n{rules}"));
         let policy = Policy::compile(&HOST, &[source], Value::new_object(), &CompileOptions::default()).unwrap();
         let environment =
             Arc::new(Environment { limits: EvalLimits { time, memory: 1 << 20 }, ..Environment::default() });

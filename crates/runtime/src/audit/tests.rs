@@ -52,7 +52,7 @@ impl Decision for Made {
 
 /// The result is also written as a `candidate`.
 async fn event(set: &str, rules: &str, input: Json, result: Json) -> Option<Json> {
-    let source = Source { name: "log.rego".into(), text: format!("package system.log\n{rules}") };
+    let source = Source::new("log.rego", format!("package system.log\n{rules}"));
     let policy = Policy::compile(&HOST, &[source], Value::new_object(), &CompileOptions::default()).unwrap();
     let made =
         Made { input: value(&input), result: value(&result), rules: Rules::of(&policy, &config(set).decision_logs) };

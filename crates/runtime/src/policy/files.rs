@@ -116,7 +116,7 @@ impl Files {
             Some("json") => json::parse(text.as_bytes()).map_err(|error| refuse(error.to_string()))?,
             // OPA takes a file that is named outright whatever it is called.
             other if other == Some("rego") || !matches!(other, Some("yaml" | "yml")) && declares_package() => {
-                self.sources.push(Source { name, text: text.into() });
+                self.sources.push(Source::new(name, text));
                 return Ok(());
             }
             // As in OPA, YAML that is also JSON is read as JSON.

@@ -16,7 +16,7 @@ fn text<'a>(record: &'a Value, name: &str) -> &'a str {
 fn each_trap_has_opas_answer() {
     let mut wrong = Vec::new();
     for trap in include_str!("traps.jsonl").lines().map(parse) {
-        let source = |(_, module)| Source { name: "t.rego".into(), text: as_str(module).unwrap().into() };
+        let source = |(_, module)| Source::new("t.rego", as_str(module).unwrap());
         let sources: Vec<Source> = items(&trap["modules"]).map(source).collect();
         let path: Vec<&str> = text(&trap, "rule").split('.').skip(1).collect();
         let wanted = match (&trap["error"], &trap["undefined"], &trap["want"]) {
