@@ -6,6 +6,8 @@ They mostly keep clear of the differences that docs/builtins.md lists.
 import json
 import random
 
+from document_arguments import document_arguments
+
 # fmt: off
 STRINGS = [
     "", " ", "a", "b", "ab", "abc", "aaa", "A", "a,b,,c", ",", "a b", " a\t\n", "/", "a/b", "0", "1", "-1", "1.5", "007",
@@ -255,7 +257,7 @@ class Arguments(random.Random):
 
     def for_builtin(self, name: str, declared: list[dict]) -> list:
         """Now and then one argument has any type at all."""
-        arguments = self.particular(name) or [self.of_type(one) for one in declared]
+        arguments = self.particular(name) or document_arguments(self, name) or [self.of_type(one) for one in declared]
         # OPA keeps a template under its text alone, whatever the delimiters, in one cache with plain patterns.
         if self.random() < 0.1 and name != "regex.template_match":
             arguments[self.randrange(len(arguments))] = self.value(1, string=lambda: self.choice(KEYS))

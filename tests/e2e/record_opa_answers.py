@@ -9,6 +9,7 @@ write its line in traps.jsonl without an answer, and run this.
 import hmac
 import itertools
 import json
+import random
 import subprocess
 import tempfile
 from collections import defaultdict
@@ -20,6 +21,7 @@ from typing import Any
 import test_crypto_against_opa as keyed
 from builtin_arguments import Arguments, rego
 from credentials import token
+from document_arguments import GRAPHQL_CASES, graphql_cases, request_to_sign
 from opa_capabilities import SIGNATURES, capabilities, is_varying, signatures
 from processes import ROOT, tool
 from test_builtins_against_opa import ELSEWHERE, REFUSED
@@ -30,6 +32,7 @@ KEYED_CALLS = ROOT / "crates/rego-io/src/tests/builtins.jsonl"
 
 # These cannot be called as functions. The traps and the worked cases cover the syntax that they stand for.
 SYNTAX = ("assign", "eq", "print", "internal.print", "internal.template_string", "internal.test_case")
+KEYED = ("crypto.", "providers.")
 DRAWN = 60
 KEPT = 12
 # For a builtin that reads a notation of its own, such as a regular expression or a time layout.
@@ -107,11 +110,11 @@ def varied(records: list[Json], count: int) -> list[Json]:
 def engine_calls(builtins: list[Json]) -> Iterable[Json]:
     for builtin in builtins:
         name = builtin["name"]
-        if is_varying(builtin) or name in SYNTAX or name.startswith((*REFUSED, *ELSEWHERE, "crypto.")):
+        if is_varying(builtin) or name in SYNTAX or name.startswith((*REFUSED, *ELSEWHERE, *KEYED)):
             continue
         arguments = Arguments(f"0 {name}")
         calls = [arguments.for_builtin(name, builtin["decl"]["args"]) for _ in range(DRAWN)]
-        kept = KEPT_OF_NOTATION if arguments.particular(name) else KEPT
+        kept = KEPT_OF_NOTATION if arguments.particular(name) or name == "strings.render_template" else KEPT
         # As Rego, since JSON has no sets.
         yield from (record | {"args": rego(record["args"])} for record in varied(record_calls(name, calls), kept))
 
@@ -133,6 +136,20 @@ def keyed_calls(builtins: list[Json]) -> Iterable[Json]:
             yield from varied(record_calls(builtin["name"], calls[builtin["name"]]), KEPT_OF_KEYED)
 
 
+def signed_requests() -> list[Json]:
+    chance = random.Random(0)
+    return record_calls("providers.aws.sign_req", [request_to_sign(chance) for _ in range(KEPT_OF_NOTATION)])
+
+
+def record_verdicts(file: str, builtin: str, *schema: str) -> None:
+    """Writes `valid` or `invalid` at the start of each line of GraphQL."""
+    documents = graphql_cases(file)
+    records = record_calls(builtin, [[document, *schema] for document in documents])
+    verdicts = ["valid" if record["want"] == [["boolean", True]] else "invalid" for record in records]
+    lines = [f"{verdict} {document}\n" for verdict, document in zip(verdicts, documents, strict=True)]
+    (GRAPHQL_CASES / file).write_text("".join(lines))
+
+
 def write(path: Path, records: Iterable[Json]) -> None:
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
 
@@ -142,7 +159,9 @@ def main() -> None:
     SIGNATURES.write_text(signatures())
     write(TRAPS, [record_trap(json.loads(line)) for line in TRAPS.read_text().splitlines()])
     write(ENGINE_CALLS, engine_calls(builtins))
-    write(KEYED_CALLS, keyed_calls(builtins))
+    write(KEYED_CALLS, [*keyed_calls(builtins), *signed_requests()])
+    record_verdicts("queries.txt", "graphql.is_valid", (GRAPHQL_CASES / "shop.graphql").read_text())
+    record_verdicts("schemas.txt", "graphql.schema_is_valid")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from processes import tool
 
 SEED = os.environ.get("BUILTIN_SEED", "0")
 CALLS = int(os.environ.get("BUILTIN_CALLS", "60"))
-REFUSED = ("graphql.", "providers.aws.", "rego.", "strings.render_template")
+REFUSED = ("rego.",)
 SYNTAX = ("assign", "eq", "print", "walk", "internal.print", "internal.template_string", "internal.test_case")
 # These need keys and certificates, which test_crypto_against_opa.py makes.
 ELSEWHERE = ("io.jwt.", "crypto.x509.", "crypto.parse_private_keys")

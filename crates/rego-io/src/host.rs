@@ -8,11 +8,12 @@ use regogate_rego::value::object;
 use regogate_rego::{Environment, Host, Printer, Value};
 
 use crate::http::{HttpCache, network};
-use crate::{crypto, jwt, memory};
+use crate::{aws, crypto, jwt, memory};
 
 /// The host that every policy is compiled for. The allocator that it reads is installed by this same crate, so no
 /// program can have one without the other.
-pub static HOST: LazyLock<Host> = LazyLock::new(|| Host::new(memory::held_by_thread, &[crypto::TABLE, jwt::TABLE]));
+pub static HOST: LazyLock<Host> =
+    LazyLock::new(|| Host::new(memory::held_by_thread, &[aws::TABLE, crypto::TABLE, jwt::TABLE]));
 
 /// For a policy that is trusted: it reaches the network, and `opa.runtime()` shows it the process's environment
 /// variables and `config`.
@@ -37,7 +38,7 @@ mod tests {
 
     #[test]
     fn only_the_documented_builtins_are_refused() {
-        let refused = ["graphql.", "providers.aws.", "rego.", "strings.render_template"];
+        let refused = ["rego."];
         // These are syntax, or what OPA rewrites syntax to.
         let syntax = ["assign", "eq", "print", "internal.print", "internal.test_case"];
         for name in builtin_names().filter(|name| !syntax.contains(name)) {

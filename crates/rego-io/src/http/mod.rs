@@ -24,6 +24,7 @@ use regogate_rego::builtins::{Args, BuiltinResult, Context, Reply, undefined};
 use regogate_rego::value::{self, Value, as_str, object};
 use regogate_rego::{EvalError, Network};
 use request::Request;
+pub(crate) use request::is_parameter;
 
 /// The real network, for [`Environment::network`](regogate_rego::Environment::network). Responses and connections are
 /// kept in `cache`.

@@ -55,6 +55,14 @@ pub struct Request {
     pub caching: Caching,
 }
 
+/// Whether `http.send`'s argument may have a member of this name.
+pub fn is_parameter(name: &str) -> bool {
+    const OTHERS: &str = "body cache cache_ignored_headers caching_mode enable_redirect force_cache \
+        force_cache_duration_seconds force_json_decode force_yaml_decode headers max_retry_attempts method \
+        raise_error raw_body timeout tls_insecure_skip_verify tls_use_system_certs url";
+    OTHERS.split(' ').any(|known| known == name) || TlsOptions::default().text_option(name).is_some()
+}
+
 impl Request {
     pub fn read(given: &Value) -> Result<Self, SendError> {
         let Value::Object(parameters) = given else { return Err(SendError::internal("operand must be an object")) };

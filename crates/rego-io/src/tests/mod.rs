@@ -9,7 +9,7 @@ use regogate_rego::builtins::{BuiltinError, Context, pure_builtin_names};
 use regogate_rego::value::{as_str, json, type_name};
 
 use crate::memory::held_by_thread;
-use crate::{HOST, crypto, jwt};
+use crate::{HOST, aws, crypto, jwt};
 
 /// Each has a `builtin`, its `args`, and in `want` the result's `[type, value]` unless it is undefined.
 fn calls() -> Vec<Value> {
@@ -36,7 +36,7 @@ fn every_pure_builtin_has_a_recorded_call_with_a_value() {
     // A check that always says no would pass on `false` alone.
     let has_value = |call: &&Value| !matches!(call["want"][0_usize][1_usize], Value::Undefined | Value::Bool(false));
     let recorded: BTreeSet<&str> = calls.iter().filter(has_value).filter_map(|call| as_str(&call["builtin"])).collect();
-    let is_ours = |name: &&str| crypto::TABLE.iter().chain(jwt::TABLE).any(|(ours, _)| ours == name);
+    let is_ours = |name: &&str| [aws::TABLE, crypto::TABLE, jwt::TABLE].concat().iter().any(|(ours, _)| ours == name);
     let unrecorded: Vec<&str> = pure_builtin_names().filter(is_ours).filter(|name| !recorded.contains(name)).collect();
     assert_eq!(unrecorded, [""; 0]);
 }

@@ -10,6 +10,7 @@ pub(crate) mod context;
 mod encoding;
 mod glob;
 mod graph;
+mod graphql;
 pub(crate) mod host;
 mod json;
 mod numbers;
@@ -25,6 +26,7 @@ pub(super) mod signatures;
 mod size;
 mod sprintf;
 mod strings;
+mod template;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -48,6 +50,7 @@ pub(crate) const TABLES: &[BuiltinTable] = &[
     encoding::TABLE,
     glob::TABLE,
     graph::TABLE,
+    graphql::TABLE,
     outside::TABLE,
     json::TABLE,
     numbers::TABLE,
@@ -60,6 +63,7 @@ pub(crate) const TABLES: &[BuiltinTable] = &[
     semver::TABLE,
     sprintf::TABLE,
     strings::TABLE,
+    template::TABLE,
     time::TABLE,
     types::TABLE,
     units::TABLE,
@@ -72,6 +76,11 @@ pub(crate) const TABLES: &[BuiltinTable] = &[
 /// Of the caches of compiled patterns. It builds no cache that has not been used yet.
 pub fn pattern_cache_stats() -> [CacheStats; 2] {
     [regex::PATTERNS.stats("regex"), glob::PATTERNS.stats("glob")]
+}
+
+/// What `json.marshal` gives.
+pub fn marshal_json(context: &Context, value: &crate::Value) -> BuiltinResult {
+    json::marshal(context, value, None)
 }
 
 /// The name of every builtin that OPA has, whether or not it is implemented.

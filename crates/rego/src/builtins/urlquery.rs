@@ -19,7 +19,7 @@ pub(super) const TABLE: BuiltinTable = &[
 /// Go's limit.
 const MAX_PARAMETERS: usize = 10_000;
 
-fn encode(text: &str) -> String {
+pub(super) fn encode(text: &str) -> String {
     escape(text, QUERY).replace(' ', "+")
 }
 

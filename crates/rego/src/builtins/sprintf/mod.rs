@@ -17,7 +17,7 @@ pub(super) const TABLE: BuiltinTable = &[("sprintf", sprintf)];
 /// Go's bound on widths and precisions.
 const MAX_WIDTH: usize = 1_000_000;
 
-fn sprintf(context: &Context, args: &[Value]) -> BuiltinResult {
+pub(super) fn sprintf(context: &Context, args: &[Value]) -> BuiltinResult {
     let format = args.string(0)?;
     let operands = args.array(1)?;
     let text = String::with_capacity(format.len() + 16 * operands.len());
