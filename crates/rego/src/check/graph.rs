@@ -1,10 +1,12 @@
 //! Which rules each rule depends on, and an order in which each comes after them.
 
+use super::keys::KnownKeys;
 use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::CompileError;
-use crate::ir::core::{self, Callee, Definitions, Op, Operand, Replacement, Step};
+use crate::ir::core::{self, Body, Callee, Definitions, Op, Operand, Replacement, Step};
 use crate::ir::table::{RuleId, Table};
-use crate::ir::tree::Tree;
+use crate::ir::tree::{RuleKind, Tree};
+use crate::value::Value;
 
 /// How many rules may wait on each other at once. Each takes a piece of the native stack.
 pub const MAX_CHAIN: usize = 200;
@@ -12,6 +14,8 @@ pub const MAX_CHAIN: usize = 200;
 pub struct Graph {
     pub needs: Table<RuleId, Vec<RuleId>>,
     pub order: Vec<RuleId>,
+    /// Object rules of which one definition reads another, as `p[k].a if p[k].b` does. That is not in `needs`.
+    pub reads_itself: Table<RuleId, bool>,
 }
 
 /// The rules that the step itself can evaluate.
@@ -34,22 +38,74 @@ pub fn dependencies(tree: &Tree, step: &Step) -> Vec<RuleId> {
     }
 }
 
+/// The rules that the body can evaluate. `is_read` says which of those on the way to a document count.
+fn body_dependencies(tree: &Tree, body: &Body, is_read: impl Fn(RuleId, &[Option<Value>]) -> bool) -> Vec<RuleId> {
+    let known = KnownKeys::of(body);
+    let mut needs = Vec::new();
+    core::walk(&body.steps, &mut |step| {
+        let (Op::Document(_, keys) | Op::Keys(_, keys)) = &step.op else {
+            return needs.extend(dependencies(tree, step));
+        };
+        for path in known.paths(keys) {
+            let reached =
+                tree.reachable(&Vec::from_iter(path.iter().map(Option::as_ref)), matches!(step.op, Op::Keys(..)));
+            needs.extend(reached.into_iter().filter(|rule| is_read(*rule, &path)));
+        }
+    });
+    needs
+}
+
+/// Whether the definitions of an object rule read only such others of it as do not read the rule themselves.
+fn reads_only_other_parts(tree: &Tree, definitions: &Definitions, rule: RuleId) -> bool {
+    let bodies = definitions[rule].iter().flat_map(|definition| &definition.branches);
+    let readers: Vec<&Body> =
+        bodies.filter(|body| body_dependencies(tree, body, |_, _| true).contains(&rule)).collect();
+    let reaches_reader = |_, path: &[Option<Value>]| {
+        let keys = path.get(tree.rules[rule].path.len()..).unwrap_or_default();
+        readers.iter().any(|reader| reader.may_yield(keys.iter().map(Option::as_ref)))
+    };
+    tree.rules[rule].kind == RuleKind::Object
+        && !readers.iter().any(|reader| body_dependencies(tree, reader, reaches_reader).contains(&rule))
+}
+
 impl Graph {
     pub fn new(tree: &Tree, definitions: &Definitions) -> Result<Self, CompileError> {
-        let needs = definitions.map(|_, definitions| {
-            let mut needs = Vec::new();
-            for body in definitions.iter().flat_map(|definition| &definition.branches) {
-                core::walk(&body.steps, &mut |step| needs.extend(dependencies(tree, step)));
-            }
+        let mut reads_itself = definitions.map(|_, _| false);
+        let needs = definitions.map(|rule, own| {
+            let bodies = own.iter().flat_map(|definition| &definition.branches);
+            let mut needs: Vec<RuleId> = bodies.flat_map(|body| body_dependencies(tree, body, |_, _| true)).collect();
             needs.sort_unstable();
             needs.dedup();
+            if needs.contains(&rule) && reads_only_other_parts(tree, definitions, rule) {
+                reads_itself[rule] = true;
+                needs.retain(|needed| *needed != rule);
+            }
             needs
         });
-        let mut search =
-            Search { tree, needs: &needs, chain: needs.map(|_, _| None), path: Vec::new(), order: Vec::new() };
+        let mut search = Search {
+            tree,
+            needs: &needs,
+            reads_itself: &reads_itself,
+            chain: needs.map(|_, _| None),
+            path: Vec::new(),
+            order: Vec::new(),
+        };
         needs.iter().try_for_each(|(rule, _)| search.visit(rule).map(drop))?;
         let order = search.order;
-        Ok(Self { needs, order })
+        Ok(Self { needs, order, reads_itself })
+    }
+
+    /// The rules that can lead to one of `roots`, themselves included.
+    pub fn dependents(&self, mut roots: Vec<RuleId>) -> Vec<RuleId> {
+        if roots.is_empty() {
+            return roots;
+        }
+        let mut depends = self.needs.map(|_, _| false);
+        roots.drain(..).for_each(|root| depends[root] = true);
+        for &rule in &self.order {
+            depends[rule] = depends[rule] || self.needs[rule].iter().any(|needed| depends[*needed]);
+        }
+        self.order.iter().copied().filter(|rule| depends[*rule]).collect()
     }
 
     /// The rules that `roots` can lead to, themselves included, each after those that it needs.
@@ -67,6 +123,7 @@ impl Graph {
 struct Search<'a> {
     tree: &'a Tree,
     needs: &'a Table<RuleId, Vec<RuleId>>,
+    reads_itself: &'a Table<RuleId, bool>,
     /// The length of the longest chain from each finished rule.
     chain: Table<RuleId, Option<usize>>,
     path: Vec<RuleId>,
@@ -95,8 +152,10 @@ impl Search<'_> {
             longest = longest.max(self.visit(*needed)?);
         }
         self.path.pop();
-        self.chain[rule] = Some(longest + 1);
+        // A rule that reads itself is on the stack twice.
+        let length = longest + 1 + usize::from(self.reads_itself[rule]);
+        self.chain[rule] = Some(length);
         self.order.push(rule);
-        Ok(longest + 1)
+        Ok(length)
     }
 }

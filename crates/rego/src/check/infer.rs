@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Graph;
 use crate::builtins::signatures;
 use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::{CompileError, SourceFiles};
-use crate::ir::core::{Body, Callee, Definition, Definitions, Items, Op, Operand, Origin, Step};
+use crate::ir::core::{
+    self, Body, Callee, Definition, Definitions, Items, Negation, Op, Operand, Origin, Replacement, Step, Target,
+};
 use crate::ir::table::{Local, RuleId, Table};
 use crate::ir::tree::{RuleKind, Tree};
 use crate::ir::types::Type;
@@ -29,10 +31,14 @@ pub fn check_types(
     query: Option<&Body>,
 ) -> Vec<CompileError> {
     let mut rules = definitions.map(|_, _| RuleType { params: Vec::new(), value: Type::Any });
+    let replaced = replaced_rules(tree, definitions);
     let mut errors = Vec::new();
     for rule in &graph.order {
         let inferred = definitions[*rule].iter().flat_map(|definition| {
-            definition.branches.iter().map(|body| Inference::new(files, tree, &rules, body).branch(definition, body))
+            definition
+                .branches
+                .iter()
+                .map(|body| Inference::new(files, tree, graph, &rules, body).branch(definition, body))
         });
         let mut types = Vec::new();
         let errors_before = errors.len();
@@ -43,11 +49,36 @@ pub fn check_types(
             }
         }
         if errors.len() == errors_before {
+            // A rule such as `default limits := {}` is there to be replaced, so its keys are not known.
+            if replaced.contains(rule) && !matches!(tree.rules[*rule].kind, RuleKind::Function(_)) {
+                types.iter_mut().for_each(|found| found.value = found.value.with_empties_open());
+            }
             rules[*rule] = merge(tree.rules[*rule].kind, &types);
         }
     }
-    errors.extend(query.and_then(|body| Inference::new(files, tree, &rules, body).block(&body.steps).err()));
+    errors.extend(query.and_then(|body| Inference::new(files, tree, graph, &rules, body).block(&body.steps).err()));
     errors
+}
+
+/// The rules that a `with` on `target` replaces, wholly or in part.
+fn rules_at(tree: &Tree, target: &Target) -> Vec<RuleId> {
+    match target {
+        Target::Data(path) => tree.reachable(&Vec::from_iter(path.iter().map(Some)), false),
+        Target::Call(Callee::Function(rule)) => vec![*rule],
+        Target::Input(_) | Target::Call(Callee::Builtin(_)) => Vec::new(),
+    }
+}
+
+fn replaced_rules(tree: &Tree, definitions: &Definitions) -> HashSet<RuleId> {
+    let mut replaced = HashSet::default();
+    for body in definitions.iter().flat_map(|(_, all)| all).flat_map(|definition| &definition.branches) {
+        core::walk(&body.steps, &mut |step| {
+            if let Op::With { changes, .. } = &step.op {
+                replaced.extend(changes.iter().flat_map(|(target, _)| rules_at(tree, target)));
+            }
+        });
+    }
+    replaced
 }
 
 /// One type for a rule from those of its bodies.
@@ -67,18 +98,36 @@ fn merge(kind: RuleKind, types: &[RuleType]) -> RuleType {
 struct Inference<'a> {
     files: &'a SourceFiles,
     tree: &'a Tree,
+    graph: &'a Graph,
     rules: &'a Table<RuleId, RuleType>,
+    /// The types that rules have under the `with` around the current step.
+    modified: HashMap<RuleId, RuleType>,
     /// A parameter has no type until its first use gives it one.
     locals: Table<Local, Option<Type>>,
-    /// In the body of an `every` or of a closed `not`, where OPA checks only references and comprehensions.
+    /// In the body of an `every`, `and`, `or` or new `not`, where OPA checks only references and comprehensions.
     loose: bool,
     /// The variables in each literal.
     members: HashMap<Local, Vec<Local>>,
 }
 
 impl<'a> Inference<'a> {
-    fn new(files: &'a SourceFiles, tree: &'a Tree, rules: &'a Table<RuleId, RuleType>, body: &Body) -> Self {
-        Self { files, tree, rules, locals: body.locals.map(|_, _| None), loose: false, members: HashMap::default() }
+    fn new(
+        files: &'a SourceFiles,
+        tree: &'a Tree,
+        graph: &'a Graph,
+        rules: &'a Table<RuleId, RuleType>,
+        body: &Body,
+    ) -> Self {
+        Self {
+            files,
+            tree,
+            graph,
+            rules,
+            modified: HashMap::default(),
+            locals: body.locals.map(|_, _| None),
+            loose: false,
+            members: HashMap::default(),
+        }
     }
 
     fn branch(mut self, definition: &Definition, body: &Body) -> Result<RuleType, CompileError> {
@@ -93,6 +142,34 @@ impl<'a> Inference<'a> {
             }
         };
         Ok(RuleType { params, value })
+    }
+
+    fn rule(&self, rule: RuleId) -> &RuleType {
+        self.modified.get(&rule).unwrap_or(&self.rules[rule])
+    }
+
+    /// Under `with`, a replaced rule may also have its replacement's type, and what depends on it may have any.
+    fn with(&mut self, changes: &[(Target, Replacement)], steps: &[Step]) -> Result<(), CompileError> {
+        let mut modified = self.modified.clone();
+        for (target, _) in changes {
+            for rule in self.graph.dependents(rules_at(self.tree, target)) {
+                if !matches!(target, Target::Call(Callee::Function(function)) if *function == rule) {
+                    modified.insert(rule, RuleType { params: Vec::new(), value: Type::Any });
+                }
+            }
+        }
+        for change in changes {
+            if let (Target::Data(path), Replacement::Value(value)) = change
+                && let Some((rule, [])) = self.tree.first_rule(path)
+            {
+                let value = Type::union([self.rule(rule).value.clone(), self.so_far(value)]).unwrap_or(Type::Any);
+                modified.insert(rule, RuleType { params: Vec::new(), value });
+            }
+        }
+        let outer = std::mem::replace(&mut self.modified, modified);
+        self.block(steps)?;
+        self.modified = outer;
+        Ok(())
     }
 
     fn of(&mut self, operand: &Operand) -> Type {
@@ -130,9 +207,7 @@ impl<'a> Inference<'a> {
         then: impl FnOnce(&mut Self) -> T,
     ) -> Result<T, CompileError> {
         let mut untyped = Vec::new();
-        crate::ir::core::walk(steps, &mut |step| {
-            untyped.extend(step.op.operands().into_iter().filter_map(Operand::local))
-        });
+        core::walk(steps, &mut |step| untyped.extend(step.op.operands().into_iter().filter_map(Operand::local)));
         untyped.retain(|local| self.locals[*local].is_none());
         let outer = std::mem::replace(&mut self.loose, loose);
         self.block(steps)?;
@@ -163,7 +238,7 @@ impl<'a> Inference<'a> {
             }
             Op::Get(_, _, path) => self.lookup(Type::Any, path, step)?,
             Op::Keys(_, path) => Type::list(self.document(path, step)?.items().map_or(Type::Any, |(keys, _)| keys)),
-            Op::Rule(_, rule) => self.rules[*rule].value.clone(),
+            Op::Rule(_, rule) => self.rule(*rule).value.clone(),
             Op::Document(_, path) => self.document(path, step)?,
             Op::Array(_, items) => Type::array(self.all(items)).bounded(),
             Op::Set(_, items) => Type::set(Type::union(self.all(items)).unwrap_or(Type::Any)).bounded(),
@@ -198,8 +273,11 @@ impl<'a> Inference<'a> {
                 self.locals[items.value] = Some(Type::Any);
                 return self.closure(steps, true, |_| ());
             }
-            Op::Not { steps, closed: true } => return self.closure(steps, true, |_| ()),
-            Op::Not { steps, .. } | Op::With { steps, .. } => return self.block(steps),
+            Op::Not(Negation::Test, steps) | Op::Or(steps) => return self.block(steps),
+            Op::Not(_, steps) | Op::Exists(steps) => return self.closure(steps, true, |_| ()),
+            // OPA looks at the modifiers of a body's own expressions only.
+            Op::With { steps, .. } if self.loose => return self.block(steps),
+            Op::With { changes, steps, .. } => return self.with(changes, steps),
             Op::Collect { collection, steps, key, value, .. } => self.closure(steps, false, |inference| {
                 let value = inference.so_far(value);
                 match (collection, key) {
@@ -208,7 +286,7 @@ impl<'a> Inference<'a> {
                     _ => Type::list(value),
                 }
             })?,
-            Op::Print(_) | Op::Probe(..) | Op::Require(..) | Op::Among(..) => Type::Any,
+            Op::Print(_) | Op::Probe(..) | Op::Require(..) => Type::Any,
         };
         if let Some(dest) = step.op.dest() {
             self.locals[dest] = Some(found);
@@ -230,7 +308,7 @@ impl<'a> Inference<'a> {
 
     fn items(&mut self, items: &Items) -> Result<(), String> {
         let collection = self.of(&items.of);
-        let (key, value) = collection.items().ok_or_else(|| format!("{collection} has no items"))?;
+        let (key, value) = collection.iterated().ok_or_else(|| format!("{collection} has no items"))?;
         self.locals[items.key] = Some(key);
         self.locals[items.value] = Some(value);
         Ok(())
@@ -242,7 +320,7 @@ impl<'a> Inference<'a> {
                 .at(key)
                 .ok_or_else(|| self.undefined_ref(step, &format!("{collection} has no key {}", to_rego(key)))),
             _ => {
-                let (keys, values) = collection.items().unzip();
+                let (keys, values) = collection.iterated().unzip();
                 let key = self.expecting(key, keys.as_ref().unwrap_or(&Type::Any));
                 let values = values.filter(|_| keys.is_some_and(|keys| keys.overlaps(&key)));
                 values.ok_or_else(|| self.undefined_ref(step, &format!("{collection} has no key of type {key}")))
@@ -255,15 +333,15 @@ impl<'a> Inference<'a> {
         match self.tree.first_rule(&constants) {
             Some((rule, rest)) if self.tree.nodes[self.tree.rules[rule].node].children.is_empty() => {
                 let keys = path.get(constants.len() - rest.len()..).unwrap_or_default();
-                self.lookup(self.rules[rule].value.clone(), keys, step)
+                self.lookup(self.rule(rule).value.clone(), keys, step)
             }
             Some((rule, [])) => {
                 // An object rule, with more of its members in rules under it.
                 let members = self.tree.nodes[self.tree.rules[rule].node].children.iter().map(|(key, child)| {
                     let leaf = self.tree.nodes[*child].rule.filter(|_| self.tree.nodes[*child].children.is_empty());
-                    (Type::of(key), leaf.map_or(Type::map(Type::Any, Type::Any), |leaf| self.rules[leaf].value.clone()))
+                    (Type::of(key), leaf.map_or(Type::map(Type::Any, Type::Any), |leaf| self.rule(leaf).value.clone()))
                 });
-                let (keys, values): (Vec<_>, Vec<_>) = members.chain(self.rules[rule].value.items()).unzip();
+                let (keys, values): (Vec<_>, Vec<_>) = members.chain(self.rule(rule).value.items()).unzip();
                 let whole =
                     Type::union(keys).zip(Type::union(values)).map_or(Type::Any, |(key, value)| Type::map(key, value));
                 self.lookup(whole, path.get(constants.len()..).unwrap_or_default(), step)
@@ -300,19 +378,38 @@ impl<'a> Inference<'a> {
         Type::object(fixed, Type::union(keys).zip(Type::union(values)))
     }
 
+    /// `value in collection` or `key, value in collection`, which must be able to hold.
+    fn membership(&mut self, args: &[Operand]) -> Result<(), String> {
+        let Some((collection, sought)) = args.split_last() else { return Ok(()) };
+        let Some((keys, values)) = self.so_far(collection).items() else { return Ok(()) };
+        for (operand, wanted) in sought.iter().rev().zip([values, keys]) {
+            let found = self.expecting(operand, &wanted);
+            if !found.overlaps(&wanted) {
+                return Err(format!("match error: {found} can never equal {wanted}"));
+            }
+        }
+        Ok(())
+    }
+
     fn call(&mut self, callee: Callee, args: &[Operand]) -> Result<Type, String> {
-        let (name, params, result) = match callee {
-            Callee::Function(rule) => (self.tree.name(rule), &self.rules[rule].params, &self.rules[rule].value),
+        let (name, RuleType { params, value: result }) = match callee {
+            Callee::Function(rule) => (self.tree.name(rule), self.rule(rule).clone()),
             Callee::Builtin(id) => {
                 let signature = signatures::get(id);
-                (signature.name.to_owned(), &signature.params, &signature.result)
+                (
+                    signature.name.to_owned(),
+                    RuleType { params: signature.params.to_vec(), value: signature.result.clone() },
+                )
             }
         };
+        if name.starts_with("internal.member_") {
+            self.membership(args)?;
+        }
         // OPA lets a rule be called only if it knows nothing of the rule's type.
-        if matches!(callee, Callee::Function(_)) && args.is_empty() && *result != Type::Any {
+        if matches!(callee, Callee::Function(_)) && args.is_empty() && result != Type::Any {
             return Err(format!("undefined function {name}: it takes no arguments, so use it without parentheses"));
         }
-        for (position, (arg, wanted)) in (1..).zip(args.iter().zip(params)) {
+        for (position, (arg, wanted)) in (1..).zip(args.iter().zip(&params)) {
             let found = self.expecting(arg, wanted);
             // OPA forgets the types of variables in a literal that it passes where several types would do.
             let several = matches!(wanted, Type::Any | Type::Union(_)) || name == "internal.template_string";
@@ -328,6 +425,6 @@ impl<'a> Inference<'a> {
             }
         }
         // Lowering loops over the pairs of `walk`.
-        Ok(if name == "walk" { Type::list(result.clone()) } else { result.clone() })
+        Ok(if name == "walk" { Type::list(result) } else { result })
     }
 }

@@ -1,12 +1,16 @@
 //! The front end from end to end: text to checked core.
 
+use foldhash::HashSet;
+
 use crate::builtins::host::Host;
+use crate::check::changed_not::changed_negations;
 use crate::check::{Graph, check_types};
 use crate::diagnostics::source::{CompileError, SourceFiles, Span};
 use crate::ir::core::{self, Body, Definition, Definitions, Op, Origin};
 use crate::ir::table::RuleId;
 use crate::ir::tree::{Tree, Written};
 use crate::lower::lower;
+use crate::metadata::Metadata;
 use crate::resolve::{Globals, Resolver, rule_names};
 use crate::syntax::{self, ast};
 use crate::value::Value;
@@ -18,6 +22,16 @@ pub struct Program {
     pub graph: Graph,
     pub query: Option<Body>,
     pub query_expressions: Vec<Span>,
+    /// Each `not` that plain `import future.keywords` gives another meaning.
+    pub changed_negations: Vec<Span>,
+}
+
+/// When a malformed `# METADATA` block is refused.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MetadataCheck {
+    Always,
+    /// Only if the policy calls `rego.metadata.*`.
+    IfUsed,
 }
 
 fn unless_refused<T>(value: T, errors: Vec<CompileError>) -> Result<T, Vec<CompileError>> {
@@ -26,14 +40,29 @@ fn unless_refused<T>(value: T, errors: Vec<CompileError>) -> Result<T, Vec<Compi
 
 impl Program {
     /// `query` is the number of the file that holds a query instead of a module.
-    pub fn new(host: &Host, files: &SourceFiles, query: Option<u32>, data: &Value) -> Result<Self, Vec<CompileError>> {
+    pub fn new(
+        host: &Host,
+        files: &SourceFiles,
+        query: Option<u32>,
+        data: &Value,
+        metadata_check: MetadataCheck,
+    ) -> Result<Self, Vec<CompileError>> {
         let (modules, query) = parse(files, query)?;
         let query_expressions = query.iter().flatten().map(|expr| expr.span).collect();
-        let (tree, definitions, query) = lower_all(host, &modules, query, data)?;
+        let mut errors = Vec::new();
+        let metadata = Metadata::read(files, &modules, &mut errors);
+        let lowered = lower_all(host, &modules, &metadata, query, data);
+        if metadata_check == MetadataCheck::Always || metadata.is_used() {
+            unless_refused((), errors)?;
+        }
+        let (tree, definitions, query) = lowered?;
+        let with_implied_not = modules.iter().filter(|module| module.has_implied_not);
+        let affected: HashSet<u32> = with_implied_not.map(|module| module.package_span.file).collect();
+        let changed_negations = changed_negations(&tree, &definitions, |body| affected.contains(&body.span.file));
         drop(modules);
         let graph = Graph::new(&tree, &definitions).map_err(|error| vec![error])?;
         unless_refused((), check_types(files, &tree, &graph, &definitions, query.as_ref()))?;
-        Ok(Self { tree, definitions, graph, query, query_expressions })
+        Ok(Self { tree, definitions, graph, query, query_expressions, changed_negations })
     }
 
     pub fn bodies(&self, rule: RuleId) -> impl Iterator<Item = &Body> {
@@ -67,9 +96,9 @@ fn parse(
     let mut errors = Vec::new();
     for (file, text) in files.texts() {
         let parsed = if Some(file) == query_file {
-            syntax::parse_query(file, text).map(|body| query = Some(body))
+            syntax::parse_query(file, text, files.version(file)).map(|body| query = Some(body))
         } else {
-            syntax::parse_module(file, text).map(|module| modules.push(module))
+            syntax::parse_module(file, text, files.version(file)).map(|module| modules.push(module))
         };
         errors.extend(parsed.err());
     }
@@ -79,6 +108,7 @@ fn parse(
 fn lower_all(
     host: &Host,
     modules: &[ast::Module],
+    metadata: &Metadata,
     query: Option<ast::Body>,
     data: &Value,
 ) -> Result<(Tree, Definitions, Option<Body>), Vec<CompileError>> {
@@ -90,7 +120,7 @@ fn lower_all(
 
     let mut body = |globals: &Globals, resolve: &dyn Fn(Resolver) -> crate::resolve::flat::Branch| {
         let before = errors.len();
-        let branch = resolve(Resolver::new(host, &tree, globals, &mut errors));
+        let branch = resolve(Resolver::new(host, &tree, globals, metadata, &mut errors));
         // A name that did not resolve would only be reported again, as unsafe.
         let mut unsafe_vars = Vec::new();
         let body = lower(&tree, &branch, &mut unsafe_vars);

@@ -91,6 +91,21 @@ impl LoadErrors {
     }
 }
 
+/// Something in a policy that loads, and that its author should look at. It displays as `file:line: message`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LoadWarning {
+    /// What to look at, and what to do about it.
+    pub message: String,
+    /// Where.
+    pub place: Place,
+}
+
+impl fmt::Display for LoadWarning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.message)
+    }
+}
+
 /// Why an evaluation has no answer. No message holds a value from the input.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum EvalError {

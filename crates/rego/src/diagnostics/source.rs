@@ -87,6 +87,10 @@ impl SourceFiles {
         (0..).zip(self.0.iter().map(|file| file.source.text.as_str()))
     }
 
+    pub fn version(&self, file: u32) -> RegoVersion {
+        self.0.get(file as usize).and_then(|file| file.source.version).unwrap_or_default()
+    }
+
     pub fn text(&self, span: Span) -> &str {
         let file = self.0.get(span.file as usize);
         file.and_then(|file| file.source.text.get(span.start as usize..span.end as usize)).unwrap_or_default()

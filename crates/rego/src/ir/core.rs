@@ -31,6 +31,13 @@ pub struct Body {
     pub value: Operand,
 }
 
+impl Body {
+    /// Whether the constants in its rule's head let it add to what is at `keys`. `None` stands for any key.
+    pub fn may_yield<'a>(&self, keys: impl IntoIterator<Item = Option<&'a Value>>) -> bool {
+        self.keys.iter().zip(keys).all(|(own, key)| own.constant().zip(key).is_none_or(|(own, key)| own == key))
+    }
+}
+
 pub type Block = Vec<Step>;
 
 #[derive(Clone)]
@@ -47,7 +54,7 @@ pub enum Operand {
     Const(Value),
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Origin {
     Input,
     /// Base data, where no rule can be, read as [`crate::ir::stored`] says.
@@ -71,18 +78,16 @@ pub enum Op {
     Call(Local, Callee, Vec<Operand>),
     Equal(Operand, Operand),
     NotFalse(Operand),
-    /// The value, or one of its items, is in this set.
-    Among(Operand, Value),
     /// The value is this kind of collection, and of this size if one is given.
     Shape(Operand, Collection, Option<usize>),
     /// The rest of the block runs for each item.
     Each(Items),
     Every(Items, Block),
-    /// A `not` that has a body of its own, as opposed to one over a single test, is `closed`.
-    Not {
-        steps: Block,
-        closed: bool,
-    },
+    Not(Negation, Block),
+    /// Holds once if the block has a solution. `a and b` is two of these.
+    Exists(Block),
+    /// Holds once if one of its steps does, and runs no more of them than that takes. Each is an [`Op::Exists`].
+    Or(Block),
     Collect {
         dest: Local,
         collection: Collection,
@@ -101,6 +106,17 @@ pub enum Op {
     Probe(ProbeId, Option<Operand>),
     /// Stops the evaluation if a withheld part of the input is there. It comes before the step that reads it.
     Require(Origin, Extent),
+}
+
+/// How a `not` was written.
+#[derive(Clone, Copy)]
+pub enum Negation {
+    /// The old `not`. The steps before it have evaluated its operands.
+    Test,
+    /// The new `not` over one expression. As it was lowered, this many of its first steps evaluate the operands.
+    Whole { operands: usize },
+    /// The new `not` over braces or a group. The old one read some braces as a set.
+    Body { was_set: bool },
 }
 
 /// How much of a value a step reads.
@@ -163,7 +179,9 @@ impl Op {
     pub fn inner(&self) -> Option<&Block> {
         match self {
             Self::Every(_, steps)
-            | Self::Not { steps, .. }
+            | Self::Not(_, steps)
+            | Self::Exists(steps)
+            | Self::Or(steps)
             | Self::Collect { steps, .. }
             | Self::With { steps, .. } => Some(steps),
             _ => None,
@@ -173,7 +191,9 @@ impl Op {
     pub fn inner_mut(&mut self) -> Option<&mut Block> {
         match self {
             Self::Every(_, steps)
-            | Self::Not { steps, .. }
+            | Self::Not(_, steps)
+            | Self::Exists(steps)
+            | Self::Or(steps)
             | Self::Collect { steps, .. }
             | Self::With { steps, .. } => Some(steps),
             _ => None,
@@ -183,7 +203,7 @@ impl Op {
     /// What the step itself reads, leaving out its inner block.
     pub fn operands(&self) -> Vec<&Operand> {
         match self {
-            Self::Copy(_, value) | Self::NotFalse(value) | Self::Shape(value, ..) | Self::Among(value, _) => {
+            Self::Copy(_, value) | Self::NotFalse(value) | Self::Shape(value, ..) => {
                 vec![value]
             }
             Self::Each(items) | Self::Every(items, _) => vec![&items.of],
@@ -211,7 +231,7 @@ impl Op {
                 let keys = if let Extent::Path(keys) = extent { keys.as_slice() } else { &[] };
                 origin.into_iter().chain(keys).collect()
             }
-            Self::Rule(..) | Self::Not { .. } => Vec::new(),
+            Self::Rule(..) | Self::Not(..) | Self::Exists(_) | Self::Or(_) => Vec::new(),
         }
     }
 

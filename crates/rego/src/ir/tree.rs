@@ -68,6 +68,11 @@ pub fn show_path(root: &str, path: &[Value]) -> String {
     })
 }
 
+/// Whether two rule heads can name the same place: no constant key tells them apart.
+fn may_meet(left: &[ast::Term], right: &[ast::Term]) -> bool {
+    left.iter().zip(right).all(|(left, right)| left.constant().zip(right.constant()).is_none_or(|(a, b)| a == b))
+}
+
 impl Tree {
     pub fn build<'a>(
         modules: &'a [Module],
@@ -96,7 +101,8 @@ impl Tree {
                     written.push(Vec::new());
                     tree.rules.push(RuleHead { path, package: package.len(), node, kind, span: rule.span })
                 });
-                let differs_in_contains = written[id].first().is_some_and(|first| first.rule.contains != rule.contains);
+                let is_mixed = |other: &Written| other.rule.contains != rule.contains && may_meet(other.keys, keys);
+                let differs_in_contains = kind == RuleKind::Object && written[id].iter().any(is_mixed);
                 if tree.rules[id].kind != kind || differs_in_contains {
                     errors.push(rule.span.error(ErrorCode::Type, format!("conflicting rules {} found", tree.name(id))));
                 }

@@ -22,6 +22,7 @@ pub enum Type {
     /// The first items, and all that follow.
     Array(Arc<[Type]>, Option<Arc<Type>>),
     Set(Arc<Type>),
+    EmptySet,
     /// Members with constant keys, and the key and value of all others.
     Object(Arc<BTreeMap<Value, Type>>, Option<Arc<(Type, Type)>>),
     Union(Arc<[Type]>),
@@ -35,7 +36,7 @@ impl Type {
             Value::Number(_) => Self::Number,
             Value::String(_) => Self::String,
             Value::Array(items) => Self::array(items.iter().map(Self::of).collect()),
-            Value::Set(items) => Self::set(Self::union(items.iter().map(Self::of)).unwrap_or(Self::Any)),
+            Value::Set(items) => Self::union(items.iter().map(Self::of)).map_or(Self::EmptySet, Self::set),
             Value::Object(members) => {
                 Self::object(members.iter().map(|(key, value)| (key.clone(), Self::of(value))).collect(), None)
             }
@@ -44,7 +45,7 @@ impl Type {
     }
 
     pub fn array(items: Vec<Type>) -> Self {
-        if items.is_empty() { Self::list(Self::Any) } else { Self::Array(items.into(), None) }
+        Self::Array(items.into(), None)
     }
 
     pub fn list(item: Type) -> Self {
@@ -56,7 +57,6 @@ impl Type {
     }
 
     pub fn object(fixed: BTreeMap<Value, Type>, others: Option<(Type, Type)>) -> Self {
-        let others = others.or_else(|| fixed.is_empty().then_some((Self::Any, Self::Any)));
         Self::Object(fixed.into(), others.map(Arc::new))
     }
 
@@ -103,6 +103,33 @@ impl Type {
         self
     }
 
+    /// The type of `[]`, `{}` or `set()`.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Array(fixed, None) => fixed.is_empty(),
+            Self::Object(fixed, None) => fixed.is_empty(),
+            other => *other == Self::EmptySet,
+        }
+    }
+
+    /// The same, with any type in place of each empty collection.
+    pub fn with_empties_open(&self) -> Self {
+        let open = Self::with_empties_open;
+        match self {
+            _ if self.is_empty() => Self::Any,
+            Self::Array(fixed, rest) => {
+                Self::Array(fixed.iter().map(open).collect(), rest.as_deref().map(|rest| open(rest).into()))
+            }
+            Self::Set(item) => Self::set(open(item)),
+            Self::Object(fixed, rest) => Self::object(
+                fixed.iter().map(|(key, value)| (key.clone(), open(value))).collect(),
+                rest.as_deref().map(|(key, value)| (key.clone(), open(value))),
+            ),
+            Self::Union(members) => Self::union(members.iter().map(open)).unwrap_or(Self::Any),
+            scalar => scalar.clone(),
+        }
+    }
+
     fn members(&self) -> &[Type] {
         match self {
             Self::Union(members) => members,
@@ -131,6 +158,7 @@ impl Type {
                     && left_rest.iter().zip(right_rest).all(|(left, right)| left.1.overlaps(&right.1))
             }
             (Self::Set(left), Self::Set(right)) => left.overlaps(right),
+            (Self::Set(_), Self::EmptySet) | (Self::EmptySet, Self::Set(_)) => true,
             (left, right) => std::mem::discriminant(left) == std::mem::discriminant(right),
         }
     }
@@ -153,7 +181,13 @@ impl Type {
         }))
     }
 
-    /// The types of a collection's keys and of its values. `None` for what is no collection.
+    /// As [`Type::items`], for a loop. One over an empty collection is allowed, and tells nothing of its variables.
+    pub fn iterated(&self) -> Option<(Type, Type)> {
+        let can_be_empty_array = || self.members().contains(&Self::array(Vec::new()));
+        self.items().or_else(|| (self.is_empty() || can_be_empty_array()).then_some((Self::Any, Self::Any)))
+    }
+
+    /// The types of a collection's keys and of its values. `None` for what is no collection, or an empty one.
     pub fn items(&self) -> Option<(Type, Type)> {
         let each = self.members().iter().filter_map(|member| match member {
             Self::Any => Some((Self::Any, Self::Any)),
@@ -190,6 +224,7 @@ impl fmt::Display for Type {
                 let fixed = within("<", fixed.iter().map(Type::to_string).collect(), ">");
                 write!(f, "array{fixed}{}", within("[", rest.iter().map(ToString::to_string).collect(), "]"))
             }
+            Self::EmptySet => f.write_str("set"),
             Self::Set(item) => write!(f, "set[{item}]"),
             Self::Object(fixed, rest) => {
                 let fixed = fixed.iter().map(|(key, value)| format!("{}: {value}", to_rego(key))).collect();

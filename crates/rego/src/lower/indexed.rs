@@ -1,80 +1,134 @@
 //! What OPA's rule index notes about a body: the places that it reads, and the constants that it wants there.
 //!
 //! For `input.method == "GET"`, it wants "GET" at `input.method`. OPA does not run the body for any
-//! other method.
+//! other method. Where this file knows less than OPA's index, a body runs that OPA skips; it never knows more.
 
-use foldhash::HashMap;
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::builtins::signatures;
-use crate::diagnostics::source::Span;
-use crate::ir::core::{self, Body, Callee, Op, Operand, Origin, Step};
+use crate::ir::core::{self, Body, Callee, Negation, Op, Operand, Origin, Step};
 use crate::ir::table::Local;
 use crate::syntax::ast::Collection;
 use crate::value::{self, Value, is_collection};
+
+/// How many alternatives a body's `or`s may multiply into.
+const MAX_ALTERNATIVES: usize = 32;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lookup {
     Input(Vec<Value>),
     Data(Vec<Value>),
-    Param(usize),
+    Param(Local),
 }
 
-pub struct Wanted {
-    pub span: Span,
-    pub mentions: usize,
-    /// Of an array pattern: its length, and the constants in it by position.
-    pub pattern: Option<(usize, Vec<(Value, Value)>)>,
-    values: Vec<Value>,
-    /// How many reads take any value.
-    open: usize,
+#[derive(Clone, PartialEq)]
+pub enum Wanted {
+    /// Any value, which this variable then holds. It counts only where nothing else is wanted.
+    Defined(Option<Local>),
+    Value(Value),
+    /// A collection with this item.
+    Item(Value),
+    /// A string for which this builtin, `startswith` or `endswith`, holds with this constant.
+    Affix(&'static str, Value),
+    /// An array of this length, with these constants.
+    Pattern(Vec<Option<Value>>),
 }
 
-impl Wanted {
-    /// With none, the place need only be defined.
-    pub fn values(&self) -> &[Value] {
-        if self.open > 0 { &[] } else { &self.values }
-    }
-}
+/// Each place must have one of the things that are wanted there.
+pub type Requirements = BTreeMap<Lookup, Vec<Wanted>>;
 
 /// What a local holds.
 #[derive(Clone)]
 enum Held {
     Const(Value),
     /// A reference that is still an operand as it was written.
-    Reference(Option<Lookup>),
-    /// The same, for an item of the collection at this place.
-    Item(Lookup),
+    Reference(Lookup),
     /// A variable that holds what is at this place.
     Variable(Lookup),
+    /// An item of the collection at this place.
+    Item(Lookup),
     /// The array at this place, as a pattern takes it apart, or its item at this position.
-    Matched(Lookup, Option<Value>),
+    Matched(Lookup, Option<usize>),
 }
 
 #[derive(Default)]
 struct Notes {
     held: HashMap<Local, Held>,
-    wanted: Vec<(Lookup, Wanted)>,
-    positions: std::collections::BTreeMap<Lookup, usize>,
-    span: Span,
+    /// The locals that stand for a reference, a literal or a comprehension.
+    written_in_place: HashSet<Local>,
+    wanted: Requirements,
+    /// Patterns that are being matched, by their place.
+    patterns: BTreeMap<Lookup, Vec<Option<Value>>>,
+    /// The alternatives of each `or`.
+    disjunctions: Vec<Vec<Requirements>>,
 }
 
-pub fn indexed(body: &Body) -> Vec<(Lookup, Wanted)> {
-    if body.steps.iter().any(|step| matches!(step.op, Op::Print(_))) {
+/// The body is run if it meets any one of these.
+pub fn indexed(body: &Body) -> Vec<Requirements> {
+    let mut prints = false;
+    core::walk(&body.steps, &mut |step| prints |= matches!(step.op, Op::Print(_)));
+    if prints {
         return Vec::new();
     }
-    let params =
-        body.params.iter().enumerate().map(|(position, param)| (*param, Held::Variable(Lookup::Param(position))));
+    let params = body.params.iter().map(|param| (*param, Held::Variable(Lookup::Param(*param))));
     let mut notes = Notes { held: params.collect(), ..Notes::default() };
-    body.steps.iter().for_each(|step| notes.step(step));
-    notes.wanted.retain(|(_, wanted)| wanted.mentions > 0);
-    notes.wanted
+    notes.block(&body.steps);
+    let mut alternatives = notes.alternatives();
+    alternatives.iter_mut().for_each(drop_unreached);
+    alternatives
+}
+
+/// OPA looks no further than a place with several choices of which one is an affix or an array. With two such
+/// places, only one of them is tested.
+fn drop_unreached(requirements: &mut Requirements) {
+    let is_last = |wanted: &Vec<Wanted>| {
+        let is_wide = |one: &Wanted| match one {
+            Wanted::Value(value) => is_collection(value),
+            other => matches!(other, Wanted::Affix(..) | Wanted::Pattern(_)),
+        };
+        wanted.iter().filter(|one| !matches!(one, Wanted::Defined(_))).count() > 1 && wanted.iter().any(is_wide)
+    };
+    if requirements.values().filter(|wanted| is_last(wanted)).count() > 1 {
+        requirements.retain(|_, wanted| !is_last(wanted));
+    }
 }
 
 fn is_indexed(value: &Value) -> bool {
     !is_collection(value) || matches!(value, Value::Array(items) if !items.iter().any(is_collection))
 }
 
+impl Lookup {
+    /// `None` inside a parameter, where OPA does not look.
+    fn join(&self, keys: &[Value]) -> Option<Self> {
+        match self {
+            Self::Input(path) => Some(Self::Input([path, keys].concat())),
+            Self::Data(path) => Some(Self::Data([path, keys].concat())),
+            Self::Param(_) => None,
+        }
+    }
+}
+
 impl Notes {
+    fn alternatives(self) -> Vec<Requirements> {
+        let mut all = vec![self.wanted];
+        for choices in self.disjunctions {
+            if all.len() * choices.len() > MAX_ALTERNATIVES {
+                continue;
+            }
+            let both = |base: &Requirements, choice: &Requirements| {
+                let mut both = base.clone();
+                for (lookup, wanted) in choice {
+                    both.entry(lookup.clone()).or_default().extend(wanted.iter().cloned());
+                }
+                both
+            };
+            all = all.iter().flat_map(|base| choices.iter().map(move |choice| both(base, choice))).collect();
+        }
+        all
+    }
+
     fn get(&self, operand: &Operand) -> Option<Held> {
         match operand {
             Operand::Const(value) => Some(Held::Const(value.clone())),
@@ -82,148 +136,202 @@ impl Notes {
         }
     }
 
-    /// A constant takes the place of one earlier read that took any value.
-    fn want(&mut self, place: Lookup, value: Option<Value>) {
-        let position = *self.positions.entry(place.clone()).or_insert_with(|| {
-            self.wanted
-                .push((place, Wanted { span: self.span, mentions: 0, pattern: None, values: Vec::new(), open: 0 }));
-            self.wanted.len() - 1
-        });
-        if let Some((_, wanted)) = self.wanted.get_mut(position) {
-            wanted.mentions += 1;
-            wanted.pattern = None;
-            wanted.open = if value.is_some() { wanted.open.saturating_sub(1) } else { wanted.open + 1 };
-            wanted.values.extend(value);
+    /// A constant takes the place of the first read that took any value, whose variable is then forgotten.
+    fn want(&mut self, lookup: Lookup, wanted: Wanted) {
+        let all = self.wanted.entry(lookup).or_default();
+        let replaces = !matches!(wanted, Wanted::Defined(_) | Wanted::Affix(..));
+        let open = all.iter().take(MAX_ALTERNATIVES).position(|one| matches!(one, Wanted::Defined(_)));
+        if let Some(position) = open.filter(|_| replaces)
+            && let Wanted::Defined(Some(variable)) = all.remove(position)
+        {
+            self.held.remove(&variable);
         }
+        all.push(wanted);
     }
 
-    fn noted(&mut self, place: &Lookup) -> Option<&mut Wanted> {
-        self.wanted.get_mut(*self.positions.get(place)?).map(|(_, wanted)| wanted)
-    }
-
-    /// OPA does not index a pattern that has a collection in it.
-    fn forget_pattern(&mut self, place: &Lookup) {
-        if let Some(wanted) = self.noted(place).filter(|wanted| wanted.pattern.is_some()) {
-            wanted.mentions = 0;
-            wanted.open = 0;
-            wanted.pattern = None;
-        }
+    fn hold(&mut self, variable: Local, lookup: Lookup) {
+        self.held.insert(variable, Held::Variable(lookup.clone()));
+        self.want(lookup, Wanted::Defined(Some(variable)));
     }
 
     /// OPA moves a reference into a variable of its own, unless it is a side of a comparison.
     fn used(&mut self, operand: &Operand) {
         if let Some(local) = operand.local()
-            && let Some(Held::Reference(Some(place))) = self.get(operand)
+            && let Some(Held::Reference(lookup)) = self.get(operand)
         {
-            self.held.insert(local, Held::Variable(place.clone()));
-            self.want(place, None);
+            self.hold(local, lookup);
+        }
+    }
+
+    fn block(&mut self, steps: &[Step]) {
+        for expr in steps.chunk_by(|one, next| one.expr == next.expr) {
+            expr.iter().for_each(|step| self.step(step));
+            for (lookup, items) in std::mem::take(&mut self.patterns) {
+                self.want(lookup, Wanted::Pattern(items));
+            }
+        }
+    }
+
+    /// What one operand of `and` or `or` requires, apart from the rest of the body.
+    fn apart(&mut self, steps: &[Step]) -> Vec<Requirements> {
+        let mut notes = Self { held: self.held.clone(), ..Self::default() };
+        notes.block(steps);
+        notes.alternatives()
+    }
+
+    fn require(&mut self, alternatives: Vec<Requirements>) {
+        match <[Requirements; 1]>::try_from(alternatives) {
+            Ok([only]) => {
+                for (lookup, wanted) in only {
+                    wanted.into_iter().for_each(|one| self.want(lookup.clone(), one));
+                }
+            }
+            Err(several) if several.iter().any(Requirements::is_empty) => {}
+            Err(several) => self.disjunctions.push(several),
         }
     }
 
     fn step(&mut self, step: &Step) {
-        self.span = step.expr;
-        let held = match &step.op {
-            Op::Equal(left, right) => return self.compared(self.get(left), self.get(right)),
+        match &step.op {
+            Op::Copy(..) | Op::Call(..) | Op::With { .. } => {}
+            other => self.written_in_place.extend(other.binds()),
+        }
+        match &step.op {
+            Op::Equal(left, right) => {
+                self.compared(left, right);
+                self.compared(right, left);
+            }
             Op::Each(items) => {
-                let item = match self.get(&items.of) {
-                    Some(Held::Reference(Some(place))) => Held::Item(place),
-                    _ => Held::Reference(None),
-                };
-                self.held.insert(items.value, item);
-                return;
-            }
-            Op::Shape(_, _, None) => return,
-            Op::Shape(value, ..) if let Some(Held::Matched(place, Some(_))) = self.get(value) => {
-                return self.forget_pattern(&place);
-            }
-            Op::Shape(value, collection, Some(length)) => {
-                if let Some(local) = value.local()
-                    && let Some(Held::Reference(Some(place))) = self.get(value)
-                    && *collection == Collection::Array
-                {
-                    self.want(place.clone(), None);
-                    // Where a place is read twice, OPA asks only that it is defined.
-                    if let Some(wanted) = self.noted(&place).filter(|wanted| wanted.mentions == 1) {
-                        wanted.pattern = Some((*length, Vec::new()));
-                    }
-                    self.held.insert(local, Held::Matched(place, None));
+                if let Some(Held::Reference(lookup) | Held::Variable(lookup)) = self.get(&items.of) {
+                    self.held.extend(lookup.join(&[]).map(|lookup| (items.value, Held::Item(lookup))));
                 }
-                return;
             }
-            Op::Get(_, Origin::Value(of), keys) if let Some(Held::Matched(place, None)) = self.get(of) => {
-                Some(Held::Matched(place, keys.first().and_then(Operand::constant).cloned()))
-            }
-            Op::Not { steps, closed: false } => {
-                return core::walk(steps, &mut |inner| {
-                    inner.op.operands().into_iter().for_each(|operand| self.used(operand))
-                });
-            }
-            Op::Get(_, origin, keys) => {
+            Op::Shape(_, _, None) => {}
+            Op::Shape(value, collection, Some(length)) => self.shaped(value, *collection, *length),
+            Op::Get(dest, origin, keys) => {
                 keys.iter().for_each(|key| self.used(key));
-                let path: Vec<Value> = keys.iter().map_while(|key| key.constant().cloned()).collect();
-                let rest = keys.len() - path.len();
-                match (origin, rest) {
-                    (Origin::Input, 0) => Some(Held::Reference(Some(Lookup::Input(path)))),
-                    (Origin::Data, 0) => Some(Held::Reference(Some(Lookup::Data(path)))),
-                    (Origin::Input, 1) => Some(Held::Item(Lookup::Input(path))),
-                    (Origin::Data, 1) => Some(Held::Item(Lookup::Data(path))),
-                    _ => Some(Held::Reference(None)),
-                }
+                let held = self.read(origin, keys);
+                self.held.extend(held.map(|held| (*dest, held)));
             }
-            Op::Copy(_, value) => {
-                let read_here = matches!(self.get(value), Some(Held::Reference(_) | Held::Const(_)));
-                self.used(value);
-                self.get(value).filter(|held| read_here && matches!(held, Held::Const(_) | Held::Variable(_)))
+            Op::Copy(dest, value) => match self.get(value) {
+                Some(Held::Reference(lookup) | Held::Variable(lookup)) => self.hold(*dest, lookup),
+                Some(held @ (Held::Const(_) | Held::Item(_))) => _ = self.held.insert(*dest, held),
+                _ => {}
+            },
+            Op::Exists(steps) => {
+                let alternatives = self.apart(steps);
+                self.require(alternatives);
+            }
+            Op::Or(operands) => {
+                let alternatives = operands.iter().filter_map(|operand| operand.op.inner());
+                let alternatives = alternatives.flat_map(|steps| self.apart(steps)).collect();
+                self.require(alternatives);
+            }
+            Op::Not(Negation::Test, steps) => {
+                core::walk(steps, &mut |inner| inner.op.operands().into_iter().for_each(|operand| self.used(operand)));
             }
             op => {
                 op.operands().into_iter().for_each(|operand| self.used(operand));
                 if let Op::Call(_, Callee::Builtin(id), args) = op
-                    && signatures::get(*id).name == "internal.member_2"
-                    && let [item, collection] = args.as_slice()
+                    && let [first, second] = args.as_slice()
                     && step.span == step.expr
                 {
-                    self.member(self.get(item), self.get(collection));
+                    self.tested(signatures::get(*id).name, first, second);
                 }
-                matches!(op, Op::Rule(..) | Op::Document(..) | Op::Collect { .. }).then_some(Held::Reference(None))
-            }
-        };
-        self.held.extend(step.op.dest().zip(held));
-    }
-
-    fn compared(&mut self, left: Option<Held>, right: Option<Held>) {
-        for pair in [(left.clone(), right.clone()), (right, left)] {
-            match pair {
-                (Some(Held::Reference(Some(place)) | Held::Variable(place)), Some(Held::Const(value)))
-                    if is_indexed(&value) =>
-                {
-                    self.want(place, Some(value));
-                }
-                (Some(Held::Matched(place, Some(at))), Some(Held::Const(value))) if !is_collection(&value) => {
-                    if let Some((_, items)) = self.noted(&place).and_then(|wanted| wanted.pattern.as_mut()) {
-                        items.push((at, value));
-                    }
-                }
-                (Some(Held::Matched(place, Some(_))), Some(Held::Const(_))) => self.forget_pattern(&place),
-                (Some(Held::Item(place)), Some(Held::Const(value))) if !is_collection(&value) => {
-                    self.want(place, Some(value))
-                }
-                (Some(Held::Reference(Some(place))), None | Some(Held::Variable(_))) => self.want(place, None),
-                _ => {}
             }
         }
     }
 
-    fn member(&mut self, item: Option<Held>, collection: Option<Held>) {
-        match (item, collection) {
-            (Some(Held::Variable(place)), Some(Held::Const(all)))
+    fn read(&self, origin: &Origin, keys: &[Operand]) -> Option<Held> {
+        let scalar = |key: &Operand| match (key, self.get(key)?) {
+            (Operand::Const(value), _) => Some(value.clone()),
+            (_, Held::Const(value)) => (!is_collection(&value)).then_some(value),
+            _ => None,
+        };
+        let path: Vec<Value> = keys.iter().map_while(scalar).collect();
+        let root = match origin {
+            Origin::Input => Lookup::Input(Vec::new()),
+            Origin::Data => Lookup::Data(Vec::new()),
+            Origin::Value(of) => match self.get(of)? {
+                Held::Variable(lookup) => lookup,
+                Held::Matched(lookup, None) => {
+                    return Some(Held::Matched(lookup, usize::try_from(path.first()?.as_u64().ok()?).ok()));
+                }
+                _ => return None,
+            },
+        };
+        // OPA files no reference that has a collection for a key.
+        let lookup = root.join(&path).filter(|_| !path.iter().any(is_collection))?;
+        match keys.len() - path.len() {
+            0 => Some(Held::Reference(lookup)),
+            1 => Some(Held::Item(lookup)),
+            _ => None,
+        }
+    }
+
+    /// OPA indexes a pattern only if it is an array with no collection in it.
+    fn shaped(&mut self, value: &Operand, collection: Collection, length: usize) {
+        match self.get(value) {
+            Some(Held::Matched(lookup, Some(_))) => _ = self.patterns.remove(&lookup),
+            Some(Held::Reference(lookup)) if collection == Collection::Array => {
+                self.patterns.insert(lookup.clone(), vec![None; length]);
+                self.held.extend(value.local().map(|local| (local, Held::Matched(lookup, None))));
+            }
+            _ => {}
+        }
+    }
+
+    fn compared(&mut self, one: &Operand, other: &Operand) {
+        let is_literal = other.constant().is_some();
+        match (self.get(one), self.get(other)) {
+            (Some(Held::Reference(lookup)), Some(Held::Const(value))) if is_indexed(&value) => {
+                self.want(lookup, Wanted::Value(value));
+            }
+            (Some(Held::Variable(lookup)), Some(Held::Const(value))) if is_literal && is_indexed(&value) => {
+                self.want(lookup, Wanted::Value(value));
+            }
+            (Some(Held::Item(lookup)), Some(Held::Const(value))) if is_literal && !is_collection(&value) => {
+                self.want(lookup, Wanted::Item(value));
+            }
+            (Some(Held::Matched(lookup, Some(position))), Some(Held::Const(value))) if is_literal => {
+                if is_collection(&value) {
+                    self.patterns.remove(&lookup);
+                } else if let Some(item) = self.patterns.get_mut(&lookup).and_then(|items| items.get_mut(position)) {
+                    *item = Some(value);
+                }
+            }
+            (Some(Held::Reference(lookup)), _) if self.is_variable(other) => self.want(lookup, Wanted::Defined(None)),
+            _ => {}
+        }
+    }
+
+    /// Whether OPA sees a variable here, and not a reference, a literal or a comprehension.
+    fn is_variable(&self, operand: &Operand) -> bool {
+        operand.local().is_some_and(|local| !self.written_in_place.contains(&local))
+    }
+
+    /// A call that is a whole expression, and so has to hold.
+    fn tested(&mut self, builtin: &'static str, first: &Operand, second: &Operand) {
+        let is_document = |lookup: &Lookup| !matches!(lookup, Lookup::Param(_));
+        match (builtin, self.get(first), self.get(second)) {
+            ("internal.member_2", Some(Held::Variable(lookup)), Some(Held::Const(all)))
                 if value::items(&all).all(|(_, one)| is_indexed(one)) =>
             {
-                value::items(&all).for_each(|(_, one)| self.want(place.clone(), Some(one.clone())));
+                let mut values = value::items(&all).map(|(_, one)| Wanted::Value(one.clone()));
+                if let Some(first) = values.next() {
+                    self.want(lookup.clone(), first);
+                    self.wanted.entry(lookup).or_default().extend(values);
+                }
             }
-            (Some(Held::Const(one)), Some(Held::Variable(place @ (Lookup::Input(_) | Lookup::Data(_)))))
-                if !is_collection(&one) =>
+            ("internal.member_2", Some(Held::Const(one)), Some(Held::Variable(lookup)))
+                if is_document(&lookup) && !is_collection(&one) =>
             {
-                self.want(place, Some(one));
+                self.want(lookup, Wanted::Item(one));
+            }
+            ("startswith" | "endswith", Some(Held::Variable(lookup)), Some(Held::Const(affix @ Value::String(_))))
+                if is_document(&lookup) =>
+            {
+                self.want(lookup, Wanted::Affix(builtin, affix));
             }
             _ => {}
         }

@@ -41,6 +41,8 @@ struct Lowerer<'a> {
     expr: Span,
     /// Only finding out whether a statement can run, so closures are not entered.
     trying: bool,
+    /// How many steps of its block came before the latest statement's own test.
+    test_start: usize,
 }
 
 pub fn lower(tree: &Tree, branch: &flat::Branch, errors: &mut Vec<CompileError>) -> core::Body {
@@ -57,6 +59,7 @@ pub fn lower(tree: &Tree, branch: &flat::Branch, errors: &mut Vec<CompileError>)
         span: branch.span,
         expr: branch.span,
         trying: false,
+        test_start: 0,
     };
     let params = branch.params.iter().map(|param| lowerer.bind_new(*param)).collect();
     let mut results = lowerer.body(&branch.body, branch.keys.iter().chain([&branch.value]));

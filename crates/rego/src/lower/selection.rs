@@ -1,76 +1,106 @@
-//! Which bodies OPA's rule index hands out, and in which order. Both decide whether a conflict is met, since
-//! a body that is not handed out does not run, and a rule may stop at the first body that holds.
+//! Which bodies OPA's rule index hands out. A body that it passes over does not run, so a conflict or an
+//! `http.send` in it is not reached. Such a body is given the index's tests as its first steps.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
-use super::indexed::{Lookup, Wanted, indexed};
-use crate::ir::core::{Body, Definition, Op, Operand, Origin, Step};
+use super::indexed::{Lookup, Requirements, Wanted, indexed};
+use crate::builtins::signatures;
+use crate::ir::core::{Block, Body, Callee, Op, Operand, Origin, Step};
+use crate::ir::table::Local;
 use crate::syntax::ast::Collection;
-use crate::value;
+use crate::value::{self, Value};
 
-/// Places in order of how often, then how early, a rule's bodies test them. The greatest comes first.
-type Rank = (usize, Reverse<usize>);
-
-/// Sorts one rule's definitions. Each body that `matters` starts with the tests of OPA's index.
-pub fn select_as_opa(definitions: &mut Vec<Definition>, matters: impl Fn(&Body) -> bool) {
-    let of_branches = |definition: &Definition| definition.branches.iter().map(indexed).collect::<Vec<_>>();
-    let tests: Vec<_> = definitions.iter().map(of_branches).collect();
-    let mut ranks: BTreeMap<&Lookup, Rank> = BTreeMap::new();
-    for (position, (place, wanted)) in tests.iter().flatten().flatten().enumerate() {
-        let (mentions, _) = ranks.entry(place).or_insert((0, Reverse(position)));
-        *mentions += wanted.mentions;
-    }
-    let mut keyed = Vec::new();
-    for (mut definition, tests) in definitions.drain(..).zip(&tests) {
-        let mut keys = Vec::new();
-        for (body, tests) in definition.branches.iter_mut().zip(tests) {
-            let mut tests: Vec<_> = tests.iter().collect();
-            tests.sort_by_key(|(place, _)| Reverse(ranks.get(place)));
-            // OPA files a body under each of several values, and then looks no further.
-            if let Some(last) = tests.iter().position(|(_, wanted)| wanted.values().len() > 1) {
-                tests.truncate(last + 1);
-            }
-            // At each place: bodies that do not read it, then those that read it, then those that compare it.
-            keys.push(Vec::from_iter(
-                tests.iter().map(|(place, wanted)| (ranks.get(place), !wanted.values().is_empty())),
-            ));
-            if matters(body) {
-                let first: Vec<Step> = tests.iter().flat_map(|(place, wanted)| test(body, place, wanted)).collect();
-                body.steps.splice(0..0, first);
-            }
-        }
-        keyed.push((keys.into_iter().min(), definition));
-    }
-    keyed.sort_by(|(left, _), (right, _)| left.cmp(right));
-    definitions.extend(keyed.into_iter().map(|(_, definition)| definition));
+/// Starts the body with the tests that OPA's index makes before it runs it.
+pub fn select_as_opa(body: &mut Body) {
+    let alternatives = indexed(body);
+    let mut writer = TestWriter { body };
+    let tests = alternatives.iter().map(|requirements| writer.requirements(requirements)).collect();
+    let first = writer.any_of(tests);
+    body.steps.splice(0..0, first);
 }
 
-fn test(body: &mut Body, place: &Lookup, wanted: &Wanted) -> Vec<Step> {
-    let mut read = |origin, path: &[_]| {
-        let local = body.locals.push(None);
-        (local, Some(Op::Get(local, origin, path.iter().cloned().map(Operand::Const).collect())))
-    };
-    let (local, read) = match place {
-        Lookup::Input(path) => read(Origin::Input, path),
-        Lookup::Data(path) => read(Origin::Data, path),
-        Lookup::Param(position) => match body.params.get(*position) {
-            Some(param) => (*param, None),
-            None => return Vec::new(),
-        },
-    };
-    let mut ops = Vec::from_iter(read);
-    let tested = Operand::Local(local);
-    if !wanted.values().is_empty() {
-        ops.push(Op::Among(tested.clone(), value::set(wanted.values().to_vec())));
+struct TestWriter<'a> {
+    body: &'a mut Body,
+}
+
+impl TestWriter<'_> {
+    fn step(&self, op: Op) -> Step {
+        Step { op, span: self.body.span, expr: self.body.span }
     }
-    if let Some((length, constants)) = &wanted.pattern {
-        ops.push(Op::Shape(tested.clone(), Collection::Array, Some(*length)));
-        for (position, constant) in constants {
-            let item = body.locals.push(None);
-            ops.push(Op::Get(item, Origin::Value(tested.clone()), vec![Operand::Const(position.clone())]));
-            ops.push(Op::Equal(Operand::Local(item), Operand::Const(constant.clone())));
+
+    fn any_of(&self, alternatives: Vec<Block>) -> Block {
+        match <[Block; 1]>::try_from(alternatives) {
+            Ok([only]) => only,
+            Err(several) if several.is_empty() || several.iter().any(Vec::is_empty) => Vec::new(),
+            Err(several) => {
+                vec![self.step(Op::Or(several.into_iter().map(|steps| self.step(Op::Exists(steps))).collect()))]
+            }
         }
     }
-    ops.into_iter().map(|op| Step { op, span: wanted.span, expr: wanted.span }).collect()
+
+    fn requirements(&mut self, requirements: &Requirements) -> Block {
+        let mut steps = Vec::new();
+        for (lookup, wanted) in requirements {
+            let tested = match lookup {
+                Lookup::Input(path) => self.read(Origin::Input, path, &mut steps),
+                Lookup::Data(path) => self.read(Origin::Data, path, &mut steps),
+                Lookup::Param(param) => Operand::Local(*param),
+            };
+            let tests = self.tests(&tested, wanted);
+            steps.extend(self.any_of(tests));
+        }
+        steps
+    }
+
+    fn local(&mut self) -> Local {
+        self.body.locals.push(None)
+    }
+
+    fn read(&mut self, origin: Origin, path: &[Value], steps: &mut Block) -> Operand {
+        let local = self.local();
+        steps.push(self.step(Op::Get(local, origin, path.iter().cloned().map(Operand::Const).collect())));
+        Operand::Local(local)
+    }
+
+    /// One test for each way in which the value can be what is wanted.
+    fn tests(&mut self, tested: &Operand, wanted: &[Wanted]) -> Vec<Block> {
+        let mut tests = Vec::new();
+        let mut values = Vec::new();
+        for one in wanted {
+            match one {
+                Wanted::Defined(_) => {}
+                Wanted::Value(value) => values.push(value.clone()),
+                Wanted::Item(item) => {
+                    tests.push(self.call("internal.member_2", [Operand::Const(item.clone()), tested.clone()]));
+                }
+                Wanted::Affix(builtin, affix) => {
+                    tests.push(self.call(builtin, [tested.clone(), Operand::Const(affix.clone())]));
+                }
+                Wanted::Pattern(items) => tests.push(self.pattern(tested, items)),
+            }
+        }
+        match values.as_slice() {
+            [] => {}
+            [value] => tests.push(vec![self.step(Op::Equal(tested.clone(), Operand::Const(value.clone())))]),
+            _ => tests.push(self.call("internal.member_2", [tested.clone(), Operand::Const(value::set(values))])),
+        }
+        tests
+    }
+
+    fn call(&mut self, builtin: &str, args: [Operand; 2]) -> Block {
+        let Some(id) = signatures::find(builtin) else { return Vec::new() };
+        let result = self.local();
+        vec![
+            self.step(Op::Call(result, Callee::Builtin(id), args.into())),
+            self.step(Op::NotFalse(Operand::Local(result))),
+        ]
+    }
+
+    fn pattern(&mut self, tested: &Operand, items: &[Option<Value>]) -> Block {
+        let mut steps = vec![self.step(Op::Shape(tested.clone(), Collection::Array, Some(items.len())))];
+        for (position, constant) in items.iter().enumerate() {
+            let Some(constant) = constant else { continue };
+            let item = self.read(Origin::Value(tested.clone()), &[position.into()], &mut steps);
+            steps.push(self.step(Op::Equal(item, Operand::Const(constant.clone()))));
+        }
+        steps
+    }
 }

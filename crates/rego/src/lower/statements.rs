@@ -3,8 +3,8 @@
 use super::unify::Pattern;
 use super::{Lowered, Lowerer, UnboundError};
 use crate::builtins::signatures;
-use crate::ir::core::{Callee, Items, Op, Operand, Replacement};
-use crate::resolve::flat::{self, Statement, StatementKind, Term};
+use crate::ir::core::{Block, Callee, Items, Negation, Op, Operand, Replacement};
+use crate::resolve::flat::{self, Closure, Statement, StatementKind, Term};
 
 /// An operand of the statement itself. A reference there is evaluated inside a `not`, and after the rest.
 enum Outermost<'a> {
@@ -48,17 +48,24 @@ impl<'a> Lowerer<'a> {
                     lowerer.value(pattern).map(|value| lowerer.emit(Op::NotFalse(value)))
                 })
             }
-            StatementKind::Unify(left, right) | StatementKind::Equal(left, right) => {
+            StatementKind::Unify(left, right)
+            | StatementKind::Assign(left, right)
+            | StatementKind::Equal(left, right) => {
                 let left = self.outermost(left)?;
                 let right = self.outermost(right)?;
                 self.negatable(statement, bound, |lowerer| {
                     let (left, right) = lowerer.sides(left, right)?;
-                    if matches!(statement.kind, StatementKind::Unify(..)) {
-                        return lowerer.unify(left, right);
+                    match statement.kind {
+                        StatementKind::Unify(..) => lowerer.unify(left, right),
+                        StatementKind::Assign(..) => {
+                            lowerer.value(right).and_then(|value| lowerer.destructure(left, value))
+                        }
+                        _ => {
+                            let equal = Op::Equal(lowerer.value(left)?, lowerer.value(right)?);
+                            lowerer.emit(equal);
+                            Ok(())
+                        }
                     }
-                    let equal = Op::Equal(lowerer.value(left)?, lowerer.value(right)?);
-                    lowerer.emit(equal);
-                    Ok(())
                 })
             }
             StatementKind::Call(callee, args, output) => {
@@ -83,11 +90,31 @@ impl<'a> Lowerer<'a> {
                 Ok(())
             }
             StatementKind::Not(closure) => {
-                let (steps, _) = self.closure(closure, |lowerer| lowerer.body(&closure.body, [].into_iter()))?;
-                self.emit(Op::Not { steps, closed: true });
+                let steps = self.condition(closure)?;
+                self.emit(Op::Not(Negation::Whole { operands: self.test_start }, steps));
                 Ok(())
             }
+            StatementKind::NotBody { closure, was_set } => {
+                let steps = self.condition(closure)?;
+                self.emit(Op::Not(Negation::Body { was_set: *was_set }, steps));
+                Ok(())
+            }
+            StatementKind::And(closures) => self.conditions(closures),
+            StatementKind::Or(closures) => {
+                let (alternatives, lowered) = self.block(|lowerer| lowerer.conditions(closures));
+                self.emit(Op::Or(alternatives));
+                lowered
+            }
         }
+    }
+
+    fn condition(&mut self, closure: &'a Closure) -> Lowered<Block> {
+        let (steps, _) = self.closure(closure, |lowerer| lowerer.body(&closure.body, [].into_iter()))?;
+        Ok(steps)
+    }
+
+    fn conditions(&mut self, closures: &'a [Closure]) -> Lowered<()> {
+        closures.iter().try_for_each(|closure| self.condition(closure).map(|steps| self.emit(Op::Exists(steps))))
     }
 
     /// `bound` is how many variables were bound before the statement: a negated one may bind no more.
@@ -98,10 +125,13 @@ impl<'a> Lowerer<'a> {
         fill: impl FnOnce(&mut Self) -> Lowered<()>,
     ) -> Lowered<()> {
         if !statement.negated {
-            return fill(self);
+            let test_start = self.steps.len();
+            let lowered = fill(self);
+            self.test_start = test_start;
+            return lowered;
         }
         let (steps, lowered) = self.block(fill);
-        self.emit(Op::Not { steps, closed: false });
+        self.emit(Op::Not(Negation::Test, steps));
         lowered?;
         match self.trail.get(bound) {
             Some(newly_bound) => Err(UnboundError(*newly_bound)),

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::Facts;
 use crate::builtins::signatures;
 use crate::diagnostics::source::Span;
-use crate::ir::core::{Callee, Definition, Op, Operand, Origin};
+use crate::ir::core::{Callee, Definition, Op, Operand, Origin, Step};
 use crate::ir::table::{Local, RuleId};
 use crate::value::{self, Value, as_str};
 
@@ -40,59 +40,94 @@ pub fn guards(facts: &Facts, definition: &Definition) -> (Vec<Guard>, Option<Spa
     let [body] = definition.branches.as_slice() else {
         return (Vec::new(), definition.branches.get(1).map(|otherwise| otherwise.span));
     };
-    let whole = |root| Subject { root, path: Vec::new() };
-    let mut subjects: HashMap<Local, Subject> =
-        body.params.iter().enumerate().map(|(position, param)| (*param, whole(SubjectRoot::Param(position)))).collect();
-    let mut tests: HashMap<Local, Guard> = HashMap::default();
-    let mut guards = Vec::new();
-    for step in &body.steps {
-        let behaviour = facts.of(std::slice::from_ref(step));
-        if behaviour.fallible {
-            return (guards, Some(step.span));
-        }
-        let subject = |operand: &Operand| subjects.get(&operand.local()?).cloned();
-        let found = match &step.op {
-            Op::Copy(_, value) => subject(value),
-            Op::Rule(_, rule) => behaviour.effect.is_none().then(|| whole(SubjectRoot::Rule(*rule))),
-            Op::Get(_, origin, path) => {
-                let origin = match origin {
-                    Origin::Input => Some(whole(SubjectRoot::Input)),
-                    Origin::Data => path.iter().all(Operand::is_plain_key).then(|| whole(SubjectRoot::Data)),
-                    Origin::Value(value) => subject(value),
-                };
-                let keys: Option<Vec<Value>> = path.iter().map(|key| key.constant().cloned()).collect();
-                origin.zip(keys).map(|(Subject { root, path }, keys)| Subject { root, path: [path, keys].concat() })
-            }
+    let params = body.params.iter().enumerate();
+    let subjects = params.map(|(position, param)| (*param, Subject::whole(SubjectRoot::Param(position)))).collect();
+    let mut finder = GuardFinder { facts, subjects, tests: HashMap::default() };
+    let fallible = body.steps.iter().position(|step| facts.of(std::slice::from_ref(step)).fallible);
+    let (before, rest) = body.steps.split_at(fallible.unwrap_or(body.steps.len()));
+    (finder.block(before), rest.first().map(|step| step.span))
+}
+
+impl Subject {
+    fn whole(root: SubjectRoot) -> Self {
+        Self { root, path: Vec::new() }
+    }
+}
+
+struct GuardFinder<'a> {
+    facts: &'a Facts<'a>,
+    subjects: HashMap<Local, Subject>,
+    /// What would follow from each call's result being true.
+    tests: HashMap<Local, Guard>,
+}
+
+impl GuardFinder<'_> {
+    fn block(&mut self, steps: &[Step]) -> Vec<Guard> {
+        steps.iter().flat_map(|step| self.step(step)).collect()
+    }
+
+    fn subject(&self, operand: &Operand) -> Option<Subject> {
+        self.subjects.get(&operand.local()?).cloned()
+    }
+
+    fn step(&mut self, step: &Step) -> Vec<Guard> {
+        match &step.op {
             Op::Equal(tested, Operand::Const(value)) | Op::Equal(Operand::Const(value), tested) => {
-                guards.extend(subject(tested).map(|subject| Guard {
-                    subject,
-                    prefix: false,
-                    values: vec![value.clone()],
-                }));
-                None
+                let guard = |subject| Guard { subject, prefix: false, values: vec![value.clone()] };
+                return self.subject(tested).map(guard).into_iter().collect();
             }
-            Op::Among(tested, set) => {
-                let values: Vec<Value> = value::items(set).map(|(_, item)| item.clone()).collect();
-                let subject = subject(tested).filter(|_| values.len() <= MAX_VALUES);
-                guards.extend(subject.map(|subject| Guard { subject, prefix: false, values }));
-                None
+            Op::NotFalse(Operand::Local(result)) => return self.tests.remove(result).into_iter().collect(),
+            Op::Exists(steps) => return self.block(steps),
+            Op::Or(alternatives) => {
+                return alternatives.iter().map(|one| self.step(one)).reduce(either).unwrap_or_default();
             }
             Op::Call(dest, Callee::Builtin(id), args) => {
-                let test = test(signatures::get(*id).name, args);
-                tests.extend(test.and_then(|(tested, prefix, values)| {
-                    Some((*dest, Guard { subject: subject(tested)?, prefix, values }))
-                }));
-                None
+                if let Some((tested, prefix, values)) = test(signatures::get(*id).name, args)
+                    && let Some(subject) = self.subject(tested)
+                {
+                    self.tests.insert(*dest, Guard { subject, prefix, values });
+                }
             }
-            Op::NotFalse(Operand::Local(result)) => {
-                guards.extend(tests.remove(result));
-                None
+            op => {
+                let read = self.read(step);
+                self.subjects.extend(op.dest().zip(read));
+            }
+        }
+        Vec::new()
+    }
+
+    /// The subject that the step's result is.
+    fn read(&self, step: &Step) -> Option<Subject> {
+        match &step.op {
+            Op::Copy(_, value) => self.subject(value),
+            Op::Rule(_, rule) => {
+                self.facts.rules[*rule].effect.is_none().then(|| Subject::whole(SubjectRoot::Rule(*rule)))
+            }
+            Op::Get(_, origin, keys) => {
+                let mut subject = match origin {
+                    Origin::Input => Subject::whole(SubjectRoot::Input),
+                    Origin::Data if keys.iter().all(Operand::is_plain_key) => Subject::whole(SubjectRoot::Data),
+                    Origin::Data => return None,
+                    Origin::Value(value) => self.subject(value)?,
+                };
+                subject.path.extend(keys.iter().map(|key| key.constant().cloned()).collect::<Option<Vec<_>>>()?);
+                Some(subject)
             }
             _ => None,
-        };
-        subjects.extend(step.op.dest().zip(found));
+        }
     }
-    (guards, None)
+}
+
+/// The guards of `a or b`: one for each subject that both test in the same way, with the values of both.
+fn either(left: Vec<Guard>, right: Vec<Guard>) -> Vec<Guard> {
+    let widened = |mut guard: Guard| {
+        let other = right.iter().find(|other| other.subject == guard.subject && other.prefix == guard.prefix)?;
+        guard.values.extend(other.values.iter().cloned());
+        guard.values.sort_unstable();
+        guard.values.dedup();
+        (guard.values.len() <= MAX_VALUES).then_some(guard)
+    };
+    left.into_iter().filter_map(widened).collect()
 }
 
 /// What a call that is true says of one of its arguments: which one, whether the values are prefixes, and the

@@ -1,6 +1,20 @@
 //! Moves a body's tests of the input against constants to its front, where they save the most.
 
-use crate::ir::core::{Body, Op, Operand, Origin, Step};
+use crate::ir::core::{self, Block, Body, Op, Operand, Origin, Step};
+
+/// An operand of `and` that cannot hold twice needs no block of its own. Its tests can then be hoisted too.
+pub fn inline_conditions(steps: &mut Block) {
+    for mut step in std::mem::take(steps) {
+        match &mut step.op {
+            Op::Or(all) => all.iter_mut().filter_map(|one| one.op.inner_mut()).for_each(inline_conditions),
+            other => other.inner_mut().into_iter().for_each(inline_conditions),
+        }
+        match step.op {
+            Op::Exists(inner) if !core::loops(&inner) => steps.extend(inner),
+            _ => steps.push(step),
+        }
+    }
+}
 
 /// Only for a body that has no effect and can meet no conflict, where order cannot be seen.
 pub fn hoist_guards(body: &mut Body) {

@@ -11,7 +11,7 @@ mod required;
 
 pub use facts::Facts;
 pub use guards::{Subject, SubjectRoot};
-pub use hoist::hoist_guards;
+pub use hoist::{hoist_guards, inline_conditions};
 pub use index::Index;
 pub use input::InputReads;
 pub use report::{DocumentPlan, RulePlan, report};

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use crate::builtins::context::{Call, Context, Environment, EvalLimits};
 use crate::builtins::host::Host;
-use crate::check::program::Program;
-use crate::diagnostics::error::{ErrorCode, LoadErrors, Place};
-use crate::diagnostics::source::{Source, SourceFiles, Span};
+use crate::check::program::{MetadataCheck, Program};
+use crate::diagnostics::error::{ErrorCode, LoadErrors, LoadWarning, Place};
+use crate::diagnostics::source::{RegoVersion, Source, SourceFiles, Span};
 use crate::ir::core;
 use crate::ir::table::RuleId;
 use crate::ir::withheld::Withholdable;
@@ -28,6 +28,9 @@ const COMPILER_STACK: usize = 64 << 20;
 /// What computing all of a document's constant rules may take. One that is left is computed for each request.
 const LOAD_LIMITS: EvalLimits = EvalLimits { time: Duration::from_secs(10), memory: 1 << 30 };
 
+const CHANGED_NOT: &str = "`import future.keywords` changes the meaning of this `not`, which can now hold where it \
+    used to fail. Import `future.keywords.not` to accept that, or import the other keywords by name for the old meaning";
+
 /// How to compile a policy. The default is how servers do.
 #[derive(Debug, Clone, Default)]
 pub struct CompileOptions {
@@ -37,6 +40,10 @@ pub struct CompileOptions {
     pub query: Option<String>,
     /// The parts of the input that callers may replace by their markers.
     pub withholdable: Vec<&'static Withholdable>,
+    /// The version of the query, and of each source that declares none.
+    pub version: RegoVersion,
+    /// Refuses a malformed `# METADATA` block only if the policy calls `rego.metadata.*`, as Gatekeeper does.
+    pub ignore_unused_metadata: bool,
 }
 
 /// Rego files and their data, compiled. Cheap to clone.
@@ -71,13 +78,17 @@ fn link(
     has_query: bool,
     data: Value,
     mode: Mode,
+    metadata: MetadataCheck,
     withholdable: &[&'static Withholdable],
 ) -> Result<Arc<Linked>, LoadErrors> {
     let query_file = has_query.then(|| sources.len() as u32 - 1);
     let compile = || {
         let files = SourceFiles::new(sources.iter().cloned());
-        let mut program = Program::new(host, &files, query_file, &data).map_err(|errors| files.refusal(errors))?;
-        select(&mut program, mode);
+        let mut program =
+            Program::new(host, &files, query_file, &data, metadata).map_err(|errors| files.refusal(errors))?;
+        if mode != Mode::Traced {
+            select(&mut program);
+        }
         let trace = (mode == Mode::Traced).then(|| Trace::new(add_probes(&files, &mut program)).into());
         plan::require_input(&mut program, withholdable);
         if mode != Mode::Traced {
@@ -98,11 +109,14 @@ fn order_shows(facts: &Facts, body: &core::Body) -> bool {
     behaviour.fallible || behaviour.effect.is_some()
 }
 
-/// Puts each rule's definitions in OPA's order.
-fn select(program: &mut Program, mode: Mode) {
+/// Gives each body whose order can be seen the tests of OPA's index, and flattens each `and`.
+fn select(program: &mut Program) {
     let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
-    for definitions in program.definitions.items_mut() {
-        select_as_opa(definitions, |body| mode != Mode::Traced && order_shows(&facts, body));
+    for body in program.definitions.items_mut().flatten().flat_map(|definition| &mut definition.branches) {
+        if order_shows(&facts, body) {
+            select_as_opa(body);
+        }
+        plan::inline_conditions(&mut body.steps);
     }
 }
 
@@ -118,7 +132,7 @@ pub fn package_of(source: &Source) -> Result<Vec<String>, LoadErrors> {
     on_compiler_stack(std::slice::from_ref(source), || {
         let files = SourceFiles::new([source.clone()]);
         let text = files.texts().next().map_or("", |(_, text)| text);
-        syntax::parse_module(0, text).map(|module| module.package).map_err(|error| files.refusal(vec![error]))
+        syntax::parse_package(0, text).map_err(|error| files.refusal(vec![error]))
     })
 }
 
@@ -145,15 +159,20 @@ impl Policy {
         let query = options.query.clone().map(|text| Source::new("query", text));
         let mode = if options.unplanned { Mode::Unplanned } else { Mode::Planned };
         let has_query = query.is_some();
-        let linked = link(
-            host,
-            &sources.iter().cloned().chain(query).collect::<Vec<_>>(),
-            has_query,
-            data,
-            mode,
-            &options.withholdable,
-        )?;
+        let versioned = |source: Source| Source { version: source.version.or(Some(options.version)), ..source };
+        let sources: Vec<Source> = sources.iter().cloned().chain(query).map(versioned).collect();
+        let metadata = if options.ignore_unused_metadata { MetadataCheck::IfUsed } else { MetadataCheck::Always };
+        let linked = link(host, &sources, has_query, data, mode, metadata, &options.withholdable)?;
         Ok(Self { linked, planned: mode == Mode::Planned })
+    }
+
+    /// What the policy's author should look at, in the order of the files.
+    pub fn warnings(&self) -> Vec<LoadWarning> {
+        let Linked { files, program, .. } = &*self.linked;
+        let warning = |span: &Span| LoadWarning { message: CHANGED_NOT.into(), place: files.place(*span) };
+        let mut warnings: Vec<_> = program.changed_negations.iter().map(warning).collect();
+        warnings.dedup_by(|next, one| next.place.file == one.place.file && next.place.line == one.place.line);
+        warnings
     }
 
     /// Plans the document at `path` under `data`, and computes the rules in it that read no input.
@@ -221,7 +240,15 @@ impl Entry {
     /// The same document in a copy of the policy that has probes.
     pub(crate) fn traced(&self) -> Result<Self, LoadErrors> {
         let Linked { host, files, query, data, withholdable, .. } = &*self.linked;
-        let linked = link(host, &files.sources(), query.is_some(), data.clone(), Mode::Traced, withholdable)?;
+        let linked = link(
+            host,
+            &files.sources(),
+            query.is_some(),
+            data.clone(),
+            Mode::Traced,
+            MetadataCheck::IfUsed,
+            withholdable,
+        )?;
         let goal = match (&*self.goal, linked.query) {
             (Goal::Unit(_), Some(query)) => Arc::new(Goal::Unit(query)),
             _ => self.goal.clone(),

@@ -13,6 +13,11 @@ use crate::value::Value;
 /// Builtins that are syntax rather than functions.
 const SPECIAL: [&str; 3] = ["assign", "eq", "print"];
 
+/// These are replaced by their values at load.
+fn is_metadata(builtin: &str) -> bool {
+    builtin.starts_with("rego.metadata.")
+}
+
 impl Resolver<'_> {
     /// The function that `name` stands for here, and its arity.
     fn callee(&self, name: &[String]) -> Option<(Callee, usize)> {
@@ -40,6 +45,9 @@ impl Resolver<'_> {
         let found = self.callee(name).or_else(|| self.called_rule(name));
         let shown = name.join(".");
         let (code, message) = match found {
+            Some((Callee::Builtin(_), _)) if is_metadata(&shown) => {
+                (ErrorCode::Compile, format!("{shown} can only be called in a rule"))
+            }
             Some((Callee::Builtin(id), _)) if self.host.builtin(id).is_none() => {
                 (ErrorCode::Unsupported, format!("builtin {shown} is not supported"))
             }
@@ -73,7 +81,24 @@ impl Resolver<'_> {
         self.refuse(span, ErrorCode::Type, message)
     }
 
+    /// The value of `rego.metadata.rule()` or `rego.metadata.chain()`, if `name` is one of them.
+    fn metadata_call(&self, name: &[String]) -> Option<Value> {
+        let (Callee::Builtin(id), _) = self.callee(name)? else { return None };
+        let head = self.head.as_ref()?;
+        match signatures::get(id).name {
+            "rego.metadata.rule" => Some(self.metadata.rule(head)),
+            "rego.metadata.chain" => Some(self.metadata.chain(head)),
+            _ => None,
+        }
+    }
+
     pub fn call_value(&mut self, name: &[String], args: &[ast::Term], span: Span) -> Term {
+        if let Some(annotations) = self.metadata_call(name) {
+            if !args.is_empty() {
+                return self.wrong_arity(name, 0, args.len(), span);
+            }
+            return Term::Var(self.held(Term::Const(annotations), span));
+        }
         if SPECIAL.iter().any(|special| self.is_builtin(name, special)) {
             return self.refuse(span, ErrorCode::Type, format!("{} used as value", name.join(".")));
         }
@@ -100,6 +125,13 @@ impl Resolver<'_> {
             }
             [target, value] if self.is_builtin(name, "assign") => return self.assignment(target, value),
             _ => {}
+        }
+        if let Some(annotations) = self.metadata_call(name) {
+            return match written {
+                [] => StatementKind::Test(Term::Const(annotations)),
+                [output] => StatementKind::Unify(self.term(output), Term::Const(annotations)),
+                _ => StatementKind::Test(self.wrong_arity(name, 0, written.len(), span)),
+            };
         }
         let mut args = self.terms(written);
         match self.usable_callee(name, span) {
@@ -142,7 +174,7 @@ impl Resolver<'_> {
     fn call_target(&mut self, callee: Callee, span: Span) -> Option<Target> {
         if let Callee::Builtin(id) = callee
             && let name = signatures::get(id).name
-            && (SPECIAL.contains(&name) || name == "walk" || name.starts_with("internal."))
+            && (SPECIAL.contains(&name) || name == "walk" || name.starts_with("internal.") || is_metadata(name))
         {
             self.refuse(span, ErrorCode::Compile, format!("with keyword cannot replace built-in function {name}"));
             return None;

@@ -1,11 +1,11 @@
 //! Expressions, each of which becomes one or more statements.
 
 use super::Resolver;
-use super::flat::{StatementKind, Term};
+use super::flat::{Closure, StatementKind, Term};
 use super::scope::{Declared, Scope};
 use crate::diagnostics::error::ErrorCode;
 use crate::ir::table::Var;
-use crate::syntax::ast::{self, Expr, ExprKind, Membership, Negation, TermKind};
+use crate::syntax::ast::{self, Condition, Expr, ExprKind, Membership, TermKind};
 
 impl Resolver<'_> {
     pub fn exprs(&mut self, body: &[Expr]) {
@@ -21,16 +21,10 @@ impl Resolver<'_> {
     }
 
     pub fn expr(&mut self, expr: &Expr) {
-        if expr.negation != Negation::None && matches!(expr.kind, ExprKind::Assign(..)) {
+        if expr.negated && matches!(expr.kind, ExprKind::Assign(..)) {
             self.refuse(expr.span, ErrorCode::Compile, "cannot assign vars inside negated expression".into());
         }
-        self.within(expr, |resolver| match expr.negation {
-            Negation::Whole => {
-                let (closure, ()) = resolver.closure(Scope::wrapping(), |resolver| resolver.statement(expr, false));
-                resolver.push(expr.span, StatementKind::Not(closure));
-            }
-            negation => resolver.statement(expr, negation == Negation::Outer),
-        });
+        self.within(expr, |resolver| resolver.statement(expr));
     }
 
     /// A variable that holds the value of an expression that is one term.
@@ -41,11 +35,11 @@ impl Resolver<'_> {
         })
     }
 
-    fn statement(&mut self, expr: &Expr, negated: bool) {
+    fn statement(&mut self, expr: &Expr) {
         let kind = match &expr.kind {
             ExprKind::Term(ast::Term { kind: TermKind::Call(name, args), span }) => {
                 let call = self.call_statement(name, args, *span);
-                return self.push_negated(*span, call, negated);
+                return self.push_negated(*span, call, expr.negated);
             }
             ExprKind::Term(term) => StatementKind::Test(self.term(term)),
             // As with the other operators, a function of the user's with the builtin's name takes its place.
@@ -57,11 +51,37 @@ impl Resolver<'_> {
             ExprKind::Some(vars) => return vars.iter().for_each(|var| self.declare_pattern(var, Declared::Some)),
             ExprKind::SomeIn(membership) => self.some_in(membership),
             ExprKind::Every(membership, body) => self.every(membership, body),
-            ExprKind::NotBody(body) => {
-                StatementKind::Not(self.closure(Scope::of(body), |resolver| resolver.exprs(body)).0)
+            ExprKind::Not(condition) => self.negation(condition),
+            ExprKind::And(all) => StatementKind::And(all.iter().map(|one| self.condition(one)).collect()),
+            ExprKind::Or(all) => StatementKind::Or(all.iter().map(|one| self.condition(one)).collect()),
+        };
+        self.push_negated(expr.span, kind, expr.negated);
+    }
+
+    fn negation(&mut self, condition: &Condition) -> StatementKind {
+        let closure = self.condition(condition);
+        let plain = match condition.exprs() {
+            [Expr { kind, negated: false, with, .. }] if with.is_empty() => Some(kind),
+            _ => None,
+        };
+        match (condition, plain) {
+            (Condition::Bare(_), Some(ExprKind::Term(_) | ExprKind::Unify(..))) => StatementKind::Not(closure),
+            _ => StatementKind::NotBody { closure, was_set: matches!(plain, Some(ExprKind::Term(_))) },
+        }
+    }
+
+    fn condition(&mut self, condition: &Condition) -> Closure {
+        let scope = match condition {
+            Condition::Braced(body) => Scope::of(body),
+            Condition::Bare(expr) => {
+                if matches!(expr.kind, ExprKind::Assign(..)) {
+                    let message = "cannot assign vars in an operand of `not`, `and` or `or` that has no braces";
+                    self.refuse(expr.span, ErrorCode::Compile, message.into());
+                }
+                Scope::wrapping()
             }
         };
-        self.push_negated(expr.span, kind, negated);
+        self.closure(scope, |resolver| resolver.exprs(condition.exprs())).0
     }
 
     fn declare_pattern(&mut self, pattern: &ast::Term, how: Declared) {
@@ -83,16 +103,21 @@ impl Resolver<'_> {
             self.refuse(term.span, ErrorCode::Compile, message.into());
         }
         self.declare_pattern(target, Declared::Assigned);
-        StatementKind::Unify(self.term(target), value)
+        StatementKind::Assign(self.term(target), value)
     }
 
     fn some_in(&mut self, Membership { key, value, domain }: &Membership) -> StatementKind {
+        let used_before = self.scope.body.own.len();
         let collection = self.term(domain);
+        let in_domain = self.scope.body.own.iter().skip(used_before).filter_map(|var| self.vars[*var].0.clone());
+        let in_domain: Vec<String> = in_domain.filter(|name| name != "_").collect();
         // A name may come twice, as in `some x, x in xs`, and is then one variable.
         let mut names = foldhash::HashSet::default();
         for pattern in key.iter().chain([value]) {
             pattern.pattern_vars(&mut |name, span| {
-                if names.insert(name) {
+                if in_domain.iter().any(|used| used == name) {
+                    self.refuse(span, ErrorCode::Compile, format!("var {name} assigned before"));
+                } else if names.insert(name) {
                     self.declare(name, span, Declared::Some);
                 }
             });

@@ -38,6 +38,8 @@ pub enum StatementKind {
     /// Holds unless the term is false.
     Test(Term),
     Unify(Term, Term),
+    /// `:=`, which binds nothing on its right.
+    Assign(Term, Term),
     /// `==`, which binds nothing.
     Equal(Term, Term),
     /// With no output, it holds unless the result is false.
@@ -50,7 +52,16 @@ pub enum StatementKind {
         domain: Term,
         closure: Closure,
     },
+    /// The new `not`, over one plain expression.
     Not(Closure),
+    /// The new `not`, over braces or a group.
+    NotBody {
+        closure: Closure,
+        /// The old `not` read these braces as a set.
+        was_set: bool,
+    },
+    And(Vec<Closure>),
+    Or(Vec<Closure>),
 }
 
 pub struct Closure {

@@ -16,7 +16,8 @@ use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::{CompileError, Span};
 use crate::ir::table::{Table, Var};
 use crate::ir::tree::{Tree, Written};
-use crate::syntax::ast::{self, ExprKind, Module, Negation, TermKind};
+use crate::metadata::{Head, Metadata};
+use crate::syntax::ast::{self, ExprKind, Module, TermKind};
 use crate::value::Value;
 
 /// What a file's imports and its package's rule names stand for.
@@ -78,6 +79,9 @@ pub struct Resolver<'a> {
     host: &'a Host,
     tree: &'a Tree,
     globals: &'a Globals<'a>,
+    metadata: &'a Metadata,
+    /// A query has none.
+    head: Option<Head>,
     errors: &'a mut Vec<CompileError>,
     vars: Table<Var, (Option<String>, Span)>,
     /// Variables that were never declared. A name is one variable throughout the rule.
@@ -87,11 +91,19 @@ pub struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(host: &'a Host, tree: &'a Tree, globals: &'a Globals<'a>, errors: &'a mut Vec<CompileError>) -> Self {
+    pub fn new(
+        host: &'a Host,
+        tree: &'a Tree,
+        globals: &'a Globals<'a>,
+        metadata: &'a Metadata,
+        errors: &'a mut Vec<CompileError>,
+    ) -> Self {
         Self {
             host,
             tree,
             globals,
+            metadata,
+            head: None,
             errors,
             vars: Table::default(),
             undeclared: HashMap::default(),
@@ -106,6 +118,7 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn branch(mut self, written: &Written, branch: &ast::Branch) -> Branch {
+        self.head = Some(Head::new(self.globals.package, written.rule, branch));
         self.scope = Scope::of(&branch.body);
         let params = written.rule.params.iter().map(|param| self.param(param)).collect();
         self.exprs(&branch.body);
@@ -147,7 +160,7 @@ impl<'a> Resolver<'a> {
                 values.push(Term::Const(true.into()));
                 continue;
             };
-            if expr.negation != Negation::None || self.has_no_value(term) {
+            if expr.negated || self.has_no_value(term) {
                 self.expr(expr);
                 values.push(Term::Const(true.into()));
                 continue;

@@ -32,19 +32,30 @@ pub struct Scope {
 
 impl Scope {
     pub fn of(body: &[ast::Expr]) -> Self {
-        let mut hidden = HashSet::default();
+        let mut scope = Self::default();
+        scope.hide_declared(body);
+        scope
+    }
+
+    /// As in OPA, this reaches into every inner body but a comprehension's.
+    fn hide_declared(&mut self, body: &[ast::Expr]) {
         for expr in body {
-            let declared: Vec<&ast::Term> = match &expr.kind {
-                ExprKind::Assign(target, _) => vec![target],
-                ExprKind::Some(vars) => vars.iter().collect(),
-                ExprKind::SomeIn(membership) => membership.key.iter().chain([&membership.value]).collect(),
-                _ => continue,
-            };
-            for term in declared {
-                term.pattern_vars(&mut |name, _| _ = hidden.insert(name.to_owned()));
+            match &expr.kind {
+                ExprKind::Term(_) | ExprKind::Unify(..) => {}
+                ExprKind::Assign(target, _) => self.hide(target),
+                ExprKind::Some(vars) => vars.iter().for_each(|var| self.hide(var)),
+                ExprKind::SomeIn(membership) => {
+                    membership.key.iter().chain([&membership.value]).for_each(|pattern| self.hide(pattern));
+                }
+                ExprKind::Every(_, body) => self.hide_declared(body),
+                ExprKind::Not(condition) => self.hide_declared(condition.exprs()),
+                ExprKind::And(all) | ExprKind::Or(all) => all.iter().for_each(|one| self.hide_declared(one.exprs())),
             }
         }
-        Self { hidden, ..Self::default() }
+    }
+
+    fn hide(&mut self, pattern: &ast::Term) {
+        pattern.pattern_vars(&mut |name, _| _ = self.hidden.insert(name.to_owned()));
     }
 
     pub fn wrapping() -> Self {

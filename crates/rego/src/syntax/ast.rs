@@ -11,6 +11,12 @@ pub struct Module {
     pub rules: Vec<Rule>,
     /// The file is not valid v0, so v1's stricter checks apply to it.
     pub v1_only: bool,
+    /// The new `not` is on only because of plain `import future.keywords`, which once left it off.
+    pub has_implied_not: bool,
+    /// Where each `import` is, those that only change the syntax included.
+    pub import_spans: Vec<Span>,
+    /// The comments of each `# METADATA` block.
+    pub metadata: Vec<Span>,
 }
 
 #[derive(Debug, Clone)]
@@ -48,17 +54,15 @@ pub type Body = Vec<Expr>;
 pub struct Expr {
     pub span: Span,
     pub kind: ExprKind,
-    pub negation: Negation,
+    /// Under the old `not`, outside which its operands are evaluated. The new one is [`ExprKind::Not`].
+    pub negated: bool,
     pub with: Vec<With>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Negation {
-    None,
-    /// Plain `not`: the expression's operands are evaluated outside it.
-    Outer,
-    /// `not` under `import future.keywords.not`: it covers the operands too.
-    Whole,
+impl Expr {
+    pub fn new(span: Span, kind: ExprKind) -> Self {
+        Self { span, kind, negated: false, with: Vec::new() }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -69,7 +73,34 @@ pub enum ExprKind {
     Some(Vec<Term>),
     SomeIn(Membership),
     Every(Membership, Body),
-    NotBody(Body),
+    /// `not` under `import future.keywords.not`: it covers the operands too.
+    Not(Condition),
+    And(Vec<Condition>),
+    Or(Vec<Condition>),
+}
+
+/// What `and`, `or` and the new `not` apply to.
+#[derive(Debug, Clone)]
+pub enum Condition {
+    /// A body, which can have variables of its own.
+    Braced(Body),
+    /// One expression, whose variables must all be bound outside it.
+    Bare(Box<Expr>),
+}
+
+impl Condition {
+    pub fn exprs(&self) -> &[Expr] {
+        match self {
+            Self::Braced(body) => body,
+            Self::Bare(expr) => std::slice::from_ref(expr),
+        }
+    }
+}
+
+impl From<Expr> for Condition {
+    fn from(expr: Expr) -> Self {
+        Self::Bare(Box::new(expr))
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -1,6 +1,6 @@
 //! Bodies and the expressions in them.
 
-use super::ast::{Body, Expr, ExprKind, Membership, Negation, Term, TermKind, With};
+use super::ast::{Body, Expr, ExprKind, Membership, Term, TermKind, With};
 use super::scan::{Parsed, Parser};
 use super::terms::{MEMBER, MEMBER_WITH_KEY};
 use crate::diagnostics::error::ErrorCode;
@@ -39,30 +39,44 @@ impl Parser<'_> {
 
     pub fn expr(&mut self) -> Parsed<Expr> {
         let start = self.position.at;
-        let negation = match self.eat_keyword("not") {
-            false => Negation::None,
-            true if self.imported.contains(&"not") => Negation::Whole,
-            true => Negation::Outer,
+        let expr = if self.eat_keyword("some") {
+            let kind = self.some()?;
+            if matches!(kind, ExprKind::Some(_)) {
+                return Ok(Expr::new(self.since(start), kind));
+            }
+            Expr::new(self.since(start), kind)
+        } else if self.eat_keyword("every") {
+            let kind = self.every()?;
+            Expr::new(self.since(start), kind)
+        } else {
+            self.logical()?
         };
-        let (negation, kind) = match negation {
-            Negation::None if self.eat_keyword("some") => (negation, self.some()?),
-            Negation::None if self.eat_keyword("every") => (negation, self.every()?),
-            Negation::Whole if self.eat("{") => (Negation::None, ExprKind::NotBody(self.body("}")?)),
-            _ => (negation, self.plain()?),
-        };
-        let with = if matches!(kind, ExprKind::Some(_)) { Vec::new() } else { self.with_modifiers()? };
-        Ok(Expr { span: self.since(start), kind, negation, with })
+        self.modified(start, expr)
     }
 
-    fn plain(&mut self) -> Parsed<ExprKind> {
+    /// The expression that began at `start`, with the `with` modifiers that follow it.
+    pub fn modified(&mut self, start: usize, mut expr: Expr) -> Parsed<Expr> {
+        let with = self.with_modifiers()?;
+        // As in OPA, those after a group take the place of those at its end.
+        if !with.is_empty() {
+            expr.with = with;
+            expr.span = self.since(start);
+        }
+        Ok(expr)
+    }
+
+    /// A term, an assignment or a unification.
+    pub fn plain(&mut self) -> Parsed<Expr> {
+        let start = self.position.at;
         let left = self.term()?;
-        Ok(if self.eat(":=") {
+        let kind = if self.eat(":=") {
             ExprKind::Assign(left, self.term()?)
         } else if self.eat("=") {
             ExprKind::Unify(left, self.term()?)
         } else {
             ExprKind::Term(left)
-        })
+        };
+        Ok(Expr::new(self.since(start), kind))
     }
 
     fn some(&mut self) -> Parsed<ExprKind> {

@@ -1,8 +1,9 @@
-//! Parsing: Rego v0 and v1, told apart by each file's own syntax.
+//! Parsing: Rego v0 and v1, told apart by each file's own syntax, and v2.
 
 pub mod ast;
 mod exprs;
 mod literals;
+mod logic;
 mod rules;
 mod scan;
 mod terms;
@@ -10,23 +11,29 @@ mod terms;
 use scan::{Keywords, Parser};
 
 use crate::diagnostics::error::ErrorCode;
-use crate::diagnostics::source::{CompileError, Span};
+use crate::diagnostics::source::{CompileError, RegoVersion, Span};
 
 /// The largest Rego file, in bytes. Larger tables belong in data files.
 pub const MAX_FILE_BYTES: usize = 16 << 20;
 
-pub fn parse_module(file: u32, text: &str) -> Result<ast::Module, CompileError> {
+pub fn parse_module(file: u32, text: &str, version: RegoVersion) -> Result<ast::Module, CompileError> {
     check_size(file, text)?;
     // In v0, `in`, `every`, `if` and `contains` are ordinary names unless they are imported.
-    Parser::new(file, text, Keywords::All).module().or_else(|as_v1| {
+    Parser::new(file, text, Keywords::All, version).module().or_else(|as_v1| {
         let further = |as_v0: CompileError| if as_v0.span.start > as_v1.span.start { as_v0 } else { as_v1 };
-        Parser::new(file, text, Keywords::Imported).module().map_err(further)
+        Parser::new(file, text, Keywords::Imported, version).module().map_err(further)
     })
 }
 
-pub fn parse_query(file: u32, text: &str) -> Result<ast::Body, CompileError> {
+/// Reads no further than the package's name, which is the same in every version.
+pub fn parse_package(file: u32, text: &str) -> Result<Vec<String>, CompileError> {
     check_size(file, text)?;
-    Parser::new(file, text, Keywords::All).query()
+    Parser::new(file, text, Keywords::Imported, RegoVersion::default()).package().map(|(package, _)| package)
+}
+
+pub fn parse_query(file: u32, text: &str, version: RegoVersion) -> Result<ast::Body, CompileError> {
+    check_size(file, text)?;
+    Parser::new(file, text, Keywords::All, version).query()
 }
 
 fn check_size(file: u32, text: &str) -> Result<(), CompileError> {

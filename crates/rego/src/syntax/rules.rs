@@ -1,7 +1,7 @@
 //! A file: its package, imports and rules.
 
-use super::ast::{Body, Branch, Expr, ExprKind, Import, Module, Negation, Rule, Term, TermKind};
-use super::scan::{FUTURE_KEYWORDS, Keywords, Parsed, Parser};
+use super::ast::{Body, Branch, Expr, ExprKind, Import, Module, Rule, Term, TermKind};
+use super::scan::{FUTURE_KEYWORDS, Keywords, Parsed, Parser, V2_KEYWORDS};
 use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::Span;
 use crate::value::Value;
@@ -14,24 +14,44 @@ fn truth(span: Span) -> Term {
 }
 
 impl Parser<'_> {
-    pub fn module(&mut self) -> Parsed<Module> {
+    pub fn package(&mut self) -> Parsed<(Vec<String>, Span)> {
         if !self.eat_keyword("package") {
             return Err(self.unexpected("`package`"));
         }
-        let (package, package_span) = self.dotted_name()?;
+        self.dotted_name()
+    }
+
+    pub fn module(&mut self) -> Parsed<Module> {
+        let (package, package_span) = self.package()?;
         let mut imports = Vec::new();
+        let mut import_spans = Vec::new();
         let mut rules = Vec::new();
         while !self.rest().is_empty() {
+            let start = self.position.at;
             if self.eat_keyword("import") {
                 imports.extend(self.import()?);
+                import_spans.push(self.since(start));
             } else {
                 self.rule(&mut rules)?;
             }
         }
         if let Some(((span, needs), v1)) = self.v0_only.zip(self.position.v1_only) {
-            return Err(span.error(ErrorCode::Parse, format!("{needs}, since this file uses `{}`", self.source(v1))));
+            let message = match self.source(v1) {
+                "" => format!("{needs}, since this file is read as Rego v2"),
+                used => format!("{needs}, since this file uses `{used}`"),
+            };
+            return Err(span.error(ErrorCode::Parse, message));
         }
-        Ok(Module { package, package_span, imports, rules, v1_only: self.position.v1_only.is_some() })
+        Ok(Module {
+            package,
+            package_span,
+            imports,
+            rules,
+            v1_only: self.position.v1_only.is_some(),
+            has_implied_not: self.imported.contains(&"not") && !self.has_chosen_not,
+            import_spans,
+            metadata: std::mem::take(&mut self.metadata),
+        })
     }
 
     fn dotted_name(&mut self) -> Parsed<(Vec<String>, Span)> {
@@ -44,9 +64,12 @@ impl Parser<'_> {
     fn import(&mut self) -> Parsed<Option<Import>> {
         let (path, span) = self.dotted_name()?;
         let alias = if self.eat_keyword("as") { Some(self.name("a name after `as`")?) } else { None };
-        let keyword = |name: &str| FUTURE_KEYWORDS.into_iter().chain(["not"]).find(|keyword| *keyword == name);
+        let keyword = |name: &str| FUTURE_KEYWORDS.into_iter().chain(V2_KEYWORDS).find(|keyword| *keyword == name);
         let refuse = |message: &str| Err(span.error(ErrorCode::Parse, message));
         match path.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
+            ["input" | "data", ..] if matches!(alias.as_deref(), Some("input" | "data")) => {
+                return refuse("an import cannot have `input` or `data` as its alias");
+            }
             ["input" | "data", ..] => {
                 let alias = alias.or_else(|| path.last().cloned()).unwrap_or_default();
                 return Ok(Some(Import { span, path, alias }));
@@ -56,13 +79,22 @@ impl Parser<'_> {
                 self.position.v1_only = Some(span);
                 self.imported.extend(FUTURE_KEYWORDS);
             }
-            ["future", "keywords"] => self.imported.extend(FUTURE_KEYWORDS),
+            ["rego", "v2"] => self.read_as_v2(span),
+            ["future", "keywords"] => self.imported.extend(FUTURE_KEYWORDS.into_iter().chain(V2_KEYWORDS)),
+            ["future", "keywords", "not"] => {
+                self.imported.push("not");
+                self.has_chosen_not = true;
+            }
             ["future", "keywords", "every"] => self.imported.extend(["every", "in"]),
             ["future", "keywords", name] => match keyword(name) {
                 Some(keyword) => self.imported.push(keyword),
-                None => return refuse("unexpected keyword: expected one of contains, every, if, in, not"),
+                None => return refuse("unexpected keyword: expected one of and, contains, every, if, in, not, or"),
             },
-            _ => return refuse("unexpected import: expected `data…`, `input…`, `future.keywords…` or `rego.v1`"),
+            _ => {
+                return refuse(
+                    "unexpected import: expected `data…`, `input…`, `future.keywords…`, `rego.v1` or `rego.v2`",
+                );
+            }
         }
         Ok(None)
     }
@@ -155,12 +187,9 @@ impl Parser<'_> {
             // tried first, and is taken unless it is only a set.
             let before = self.position;
             match self.expr() {
-                Ok(Expr {
-                    kind: ExprKind::Term(Term { kind: TermKind::Set(_), .. }),
-                    negation: Negation::None,
-                    ..
-                })
-                | Err(_) => self.position = before,
+                Ok(Expr { kind: ExprKind::Term(Term { kind: TermKind::Set(_), .. }), negated: false, .. }) | Err(_) => {
+                    self.position = before
+                }
                 Ok(expr) => return Ok(Some(vec![expr])),
             }
         } else if self.sees("{") {

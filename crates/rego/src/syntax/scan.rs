@@ -1,7 +1,7 @@
 //! The parser's position in the text: spaces, comments, names, keywords and signs.
 
 use crate::diagnostics::error::ErrorCode;
-use crate::diagnostics::source::{CompileError, Span};
+use crate::diagnostics::source::{CompileError, RegoVersion, Span};
 
 /// How deep terms, bodies and chains of operators may nest.
 pub const MAX_DEPTH: u32 = 256;
@@ -10,6 +10,8 @@ const KEYWORDS: [&str; 11] =
     ["as", "default", "else", "false", "import", "not", "null", "package", "some", "true", "with"];
 /// Keywords in v1, and in v0 once imported.
 pub const FUTURE_KEYWORDS: [&str; 4] = ["contains", "every", "if", "in"];
+/// Keywords in v2, and before it once imported. `not` always is one, and gets its new meaning.
+pub const V2_KEYWORDS: [&str; 3] = ["and", "not", "or"];
 
 pub type Parsed<T> = Result<T, CompileError>;
 
@@ -39,17 +41,39 @@ pub struct Parser<'a> {
     pub position: Position,
     /// The first thing seen that only v0 allows, and what v1 asks for there.
     pub v0_only: Option<(Span, &'static str)>,
+    /// The new `not` was asked for by name or by version, and not only by plain `import future.keywords`.
+    pub has_chosen_not: bool,
+    /// The `# METADATA` blocks so far.
+    pub metadata: Vec<Span>,
     /// Terms left to parse. It bounds backtracking, which nested ambiguities would make exponential.
     fuel: usize,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(file: u32, text: &'a str, keywords: Keywords) -> Self {
-        let position = Position { at: 0, end: 0, depth: 0, v1_only: None };
-        let fuel = 1000 + text.len() * 16;
-        let mut parser = Self { file, text, keywords, imported: Vec::new(), position, v0_only: None, fuel };
+    pub fn new(file: u32, text: &'a str, keywords: Keywords, version: RegoVersion) -> Self {
+        let mut parser = Self {
+            file,
+            text,
+            keywords,
+            imported: Vec::new(),
+            position: Position { at: 0, end: 0, depth: 0, v1_only: None },
+            v0_only: None,
+            has_chosen_not: false,
+            metadata: Vec::new(),
+            fuel: 1000 + text.len() * 16,
+        };
+        if version == RegoVersion::V2 {
+            parser.read_as_v2(parser.span(0, 0));
+        }
         parser.advance(0);
         parser
+    }
+
+    /// `cause` is the import that asks for it, or is empty.
+    pub fn read_as_v2(&mut self, cause: Span) {
+        self.position.v1_only = Some(cause);
+        self.imported.extend(FUTURE_KEYWORDS.into_iter().chain(V2_KEYWORDS));
+        self.has_chosen_not = true;
     }
 
     pub fn rest(&self) -> &'a str {
@@ -68,10 +92,27 @@ impl<'a> Parser<'a> {
             let rest = self.rest();
             let code = rest.trim_start_matches([' ', '\t', '\r', '\n']);
             let comment = if code.starts_with('#') { code.find('\n').unwrap_or(code.len()) } else { 0 };
-            self.position.at += rest.len() - code.len() + comment;
+            self.position.at += rest.len() - code.len();
             if comment == 0 {
                 return;
             }
+            self.note_metadata(self.position.at, self.position.at + comment);
+            self.position.at += comment;
+        }
+    }
+
+    /// A block is a comment that starts with `METADATA`, and those on the lines after it, all in the first column.
+    fn note_metadata(&mut self, start: usize, end: usize) {
+        let comment = self.span(start, end);
+        let starts_line = self.text.get(..start).is_some_and(|before| before.is_empty() || before.ends_with('\n'));
+        // Backtracking comes past a comment more than once.
+        if !starts_line || self.metadata.last().is_some_and(|block| block.end > comment.start) {
+            return;
+        }
+        if self.source(comment).strip_prefix('#').is_some_and(|text| text.trim_start().starts_with("METADATA")) {
+            self.metadata.push(comment);
+        } else if let Some(block) = self.metadata.last_mut().filter(|block| block.end + 1 == comment.start) {
+            block.end = comment.end;
         }
     }
 
@@ -112,9 +153,12 @@ impl<'a> Parser<'a> {
     pub fn keyword(&self) -> Option<&'a str> {
         let word = self.word();
         let is_enabled = self.keywords == Keywords::All || self.imported.contains(&word);
-        let reserved = KEYWORDS.contains(&word) || (is_enabled && FUTURE_KEYWORDS.contains(&word));
+        let is_connective = matches!(word, "and" | "or") && self.imported.contains(&word);
+        let reserved = KEYWORDS.contains(&word) || (is_enabled && FUTURE_KEYWORDS.contains(&word)) || is_connective;
         let starts_reference = match self.rest().as_bytes().get(word.len()) {
             Some(b'.') => true,
+            // These are also the names of the builtins behind `&` and `|`.
+            Some(b'(') => is_connective,
             Some(b'[') => self.on_new_line() || !matches!(word, "as" | "contains" | "if"),
             _ => false,
         };
@@ -165,7 +209,11 @@ impl<'a> Parser<'a> {
             word if self.keyword().is_some() => format!("keyword `{word}`"),
             token => format!("`{}`", token.chars().take(40).collect::<String>().escape_default()),
         };
-        span.error(ErrorCode::Parse, format!("unexpected {found}: expected {expected}"))
+        let hint = match self.word() {
+            word @ ("and" | "or") if !self.imported.contains(&word) => " (the keyword needs `import rego.v2`)",
+            _ => "",
+        };
+        span.error(ErrorCode::Parse, format!("unexpected {found}: expected {expected}{hint}"))
     }
 
     /// Goes one level deeper. The caller puts the depth back.

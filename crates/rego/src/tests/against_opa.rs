@@ -2,7 +2,7 @@
 //!
 //! `REGO_PAIRS=100000 REGO_SEED=0 cargo test --lib against_opa -- --ignored --nocapture`, with `opa` on the path.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -19,13 +19,14 @@ use crate::CompileOptions;
 
 const INPUTS_PER_POLICY: u64 = 10;
 const REFUSED: &str = "refused";
+const CONFLICT: &str = "eval_conflict_error";
 const CRASHED: &str = "crashed";
 
 struct Opa {
     version: &'static str,
     process: Child,
     socket: PathBuf,
-    _folder: tempfile::TempDir,
+    folder: tempfile::TempDir,
 }
 
 impl Drop for Opa {
@@ -47,7 +48,7 @@ impl Opa {
             .stderr(Stdio::null())
             .spawn()
             .expect("this test needs `opa` on the path");
-        let opa = Self { version, process, socket, _folder: folder };
+        let opa = Self { version, process, socket, folder };
         for _ in 0..600 {
             if opa.exchange("GET", "/health", "").is_ok() {
                 return opa;
@@ -81,21 +82,32 @@ impl Opa {
         self.evaluate(policy.text(), &policy.path.join("/"), inputs)
     }
 
-    /// The order in which OPA tries a rule's bodies can change each time that it loads them, and with it
-    /// whether a conflict is met. OPA can also stop a `walk` early and miss one, unless the pairs are collected first.
-    fn varies(&mut self, policy: &Generated, inputs: &[Value], first: &[String]) -> bool {
-        let text = policy.text();
-        let walk = regex::Regex::new(r"walk\(input\.o, (\[\w+, \w+\])\)").unwrap();
-        let collected = walk.replace_all(&text, "some $1 in [pair | walk(input.o, pair)]").into_owned();
-        for text in (0..30).map(|attempt| format!("{text}# {attempt}")).chain([collected]) {
-            let again = self.evaluate(text, &policy.path.join("/"), inputs);
-            if first.iter().zip(again).any(|(first, again)| {
-                kind(first) != kind(&again) && [first, &again].iter().any(|one| kind(one) == "eval_")
-            }) {
-                return true;
-            }
+    /// Whether `opa eval` meets a conflict when it has no rule index.
+    fn conflicts_unindexed(&self, policy: &str, path: &[String], input: &Value) -> bool {
+        std::fs::write(self.folder.path().join("unindexed.rego"), policy).unwrap();
+        std::fs::write(self.folder.path().join("input.json"), input.to_string()).unwrap();
+        let output = Command::new("opa")
+            .args(["eval", "--disable-indexing", self.version, "-d", "data.json", "-d", "unindexed.rego"])
+            .args(["-i", "input.json", &format!("data.{}", path.join("."))])
+            .current_dir(self.folder.path())
+            .output()
+            .unwrap();
+        String::from_utf8(output.stdout).unwrap().contains(CONFLICT)
+    }
+
+    /// The entry of docs/rego.md that a difference falls under, if OPA itself confirms that it does.
+    fn exception(&mut self, policy: &Generated, difference: &Difference) -> Option<&'static str> {
+        let Difference { input, opas, ours } = difference;
+        if ours != CONFLICT || kind(opas) == REFUSED {
+            return None;
         }
-        false
+        let text = policy.text();
+        if self.conflicts_unindexed(&text, &policy.path, input) {
+            return Some("a conflict that OPA's index passes over");
+        }
+        let walk = regex::Regex::new(r"walk\(input\.o, (\[\w+, \w+\])\)").unwrap();
+        let collected = walk.replace_all(&text, "some $1 in [pair | walk(input.o, pair)]");
+        self.conflicts_unindexed(&collected, &policy.path, input).then_some("a conflict among the pairs of a walk")
     }
 
     fn evaluate(&mut self, policy: String, path: &str, inputs: &[Value]) -> Vec<String> {
@@ -140,34 +152,39 @@ fn same(opas: &str, ours: &str) -> bool {
     opas == CRASHED || kind(opas) == kind(ours) && read(opas) == read(ours)
 }
 
-/// The first input on which the answers differ, with OPA's and ours.
-fn difference(inputs: &[Value], opas: Vec<String>, ours: Vec<String>) -> Option<(Value, String, String)> {
-    let mut all = inputs.iter().cloned().zip(opas).zip(ours).map(|((input, opas), ours)| (input, opas, ours));
-    all.find(|(_, opas, ours)| !same(opas, ours))
+struct Difference {
+    input: Value,
+    opas: String,
+    ours: String,
 }
 
-fn shrink(opa: &mut Opa, mut policy: Generated, (mut input, mut opas, mut mine): (Value, String, String)) -> String {
+/// The inputs on which the answers differ.
+fn differences(inputs: &[Value], opas: Vec<String>, ours: Vec<String>) -> Vec<Difference> {
+    let all = inputs.iter().cloned().zip(opas).zip(ours).map(|((input, opas), ours)| Difference { input, opas, ours });
+    all.filter(|difference| !same(&difference.opas, &difference.ours)).collect()
+}
+
+fn shrink(opa: &mut Opa, mut policy: Generated, mut difference: Difference) -> String {
     'smaller: loop {
-        let fields = input.as_object().unwrap();
+        let fields = difference.input.as_object().unwrap();
         let inputs = fields.keys().map(|gone| {
             fields.iter().filter(|(key, _)| *key != gone).map(|(key, value)| (key.clone(), value.clone())).collect()
         });
-        let policies = policy.smaller().into_iter().map(|smaller| (smaller, input.clone()));
+        let policies = policy.smaller().into_iter().map(|smaller| (smaller, difference.input.clone()));
         for (smaller, less) in policies.chain(inputs.map(|less: Value| (policy.clone(), less))).collect::<Vec<_>>() {
             let less = [less];
-            if let Some(found) = difference(&less, opa.answers(&smaller, &less), ours(&smaller, &less))
-                && (kind(&found.1), kind(&found.2)) == (kind(&opas), kind(&mine))
+            if let Some(found) = differences(&less, opa.answers(&smaller, &less), ours(&smaller, &less)).pop()
+                && kind(&found.opas) == kind(&difference.opas)
+                && kind(&found.ours) == kind(&difference.ours)
             {
                 policy = smaller;
-                (input, opas, mine) = found;
+                difference = found;
                 continue 'smaller;
             }
         }
-        return format!(
-            "{}query: data.{}\ninput: {input}\nopa:   {opas}\nours:  {mine}\n",
-            policy.text(),
-            policy.path.join(".")
-        );
+        let Difference { input, opas, ours } = difference;
+        let query = policy.path.join(".");
+        return format!("{}query: data.{query}\ninput: {input}\nopa:   {opas}\nours:  {ours}\n", policy.text());
     }
 }
 
@@ -196,12 +213,11 @@ fn generated_policies_get_opas_answers() {
     let mut v0 = Opa::start("--v0-compatible");
     let mut v1 = Opa::start("--v1-compatible");
     let mut counts = BTreeMap::<String, u64>::new();
-    let mut differences = Vec::new();
+    let mut exceptions = BTreeMap::<&str, Vec<u64>>::new();
+    let mut unexplained = Vec::new();
     let mut pairs = 0;
-    // OPA's type checker infers a little more than ours, and its safety check refuses some safe bodies.
-    let mut lenient = Vec::new();
     for seed in setting("REGO_SEED", 0).. {
-        if pairs >= setting("REGO_PAIRS", 3000) || differences.len() == 30 {
+        if pairs >= setting("REGO_PAIRS", 3000) || unexplained.len() == 30 {
             break;
         }
         let policy = generate::policy(seed);
@@ -211,17 +227,22 @@ fn generated_policies_get_opas_answers() {
         let opas = opa.answers(&policy, &inputs);
         opas.iter().for_each(|answer| *counts.entry(kind(answer).into()).or_default() += 1);
         pairs += opas.iter().filter(|answer| ![REFUSED, CRASHED].contains(&kind(answer))).count() as u64;
-        let mine = ours(&policy, &inputs);
-        if kind(&opas[0]) == REFUSED && kind(&mine[0]) != REFUSED {
-            lenient.push(seed);
-        } else if difference(&inputs, opas.clone(), mine.clone()).is_some() && opa.varies(&policy, &inputs, &opas) {
-            *counts.entry("policies whose answers OPA itself does not repeat".into()).or_default() += 1;
-        } else if let Some(found) = difference(&inputs, opas, mine) {
-            differences.push(format!("--- seed {seed}\n{}", shrink(opa, policy, found)));
+        if opas.iter().any(|answer| answer == CRASHED) {
+            exceptions.entry("OPA panics").or_default().push(seed);
+        }
+        for difference in differences(&inputs, opas, ours(&policy, &inputs)) {
+            let Some(name) = opa.exception(&policy, &difference) else {
+                let shrunk = shrink(opa, policy, difference);
+                println!("--- seed {seed}\n{shrunk}");
+                unexplained.push(seed);
+                break;
+            };
+            exceptions.entry(name).or_default().push(seed);
         }
     }
     println!("{pairs} pairs evaluated; OPA's answers by kind: {counts:?}");
-    println!("{} policies that OPA refuses load here, with the seeds {lenient:?}", lenient.len());
-    assert!(lenient.len() as u64 * 50 <= counts[REFUSED], "too many policies that OPA refuses load here");
-    assert!(differences.is_empty(), "{} policies differ:\n{}", differences.len(), differences.join("\n"));
+    for (name, seeds) in exceptions {
+        println!("{name}: {} pairs, of the seeds {:?}", seeds.len(), BTreeSet::from_iter(&seeds));
+    }
+    assert!(unexplained.is_empty(), "the policies of these seeds differ, as shown above: {unexplained:?}");
 }

@@ -1,8 +1,8 @@
-//! Worked cases in `cases.txt`, each with the answer that OPA 1.17 gives unless it starts with `# Differs:`.
+//! Worked cases in `cases.txt`, each with the answer that OPA gives unless it starts with `# Differs:`.
 
 use super::generate::DATA;
-use super::{answer, compile, parse};
-use crate::CompileOptions;
+use super::{HOST, answer, compile, parse};
+use crate::{CompileOptions, Policy, RegoVersion, Source};
 
 pub const INPUT: &str = r#"{"n": 3, "s": "ab", "id": 1, "xs": [1, 2], "no": false}"#;
 
@@ -35,4 +35,43 @@ fn a_refusal_shows_the_users_own_line() {
     let shown = errors.render();
     assert!(shown.contains("t.rego:4:7\n  |\n4 |   not is_admn\n  |       ^^^^^^^"), "{shown}");
     assert!(errors.to_string().starts_with("t.rego:4: rego_unsafe_var_error: var is_admn is unsafe"));
+}
+
+#[test]
+fn a_key_of_both_data_and_a_package_comes_once() {
+    let sources =
+        ["package a.b\nx := 1", "package t\np := [key | data.a[key]]"].map(|text| Source::new("t.rego", text));
+    let policy =
+        Policy::compile(&HOST, &sources, parse(r#"{"a": {"b": {"y": 1}, "c": 1}}"#), &CompileOptions::default());
+    assert_eq!(answer(&policy.unwrap().entry(&["t", "p"]), &parse(INPUT)), r#"["b","c"]"#);
+}
+
+#[test]
+fn a_sources_own_version_wins_over_the_option() {
+    let loads = |declared, version| {
+        let source = Source { version: declared, ..Source::new("t.rego", "package t\np if input.a or input.b") };
+        let options = CompileOptions { version, ..CompileOptions::default() };
+        Policy::compile(&HOST, &[source], parse("{}"), &options).is_ok()
+    };
+    assert!(loads(None, RegoVersion::V2) && loads(Some(RegoVersion::V2), RegoVersion::V0OrV1));
+    assert!(!loads(None, RegoVersion::V0OrV1) && !loads(Some(RegoVersion::V0OrV1), RegoVersion::V2));
+}
+
+#[test]
+fn metadata_is_read_from_every_file_and_with_crlf() {
+    let sources = [
+        "# METADATA\r\n# scope: subpackages\r\n# title: outer\r\npackage a\r\n",
+        "\u{feff}# METADATA\n# title: inner\npackage a.b",
+        "package a.b\np := [[link.path, link.annotations.title] | some link in rego.metadata.chain()]",
+    ];
+    let sources = sources.map(|text| Source::new("t.rego", text));
+    let policy = Policy::compile(&HOST, &sources, parse("{}"), &CompileOptions::default()).unwrap();
+    assert_eq!(answer(&policy.entry(&["a", "b", "p"]), &parse(INPUT)), r#"[[["a","b"],"inner"],[["a"],"outer"]]"#);
+}
+
+#[test]
+fn a_malformed_block_can_be_ignored_only_while_nothing_reads_metadata() {
+    let options = CompileOptions { ignore_unused_metadata: true, ..CompileOptions::default() };
+    let loads = |rule| compile(&format!("package t\n# METADATA\n# [\n{rule}"), "{}", &options).is_ok();
+    assert!(loads("p := 1") && !loads("p := rego.metadata.rule()"));
 }

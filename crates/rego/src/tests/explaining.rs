@@ -71,6 +71,17 @@ fn every_shows_the_item_that_failed() {
 }
 
 #[test]
+fn an_or_shows_what_each_side_saw() {
+    let policy = "package t\nimport rego.v2\nallow if input.admin or input.owner == input.user and input.open";
+    let expected = "t.rego:3: data.t.allow failed at: input.admin or input.owner == input.user and input.open
+    input.admin is undefined
+    input.owner is \"ana\"
+    input.user is \"bo\"
+";
+    assert_eq!(explain(policy, r#"{"owner": "ana", "user": "bo"}"#), expected);
+}
+
+#[test]
 fn probes_change_no_answer() {
     let environment = Arc::new(Environment::default());
     for seed in 0..setting("REGO_POLICIES", 200) {

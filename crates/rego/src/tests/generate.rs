@@ -92,11 +92,16 @@ pub fn policy(seed: u64) -> Generated {
     let (v0, header) = match rng.u8(..10) {
         0 | 1 => (true, "import future.keywords.every"),
         2 => (false, "import future.keywords.not"),
+        3 | 4 => (false, "import rego.v2"),
+        5 => (rng.u8(..3) == 0, "import future.keywords"),
+        6 => (false, "import future.keywords.and\nimport future.keywords.or"),
         _ => (false, ""),
     };
     let mut writer = Writer {
         rng,
         v0,
+        has_connectives: !header.is_empty() && !header.ends_with("every") && !header.ends_with("not"),
+        has_new_not: ["not", "v2", "keywords"].iter().any(|ending| header.ends_with(ending)),
         vars: Vec::new(),
         names: 0,
         values: Vec::new(),
@@ -113,6 +118,8 @@ pub fn policy(seed: u64) -> Generated {
 struct Writer {
     rng: Rng,
     v0: bool,
+    has_connectives: bool,
+    has_new_not: bool,
     /// The variables in scope.
     vars: Vec<String>,
     names: usize,
@@ -120,7 +127,7 @@ struct Writer {
     values: Vec<String>,
     collections: Vec<String>,
     functions: Vec<(String, usize)>,
-    /// Inside `not`, where a loop would be unsafe.
+    /// In a bare operand of `not`, `and` or `or`, where a loop would be unsafe.
     negated: bool,
 }
 
@@ -210,14 +217,15 @@ impl Writer {
 
     fn expr(&mut self, depth: u8) -> String {
         let inner = depth.saturating_sub(1);
+        if depth > 0 && self.has_connectives && self.rng.u8(..3) == 0 {
+            return self.logical(inner);
+        }
+        if depth > 0 && self.has_new_not && self.rng.u8(..10) == 0 {
+            return format!("not {}", self.braces(inner));
+        }
         match self.rng.u8(..if depth == 0 { 17 } else { 22 }) {
             0..6 => self.test(inner),
-            6..9 => {
-                self.negated = self.rng.u8(..30) > 0;
-                let test = self.test(inner);
-                self.negated = false;
-                format!("not {test}")
-            }
+            6..9 => format!("not {}", self.bare_test(inner)),
             9 | 10 => (self.term(depth), self.fresh()).pipe(|(value, var)| format!("{var} := {value}")),
             11 | 12 => (self.collection(), self.fresh()).pipe(|(items, var)| format!("some {var} in {items}")),
             13 => (self.collection(), self.fresh(), self.fresh())
@@ -228,7 +236,9 @@ impl Writer {
                 let value = self.pick(&["input.xs", "input.pairs[_]", "input.a", "input.m"]);
                 let other = self.simple();
                 let pattern = self.pick(&["[VAR, _]", "[OTHER, VAR]", "{\"a\": VAR}", "[VAR, VAR]", "[VAR]"]);
-                format!("{} = {value}", pattern.replace("VAR", &self.fresh()).replace("OTHER", &other))
+                let pattern = pattern.replace("VAR", &self.fresh()).replace("OTHER", &other);
+                // A `[` after `not {…}` is read as a key, even on the next line.
+                if self.has_new_not { format!("{value} = {pattern}") } else { format!("{pattern} = {value}") }
             }
             // The first expression waits for the second.
             16 => (self.term(0), self.simple(), self.fresh())
@@ -258,6 +268,43 @@ impl Writer {
         }
     }
 
+    /// A test that seldom has a loop in it.
+    fn bare_test(&mut self, depth: u8) -> String {
+        self.negated = self.rng.u8(..30) > 0;
+        let test = self.test(depth);
+        self.negated = false;
+        test
+    }
+
+    fn braces(&mut self, depth: u8) -> String {
+        self.scoped(|writer| format!("{{ {} }}", writer.body(depth).join("; ")))
+    }
+
+    fn logical(&mut self, depth: u8) -> String {
+        let mut text = self.condition(depth);
+        for _ in 0..self.rng.u8(1..3) {
+            text = format!("{text} {} {}", self.pick(&["and", "or", "or"]), self.condition(depth));
+        }
+        if self.rng.u8(..10) == 0 {
+            text = format!("{text} with input.a as {}", self.simple());
+        }
+        text
+    }
+
+    fn condition(&mut self, depth: u8) -> String {
+        let inner = depth.saturating_sub(1);
+        match self.rng.u8(..14) {
+            0 | 1 => format!("not {}", self.bare_test(depth)),
+            2 | 3 => self.braces(depth),
+            4 if self.has_new_not => format!("not {}", self.braces(inner)),
+            5 if depth > 0 => format!("({})", self.logical(inner)),
+            6 if depth > 0 && self.has_new_not => format!("not ({})", self.logical(inner)),
+            7 => format!("({} with input.s as {})", self.bare_test(depth), self.simple()),
+            8 | 9 => format!("input.{} == {}", self.pick(&["s", "s", "n"]), self.constant()),
+            _ => self.bare_test(depth),
+        }
+    }
+
     fn test(&mut self, depth: u8) -> String {
         let subject = self.dynamic(depth);
         match self.rng.u8(..14) {
@@ -273,6 +320,9 @@ impl Writer {
     }
 
     fn constant(&mut self) -> String {
+        if self.rng.u8(..30) == 0 {
+            return self.pick(&["[]", "{}", "set()"]);
+        }
         self.pick(&[
             "0",
             "1",

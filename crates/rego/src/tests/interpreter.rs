@@ -60,7 +60,13 @@ fn block(steps: &[Step]) -> Option<String> {
                     block(steps)?
                 ));
             }
-            Op::Not { steps, .. } => return Some(format!("count([1 | {}]) == 0", block(steps)?)),
+            Op::Not(_, steps) => return Some(format!("count([1 | {}]) == 0", block(steps)?)),
+            Op::Exists(steps) => return Some(format!("count([1 | {}]) > 0", block(steps)?)),
+            Op::Or(alternatives) => {
+                let count = |one: &Step| Some(format!("count([1 | {}])", block(one.op.inner()?)?));
+                let counts = alternatives.iter().map(count).collect::<Option<Vec<_>>>()?;
+                return Some(format!("{} > 0", counts.join(" + ")));
+            }
             Op::Copy(_, value) => operand(value),
             Op::Get(_, Origin::Input, path) => get("input".into(), path),
             Op::Get(_, Origin::Data, path) => format!("stored([{}])", list(path)),

@@ -10,6 +10,7 @@ mod limits;
 mod planning;
 mod printing;
 mod recorded;
+mod warnings;
 mod withheld;
 
 use std::sync::Arc;

@@ -54,6 +54,10 @@ fn every_kind_of_guard_is_indexed_and_changes_no_answer() {
         "1 in input.m",
         "input.n == 1.0",
         "input.n == 2",
+        "input.n == 0 or input.n in {2, 3}",
+        r#"input.n == 0 or input.s == "a""#,
+        r#"{ input.s == "b"; input.n == 1 } or input.s == "x" and input.flag"#,
+        r#"startswith(input.s, "b") or input.s == "a""#,
         "input.flag == false",
         "input.flag == true",
         "input.b == null",
@@ -65,7 +69,8 @@ fn every_kind_of_guard_is_indexed_and_changes_no_answer() {
     let rule = |number| {
         format!("p contains {number} if {{ {}; {} }}\n", rng.choice(tests).unwrap(), rng.choice(tests).unwrap())
     };
-    let text = format!("package t\nupper_s := upper(input.s)\n{}", (0..400).map(rule).collect::<String>());
+    let text =
+        format!("package t\nimport rego.v2\nupper_s := upper(input.s)\n{}", (0..400).map(rule).collect::<String>());
     let [planned, plain] = [false, true].map(|unplanned| {
         compile(&text, DATA, &CompileOptions { unplanned, ..CompileOptions::default() }).unwrap().entry(&["t", "p"])
     });
@@ -108,4 +113,13 @@ fn a_rule_that_reads_the_clock_is_not_computed_at_load() {
     let constant: Vec<&str> =
         plan.rules.iter().filter(|rule| rule.varies.is_none()).map(|rule| rule.name.as_str()).collect();
     assert_eq!(constant, ["data.t.a"]);
+}
+
+#[test]
+fn an_or_is_indexed_by_what_all_its_sides_test() {
+    let rule = |n| format!("p contains {n} if input.a == {n} and input.b == {n} or input.a == -{n}\n");
+    let text = format!("package t\nimport rego.v2\n{}", (1..20).map(rule).collect::<String>());
+    let entry = compile(&text, "{}", &CompileOptions::default()).unwrap().entry(&["t", "p"]);
+    assert_eq!(entry.plan().rules[0].indexed_by, ["input.a"]);
+    assert_eq!(answer(&entry, &parse(r#"{"a": -7}"#)), "[7]");
 }

@@ -3,7 +3,8 @@
 use regex::Regex;
 
 use super::{generate, setting};
-use crate::syntax::ast::{Collection, Expr, ExprKind, Membership, Module, Negation, Part, Rule, Term, TermKind, With};
+use crate::RegoVersion;
+use crate::syntax::ast::{Collection, Condition, Expr, ExprKind, Membership, Module, Part, Rule, Term, TermKind, With};
 use crate::syntax::parse_module;
 use crate::value::to_rego;
 
@@ -47,6 +48,16 @@ fn modifiers(with: &[With]) -> String {
     joined(with, |with| format!(" with {} as {}", term(&with.target), term(&with.value)), "")
 }
 
+fn condition(condition: &Condition) -> String {
+    match condition {
+        Condition::Braced(inner) => format!("{{ {} }}", body(inner)),
+        Condition::Bare(expr) if matches!(expr.kind, ExprKind::Unify(..)) && !expr.negated && expr.with.is_empty() => {
+            body(condition.exprs())
+        }
+        Condition::Bare(_) => format!("({})", body(condition.exprs())),
+    }
+}
+
 fn body(exprs: &[Expr]) -> String {
     let membership = |Membership { key, value, domain }: &Membership| {
         format!(
@@ -64,9 +75,11 @@ fn body(exprs: &[Expr]) -> String {
             ExprKind::Some(vars) => format!("some {}", joined(vars, term, ", ")),
             ExprKind::SomeIn(items) => format!("some {}", membership(items)),
             ExprKind::Every(items, inner) => format!("every {} {{ {} }}", membership(items), body(inner)),
-            ExprKind::NotBody(inner) => format!("not {{ {} }}", body(inner)),
+            ExprKind::Not(inner) => format!("not {}", condition(inner)),
+            ExprKind::And(all) => all.iter().map(condition).collect::<Vec<_>>().join(" and "),
+            ExprKind::Or(all) => all.iter().map(condition).collect::<Vec<_>>().join(" or "),
         };
-        format!("{}{text}{}", if expr.negation == Negation::None { "" } else { "not " }, modifiers(&expr.with))
+        format!("{}{text}{}", if expr.negated { "not " } else { "" }, modifiers(&expr.with))
     };
     joined(exprs, expr, "; ")
 }
@@ -92,9 +105,11 @@ fn printing_and_parsing_round_trip() {
     let shape = |module: &Module| spans.replace_all(&format!("{:?}", module.rules), "").into_owned();
     for seed in 0..setting("REGO_POLICIES", 300) {
         let policy = generate::policy(seed);
-        let parsed = parse_module(0, &policy.text()).unwrap_or_else(|error| panic!("{}\n{error:?}", policy.text()));
+        let parsed = parse_module(0, &policy.text(), RegoVersion::default())
+            .unwrap_or_else(|error| panic!("{}\n{error:?}", policy.text()));
         let printed = format!("package t\n{}\n{}", policy.header, joined(&parsed.rules, rule, ""));
-        let again = parse_module(0, &printed).unwrap_or_else(|error| panic!("{printed}\n{error:?}"));
+        let again =
+            parse_module(0, &printed, RegoVersion::default()).unwrap_or_else(|error| panic!("{printed}\n{error:?}"));
         assert_eq!(shape(&parsed), shape(&again), "{printed}");
     }
 }

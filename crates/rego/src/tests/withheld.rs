@@ -26,6 +26,8 @@ fn every_way_of_reading_it_stops() {
         "p if not q\nq if input.parsed.amount > 1000",
         "p if not input.parsed.admin",
         "p if not input.http.body",
+        "import rego.v2\np if not (input.http.method == \"GET\" or input.parsed.admin)",
+        "import rego.v2\np if not { r := input.http; r.method == \"POST\" and r.body }",
         "p if input.parsed == null",
         "p if not q\nq if input[input.key].a",
         "import input.http\np if not contains(http.body, \"x\")",
@@ -69,6 +71,8 @@ fn what_is_decided_without_it_is_unaffected() {
         "p if print(input, json.marshal(input.http), input.parsed.a)",
         "p if q with input as input.http\nq if input.method == \"POST\"",
         "p if q with input.parsed as {\"a\": true}\nq if input.parsed.a",
+        "import rego.v2\np if input.http.method == \"POST\" or input.parsed.a",
+        "import rego.v2\np if not (input.http.method == \"GET\" and input.parsed.a)",
         "p if not q\nq if input.key == \"<withheld>\"",
         &format!("p if not q\nr := input.http{many}"),
     ] {

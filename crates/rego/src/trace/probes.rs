@@ -100,7 +100,10 @@ impl Prober<'_> {
 
     fn descend(&mut self, op: &mut Op, nested: bool) {
         match op {
-            Op::Not { steps, .. } | Op::With { steps, .. } => *steps = self.block(std::mem::take(steps), true),
+            Op::Not(_, steps) | Op::Exists(steps) | Op::With { steps, .. } => {
+                *steps = self.block(std::mem::take(steps), true);
+            }
+            Op::Or(alternatives) => alternatives.iter_mut().for_each(|one| self.descend(&mut one.op, true)),
             Op::Every(_, steps) => {
                 let every = self.at;
                 *steps = self.block(std::mem::take(steps), nested);

@@ -11,7 +11,7 @@ use crate::builtins::signatures::Signature;
 use crate::builtins::{BuiltinError, BuiltinResult, join_optional, signatures};
 use crate::ir::core::Callee;
 use crate::ir::table::{BuiltinId, Id, ProbeId, RuleId};
-use crate::value::{Value, items};
+use crate::value::Value;
 
 /// Host calls come after the builtins in a program's table of functions.
 const FIRST_HOST: u16 = 240;
@@ -29,14 +29,13 @@ pub enum HostCall {
     ArrayOf,
     SetOf,
     ObjectOf,
-    Among,
     Print,
     Probe,
     Require,
 }
 
 /// Each call and how many arguments it takes, in the order of the enum.
-const HOST_CALLS: [(HostCall, u8); 15] = [
+const HOST_CALLS: [(HostCall, u8); 14] = [
     (HostCall::Tick, 0),
     (HostCall::Rule, 1),
     (HostCall::Function, 2),
@@ -48,7 +47,6 @@ const HOST_CALLS: [(HostCall, u8); 15] = [
     (HostCall::ArrayOf, 2),
     (HostCall::SetOf, 2),
     (HostCall::ObjectOf, 2),
-    (HostCall::Among, 2),
     (HostCall::Print, 2),
     (HostCall::Probe, 2),
     (HostCall::Require, 3),
@@ -159,9 +157,6 @@ impl Run {
             (HostCall::SetOf, [size, Value::Set(members)]) => Ok(fits(size, members.len())),
             (HostCall::ObjectOf, [size, Value::Object(members)]) => Ok(fits(size, members.len())),
             (HostCall::ArrayOf | HostCall::SetOf | HostCall::ObjectOf, _) => Ok(false.into()),
-            (HostCall::Among, [value, Value::Set(set)]) => {
-                Ok((set.contains(value) || items(value).any(|(_, item)| set.contains(item))).into())
-            }
             (HostCall::Print, [site, Value::Array(parts)]) => {
                 if self.context.environment().printer.is_some() {
                     let place = self.linked.files.place(self.site(site)?.span);

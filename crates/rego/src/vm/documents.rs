@@ -44,7 +44,7 @@ impl Run {
         Ok(members.into_value())
     }
 
-    /// Base data's keys, then the names of packages and rules, as OPA goes through them.
+    /// Base data's keys, then the other names of packages and rules, as OPA goes through them.
     pub fn keys(&self, path: &[Value]) -> BuiltinResult {
         let tree = &self.linked.program.tree;
         let package =
@@ -53,6 +53,8 @@ impl Run {
             Some(node) => (self.base(path), Some(tree.nodes[node].children.keys().cloned())),
             None => (self.document(path)?, None),
         };
-        Ok(value::items(&value).map(|(key, _)| key).chain(names.into_iter().flatten()).collect::<Vec<_>>().into())
+        let is_new = |name: &Value| matches!(at(&value, std::slice::from_ref(name)), Value::Undefined);
+        let names = names.into_iter().flatten().filter(is_new);
+        Ok(value::items(&value).map(|(key, _)| key).chain(names).collect::<Vec<_>>().into())
     }
 }

@@ -270,19 +270,23 @@ impl<'a> Emitter<'a, '_> {
                 self.code.call(fits, host.index(), &[size, value]);
                 self.code.guard(fits, GuardMode::Condition);
             }
-            Op::Among(value, set) => {
-                let args = self.code.read_all(&[value.clone(), Operand::Const(set.clone())]);
-                let found = self.code.scratch(Scratch::Result(0));
-                self.code.call(found, HostCall::Among.index(), &args);
-                self.code.guard(found, GuardMode::Condition);
-            }
             Op::Every(items, steps) => {
                 let open = self.items(items, LoopMode::Every);
                 self.block(steps, LoopMode::Any, |_| ());
                 let held = self.code.close(open);
                 self.code.guard(held, GuardMode::Condition);
             }
-            Op::Not { steps, .. } => self.not(steps),
+            Op::Not(_, steps) => self.test(steps, GuardMode::Not),
+            Op::Exists(steps) => self.test(steps, GuardMode::Condition),
+            // The VM has no jumps, so this is "not all of them fail".
+            Op::Or(alternatives) => {
+                let once = self.code.open_once();
+                for steps in alternatives.iter().filter_map(|alternative| alternative.op.inner()) {
+                    self.test(steps, GuardMode::Not);
+                }
+                let all_failed = self.code.close(once);
+                self.code.guard(all_failed, GuardMode::Not);
+            }
             Op::Print(args) => {
                 let site = self.site(Site { span: step.span, ..Site::default() });
                 let args = self.temporary_array(args, 0);
@@ -324,9 +328,10 @@ impl<'a> Emitter<'a, '_> {
         self.host(scratch, HostCall::Require, site, &[value, path]);
     }
 
-    fn not(&mut self, steps: &'a [Step]) {
+    /// Goes on if the steps have a solution, or with `GuardMode::Not`, if they have none.
+    fn test(&mut self, steps: &'a [Step], mode: GuardMode) {
         let held = match steps {
-            // A single test needs no loop around it: its result is negated directly.
+            // A single test needs no loop around it: its result is guarded directly.
             [first, Step { op: Op::NotFalse(Operand::Local(tested)), .. }]
                 if first.op.dest() == Some(*tested) && !matches!(first.op, Op::Copy(..)) =>
             {
@@ -339,7 +344,7 @@ impl<'a> Emitter<'a, '_> {
                 self.code.close(once)
             }
         };
-        self.code.guard(held, GuardMode::Not);
+        self.code.guard(held, mode);
     }
 
     /// Computes the step's result. Gives its register, and whether it can be undefined.

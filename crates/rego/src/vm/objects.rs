@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::linked::Bodies;
 use super::memo::{Known, Partial, Piece};
 use super::run::Run;
 use crate::builtins::{BuiltinError, BuiltinResult};
@@ -66,29 +67,49 @@ impl Run {
         Ok(members.into_value())
     }
 
+    fn add_pieces(&self, definition: &Bodies, pieces: &mut Partial) -> Result<(), BuiltinError> {
+        for unit in &definition.units {
+            for (_, result) in value::items(&self.unit(*unit, &Value::Undefined)?) {
+                let mut path: Vec<Value> = value::items(result).map(|(_, item)| item.clone()).collect();
+                let value = path.pop().unwrap_or(Value::Undefined);
+                let span = self.linked.span(*unit);
+                pieces.push(Piece { path, value, member: definition.contains, span });
+            }
+        }
+        Ok(())
+    }
+
+    /// As much of a rule as `keys` needs. Of one that reads itself, only the definitions that can add there are run.
+    fn known_at(&self, rule: RuleId, keys: &[Value]) -> Result<Known, BuiltinError> {
+        let program = &self.linked.program;
+        if keys.is_empty() || !program.graph.reads_itself[rule] {
+            return self.known(rule);
+        }
+        let mut pieces = Vec::new();
+        for (body, definition) in program.bodies(rule).zip(&self.linked.rules[rule].definitions) {
+            if body.may_yield(keys.iter().map(Some)) {
+                self.add_pieces(definition, &mut pieces)?;
+            }
+        }
+        Ok(Known::Partial(pieces.into()))
+    }
+
     pub fn partial(&self, rule: RuleId) -> Result<Known, BuiltinError> {
         let mut pieces = Vec::new();
-        self.each_definition(rule, &Value::Undefined, |definition| {
-            for unit in &definition.units {
-                for (_, result) in value::items(&self.unit(*unit, &Value::Undefined)?) {
-                    let mut path: Vec<Value> = value::items(result).map(|(_, item)| item.clone()).collect();
-                    let value = path.pop().unwrap_or(Value::Undefined);
-                    let span = self.linked.span(*unit);
-                    pieces.push(Piece { path, value, member: definition.contains, span });
-                }
-            }
-            Ok(())
-        })?;
+        self.each_definition(rule, &Value::Undefined, |definition| self.add_pieces(definition, &mut pieces))?;
         let tree = &self.linked.program.tree;
         let alone = tree.first_rule(&tree.rules[rule].path).is_some_and(|(first, _)| first == rule)
-            && tree.nodes[tree.rules[rule].node].children.is_empty();
+            && tree.nodes[tree.rules[rule].node].children.is_empty()
+            && !self.linked.program.graph.reads_itself[rule];
         let whole = alone.then(|| Built::from_pieces(&pieces).ok()).flatten();
         Ok(whole.map_or_else(|| Known::Partial(pieces.into()), Known::Value))
     }
 
     /// The value at `keys` in an object rule. As in OPA, a conflict elsewhere in it does not matter.
     pub fn in_object_rule(&self, rule: RuleId, keys: &[Value]) -> BuiltinResult {
-        if let Known::Value(whole) = self.known(rule)? {
+        if !self.linked.program.graph.reads_itself[rule]
+            && let Known::Value(whole) = self.known(rule)?
+        {
             return Ok(at(&whole, keys).clone());
         }
         let mut pieces = Vec::new();
@@ -110,7 +131,7 @@ impl Run {
             let head = &tree.rules[rule];
             let piece =
                 |value: &Value, member| Piece { path: path.clone(), value: value.clone(), member, span: head.span };
-            match self.known(rule)? {
+            match self.known_at(rule, keys)? {
                 Known::Value(Value::Undefined) => {}
                 Known::Value(set) if head.kind == RuleKind::Set => {
                     pieces.extend(value::items(&set).map(|(_, member)| piece(member, true)));
