@@ -11,8 +11,8 @@ use crate::diagnostics::source::{CompileError, SourceFiles};
 use crate::ir::core::{
     self, Body, Callee, Definition, Definitions, Items, Negation, Op, Operand, Origin, Replacement, Step, Target,
 };
-use crate::ir::table::{Local, RuleId, Table};
-use crate::ir::tree::{RuleKind, Tree};
+use crate::ir::table::{Local, NodeId, RuleId, Table};
+use crate::ir::tree::{Node, RuleKind, Tree};
 use crate::ir::types::Type;
 use crate::syntax::ast::Collection;
 use crate::value::{Value, is_collection, to_rego};
@@ -102,6 +102,8 @@ struct Inference<'a> {
     rules: &'a Table<RuleId, RuleType>,
     /// The types that rules have under the `with` around the current step.
     modified: HashMap<RuleId, RuleType>,
+    /// What that `with` replaces.
+    targets: Vec<Target>,
     /// A parameter has no type until its first use gives it one.
     locals: Table<Local, Option<Type>>,
     /// In the body of an `every`, `and`, `or` or new `not`, where OPA checks only references and comprehensions.
@@ -124,6 +126,7 @@ impl<'a> Inference<'a> {
             graph,
             rules,
             modified: HashMap::default(),
+            targets: Vec::new(),
             locals: body.locals.map(|_, _| None),
             loose: false,
             members: HashMap::default(),
@@ -167,7 +170,9 @@ impl<'a> Inference<'a> {
             }
         }
         let outer = std::mem::replace(&mut self.modified, modified);
+        self.targets.extend(changes.iter().map(|(target, _)| target.clone()));
         self.block(steps)?;
+        self.targets.truncate(self.targets.len() - changes.len());
         self.modified = outer;
         Ok(())
     }
@@ -236,7 +241,7 @@ impl<'a> Inference<'a> {
                 let origin = self.of(origin);
                 self.lookup(origin, path, step)?
             }
-            Op::Get(_, _, path) => self.lookup(Type::Any, path, step)?,
+            Op::Get(_, origin, path) => self.base(origin, path, step)?,
             Op::Keys(_, path) => Type::list(self.document(path, step)?.items().map_or(Type::Any, |(keys, _)| keys)),
             Op::Rule(_, rule) => self.rule(*rule).value.clone(),
             Op::Document(_, path) => self.document(path, step)?,
@@ -331,22 +336,15 @@ impl<'a> Inference<'a> {
     fn document(&mut self, path: &[Operand], step: &Step) -> Result<Type, CompileError> {
         let constants: Vec<Value> = path.iter().map_while(|key| key.constant().cloned()).collect();
         match self.tree.first_rule(&constants) {
-            Some((rule, rest)) if self.tree.nodes[self.tree.rules[rule].node].children.is_empty() => {
+            Some((rule, rest)) => {
                 let keys = path.get(constants.len() - rest.len()..).unwrap_or_default();
-                self.lookup(self.rule(rule).value.clone(), keys, step)
+                let node = self.tree.rules[rule].node;
+                if self.modified.contains_key(&rule) {
+                    return self.lookup(self.rule(rule).value.clone(), keys, step);
+                }
+                let found = self.lookup(self.merged(node), keys, step)?;
+                Ok(self.under(node, keys).unwrap_or(found))
             }
-            Some((rule, [])) => {
-                // An object rule, with more of its members in rules under it.
-                let members = self.tree.nodes[self.tree.rules[rule].node].children.iter().map(|(key, child)| {
-                    let leaf = self.tree.nodes[*child].rule.filter(|_| self.tree.nodes[*child].children.is_empty());
-                    (Type::of(key), leaf.map_or(Type::map(Type::Any, Type::Any), |leaf| self.rule(leaf).value.clone()))
-                });
-                let (keys, values): (Vec<_>, Vec<_>) = members.chain(self.rule(rule).value.items()).unzip();
-                let whole =
-                    Type::union(keys).zip(Type::union(values)).map_or(Type::Any, |(key, value)| Type::map(key, value));
-                self.lookup(whole, path.get(constants.len()..).unwrap_or_default(), step)
-            }
-            Some(_) => self.lookup(Type::Any, path, step),
             None => {
                 // The keys of a package, or of a rule head's start, are strings and whatever its rules use.
                 let node = self.tree.find(&constants).filter(|node| !self.tree.rules_under(*node).is_empty());
@@ -359,6 +357,63 @@ impl<'a> Inference<'a> {
                 )
             }
         }
+    }
+
+    /// The type of what is at `node`, with the members that the rules under it add.
+    fn merged(&self, node: NodeId) -> Type {
+        let Node { children, rule, .. } = &self.tree.nodes[node];
+        let own = rule.map(|rule| self.rule(rule).value.clone());
+        if children.is_empty() || own == Some(Type::Any) {
+            return own.unwrap_or(Type::Any);
+        }
+        let members = children.iter().map(|(key, child)| (Type::of(key), self.merged(*child)));
+        let (keys, values): (Vec<_>, Vec<_>) = members.chain(own.and_then(|own| own.items())).unzip();
+        Type::union(keys).zip(Type::union(values)).map_or(Type::Any, |(key, value)| Type::map(key, value))
+    }
+
+    /// Where the keys name a rule under an object rule, OPA takes the type from that one alone.
+    fn under(&self, node: NodeId, keys: &[Operand]) -> Option<Type> {
+        let (first, rest) = keys.split_first()?;
+        let child = self.tree.child(node, first.constant()?)?;
+        self.under(child, rest).or_else(|| {
+            let own = match self.tree.nodes[child].rule {
+                Some(_) => self.merged(child),
+                None => Type::map(Type::String, Type::Any),
+            };
+            let inside = |collection: Type, key: &Operand| match key.constant() {
+                Some(key) if !is_collection(key) => collection.at(key),
+                _ => collection.iterated().map(|(_, values)| values),
+            };
+            Some(rest.iter().try_fold(own, inside).unwrap_or(Type::Any))
+        })
+    }
+
+    fn is_above_target(&self, origin: &Origin, path: &[Value]) -> bool {
+        self.targets.iter().any(|target| match (origin, target) {
+            (Origin::Input, Target::Input(keys)) | (Origin::Data, Target::Data(keys)) => {
+                keys.len() > path.len() && keys.starts_with(path)
+            }
+            _ => false,
+        })
+    }
+
+    /// A reference into the input or base data. What lies above the target of a `with` is known to be an object.
+    fn base(&mut self, origin: &Origin, path: &[Operand], step: &Step) -> Result<Type, CompileError> {
+        let constants: Vec<Value> = path.iter().map_while(|key| key.constant().cloned()).collect();
+        // OPA wants the first two keys to be names, as long as it knows what they go into.
+        for (position, key) in constants.iter().enumerate().take(2) {
+            let above = constants.get(..position).unwrap_or_default();
+            let has_rules = |node| !self.tree.rules_under(node).is_empty();
+            if !matches!(key, Value::String(_))
+                && (self.is_above_target(origin, above)
+                    || *origin == Origin::Data && self.tree.find(above).is_some_and(has_rules))
+            {
+                return Err(self.undefined_ref(step, &format!("{} is no string", to_rego(key))));
+            }
+        }
+        let reached =
+            if self.is_above_target(origin, &constants) { Type::map(Type::String, Type::Any) } else { Type::Any };
+        self.lookup(reached, path.get(constants.len()..).unwrap_or_default(), step)
     }
 
     fn object(&mut self, members: &[(Operand, Operand)]) -> Type {
