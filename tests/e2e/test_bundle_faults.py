@@ -53,10 +53,7 @@ def test_a_bad_bundle_leaves_the_last_good_one_serving(spawn, tmp_path):
     key, wide_open = Key(tmp_path), files_of("bad", OPEN)
     good, unsigned = build(tmp_path, "good", *key.signing), build(tmp_path, "bad", files=wide_open)
 
-    def signed(**more: str) -> bytes:
-        return build(tmp_path, "bad", *key.signing, files=wide_open | {f"{name}.rego": more[name] for name in more})
-
-    whole, escaped = signed(), tmp_path / "escaped.rego"
+    whole, escaped = build(tmp_path, "bad", *key.signing, files=wide_open), tmp_path / "escaped.rego"
     data = json.dumps({"access": {"revision": "bad", "methods": OPEN}}).encode()
     open_rego = {
         "policy.rego": "package envoy.authz\nallow := true",

@@ -1,9 +1,11 @@
 """Decision logs on the console and uploaded, and their masks held against OPA's."""
 
 import json
+import subprocess
 
+import pytest
 from processes import eventually, free_port, http_status, tool
-from receivers import Receiver
+from receivers import Receiver, spans
 from sidecar import CHECK, Sidecar, check_request, config_arguments, policy_arguments, request
 
 CONSOLE = "--set=decision_logs.console=true"
@@ -132,6 +134,29 @@ def test_a_filling_buffer_and_a_shutdown_do_not_wait_for_the_delay(spawn, tmp_pa
         ids += [decision_id(sidecar.check()) for _ in range(3)]
         sidecar.terminate()
         assert [event["decision_id"] for event in service.events()] == ids
+
+
+@pytest.mark.parametrize("cue", ["flush", "SIGTERM", "flag"])
+def test_logs_and_spans_stop_waiting_for_a_batch_when_the_network_may_soon_be_gone(regogate, spawn, tmp_path, cue):
+    with Receiver() as service:
+        tracing = {
+            "type": "http",
+            "address": service.address,
+            "batch_span_processor_options": {"batch_timeout_ms": 600000},
+        }
+        config = config_arguments(
+            tmp_path, services={"s": {"url": service.url}}, decision_logs={}, distributed_tracing=tracing
+        )
+        flags = ["--shutdown-wait-period=600", *(["--deliver-promptly"] if cue == "flag" else [])]
+        sidecar = Sidecar(spawn, [*config, *flags, *policy_arguments(tmp_path, "allow := true")])
+        sidecar.check()
+        if cue == "flush":
+            subprocess.run([regogate, "flush", f"--addr=127.0.0.1:{sidecar.http_port}"], check=True)
+        elif cue == "SIGTERM":
+            sidecar.process.popen.terminate()
+        eventually(lambda: len(service.events()) == len(spans(service)) == 1, "what was waiting")
+        sidecar.check()
+        eventually(lambda: len(service.events()) == len(spans(service)) == 2, "what came later")
 
 
 def test_the_console_is_flushed_at_shutdown(spawn, tmp_path):

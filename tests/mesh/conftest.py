@@ -1,6 +1,7 @@
 """One mesh for all the tests. Each file installs regogate in it afresh."""
 
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from workloads import MESHED, PROTECTED, Namespace, Store
 
 @pytest.fixture(scope="session")
 def mesh():
+    # So that the namespaces and their processes are removed when the run is cancelled.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="mesh") as name:
         folder = Path(name)
         # Copies, so that a build meanwhile does not change what runs.

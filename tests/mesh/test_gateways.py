@@ -4,6 +4,7 @@ import json
 
 import pytest
 from certificates import self_signed
+from envoy.service.auth.v3.external_auth_pb2 import CheckRequest, CheckResponse
 from installing import HOME, releasing
 from rig.images import istio_source
 from rig.node import until
@@ -79,8 +80,15 @@ def outside(mesh, edge, release, lasting_namespace):
     return client
 
 
-def ask(client, *arguments):
-    return client.run("regogate", "ask", f"--addr={AUTHORIZER}:9191", *arguments)
+def send_check(client, method, headers=None):
+    request = CheckRequest(attributes={"request": {"http": {"method": method, "path": "/", "headers": headers}}})
+    return client.call(f"{AUTHORIZER}:9191", "envoy.service.auth.v3.Authorization/Check", request.SerializeToString())
+
+
+def allows(client, method, headers=None):
+    """None if the authorizer does not answer."""
+    reply, _ = send_check(client, method, headers)
+    return None if reply is None else CheckResponse.FromString(reply).status.code == 0
 
 
 def test_a_gateway_in_a_labelled_namespace_asks_only_the_authorizer(edge, outside):
@@ -101,8 +109,8 @@ def test_checks_are_encrypted_and_only_listed_gateways_may_send_them(release, ed
     assert chains
     assert all(chain["transport_socket"]["typed_config"]["require_client_certificate"] for chain in chains)
 
-    assert ask(outside, "GET", "/").returncode == 2
-    assert "RBAC: access denied" in ask(edge.client("neighbour"), "GET", "/").stderr
+    assert allows(outside, "GET") is None
+    assert "RBAC: access denied" in send_check(edge.client("neighbour"), "GET")[1]
     assert outside.status(f"{release.home.pod('regogate-authorizer').ip}:15191/metrics") == 200
 
 
@@ -116,17 +124,18 @@ def test_a_waypoint_names_the_caller_in_a_header_that_no_other_gateway_can_use(r
     """There is no ambient mode here, so a pod with the waypoint's identity sends the Checks that it would."""
 
     def header(account):
-        return f"x-forwarded-client-cert: By=spiffe://cluster.local/ns/edge/sa/waypoint;URI=spiffe://cluster.local/ns/shop/sa/{account}"
+        identities = f"By=spiffe://cluster.local/ns/edge/sa/waypoint;URI=spiffe://cluster.local/ns/shop/sa/{account}"
+        return {"x-forwarded-client-cert": identities}
 
     edge.apply(manifest("ServiceAccount", "waypoint"))
     waypoint = edge.client("waypoint", serviceAccountName="waypoint")
-    until(lambda: ask(waypoint, "GET", "/").returncode == 0, "the authorizer's answer", pause=0.3)
-    assert [ask(waypoint, "PUT", "/", "-H", header(name)).returncode for name in ("alice", "mallory")] == [0, 1]
-    assert ask(waypoint, "PUT", "/").returncode == 1
+    until(lambda: allows(waypoint, "GET"), "the authorizer's answer", pause=0.3)
+    assert [allows(waypoint, "PUT", header(name)) for name in ("alice", "mallory")] == [True, False]
+    assert allows(waypoint, "PUT") is False
 
     other = edge.client("other", serviceAccountName="public-istio")
-    until(lambda: ask(other, "GET", "/").returncode == 0, "the authorizer's answer", pause=0.3)
-    assert ask(other, "PUT", "/", "-H", header("alice")).returncode == 1
+    until(lambda: allows(other, "GET"), "the authorizer's answer", pause=0.3)
+    assert allows(other, "PUT", header("alice")) is False
     events = log_lines(release.home.pod("regogate-authorizer"), "authorizer")
     assert "spiffe://cluster.local/ns/shop/sa/alice" in [e.get("input", {}).get("source_principal") for e in events]
 

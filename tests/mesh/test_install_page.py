@@ -21,6 +21,8 @@ def test_the_page_leads_to_an_allowed_and_a_denied_request_and_a_tcp_port(mesh, 
         follow(mesh, install)
         (mesh.folder / "policy.rego").write_text(policy)
         follow(mesh, protect)
+        # Telling HTTP from TCP under mutual TLS takes a filter that only Istio's own build of Envoy has.
+        shop.kubectl("""patch service web -p '{"spec": {"ports": [{"port": 80, "name": "http"}]}}' """)
         # Until step 2 is done, Istio denies everything.
         until(lambda: answers() == ["403", "403"], "two denials", pause=0.3)
         mesh.configure(yaml.safe_load(blocks(PAGE, "yaml")[0]))

@@ -40,7 +40,8 @@ def test_a_rolling_restart_and_a_deletion_lose_nothing(team, store, proxy):
     client.expect_only_get("web")
     first = team.pod("web")
     assert (first.containers["istio-proxy"] in first.sidecars) == (proxy == "native")
-    assert client.status(f"{first.ip}:15191/metrics") == 200
+    # The policy would deny a HEAD that went through Envoy.
+    assert client.status(f"{first.ip}:15191/metrics", "--head") == 200
 
     stop = threading.Event()
     with ThreadPoolExecutor() as pool:

@@ -8,6 +8,8 @@ from rig.node import until
 from workloads import HEAD, MESHED, ONLY_GET, STRICT, Namespace, Store, logged, manifest
 
 CLUSTER = "outbound|9191||regogate-sidecar.local"
+SERVING = b"\x08\x01"
+PERMISSION_DENIED = 7
 MUTUAL = {"host": "*.local", "trafficPolicy": {"tls": {"mode": "ISTIO_MUTUAL"}}}
 
 
@@ -105,21 +107,14 @@ def test_a_scraper_outside_the_mesh_gets_metrics_and_nothing_else(mesh, team, cl
 
 def test_a_grpc_backend_is_checked_by_its_method(release, namespace):
     team = namespace()
-    team.policy(
-        HEAD + 'allow if {\n\tinput.parsed_path[1] == "Check"\n\tendswith(input.source_principal, "/sa/orders")\n}\n'
-    )
-    team.apply(manifest("ServiceAccount", "orders"))
-    # Another regogate is the backend, since it serves gRPC and `ask` calls it.
-    serve = "echo 'package envoy.authz\nallow := true' >/tmp/p.rego; exec regogate run -s -a :8000 --set=plugins.envoy_ext_authz_grpc.addr=:9000 /tmp/p.rego"
-    team.deploy("backend", {"grpc": 9000}, container={"command": ["sh", "-c", serve]})
-    known = team.client("known", serviceAccountName="orders")
-    stranger = team.client("stranger")
-    ask = ["regogate", "ask", "--addr=backend:9000", "GET", "/"]
-    until(lambda: known.run(*ask).stdout.startswith("ALLOWED"), "the backend's answer", pause=0.3)
-    refused = stranger.run(*ask)
-    assert (refused.returncode, "did not answer the Check" in refused.stderr) == (2, True)
-    page = known.run("curl", "-s", f"{team.pod('backend').ip}:15191/metrics").stdout
-    assert 'regogate_decisions_total{outcome="denied",reason="policy"} 1\n' in page
+    team.policy(HEAD + 'allow if input.parsed_path == ["grpc.health.v1.Health", "Check"]\n')
+    # Another regogate is the backend, for the gRPC health service that it has.
+    flags = "--server --addr=:8000 --set=plugins.envoy_ext_authz_grpc.addr=:9000"
+    serve = f"echo 'package envoy.authz allow := true' >/tmp/p.rego; exec regogate run {flags} /tmp/p.rego"
+    team.deploy("backend", {"grpc": 9000}, container={"image": "regogate", "command": ["sh", "-c", serve]})
+    client = team.client()
+    until(lambda: client.call("backend:9000", "grpc.health.v1.Health/Check")[0] == SERVING, "an answer", pause=0.3)
+    assert f"grpc-status: {PERMISSION_DENIED}" in client.call("backend:9000", "grpc.health.v1.Health/Watch")[1]
 
 
 @pytest.mark.parametrize("proxy", ["true", "false"], ids=["native", "ordinary"])

@@ -5,6 +5,7 @@ import gzip
 import itertools
 import json
 import re
+import struct
 
 import yaml
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -126,6 +127,17 @@ class Client:
 
     def post_json(self, url, document, *flags):
         return self.status(url, "-H", "content-type: application/json", "-d", json.dumps(document), *flags)
+
+    def call(self, address, method, message=b""):
+        """One unary gRPC call. Gives the reply's message, or None, and its headers and trailers as text."""
+        framed = base64.b64encode(struct.pack(">BI", 0, len(message)) + message).decode()
+        curl = "curl -s -m 20 --http2-prior-knowledge -H content-type:application/grpc -H te:trailers --data-binary @-"
+        done = self.run(
+            "sh",
+            "-c",
+            f"echo {framed} | base64 -d | {curl} -D /tmp/head {address}/{method} | base64; cat /tmp/head >&2",
+        )
+        return base64.b64decode(done.stdout)[5:] if "grpc-status: 0" in done.stderr else None, done.stderr
 
     def keep_asking(self, url, stop, *flags):
         """The status of each request, by its path, until `stop` is set or 5,000 have been made."""

@@ -75,3 +75,15 @@ namespaceSelector:
 {{- $named := printf "has(object.metadata.name) && object.metadata.name in %s" (include "regogate.sidecarConfigMaps" .) -}}
 {{ $policy }} == 'true' || {{ $policy }} != 'false' && ({{ $config }} == 'true' || {{ $named }})
 {{- end }}
+
+{{/* CEL: false for the Istio objects that the chart puts outside its own namespace. Takes the root context. */}}
+{{- define "regogate.isNotOwnIstioObject" -}}
+{{- $own := list }}
+{{- range list "sidecar" "body-as-text" "body-as-bytes" }}
+{{- $own = append $own (printf "%s/%s-%s" $.Values.istio.rootNamespace $.Release.Name .) }}
+{{- end }}
+{{- range ternary .Values.authorizer.gateways list .Values.authorizer.enabled }}
+{{- $own = append $own (printf "%s/%s-authorizer-%s" .namespace $.Release.Name .name) }}
+{{- end -}}
+!(request.kind.group in ['networking.istio.io', 'security.istio.io'] && has(request.name) && request.namespace + '/' + request.name in {{ toJson $own }})
+{{- end }}

@@ -75,6 +75,12 @@ webhooks:
     namespaceSelector:
       {{- include "regogate.sparing" (list $ $admission.excludedNamespaces) | nindent 6 }}
         - {key: admission.gatekeeper.sh/ignore, operator: DoesNotExist}
+    {{- if and $hasConditions $.Values.istio.enabled }}
+    # Helm creates these after this configuration, and before the webhook can answer.
+    matchConditions:
+      - name: is-not-the-releases-own
+        expression: {{ include "regogate.isNotOwnIstioObject" $ | quote }}
+    {{- end }}
   {{- end }}
   {{- end }}
   {{- if or $admission.policyConfigMap $admission.gatekeeperConfigMap }}

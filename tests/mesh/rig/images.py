@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sysconfig
 from pathlib import Path
 
 from .node import Image
@@ -15,6 +16,11 @@ def program(name: str) -> Path:
     if not (found := shutil.which(name)):
         raise FileNotFoundError(f"{name} is not on PATH: run the tests with tests/mesh/run")
     return Path(found)
+
+
+def envoy() -> Path:
+    """The `envoy` on PATH is a Python script that starts this."""
+    return Path(sysconfig.get_path("platlib"), "envoy/_bin/envoy")
 
 
 def istio_source() -> Path:
@@ -43,7 +49,6 @@ def find(name: str, binaries: Path) -> Image:
         return Image(["pilot-discovery"], _installed(program("pilot-discovery")), 1337)
     if repository.endswith("/proxyv2"):
         bootstrap = istio_source() / "tools/packaging/common/envoy_bootstrap.json"
-        files = _installed(program("pilot-agent"), program("envoy"))
+        files = _installed(program("pilot-agent"), envoy())
         return Image(["pilot-agent"], files | {"/var/lib/istio/envoy/envoy_bootstrap_tmpl.json": bootstrap})
-    # With regogate in it, any pod can make gRPC calls.
-    return Image(["python3", "/application.py"], _installed(binaries / "regogate") | {"/application.py": APPLICATION})
+    return Image(["python3", "/application.py"], {"/application.py": APPLICATION})
