@@ -400,14 +400,10 @@ impl<'a> Inference<'a> {
     /// A reference into the input or base data. What lies above the target of a `with` is known to be an object.
     fn base(&mut self, origin: &Origin, path: &[Operand], step: &Step) -> Result<Type, CompileError> {
         let constants: Vec<Value> = path.iter().map_while(|key| key.constant().cloned()).collect();
-        // OPA wants the first two keys to be names, as long as it knows what they go into.
+        // OPA wants the first two keys to be names, where it knows what they go into.
         for (position, key) in constants.iter().enumerate().take(2) {
             let above = constants.get(..position).unwrap_or_default();
-            let has_rules = |node| !self.tree.rules_under(node).is_empty();
-            if !matches!(key, Value::String(_))
-                && (self.is_above_target(origin, above)
-                    || *origin == Origin::Data && self.tree.find(above).is_some_and(has_rules))
-            {
+            if !matches!(key, Value::String(_)) && self.is_above_target(origin, above) {
                 return Err(self.undefined_ref(step, &format!("{} is no string", to_rego(key))));
             }
         }
