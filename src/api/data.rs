@@ -9,6 +9,7 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use percent_encoding::percent_decode_str;
+use regogate_rego::value::bytes::from_text;
 use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{defined, object};
 use regogate_rego::{Call, EvalError, Policy, Value};
@@ -150,7 +151,7 @@ async fn document(api: &Api, policy: &Policy, keys: &[String], input: &Value) ->
     let outer = regogate_rego_io::evaluate(&policy.document(named), input, &api.environment, Call::default()).await?;
     let inner = rest.iter().fold(outer.as_ref().unwrap_or(&Value::Undefined), |value, key| {
         match key.parse::<i64>().map(|number| &value[&Value::from(number)]) {
-            Ok(Value::Undefined) | Err(_) => &value[key.as_str()],
+            Ok(Value::Undefined) | Err(_) => &value[&from_text(key)],
             Ok(found) => found,
         }
     });

@@ -5,6 +5,7 @@ They mostly keep clear of the differences that docs/builtins.md lists.
 
 import json
 import random
+from decimal import Decimal
 
 from document_arguments import document_arguments
 
@@ -12,29 +13,36 @@ from document_arguments import document_arguments
 STRINGS = [
     "", " ", "a", "b", "ab", "abc", "aaa", "A", "a,b,,c", ",", "a b", " a\t\n", "/", "a/b", "0", "1", "-1", "1.5", "007",
     "é", "ÀÉß", "İı", "ǅ", "ΣΑΣ", "世界", "a😀b", "e\u0301", "\u00a0x\u2003", "\x00", "<&>", '"', "\\", "true", "null",
-    "%41", "a+b c", "YQ==", "YQ", "/w==", "_-8", "6162", "fF",
+    "%41", "a+b c", "YQ==", "YQ", "/w==", "_-8", "6162", "fF", "\U0010ffc3\U0010ffa9", "\U0010ff80", "\ufffd", "~",
 ]
 INTEGERS = [0, 1, 2, 3, -1, -2, 7, 8, 10, 16, 64, 255, 1000]
 LARGE = [2**31, 2**53 + 1, 2**62, -(2**62), 2**63 - 1, -(2**63), 2**63, 2**64 - 1, 2**64, 10**20, -(10**25)]
-FRACTIONS = [0.5, -0.5, 1.5, 2.5, -2.5, 0.1, 0.2, 0.3, 3.14, 19.99, 0.001, 1234.5678]
+FRACTIONS = [0.5, -0.5, 1.5, 2.5, -2.5, 0.1, 0.2, 0.3, 3.14, 19.99, 0.001, 1234.5678, -0.1, 2.0, 0.30000000000000004]
+# No double has these for its shortest text.
+LONG = [Decimal(text) for text in (
+    "0.10000000000000001", "-0.10000000000000001", "2.00000000000000000001", "1.99999999999999999999",
+    "9007199254740992.5", "-18446744073709551615.5", "0.33333333333333333334",
+)]
 NOTATIONS = {
-    "number": ["0", "-0", "+1", "1.5", ".5", "5.", "1e3", "1E-2", "1_000", "0x10", "0x1p4", "0b1", "1e", "Inf", "NaN", "12345678901234567890", "1,5", "١"],
-    "json": ['{"a":[1,2.5,null]}', "[]", '"\\u00e9\\ud83d\\ude00"', '"\\ud83d"', "1e2", " true ", '{"a":1,"a":2}', "-7"],
+    "number": ["0", "-0", "+1", "1.5", ".5", "5.", "1e3", "1E-2", "1_000", "0x10", "0x1p4", "0b1", "1e", "Inf", "NaN", "1e-9999999", "12345678901234567890", "1,5", "١"],
+    "json": ['{"a":[1,2.5,null]}', "[]", '"\\u00e9\\ud83d\\ude00"', '"\\ud83d"', "1e2", " true ", "1e9999999", "0.10000000000000001", '{"a":1,"a":2}', "-7"],
     "yaml": [
         "a: 1\nb: [x, y]\n", "- a\n- b: c\n  d: e\n", "a: &x {k: v}\nb: *x\n", "a: |\n  one\n  two\n", "'it''s'",
         "a: >-\n  one\n  two\n", "on: yes\n1: 0x1f\n", '"a\\tb"', "---\na: ~\n...\n", "# note\n", "? a\n: b\n",
         "a: 1\n---\nb: 2\n", "{a: b, c}", "a: !!str 1", "a:\n\t- b", "a: b: c", "[a, b", "*x", "a: 1\na: 2", "a: .inf",
         "b: {<<: {x: 1}, y: 2}", "\x07", "a: 2001-01-01",
+        "[NO, y, True, <<]", "{x: 2, <<: {x: 1, z: 1}, <<: {z: 2}}", "  a:\nb: 1", "1\n---\n[", "! 1", "!!timestamp 2001-01-01",
         'a:\n  b: "one\ntwo"# note', "a:\n  b: [\n  x,\n{k: 1\n}]", "- 1e3\n- 1.50\n- 017",
     ],
     "yaml text": [
         "yes", "~", "1:30", "2001-01-01", "1e3", "0x1f", "- a", "a: b", "a #b", "#a", "it's", "'a", "a\nb", "a\n", "a\n\n",
         "\n", " a\nb", "a \nb", "---", "?", "a:", "[a]", "a\tb", "\u2028", "😀", "word " * 30 + "end", "x: y " * 30,
-        "tab\t  word " * 12, "k" * 130, "a2", "a10", "a_", "B",
+        "tab\t  word " * 12, "k" * 130, "a2", "a10", "a_", "B", "a1b", "a12", "a1-", "<<", "off", "a\tb\nc", "\ta\nb",
     ],
     "address": [
         "10.0.0.0/8", "10.1.2.3/24", "10.1.2.3", "10.1.3.0/24", "192.168.0.0/30", "0.0.0.0/0", "::/0", "2001:db8::/32",
         "2001:db8::1", "2001:db8::/126", "::ffff:10.1.2.3", "::ffff:10.0.0.0/104", "10.1.2.3/32", "010.1.2.3", "fe80::1%a",
+        "::/80",
     ],
     "small network": ["10.0.0.0/30", "10.0.0.5/32", "2001:db8::/126", "::ffff:10.0.0.0/127", "10.0.0.0", "::/128"],
     "regex": [
@@ -42,7 +50,8 @@ NOTATIONS = {
         "(?P<n>a)", "[[:alpha:]]", "a{2}", "a{,2}", r"\Qa.\E", "(?s).", "(?m)^", "$", r"\x41", "(?=a)", r"\1", ",",
     ],
     "replacement": ["", "x", "$0", "$1", "${1}x", "$1x", "$n", "$$", "$", "${"],
-    "glob": ["*", "**", "a*", "*b", "a/*", "a?c", "[a-c]", "[!a]", "{a,ab}", "{a*,b}", "a/**", r"\*", "*.*", "a,*,c", ""],
+    "glob": ["*", "**", "a*", "*b", "a/*", "a?c", "[a-c]", "[!a]", "{a,ab}", "{a*,b}", "a/**", r"\*", "*.*", "a,*,c", "", "?",
+             "a/**/b", "a*a"],
     "overlap": ["a", "a*", "a+", ".*", "[a-c]+", "ab.", "b*a", ".", "[ab]c*", r"\.", ""],
     "template": ["{.*}", "a{[a-c]+}", "a/{b|c}", "{a{1,2}}", "a{}", "{{", "{(}"],
     "format": [
@@ -51,7 +60,8 @@ NOTATIONS = {
     ],
     "version": [
         "1.0.0", "v1.0.0", "1.2.3", "1.10.0", "1.0.0-alpha", "1.0.0-alpha.1", "1.0.0-alpha.beta", "1.0.0-2", "1.0.0-11",
-        "1.0.0+build.5", "1.0.0-rc.1+b", "01.0.0", "1.0", "1.0.0-", "1.0.0.0", "99999999999999999999.0.0",
+        "1.0.0+build.5", "1.0.0-rc.1+b", "1.0.0-01", "1.0.0+01", "1.0.0+",
+        "01.0.0", "1.0", "1.0.0-", "1.0.0.0", "99999999999999999999.0.0",
     ],
     "amount": [
         "1", "10K", "10KB", "1.5Gi", "1.5GiB", "250m", "100M", "3mi", "1e3", "1e3Ki", "2E", "2Ei", "1e-3k", "-5M", "+.5k",
@@ -110,11 +120,11 @@ class Set(list):
 def rego(value) -> str:
     if isinstance(value, Set):
         return "{" + ", ".join(map(rego, value)) + "}" if value else "set()"
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return "[" + ", ".join(map(rego, value)) + "]"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{rego(key)}: {rego(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value)
+    return str(value) if isinstance(value, Decimal) else json.dumps(value)
 
 
 class Arguments(random.Random):
@@ -137,7 +147,7 @@ class Arguments(random.Random):
         return self.choice(STRINGS) + self.choice(["", "", self.choice(STRINGS)])
 
     def number(self):
-        return self.choice(self.choice([INTEGERS, INTEGERS, LARGE, FRACTIONS]))
+        return self.choice(self.choice([INTEGERS, INTEGERS, LARGE, FRACTIONS, LONG]))
 
     def small(self):
         return self.choice([*INTEGERS[:-2], 1.5])
@@ -212,7 +222,7 @@ class Arguments(random.Random):
         types = ["string", "integer", "number", "object", "array", "null", "boolean"]
         keywords = {
             "type": lambda: self.choice([self.choice(types), self.sample(types, 3)]),
-            "enum": lambda: self.sample(["a", 1, None, [], {"a": "<"}], 2),
+            "enum": lambda: self.sample(["a", 1, None, [], {"a": "<"}], self.randrange(3)),
             "const": lambda: self.choice(["a", 1]),
             "required": lambda: self.sample(KEYS, 2),
             "pattern": lambda: self.pick("regex"),
@@ -258,8 +268,7 @@ class Arguments(random.Random):
     def for_builtin(self, name: str, declared: list[dict]) -> list:
         """Now and then one argument has any type at all."""
         arguments = self.particular(name) or document_arguments(self, name) or [self.of_type(one) for one in declared]
-        # OPA keeps a template under its text alone, whatever the delimiters, in one cache with plain patterns.
-        if self.random() < 0.1 and name != "regex.template_match":
+        if self.random() < 0.1:
             arguments[self.randrange(len(arguments))] = self.value(1, string=lambda: self.choice(KEYS))
         return arguments
 
@@ -272,8 +281,14 @@ class Arguments(random.Random):
                 return [small() for _ in range(2 if kind == "range" else 3)]
             case ["bits", "lsh" | "rsh"] | ["format_int"]:
                 return [self.number(), small()]
-            case ["sum"]:
-                return [self.some(lambda: self.choice([*INTEGERS, *FRACTIONS, 2**53 + 1, 2**64, 10**20]), 4)]
+            case ["sum" | "product" | "max" | "min" | "sort"] if self.random() < 0.8:
+                return [self.choice([list, Set])(self.some(self.number, 4))]
+            case ["lt" | "lte" | "gt" | "gte" | "equal" | "neq" | "minus"] if self.random() < 0.5:
+                return [self.number(), self.number()]
+            case ["strings", "split_n"]:
+                return [string(), self.choice(["", ",", "a", "ab"]), small()]
+            case ["object", "subset"] if self.random() < 0.5:
+                return [self.some(lambda: self.choice("abc"), 4), Set(self.some(lambda: self.choice("abc")))]
             case ["sprintf"]:
                 if self.random() < 0.2:
                     return [self.choice(["%x", "%X", "%#x", "%b"]), [self.choice([*STRINGS, *INTEGERS, *LARGE])]]
@@ -301,7 +316,7 @@ class Arguments(random.Random):
             case ["net", "cidr_is_valid"]:
                 return [text("address")]
             case ["net", "cidr_merge"]:
-                return [[it for it in self.some(lambda: self.pick("address"), 4) if "::ffff" not in it]]
+                return [self.some(lambda: self.pick("address"), 4)]
             case ["net", "cidr_contains_matches"]:
                 return [self.choice([list, Set])(self.some(lambda: self.pick("address"), 2)) for _ in range(2)]
             case ["net", _]:
@@ -319,7 +334,7 @@ class Arguments(random.Random):
             case ["regex", "template_match"]:
                 return [self.pick("template"), string(), "{", "}"]
             case ["glob", "match"]:
-                return [self.pick("glob"), self.choice([None, [], ["/"], [",", "/"]]), self.choice(STRINGS[:15])]
+                return [text("glob"), self.choice([None, [], ["/"], [",", "/"]]), self.choice(STRINGS)]
             case ["glob", "quote_meta"]:
                 return [text("glob")]
             case ["graph", _]:

@@ -14,6 +14,7 @@ import subprocess
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,7 @@ def evaluate(files: dict[str, str], *arguments: str) -> Json:
         done = subprocess.run(command, cwd=folder, capture_output=True, timeout=300, check=False)
     if done.stderr.startswith(b"panic:"):
         return {"panic": True}
-    printed: Json = json.loads(done.stdout)
+    printed: Json = json.loads(done.stdout, parse_float=Decimal)
     return printed
 
 
@@ -59,18 +60,12 @@ def record_trap(trap: Json) -> Json:
     trap = {key: value for key, value in trap.items() if key not in ("want", "undefined", "error")}
     modules = {f"m{number}.rego": text for number, text in enumerate(trap["modules"])}
     flags = [f"--data={name}" for name in modules] + (["--v0-compatible"] if trap.get("v0") else [])
-    printed = evaluate(modules | {"input.json": json.dumps(trap["input"])}, *flags, "--input=input.json", trap["rule"])
+    printed = evaluate(modules | {"input.json": rego(trap["input"])}, *flags, "--input=input.json", trap["rule"])
     if "errors" in printed:
         return trap | {"error": printed["errors"][0]["code"]}
     if "result" in printed:
         return trap | {"want": printed["result"][0]["expressions"][0]["value"]}
     return trap | {"undefined": True}
-
-
-def has_float(value: Any) -> bool:
-    if isinstance(value, dict):
-        return any(map(has_float, value.values()))
-    return any(map(has_float, value)) if isinstance(value, list) else isinstance(value, float)
 
 
 def record_calls(name: str, calls: list[list[Any]]) -> list[Json]:
@@ -92,17 +87,14 @@ def record_calls(name: str, calls: list[list[Any]]) -> list[Json]:
         # OPA reports an object's errors in no fixed order.
         for _, (_, errors) in itertools.chain(*answers):
             errors.sort(key=lambda error: error["error"])
-    return [
-        {"builtin": name, "args": args, "want": want} | ({"rounded": True} if has_float(want) else {})
-        for args, want in zip(calls, answers, strict=True)
-    ]
+    return [{"builtin": name, "args": args, "want": want} for args, want in zip(calls, answers, strict=True)]
 
 
 def varied(records: list[Json], count: int) -> list[Json]:
     """Takes one record of each distinct answer in turn, so that a rare `true` is kept among many `false`."""
     by_answer = defaultdict(list)
     for record in {rego(record["args"]): record for record in records}.values():
-        by_answer[json.dumps(record["want"])].append(record)
+        by_answer[rego(record["want"])].append(record)
     rounds = itertools.zip_longest(*by_answer.values())
     return [record for record in itertools.chain(*rounds) if record][:count]
 
@@ -151,13 +143,14 @@ def record_verdicts(file: str, builtin: str, *schema: str) -> None:
 
 
 def write(path: Path, records: Iterable[Json]) -> None:
-    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    """A record holds no set, so its Rego is JSON, with every digit of each number."""
+    path.write_text("".join(rego(record) + "\n" for record in records))
 
 
 def main() -> None:
     builtins = capabilities()["builtins"]
     SIGNATURES.write_text(signatures())
-    write(TRAPS, [record_trap(json.loads(line)) for line in TRAPS.read_text().splitlines()])
+    write(TRAPS, [record_trap(json.loads(line, parse_float=Decimal)) for line in TRAPS.read_text().splitlines()])
     write(ENGINE_CALLS, engine_calls(builtins))
     write(KEYED_CALLS, [*keyed_calls(builtins), *signed_requests()])
     record_verdicts("queries.txt", "graphql.is_valid", (GRAPHQL_CASES / "shop.graphql").read_text())

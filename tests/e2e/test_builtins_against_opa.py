@@ -4,9 +4,9 @@ BUILTIN_SEED and BUILTIN_CALLS (for each builtin) make another or a longer round
 """
 
 import json
-import math
 import os
 import subprocess
+from decimal import Decimal
 
 from builtin_arguments import Arguments, rego
 from opa_capabilities import capabilities, is_varying
@@ -38,7 +38,7 @@ def answers(program, calls, folder):
     command = [program, "eval", "--format=json", "-d", "calls.rego", "data.calls.results"]
     done = subprocess.run(command, cwd=folder, capture_output=True, timeout=300, check=False)
     if done.returncode == 0:
-        results = json.loads(done.stdout)["result"][0]["expressions"][0]["value"]
+        results = json.loads(done.stdout, parse_float=Decimal)["result"][0]["expressions"][0]["value"]
         return [found[0] if found else [] for of_builtin in results for found in of_builtin]
     output = (done.stdout + done.stderr).decode(errors="replace")
     assert '"rego_' not in output, output[:2000]
@@ -53,9 +53,7 @@ def same(left, right):
         return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(same, left, right))
-    if float in (type(left), type(right)) and {type(left), type(right)} <= {int, float}:
-        return math.isclose(left, right, rel_tol=1e-15)
-    return type(left) is type(right) and left == right
+    return isinstance(left, bool) == isinstance(right, bool) and left == right
 
 
 def settled(name, answer):

@@ -17,8 +17,10 @@ numbered := {1: "one"}
 conflict := 1 if input.twice
 conflict := 2 if input.twice
 double(x) := 2 * x
+bytes := hex.encode(input)
+small if input <= 100
 """
-DATA = {"users": {"a/b": 1, "7": ["x", "y"], "é ü": 2}}
+DATA = {"users": {"a/b": 1, "7": ["x", "y"], "é ü": 2, "\U0010ffc3\U0010ffa9": 3}}
 ANA = b'{"input": {"user": "ana"}}'
 CALLS = [
     ("POST", "/v1/data/envoy/authz/allow", {}, ANA),
@@ -42,6 +44,9 @@ CALLS = [
     ("GET", "/v1/data/users/a%2Fb", {}, None),
     ("GET", "/v1/data/users/7/1", {}, None),
     ("GET", "/v1/data/users/" + quote("é ü"), {}, None),
+    ("GET", "/v1/data/users/" + quote("\U0010ffc3\U0010ffa9"), {}, None),
+    ("POST", "/v1/data/envoy/authz/bytes", {}, rb'{"input": "\udbff\udfc3\udbff\udfa9"}'),
+    ("POST", "/v1/data/envoy/authz/small", {}, b'{"input": 100.00000000000000001}'),
     ("GET", "/v1/data/nothing/here", {}, None),
     ("POST", "/v0/data/envoy/authz/allow", {}, b'{"user": "ana"}'),
     ("POST", "/v0/data/envoy/authz/allow", {}, b"{}"),

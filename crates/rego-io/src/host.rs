@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::sync::{Arc, LazyLock};
 
 use regogate_rego::builtins::{CacheStats, pattern_cache_stats};
+use regogate_rego::value::bytes::from_bytes;
 use regogate_rego::value::object;
 use regogate_rego::{Environment, Host, Printer, Value};
 
@@ -18,7 +19,7 @@ pub static HOST: LazyLock<Host> =
 /// For a policy that is trusted: it reaches the network, and `opa.runtime()` shows it the process's environment
 /// variables and `config`.
 pub fn trusted_environment(config: Option<Value>, printer: Printer) -> Environment {
-    let text = |text: OsString| Value::from(&*text.to_string_lossy());
+    let text = |text: OsString| from_bytes(text.as_encoded_bytes());
     let variables = object(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
     let facts = [("env", variables), ("version", env!("CARGO_PKG_VERSION").into())];
     let runtime = object(facts.into_iter().chain(config.map(|config| ("config", config))));

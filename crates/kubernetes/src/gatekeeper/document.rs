@@ -39,7 +39,7 @@ impl Document {
         let values = if file.path.extension().is_some_and(|extension| extension == "json") {
             vec![json::parse(content.as_bytes()).context(name.clone())?]
         } else {
-            yaml::parse_all(content).context(name.clone())?
+            yaml::parse_manifests(content).context(name.clone())?
         };
         // YAML lets a repeated key win, so two objects run together would lose the first without a word.
         ensure!(

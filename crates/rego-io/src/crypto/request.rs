@@ -1,6 +1,7 @@
 //! Reading certificate signing requests.
 
 use regogate_rego::builtins::{Args, BuiltinResult, Context, undefined};
+use regogate_rego::value::bytes::from_text;
 use regogate_rego::value::{Value, object};
 use x509_parser::asn1_rs::{Any, Oid, Tag};
 use x509_parser::prelude::{FromDer, SubjectAlternativeName, X509CertificationRequest};
@@ -75,7 +76,7 @@ fn typed_values(values: &Any) -> Result<Value, Error> {
         let value = match value.tag() {
             Tag::Boolean => (value.data != [0]).into(),
             Tag::OctetString => bytes(value.data),
-            _ => shape::string(value).map_or(Value::Null, Value::from),
+            _ => shape::string(value).map_or(Value::Null, |text| from_text(&text)),
         };
         Ok(object([("Type", arcs(&Oid::try_from(id).map_err(|_| BAD_DER)?)?), ("Value", value)]))
     };

@@ -2,6 +2,7 @@
 
 use data_encoding::BASE64;
 use num_bigint::BigUint;
+use regogate_rego::value::bytes::from_text;
 use regogate_rego::value::{Value, object, parse_number};
 use x509_parser::asn1_rs::{Any, Class, Oid, Tag};
 use x509_parser::prelude::{AlgorithmIdentifier, X509Name};
@@ -97,7 +98,7 @@ pub fn name(name: &X509Name) -> Result<Value, Error> {
     let mut names = Vec::new();
     let mut attributes = Vec::new();
     for attribute in name.iter_attributes() {
-        let value = Value::from(string(attribute.attr_value())?);
+        let value = from_text(&string(attribute.attr_value())?);
         names.push(object([("Type", arcs(attribute.attr_type())?), ("Value", value.clone())]));
         attributes.push((attribute.attr_type().as_bytes(), value));
     }

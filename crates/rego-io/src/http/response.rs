@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use http::header::{self, HeaderMap, HeaderName};
-use regogate_rego::value::bytes::from_bytes;
+use regogate_rego::value::bytes::{from_bytes, from_text};
 use regogate_rego::value::{Value, json, object, yaml};
 use serde_json::value::RawValue;
 
@@ -31,7 +31,7 @@ impl Response {
         let held_before = memory::held_by_thread();
         let code = received.status.as_u16();
         let value = object([
-            ("status", format!("{code} {}", received.reason).trim_end().into()),
+            ("status", from_text(format!("{code} {}", received.reason).trim_end())),
             ("status_code", u64::from(code).into()),
             ("body", decode(&received, decoding)?),
             ("raw_body", from_bytes(&received.body)),

@@ -142,3 +142,10 @@ fn a_secret_may_be_any_bytes() {
     );
     assert_eq!(answer.unwrap(), Value::Bool(true));
 }
+
+#[test]
+fn a_claim_of_private_use_characters_is_not_taken_for_bytes() {
+    let name = "jos\u{10FFC3}\u{10FFA9}";
+    let token = sign_with_secret(json!({"sub": name}), "secret");
+    assert_eq!(call("io.jwt.decode", &[token.into()]).unwrap()[1]["sub"], name);
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use regogate_rego::builtins::{Args, BuiltinError, BuiltinResult, Context, undefined};
 use regogate_rego::value::bytes::to_bytes;
-use regogate_rego::value::{Value, as_str};
+use regogate_rego::value::{Value, as_str, to_f64};
 
 use super::cache::{self, KeySource, SignatureCheck, Verified};
 use super::token::{self, Parameters, member};
@@ -154,11 +154,5 @@ impl<'a> Constraints<'a> {
 }
 
 fn float(value: &Value) -> Result<f64, BuiltinError> {
-    match value {
-        Value::Number(number) => {
-            number.as_i64().map(|whole| whole as f64).or_else(|| number.format_decimal().parse().ok())
-        }
-        _ => None,
-    }
-    .ok_or_else(|| undefined("exp and nbf must be numbers"))
+    to_f64(value).ok_or_else(|| undefined("exp and nbf must be numbers"))
 }

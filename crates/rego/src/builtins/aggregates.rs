@@ -1,10 +1,13 @@
 //! One value from a collection.
 
+use num_bigint::BigInt;
+
 use super::args::{Args, integer, undefined};
-use super::numbers::out_of_range;
-use super::{BuiltinResult, BuiltinTable, Context};
+use super::numbers::{out_of_range, wide, within_limit};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
+use crate::value::bytes::count_runes;
 use crate::value::wide::Wide;
-use crate::value::{Value, compare};
+use crate::value::{Value, compare, has_few_enough_bits, in_order, to_integer};
 
 pub(super) const TABLE: BuiltinTable = &[
     ("all", |_, args| Ok(args.items(0)?.all(|item| matches!(item, Value::Bool(true))).into())),
@@ -12,7 +15,7 @@ pub(super) const TABLE: BuiltinTable = &[
     ("count", count),
     ("max", |_, args| found(args.items(0)?.max_by(|left, right| compare(left, right)))),
     ("min", min),
-    ("product", |context, args| fold(context, args, 1, Wide::times)),
+    ("product", product),
     ("sort", sort),
     ("sum", sum),
 ];
@@ -22,7 +25,7 @@ fn count(_: &Context, args: &[Value]) -> BuiltinResult {
         Value::Array(items) => items.len(),
         Value::Set(items) => items.len(),
         Value::Object(members) => members.len(),
-        _ => args.string(0)?.chars().count(),
+        _ => count_runes(args.string(0)?),
     }))
 }
 
@@ -31,10 +34,7 @@ fn found(item: Option<&Value>) -> BuiltinResult {
 }
 
 fn min(_: &Context, args: &[Value]) -> BuiltinResult {
-    // OPA passes over a set's null, unless that is all it holds.
-    let skips_null = matches!(args.value(0), Value::Set(items) if items.len() > 1 && items.contains(&Value::Null));
-    let items = args.items(0)?.skip(usize::from(skips_null));
-    found(items.reduce(|least, item| if compare(least, item).is_ge() { item } else { least }))
+    found(args.items(0)?.reduce(|least, item| if compare(least, item).is_ge() { item } else { least }))
 }
 
 fn sort(_: &Context, args: &[Value]) -> BuiltinResult {
@@ -44,18 +44,46 @@ fn sort(_: &Context, args: &[Value]) -> BuiltinResult {
 }
 
 fn sum(context: &Context, args: &[Value]) -> BuiltinResult {
-    // OPA's sum of integers wraps around at 64 bits, which would turn a caller's huge amounts into a small total.
-    match args.items(0)?.try_fold(0i128, |total, item| Some(total + i128::from(integer(item)?))) {
-        Some(total) => Ok(total.into()),
-        None => fold(context, args, 0, Wide::plus),
+    if let Some(total) = args.items(0)?.try_fold(0i128, |total, item| Some(total + i128::from(integer(item)?))) {
+        return Ok(total.into());
+    }
+    match integers(args)? {
+        Some(integers) => within_limit(integers.into_iter().sum()),
+        None => fold(context, args, Wide::whole(0), Wide::plus),
     }
 }
 
-fn fold(context: &Context, args: &[Value], start: u8, step: fn(&Wide, &Wide) -> Wide) -> BuiltinResult {
-    let mut total = Wide::whole(start);
-    for item in args.items(0)? {
+fn product(context: &Context, args: &[Value]) -> BuiltinResult {
+    let Some(integers) = integers(args)? else {
+        // Unlike `*` and `sum`, OPA's product of fractions has only a double's bits.
+        return fold(context, args, Wide::whole(1).narrowed(), Wide::times);
+    };
+    let mut total = BigInt::from(u8::from(!integers.contains(&BigInt::ZERO)));
+    for factor in integers {
         context.tick()?;
-        total = step(&total, &Wide::of(item).ok_or_else(|| undefined("operand must hold only numbers"))?);
+        total *= factor;
+        if !has_few_enough_bits(total.bits()) {
+            return Err(out_of_range());
+        }
+    }
+    within_limit(total)
+}
+
+/// The items, if all of them are whole numbers.
+fn integers(args: &[Value]) -> Result<Option<Vec<BigInt>>, BuiltinError> {
+    Ok(args.items(0)?.map(to_integer).collect())
+}
+
+/// Each step rounds, so the order of the items shows in the result.
+fn fold(context: &Context, args: &[Value], start: Wide, step: fn(&Wide, &Wide) -> Wide) -> BuiltinResult {
+    let items: Vec<&Value> = match args.value(0) {
+        Value::Set(items) => in_order(items).collect(),
+        _ => args.items(0)?.collect(),
+    };
+    let mut total = start;
+    for item in items {
+        context.tick()?;
+        total = step(&total, &wide(item)?);
     }
     total.to_value().ok_or_else(out_of_range)
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::BuiltinError;
 use crate::EvalError;
-use crate::value::{Object, Set, Value, as_str, is_float};
+use crate::value::{Object, Set, Value, as_str};
 
 /// A builtin error, which makes the call undefined.
 pub fn undefined(why: impl Into<Cow<'static, str>>) -> BuiltinError {
@@ -30,10 +30,10 @@ pub fn string(value: &Value) -> Result<&str, BuiltinError> {
     as_str(value).ok_or_else(|| undefined("operand must hold only strings"))
 }
 
-/// A number that is written as an integer and fits 64 bits.
+/// A whole number that fits 64 bits.
 pub fn integer(value: &Value) -> Option<i64> {
     match value {
-        Value::Number(number) if !is_float(value) => number.as_i64(),
+        Value::Number(number) => number.as_i64(),
         _ => None,
     }
 }
@@ -51,7 +51,7 @@ pub trait Args {
         }
     }
 
-    /// A number that is written as an integer and fits 64 bits.
+    /// A whole number that fits 64 bits.
     fn integer(&self, position: usize) -> Result<i64, BuiltinError> {
         integer(self.value(position)).ok_or_else(|| undefined("operand must be an integer"))
     }

@@ -42,7 +42,7 @@ fn contains(outer: &Value, inner: &Value) -> Result<bool, BuiltinError> {
         return Ok(outer.contains(&address.to_canonical()));
     }
     let inner = network(inner)?;
-    Ok(outer.contains(&inner.network()) && outer.contains(&inner.broadcast().to_canonical()))
+    Ok(outer.contains(&inner))
 }
 
 fn intersects(_: &Context, args: &[Value]) -> BuiltinResult {

@@ -37,7 +37,10 @@ fn flatten(context: &Context, args: &[Value]) -> BuiltinResult {
 fn part(_: &Context, args: &[Value]) -> BuiltinResult {
     let items = args.array(0)?;
     let bound = |position| args.integer(position).map(|bound| usize::try_from(bound).unwrap_or(0).min(items.len()));
-    Ok(items.get(bound(1)?..bound(2)?).unwrap_or_default().to_vec().into())
+    let start = bound(1)?;
+    // OPA does not look at the end of a slice that starts past the last item.
+    let end = if args.integer(1)? >= items.len() as i64 { start } else { bound(2)? };
+    Ok(items.get(start..end).unwrap_or_default().to_vec().into())
 }
 
 fn sets(args: &[Value]) -> Result<Vec<&Set>, BuiltinError> {

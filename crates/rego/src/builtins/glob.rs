@@ -8,7 +8,7 @@ use super::args::{Args, string, undefined};
 use super::regex::compiled::{MAX_NESTING, PatternError, Patterns, Translation, push_literal};
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::Value;
-use crate::value::bytes::raw_byte;
+use crate::value::bytes::{has_raw, strict_text, to_text};
 
 pub(super) const TABLE: BuiltinTable = &[("glob.match", is_match), ("glob.quote_meta", quote)];
 
@@ -37,7 +37,7 @@ impl Delimiters {
         }
         let listed = args.array(1)?;
         for item in listed {
-            match string(item)?.parse::<char>().map_err(|_| undefined("a delimiter must be one character"))? {
+            match to_text(string(item)?).parse::<char>().map_err(|_| undefined("a delimiter must be one character"))? {
                 letter if letter.is_ascii() => delimiters.ascii |= 1 << u32::from(letter),
                 letter => delimiters.others.push(letter),
             }
@@ -59,33 +59,18 @@ fn is_match(_: &Context, args: &[Value]) -> BuiltinResult {
     let pattern = args.string(0)?;
     let delimiters = Delimiters::of(args)?;
     let text = args.string(2)?;
-    // 0xEF and 0xF4 start the characters that make a pattern invalid.
-    let plain =
-        !pattern.bytes().fold(false, |found, byte| found | matches!(byte, b'[' | b'{' | b'\\' | 0 | 0xEF | 0xF4));
+    let plain = !pattern.bytes().fold(false, |found, byte| found | matches!(byte, b'[' | b'{' | b'\\'));
     if plain
         && delimiters.others.is_empty()
+        && !has_raw(pattern)
+        && !has_raw(text)
         && let Some(answer) = match_directly(pattern.as_bytes(), &delimiters, text.as_bytes())
     {
-        return Ok((answer || matches_only_in_opa(pattern, &delimiters, text)).into());
+        return Ok(answer.into());
     }
     let letters = delimiters.letters();
-    // OPA lets a lone negated class match nothing.
-    let lone_class = pattern.starts_with("[!") && pattern.find(']') == Some(pattern.len() - 1);
-    let text = if text.is_empty() && lone_class { "\u{FFFD}" } else { text };
     let compiled = PATTERNS.get(&format!("{} {letters}{pattern}", letters.len()), || translate(pattern, &letters))?;
-    Ok((compiled.regex.is_match(text) || plain && matches_only_in_opa(pattern, &delimiters, text)).into())
-}
-
-/// OPA lets the two ends of `/a/**/b` overlap, so that it matches `/a/b`, and lets a lone `?` match nothing.
-fn matches_only_in_opa(pattern: &str, delimiters: &Delimiters, text: &str) -> bool {
-    if text.is_empty() || text.len() + 2 > pattern.len() {
-        return text.is_empty() && pattern == "?";
-    }
-    let Some((start, rest)) = pattern.split_once('*').filter(|(start, _)| text.starts_with(start)) else {
-        return false;
-    };
-    let end = rest.strip_prefix('*').or((delimiters.ascii == 0 && delimiters.others.is_empty()).then_some(rest));
-    end.is_some_and(|end| text.ends_with(end) && !end.contains(['*', '?']) && !start.contains('?'))
+    Ok(compiled.regex.is_match(&*to_text(text)).into())
 }
 
 /// `None` if going back over the text would take more than linear time.
@@ -136,11 +121,7 @@ fn match_directly(pattern: &[u8], delimiters: &Delimiters, text: &[u8]) -> Optio
 }
 
 fn translate(pattern: &str, delimiters: &str) -> Result<Translation, PatternError> {
-    // OPA reads a pattern up to its first NUL.
-    let pattern = pattern.split('\0').next().unwrap_or_default();
-    if pattern.chars().any(|letter| letter == char::REPLACEMENT_CHARACTER || raw_byte(letter).is_some()) {
-        return Err(PatternError::Invalid);
-    }
+    let pattern = strict_text(pattern).ok_or(PatternError::Invalid)?;
     let one = if delimiters.is_empty() { ".".into() } else { format!("[^{}]", regex_syntax::escape(delimiters)) };
     let mut source = String::from("(?s)^");
     let mut rest = pattern.chars().peekable();
@@ -161,12 +142,14 @@ fn translate(pattern: &str, delimiters: &str) -> Result<Translation, PatternErro
                 depth -= 1;
                 source.push(')');
             }
-            '\\' => rest.next().into_iter().for_each(|letter| push_literal(&mut source, letter)),
+            '\\' => push_literal(&mut source, rest.next().ok_or(PatternError::Invalid)?),
             _ => push_literal(&mut source, letter),
         }
     }
-    // Braces left open end with the pattern.
-    Ok(Translation { source: source + &")".repeat(depth) + "$", groups: Vec::new() })
+    if depth > 0 {
+        return Err(PatternError::Invalid);
+    }
+    Ok(Translation { source: source + "$", groups: Vec::new() })
 }
 
 /// Reads what follows a `[`: one range, or a list of characters.

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use super::args::{Args, string, undefined, unsupported};
 use super::size::check_tree;
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
-use crate::value::bytes::{has_raw, joined, raw_byte, to_text};
+use crate::value::bytes::{from_text, has_raw, joined, runes, to_text};
 use crate::value::{Object, Value, in_order, json, members_in_order, number_text};
 
 pub(super) const TABLE: BuiltinTable = &[
@@ -27,7 +27,11 @@ fn is_valid(text: &str) -> bool {
 pub fn unmarshal(text: &str) -> BuiltinResult {
     let text = to_text(text);
     json::parse(text.as_bytes()).map_err(|error| {
-        if is_valid(&text) { unsupported(format!("json.unmarshal: {error}")) } else { undefined("invalid JSON") }
+        if is_valid(&text) && error.message != json::OUT_OF_RANGE {
+            unsupported(format!("json.unmarshal: {error}"))
+        } else {
+            undefined("invalid JSON")
+        }
     })
 }
 
@@ -79,13 +83,12 @@ pub fn as_json(context: &Context, value: &Value) -> BuiltinResult {
         };
         context.tick()?;
         match value {
-            Value::String(text) if has_raw(text) => Ok(to_text(text).as_ref().into()),
+            Value::String(text) if has_raw(text) => Ok(from_text(&to_text(text))),
             Value::Array(items) => list(&mut items.iter()),
             Value::Set(items) => list(&mut in_order(items)),
             Value::Object(members) => {
                 let members = by_name(context, members)?.into_iter();
-                let members =
-                    members.map(|(name, value)| Ok((to_text(&name).as_ref().into(), convert(context, value)?)));
+                let members = members.map(|(name, value)| Ok((from_text(&to_text(&name)), convert(context, value)?)));
                 members.collect::<Result<Object, BuiltinError>>().map(Object::into_value)
             }
             scalar => Ok(scalar.clone()),
@@ -154,7 +157,8 @@ impl Writer<'_> {
 
     fn string(&mut self, string: &str) {
         self.text.push('"');
-        for letter in string.chars() {
+        for rune in runes(string) {
+            let letter = rune.lossy();
             match letter {
                 '"' | '\\' => self.text.extend(['\\', letter]),
                 '\x08' => self.text.push_str("\\b"),
@@ -165,8 +169,8 @@ impl Writer<'_> {
                 ..' ' | '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
                     _ = write!(self.text, "\\u{:04x}", u32::from(letter))
                 }
-                _ if raw_byte(letter).is_some() => self.text.push_str("\\ufffd"),
-                _ => self.text.push(letter),
+                _ if rune.letter.is_err() => self.text.push_str("\\ufffd"),
+                _ => self.text.push_str(rune.held),
             }
         }
         self.text.push('"');

@@ -11,6 +11,7 @@ mod encoding;
 mod glob;
 mod graph;
 mod graphql;
+mod haystack;
 pub(crate) mod host;
 mod json;
 mod numbers;

@@ -2,76 +2,62 @@
 
 use num_bigint::{BigInt, Sign};
 
-use super::args::{Args, undefined, unsupported};
+use super::args::{Args, integer, undefined, unsupported};
 use super::size::reserve_values;
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context, Reply};
+use crate::value::decimal::Decimal;
 use crate::value::wide::Wide;
-use crate::value::{MAX_DIGITS, Value, is_float, parse_number, to_f64};
+use crate::value::{
+    MAX_DIGITS, Value, from_i64, from_integer, has_few_enough_bits, is_float, parse_number, to_integer,
+};
 
 pub(super) const TABLE: BuiltinTable = &[
     ("abs", abs),
-    ("bits.and", |_, args| Ok(number(whole(args, 0)? & whole(args, 1)?))),
+    ("bits.and", |_, args| Ok(from_integer(whole(args, 0)? & whole(args, 1)?))),
     ("bits.lsh", shift_left),
-    ("bits.negate", |_, args| Ok(number(!whole(args, 0)?))),
-    ("bits.or", |_, args| Ok(number(whole(args, 0)? | whole(args, 1)?))),
-    ("bits.rsh", |_, args| Ok(number(whole(args, 0)? >> shift(args)?))),
-    ("bits.xor", |_, args| Ok(number(whole(args, 0)? ^ whole(args, 1)?))),
-    // OPA takes a fraction between -1 and 0 for a positive one.
-    ("ceil", |_, args| rounded(args, |float| if float > -1.0 { float.abs() } else { float }.ceil())),
-    ("floor", |_, args| rounded(args, |float| if float > -1.0 { float.abs() } else { float }.floor())),
+    ("bits.negate", |_, args| Ok(from_integer(!whole(args, 0)?))),
+    ("bits.or", |_, args| Ok(from_integer(whole(args, 0)? | whole(args, 1)?))),
+    ("bits.rsh", |_, args| Ok(from_integer(whole(args, 0)? >> shift(args)?))),
+    ("bits.xor", |_, args| Ok(from_integer(whole(args, 0)? ^ whole(args, 1)?))),
+    ("ceil", |_, args| rounded(args, Wide::ceil)),
+    ("floor", |_, args| rounded(args, Wide::floor)),
     ("format_int", format_int),
     ("numbers.range", |context, args| range(context, args, 1.into())),
     ("numbers.range_step", |context, args| range(context, args, whole(args, 2)?)),
     ("rand.intn", random),
-    ("round", round),
+    ("round", |_, args| rounded(args, Wide::round)),
     ("to_number", to_number),
 ];
 
 pub fn out_of_range() -> BuiltinError {
-    unsupported(format!("a number has more than {MAX_DIGITS} digits, or is a fraction too large for a double"))
+    unsupported(format!("a number has more than {MAX_DIGITS} digits"))
 }
 
-pub fn number(whole: BigInt) -> Value {
-    Value::Number(whole.into())
+/// Stops the evaluation if the integer has too many digits.
+pub fn within_limit(integer: BigInt) -> BuiltinResult {
+    if has_few_enough_bits(integer.bits()) { Ok(from_integer(integer)) } else { Err(out_of_range()) }
 }
 
-fn wide(args: &[Value], position: usize) -> Result<Wide, BuiltinError> {
-    Wide::of(args.value(position)).ok_or_else(|| undefined("operand must be a number"))
+/// A number as OPA computes with it when it is not sure to be whole.
+pub fn wide(value: &Value) -> Result<Wide, BuiltinError> {
+    Wide::of(value).ok_or_else(|| undefined("operand must be a number"))
 }
 
-/// A whole number of any size, of which OPA keeps the leading 64 bits.
 fn whole(args: &[Value], position: usize) -> Result<BigInt, BuiltinError> {
-    match args.value(position) {
-        Value::Number(number) if let Some(small) = number.as_i64() => Ok(small.into()),
-        Value::Number(number) if number.is_integer() => Ok(wide(args, position)?.truncated()),
-        _ => Err(undefined("operand must be an integer")),
-    }
+    to_integer(args.value(position)).ok_or_else(|| undefined("operand must be an integer"))
 }
 
 fn abs(_: &Context, args: &[Value]) -> BuiltinResult {
-    match args.value(0) {
-        Value::Number(number) if !number.is_integer() => Ok(Value::Number(number.abs())),
-        _ => Wide::whole(whole(args, 0)?.into_parts().1).to_value().ok_or_else(out_of_range),
+    match integer(args.value(0)) {
+        Some(small) => Ok(small.unsigned_abs().into()),
+        None => wide(args.value(0))?.abs().to_value().ok_or_else(out_of_range),
     }
 }
 
-fn rounded(args: &[Value], round: fn(f64) -> f64) -> BuiltinResult {
-    match args.value(0) {
-        Value::Number(number) if let Some(small) = number.as_i64() => Ok(small.into()),
-        value @ Value::Number(number) if !number.is_integer() => {
-            Ok((round(to_f64(value).unwrap_or_default()) as i64).into())
-        }
-        _ => wide(args, 0)?.to_value().ok_or_else(out_of_range),
-    }
-}
-
-fn round(_: &Context, args: &[Value]) -> BuiltinResult {
-    match args.value(0) {
-        // OPA adds a half, for which a number of 64 bits has no room, so an odd one goes to its even neighbour.
-        Value::Number(number) if let Some(large @ 0x8000_0000_0000_0000..) = number.as_u64() => {
-            Wide::whole(u128::from(large).next_multiple_of(2)).to_value().ok_or_else(out_of_range)
-        }
-        _ => rounded(args, f64::round),
+fn rounded(args: &[Value], round: fn(&Wide) -> BigInt) -> BuiltinResult {
+    match integer(args.value(0)) {
+        Some(small) => Ok(from_i64(small)),
+        None => Ok(from_integer(round(&wide(args.value(0))?))),
     }
 }
 
@@ -87,17 +73,18 @@ fn shift(args: &[Value]) -> Result<u64, BuiltinError> {
 fn shift_left(_: &Context, args: &[Value]) -> BuiltinResult {
     let bits = whole(args, 0)?;
     let by = shift(args)?;
-    // A decimal digit takes 3.32 bits.
     match bits.bits() {
         0 => Ok(0.into()),
-        length if length.saturating_add(by) > MAX_DIGITS as u64 * 332 / 100 => Err(out_of_range()),
-        _ => Ok(number(bits << by)),
+        length if !has_few_enough_bits(length.saturating_add(by)) => Err(out_of_range()),
+        _ => Ok(from_integer(bits << by)),
     }
 }
 
 fn format_int(_: &Context, args: &[Value]) -> BuiltinResult {
+    let number = args.value(0);
+    let whole = to_integer(number).map_or_else(|| wide(number).map(|fraction| fraction.truncated()), Ok)?;
     match args.integer(1)? {
-        base @ (2 | 8 | 10 | 16) => Ok(wide(args, 0)?.truncated().to_str_radix(base as u32).into()),
+        base @ (2 | 8 | 10 | 16) if !is_float(args.value(1)) => Ok(whole.to_str_radix(base as u32).into()),
         _ => Err(undefined("the base must be 2, 8, 10 or 16")),
     }
 }
@@ -118,7 +105,7 @@ fn range(context: &Context, args: &[Value], step: BigInt) -> BuiltinResult {
     }
     for steps in 0..length {
         context.tick()?;
-        items.push(number(&first + &step * steps));
+        items.push(from_integer(&first + &step * steps));
     }
     Ok(items.into())
 }
@@ -157,9 +144,9 @@ fn read_number(text: &str) -> BuiltinResult {
     let Some(hex) = hex else {
         let plain = text.replace('_', "");
         plain.parse::<f64>().ok().filter(|float| float.is_finite()).ok_or_else(invalid)?;
-        let value = parse_number(&plain).ok_or_else(out_of_range)?;
-        let is_zero_with_exponent = is_float(&value) && to_f64(&value) == Some(0.0) && lower.contains('e');
-        return Ok(if is_zero_with_exponent { 0.into() } else { value });
+        return parse_number(&plain).ok_or_else(|| {
+            if Decimal::parse(&plain).is_none_or(|tiny| tiny.is_past_opas_range()) { invalid() } else { out_of_range() }
+        });
     };
     let hex = hex.replace('_', "");
     let (mantissa, exponent) = hex.split_once('p').ok_or_else(invalid)?;

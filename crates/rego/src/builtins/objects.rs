@@ -1,5 +1,7 @@
 //! `object.*`.
 
+use std::collections::BTreeSet;
+
 use super::args::{Args, integer, undefined};
 use super::size::{MAX_DEPTH, too_deep};
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
@@ -75,13 +77,9 @@ fn merge(context: &Context, merged: &mut Object, later: &Object, depth: usize) -
 
 fn subset(context: &Context, args: &[Value]) -> BuiltinResult {
     match (args.value(0), args.value(1)) {
-        // OPA counts the array's items that are in the set, repeats too, until it has as many as the set has.
         (Value::Array(whole), Value::Set(part)) => {
-            let mut found = 0;
-            Ok(Value::from(whole.iter().any(|item| {
-                found += usize::from(part.contains(item));
-                found == part.len()
-            })))
+            let found: BTreeSet<&Value> = whole.iter().filter(|item| part.contains(item)).collect();
+            Ok((found.len() == part.len()).into())
         }
         (whole @ Value::Array(_), part @ Value::Array(_))
         | (whole @ Value::Set(_), part @ Value::Set(_))

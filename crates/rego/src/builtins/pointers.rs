@@ -1,4 +1,4 @@
-//! `json.filter` and `json.remove`, and the paths that they share with `json.patch`.
+//! `json.filter`, `json.remove` and `json.pointer_escape`, and the paths that they share with `json.patch`.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,7 @@ use crate::value::{self, Value};
 
 pub(super) const TABLE: BuiltinTable = &[
     ("json.filter", |context, args| select(context, args, true)),
+    ("json.pointer_escape", |_, args| Ok(args.string(0)?.replace('~', "~0").replace('/', "~1").into())),
     ("json.remove", |context, args| select(context, args, false)),
 ];
 

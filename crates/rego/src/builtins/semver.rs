@@ -1,4 +1,4 @@
-//! `semver.*`. OPA is looser than the specification: it takes a leading `v`, leading zeros and an empty suffix.
+//! `semver.*`. OPA is looser than the specification: it takes a leading `v`.
 
 use super::args::{Args, undefined};
 use super::{BuiltinResult, BuiltinTable, Context};
@@ -26,8 +26,11 @@ enum Identifier<'a> {
 impl<'a> Version<'a> {
     fn parse(text: &'a str) -> Option<Self> {
         let text = text.strip_prefix('v').unwrap_or(text);
-        let (text, build) = text.split_once('+').unwrap_or((text, ""));
-        let (text, pre_release) = text.split_once('-').unwrap_or((text, ""));
+        let (text, build) = split_suffix(text, '+')?;
+        let (text, pre_release) = split_suffix(text, '-')?;
+        if text.split('.').chain(pre_release.split('.')).any(has_leading_zero) {
+            return None;
+        }
         let mut numbers = text.splitn(3, '.').map(|number| number.parse().ok());
         identifiers(build)?;
         Some(Self {
@@ -36,6 +39,18 @@ impl<'a> Version<'a> {
             pre_release: identifiers(pre_release)?,
         })
     }
+}
+
+/// What stands before and after `mark`. `None` if the mark is there and nothing follows it.
+fn split_suffix(text: &str, mark: char) -> Option<(&str, &str)> {
+    match text.split_once(mark) {
+        Some((_, "")) => None,
+        parts => parts.or(Some((text, ""))),
+    }
+}
+
+fn has_leading_zero(part: &str) -> bool {
+    part.len() > 1 && part.starts_with('0') && part.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn identifiers(text: &str) -> Option<Vec<Identifier<'_>>> {

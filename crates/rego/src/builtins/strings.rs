@@ -1,9 +1,12 @@
 //! Searching, cutting and joining strings. Positions count characters.
 
 use super::args::{Args, string, undefined};
+use super::haystack::Haystack;
 use super::size::reserve_values;
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
-use crate::value::bytes::{from_bytes, has_raw, joined, to_bytes, to_text};
+use crate::value::bytes::{
+    count_runes, from_bytes, from_text, has_raw, joined, runes, split_at_rune, to_bytes, to_text,
+};
 use crate::value::{Value, unicode};
 
 pub(super) const TABLE: BuiltinTable = &[
@@ -14,18 +17,19 @@ pub(super) const TABLE: BuiltinTable = &[
     ("indexof_n", indexes_of),
     ("lower", |_, args| recase(args, u8::is_ascii_uppercase, str::to_ascii_lowercase, unicode::lower)),
     ("replace", |context, args| replace(context, args.string(0)?, &[(args.string(1)?, args.string(2)?)])),
-    ("split", split),
+    ("split", |context, args| Ok(split(context, args, usize::MAX)?.into())),
     ("startswith", |_, args| Ok(starts_with(args.string(0)?, args.string(1)?).into())),
     ("strings.any_prefix_match", |context, args| any_match(context, args, starts_with)),
     ("strings.any_suffix_match", |context, args| any_match(context, args, ends_with)),
-    ("strings.count", |_, args| Ok(args.string(0)?.matches(args.string(1)?).count().into())),
+    ("strings.count", count),
     ("strings.replace_n", replace_each),
-    ("strings.reverse", |_, args| Ok(to_text(args.string(0)?).chars().rev().collect::<String>().into())),
+    ("strings.reverse", reverse),
+    ("strings.split_n", split_n),
     ("substring", substring),
-    ("trim", |_, args| Ok(part(args, args.string(0)?.trim_matches(any_of(args.string(1)?))))),
-    ("trim_left", |_, args| Ok(part(args, args.string(0)?.trim_start_matches(any_of(args.string(1)?))))),
+    ("trim", |_, args| trim(args, |text, unwanted| text.trim_matches(unwanted))),
+    ("trim_left", |_, args| trim(args, |text, unwanted| text.trim_start_matches(unwanted))),
     ("trim_prefix", trim_prefix),
-    ("trim_right", |_, args| Ok(part(args, args.string(0)?.trim_end_matches(any_of(args.string(1)?))))),
+    ("trim_right", |_, args| trim(args, |text, unwanted| text.trim_end_matches(unwanted))),
     ("trim_space", |_, args| Ok(part(args, args.string(0)?.trim()))),
     ("trim_suffix", trim_suffix),
     ("upper", |_, args| recase(args, u8::is_ascii_lowercase, str::to_ascii_uppercase, unicode::upper)),
@@ -46,6 +50,33 @@ fn any_of(letters: &str) -> impl Fn(char) -> bool {
     move |letter| if sorted.is_empty() { letters.contains(letter) } else { sorted.binary_search(&letter).is_ok() }
 }
 
+/// Go compares characters here, so any byte that is not text is the same as any other, and as U+FFFD.
+fn trim(args: &[Value], cut: for<'a> fn(&'a str, &dyn Fn(char) -> bool) -> &'a str) -> BuiltinResult {
+    let haystack = Haystack::new(args.string(0)?);
+    let kept = cut(&haystack.text, &any_of(&to_text(args.string(1)?)));
+    let start = kept.as_ptr().addr() - haystack.text.as_ptr().addr();
+    Ok(part(args, haystack.part(start..start + kept.len())))
+}
+
+/// Each byte as a character of its own, since a raw byte can match part of a character.
+fn by_byte(text: &str) -> String {
+    to_bytes(text).iter().copied().map(char::from).collect()
+}
+
+fn count(_: &Context, args: &[Value]) -> BuiltinResult {
+    let text = args.string(0)?;
+    Ok(Value::from(match args.string(1)? {
+        "" => count_runes(text) + 1,
+        wanted if has_raw(wanted) => by_byte(text).matches(&by_byte(wanted)).count(),
+        wanted => text.matches(wanted).count(),
+    }))
+}
+
+fn reverse(_: &Context, args: &[Value]) -> BuiltinResult {
+    let parts: Vec<&str> = runes(args.string(0)?).map(|rune| rune.held).collect();
+    Ok(joined(&parts.into_iter().rev().collect::<String>()))
+}
+
 fn starts_with(text: &str, prefix: &str) -> bool {
     text.starts_with(prefix) || has_raw(prefix) && to_bytes(text).starts_with(&to_bytes(prefix))
 }
@@ -57,8 +88,6 @@ fn ends_with(text: &str, suffix: &str) -> bool {
 fn contains(_: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(0)?;
     let wanted = args.string(1)?;
-    // A raw byte can match part of a character, so each byte is made a character of its own.
-    let by_byte = |text| to_bytes(text).iter().copied().map(char::from).collect::<String>();
     Ok((text.contains(wanted) || has_raw(wanted) && by_byte(text).contains(&by_byte(wanted))).into())
 }
 
@@ -80,7 +109,7 @@ fn recase(
 ) -> BuiltinResult {
     let text = args.string(0)?;
     Ok(if !text.is_ascii() {
-        to_text(text).chars().map(other).collect::<String>().into()
+        from_text(&to_text(text).chars().map(other).collect::<String>())
     } else if text.as_bytes().iter().any(changes) {
         ascii(text).into()
     } else {
@@ -99,7 +128,8 @@ fn concat(context: &Context, args: &[Value]) -> BuiltinResult {
     Ok(joined(&text))
 }
 
-fn split(context: &Context, args: &[Value]) -> BuiltinResult {
+/// The first `limit` parts.
+fn split(context: &Context, args: &[Value], limit: usize) -> Result<Vec<Value>, BuiltinError> {
     let text = args.string(0)?;
     let separator = args.string(1)?;
     let mut parts = Vec::with_capacity(8);
@@ -111,10 +141,19 @@ fn split(context: &Context, args: &[Value]) -> BuiltinResult {
         Ok::<(), BuiltinError>(())
     };
     match separator.as_bytes() {
-        [] => text.split_inclusive(|_| true).try_for_each(&mut add),
-        [byte] => text.split(char::from(*byte)).try_for_each(&mut add),
-        _ => text.split(separator).try_for_each(&mut add),
+        [] => runes(text).map(|rune| rune.held).take(limit).try_for_each(&mut add),
+        [byte] => text.split(char::from(*byte)).take(limit).try_for_each(&mut add),
+        _ => text.split(separator).take(limit).try_for_each(&mut add),
     }?;
+    Ok(parts)
+}
+
+/// The first parts, or for a negative count the last.
+fn split_n(context: &Context, args: &[Value]) -> BuiltinResult {
+    let count = args.integer(2)?;
+    let mut parts = split(context, args, usize::try_from(count).unwrap_or(usize::MAX))?;
+    let wanted = usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX);
+    parts.drain(..parts.len().saturating_sub(wanted));
     Ok(parts.into())
 }
 
@@ -154,11 +193,10 @@ fn substring(_: &Context, args: &[Value]) -> BuiltinResult {
     let start = args.integer(1)?;
     let length = args.integer(2)?;
     let start = usize::try_from(start).map_err(|_| undefined("negative offset"))?;
-    let offset = |text: &str, letters| text.char_indices().nth(letters).map_or(text.len(), |(at, _)| at);
-    let rest = text.split_at(offset(text, start)).1;
-    let kept = usize::try_from(length).map_or(rest, |length| rest.split_at(offset(rest, length)).0);
+    let (_, rest) = split_at_rune(text, start);
+    let kept = usize::try_from(length).map_or(rest, |length| split_at_rune(rest, length).0);
     let whole = kept.len() == text.len() && length >= 0;
-    Ok(if has_raw(kept) && !whole { to_text(kept).as_ref().into() } else { part(args, kept) })
+    Ok(if has_raw(kept) && !whole { from_text(&to_text(kept)) } else { part(args, kept) })
 }
 
 fn any_match(context: &Context, args: &[Value], matches: fn(&str, &str) -> bool) -> BuiltinResult {

@@ -3,9 +3,10 @@
 use num_bigint::{BigInt, Sign};
 
 use super::args::{Args, undefined};
-use super::numbers::{number, out_of_range};
+use super::numbers::{out_of_range, within_limit};
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
-use crate::value::wide::{Decimal, Wide};
+use crate::value::decimal::Decimal;
+use crate::value::wide::Wide;
 use crate::value::{MAX_DIGITS, Value, parse_number, unicode};
 
 pub(super) const TABLE: BuiltinTable = &[("units.parse", parse), ("units.parse_bytes", parse_bytes)];
@@ -22,7 +23,8 @@ fn amount_and_unit(text: &str) -> Result<(Decimal, String), BuiltinError> {
         return Err(out_of_range());
     }
     let exponent = amount.split_once(['e', 'E']).map_or("", |(_, exponent)| exponent.trim_start_matches(['+', '-']));
-    let read = Decimal::parse(amount).filter(|_| exponent.len() <= 6).ok_or_else(|| undefined("invalid amount"))?;
+    let read = Decimal::parse(amount).filter(|read| exponent.len() <= 6 && !read.is_past_opas_range());
+    let read = read.ok_or_else(|| undefined("invalid amount"))?;
     Ok((read, text.split_at(amount.len()).1.into()))
 }
 
@@ -40,8 +42,8 @@ fn lower(text: &str) -> String {
 fn parse_bytes(_: &Context, args: &[Value]) -> BuiltinResult {
     let (amount, unit) = amount_and_unit(&lower(args.string(0)?))?;
     let multiple = multiple(unit.strip_suffix('b').filter(|prefix| !prefix.is_empty()).unwrap_or(&unit))?;
-    let bytes = Wide::decimal(&amount).filter(Wide::in_range).ok_or_else(out_of_range)?.times(&Wide::whole(multiple));
-    Ok(number(bytes.truncated()))
+    let bytes = Wide::decimal(&amount).ok_or_else(out_of_range)?.times(&Wide::whole(multiple));
+    within_limit(bytes.truncated())
 }
 
 fn parse(_: &Context, args: &[Value]) -> BuiltinResult {

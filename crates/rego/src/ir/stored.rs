@@ -1,7 +1,7 @@
 //! OPA reads base data by a path of strings. So in a reference that starts with `data`, the number 2 finds
 //! the member "2" and the string "0" finds an array's first item. Through a variable they find nothing.
 
-use crate::value::Value;
+use crate::value::{Value, number_text};
 
 /// Whether the key finds the same in base data as anywhere else.
 pub fn is_plain(key: &Value) -> bool {
@@ -10,7 +10,7 @@ pub fn is_plain(key: &Value) -> bool {
 
 pub fn stored_at<'a>(data: &'a Value, path: &[Value]) -> &'a Value {
     path.iter().fold(data, |value, key| match (value, key) {
-        (Value::Object(_), Value::Number(number)) => &value[&Value::from(number.format_decimal())],
+        (Value::Object(_), Value::Number(_)) => &value[&Value::from(number_text(key))],
         (Value::Array(_), Value::String(text)) => {
             text.parse::<i64>().map_or(&Value::Undefined, |at| &value[&Value::from(at)])
         }

@@ -20,6 +20,7 @@ use crate::plan::{self, DocumentPlan, Facts, InputReads};
 use crate::policy::attempt::{Attempt, Evaluated};
 use crate::syntax;
 use crate::trace::{Trace, add_probes};
+use crate::value::bytes::from_text;
 use crate::value::{self, Value};
 use crate::vm::{Goal, Linked};
 
@@ -60,7 +61,7 @@ impl fmt::Debug for Policy {
 }
 
 fn keys(path: &[impl AsRef<str>]) -> Vec<Value> {
-    path.iter().map(|key| key.as_ref().into()).collect()
+    path.iter().map(|key| from_text(key.as_ref())).collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]

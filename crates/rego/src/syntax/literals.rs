@@ -4,6 +4,7 @@ use super::ast::{Part, Term, TermKind};
 use super::scan::{Parsed, Parser};
 use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::Span;
+use crate::value::bytes::held;
 use crate::value::{MAX_DIGITS, Value, parse_number};
 
 /// JSON's escapes. As in OPA, half of a surrogate pair becomes U+FFFD.
@@ -104,11 +105,11 @@ impl Parser<'_> {
         let span = self.span(self.position.at, self.position.at + length);
         self.advance(length + 1);
         if raw || !text.contains('\\') {
-            return Ok((text, closed));
+            return Ok((held(&text).into_owned(), closed));
         }
         let unescaped = unescape(&text)
             .ok_or_else(|| span.error(ErrorCode::Parse, "illegal escape in string: use backticks for a raw string"))?;
-        Ok((unescaped, closed))
+        Ok((held(&unescaped).into_owned(), closed))
     }
 
     fn interpolated(&mut self) -> Parsed<Part> {

@@ -9,6 +9,7 @@ mod interpreter;
 mod limits;
 mod planning;
 mod printing;
+mod private_use;
 mod recorded;
 mod warnings;
 mod withheld;

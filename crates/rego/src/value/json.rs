@@ -10,11 +10,15 @@ use std::sync::Arc;
 use jiter::{Jiter, JiterError, Peek};
 use serde::ser::{Error as _, Serialize, Serializer};
 
-use super::bytes::to_text;
-use super::{Object, Value, in_order, is_float, loose, members_in_order, number_text, parse_number};
+use super::bytes::{held, to_text};
+use super::decimal::Decimal;
+use super::{MAX_DIGITS, Object, Value, in_order, is_float, loose, members_in_order, number_text, parse_number};
 
 /// How deep arrays and objects may nest.
 pub const MAX_DEPTH: usize = 256;
+
+/// The message for a number that OPA does not read either.
+pub(crate) const OUT_OF_RANGE: &str = "number out of range";
 
 /// Why a text is not JSON, or is past a limit.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -122,7 +126,13 @@ impl Reader<'_> {
             }
             _ if first.is_num() => {
                 let digits = self.tokens.known_number_bytes(first).map_err(token_error)?;
-                str::from_utf8(digits).ok().and_then(parse_number).ok_or_else(|| ("number out of range".into(), at))
+                let text = str::from_utf8(digits).unwrap_or_default();
+                parse_number(text).ok_or_else(|| match Decimal::parse(text) {
+                    Some(long) if !long.is_past_opas_range() => {
+                        (format!("number has more than {MAX_DIGITS} digits"), at)
+                    }
+                    _ => (OUT_OF_RANGE.into(), at),
+                })
             }
             _ => Err(("expected value".into(), at)),
         }
@@ -135,6 +145,7 @@ fn token_error(error: JiterError) -> TokenError {
 
 fn shared(recent: &mut [Option<Arc<str>>; RECENT], text: &str) -> Value {
     use std::hash::BuildHasher;
+    let text = &*held(text);
     let slot = (text.len() <= 64).then(|| foldhash::fast::FixedState::default().hash_one(text) as usize % RECENT);
     Value::String(match slot.and_then(|slot| recent.get_mut(slot)) {
         Some(Some(known)) if **known == *text => known.clone(),

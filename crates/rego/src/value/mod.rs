@@ -1,6 +1,7 @@
 //! Rego values: regorus's type, with OPA's rules for reading, writing and ordering them.
 
 pub mod bytes;
+pub(crate) mod decimal;
 pub(crate) mod decode;
 pub mod json;
 mod number;
@@ -10,10 +11,13 @@ pub(crate) mod unicode;
 pub(crate) mod wide;
 pub mod yaml;
 
-pub(crate) use number::{MAX_DIGITS, is_float, number_text, shortest_float, to_f64};
-pub use number::{from_i64, parse_number};
+pub(crate) use decimal::MAX_DIGITS;
+pub use number::{from_i64, parse_number, to_f64};
+pub(crate) use number::{
+    from_integer, has_few_enough_bits, is_float, is_packed, number_text, shortest_float, to_decimal, to_integer,
+};
 pub use order::in_order;
-pub(crate) use order::{compare, members_in_order};
+pub(crate) use order::{compare, members_in_order, ordered_runs};
 pub use regorus::Value;
 pub use regorus::value::{Array, Object, Set};
 pub use text::to_rego;
@@ -74,8 +78,8 @@ pub fn at<'a>(value: &'a Value, path: &[Value]) -> &'a Value {
 pub fn items(value: &Value) -> Box<dyn Iterator<Item = (Value, &Value)> + '_> {
     match value {
         Value::Array(items) => Box::new(items.iter().enumerate().map(|(position, item)| (position.into(), item))),
-        Value::Set(items) => Box::new(items.iter().map(|item| (item.clone(), item))),
-        Value::Object(members) => Box::new(members.iter().map(|(key, value)| (key.clone(), value))),
+        Value::Set(items) => Box::new(in_order(items).map(|item| (item.clone(), item))),
+        Value::Object(members) => Box::new(members_in_order(members).map(|(key, value)| (key.clone(), value))),
         _ => Box::new(std::iter::empty()),
     }
 }

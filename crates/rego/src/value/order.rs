@@ -2,11 +2,13 @@
 
 use std::cmp::Ordering;
 
-use super::{Object, Set, Value, is_collection};
+use super::number::compare_numbers;
+use super::{Object, Set, Value, is_collection, is_packed, object, set};
 
-/// regorus's own order is the same, except that it puts sets before objects.
+/// regorus's own order is the same, except that it puts sets before objects, and packed numbers after the others.
 pub fn compare(left: &Value, right: &Value) -> Ordering {
     match (left, right) {
+        (Value::Number(_), Value::Number(_)) => compare_numbers(left, right),
         (Value::Set(_), Value::Object(_)) => Ordering::Greater,
         (Value::Object(_), Value::Set(_)) => Ordering::Less,
         (Value::Array(left), Value::Array(right)) => in_sequence(left.iter(), right.iter()),
@@ -21,15 +23,39 @@ pub fn compare(left: &Value, right: &Value) -> Ordering {
 
 /// A set's items in OPA's order.
 pub fn in_order(items: &Set) -> impl Iterator<Item = &Value> {
-    sorted(items.iter(), items.last().is_some_and(is_collection), |item| *item)
+    sorted(items.iter(), items.iter().any(may_be_out_of_order), |item| *item)
 }
 
 /// An object's members in OPA's order of their keys.
 pub fn members_in_order(members: &Object) -> impl Iterator<Item = (&Value, &Value)> {
-    sorted(members.iter_sorted(), members.keys().any(is_collection), |(key, _)| *key)
+    sorted(members.iter_sorted(), members.keys().any(may_be_out_of_order), |(key, _)| *key)
 }
 
-/// Scalars are in order already, and cost no allocation.
+/// Parts of a collection such that regorus's loops over each in turn meet the items in OPA's order.
+/// Mostly the one part is the collection itself.
+pub fn ordered_runs(collection: &Value) -> Vec<Value> {
+    match collection {
+        Value::Set(items) if items.iter().any(may_be_out_of_order) && !items.iter().is_sorted_by(is_before) => {
+            in_order(items).map(|item| set([item.clone()])).collect()
+        }
+        Value::Object(members)
+            if members.keys().any(may_be_out_of_order) && !members.keys().is_sorted_by(is_before) =>
+        {
+            members_in_order(members).map(|(key, value)| object([(key.clone(), value.clone())])).collect()
+        }
+        _ => vec![collection.clone()],
+    }
+}
+
+fn is_before(left: &&Value, right: &&Value) -> bool {
+    compare(left, right).is_lt()
+}
+
+fn may_be_out_of_order(value: &Value) -> bool {
+    is_collection(value) || is_packed(value)
+}
+
+/// Most scalars are in order already, and cost no allocation.
 fn sorted<'a, T>(
     mut items: impl Iterator<Item = T>,
     may_differ: bool,

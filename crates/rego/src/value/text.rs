@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::bytes::raw_byte;
+use super::bytes::runes;
 use super::unicode::is_printable;
 use super::{Value, in_order, members_in_order, number_text};
 
@@ -23,16 +23,21 @@ pub struct Quoting {
 pub fn quote(text: &mut String, string: &str, Quoting { single, ascii_only }: Quoting) {
     let mark = if single { '\'' } else { '"' };
     text.push(mark);
-    for letter in string.chars() {
+    for rune in runes(string) {
+        let letter = match rune.letter {
+            Ok(letter) => letter,
+            Err(byte) => {
+                _ = write!(text, "\\x{byte:02x}");
+                continue;
+            }
+        };
         let code = u32::from(letter);
         match letter {
             _ if letter == mark || letter == '\\' => text.extend(['\\', letter]),
             _ if is_printable(letter) && (letter.is_ascii() || !ascii_only) => text.push(letter),
             // The controls from bell to carriage return have the escapes `\a` to `\r`.
             '\x07'..='\r' => text.extend(['\\'].into_iter().chain("abtnvfr".chars().nth(code as usize - 7))),
-            _ if letter.is_ascii() || raw_byte(letter).is_some() && !single => {
-                _ = write!(text, "\\x{:02x}", code & 0xFF)
-            }
+            _ if letter.is_ascii() => _ = write!(text, "\\x{code:02x}"),
             ..='\u{FFFF}' => _ = write!(text, "\\u{code:04x}"),
             _ => _ = write!(text, "\\U{code:08x}"),
         }

@@ -1,87 +1,67 @@
-//! The arithmetic that OPA does on numbers that are not small integers: binary floating point with a 64-bit mantissa.
-//! It makes `sum([0.1, 0.2])` 0.3, where doubles would not.
+//! The arithmetic that OPA does on fractions: binary floating point with a 64-bit mantissa, whose result is the
+//! shortest decimal that stands for it. It makes `0.1 + 0.2` 0.3, where doubles would not.
+
+use std::cmp::Ordering;
 
 use num_bigint::{BigInt, BigUint, Sign};
 
-use super::{MAX_DIGITS, Value, parse_number};
+use super::decimal::Decimal;
+use super::number::from_decimal;
+use super::{Value, from_integer, has_few_enough_bits, to_decimal, to_integer};
 
 const PRECISION: u64 = 64;
-
-/// A number in decimal notation: `digits` × 10^`exponent`.
-pub struct Decimal {
-    pub digits: BigInt,
-    pub exponent: i64,
-}
-
-impl Decimal {
-    /// Reads `-1.5e3`, `+.5` or `1.`. The caller bounds the length of `text`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-        let unsigned = mantissa.strip_prefix(['+', '-']).unwrap_or(mantissa);
-        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-        let all = [whole, fraction].concat();
-        let size: BigInt = all.parse().ok().filter(|_| all.bytes().all(|byte| byte.is_ascii_digit()))?;
-        let exponent = i64::from(exponent.parse::<i32>().ok()?) - fraction.len() as i64;
-        Some(Self { digits: if mantissa.starts_with('-') { -size } else { size }, exponent })
-    }
-
-    /// Numerator and denominator. `None` if either would have far more digits than a number may.
-    pub fn ratio(&self) -> Option<(BigInt, BigInt)> {
-        let power =
-            u32::try_from(self.exponent.unsigned_abs()).ok().filter(|power| *power as usize <= 2 * MAX_DIGITS)?;
-        let scale = BigInt::from(10).pow(power);
-        Some(if self.exponent < 0 { (self.digits.clone(), scale) } else { (&self.digits * scale, 1.into()) })
-    }
-}
 
 /// `mantissa` × 2^`exponent`.
 #[derive(Clone)]
 pub struct Wide {
     mantissa: BigInt,
     exponent: i64,
+    /// How many bits the mantissa may have. A result has as many as its left operand.
+    precision: u64,
 }
 
 impl Wide {
     /// `None` if `value` is not a number.
     pub fn of(value: &Value) -> Option<Self> {
-        let Value::Number(number) = value else { return None };
-        match number.as_big() {
-            Some(whole) => Some(Self::whole((*whole).clone())),
-            None => Self::decimal(&Decimal::parse(&format!("{:e}", number.as_f64()?))?),
-        }
+        to_integer(value).map(Self::whole).or_else(|| Self::decimal(&to_decimal(value)?))
     }
 
     pub fn whole(whole: impl Into<BigInt>) -> Self {
-        Self::rounded(whole.into(), 0)
+        Self::rounded(whole.into(), 0, PRECISION)
     }
 
+    /// `None` past the limit of digits.
     pub fn decimal(decimal: &Decimal) -> Option<Self> {
         decimal.ratio().map(|(above, below)| Self::quotient(&above, &below, 0))
+    }
+
+    /// With only as many bits as a double has.
+    pub fn narrowed(self) -> Self {
+        Self::rounded(self.mantissa, self.exponent, f64::MANTISSA_DIGITS.into())
+    }
+
+    pub fn abs(self) -> Self {
+        Self { mantissa: self.mantissa.into_parts().1.into(), ..self }
     }
 
     pub fn plus(&self, other: &Self) -> Self {
         let exponent = self.exponent.min(other.exponent);
         let aligned = |wide: &Self| &wide.mantissa << (wide.exponent - exponent);
-        Self::rounded(aligned(self) + aligned(other), exponent)
+        Self::rounded(aligned(self) + aligned(other), exponent, self.precision)
     }
 
     pub fn minus(&self, other: &Self) -> Self {
-        self.plus(&Self { mantissa: -&other.mantissa, exponent: other.exponent })
+        self.plus(&Self { mantissa: -&other.mantissa, ..*other })
     }
 
     pub fn times(&self, other: &Self) -> Self {
-        Self::rounded(&self.mantissa * &other.mantissa, self.exponent + other.exponent)
+        Self::rounded(&self.mantissa * &other.mantissa, self.exponent + other.exponent, self.precision)
     }
 
     /// `None` if `other` is zero.
     pub fn over(&self, other: &Self) -> Option<Self> {
         (other.mantissa.bits() > 0)
             .then(|| Self::quotient(&self.mantissa, &other.mantissa, self.exponent - other.exponent))
-    }
-
-    /// Whether it has no more digits than a number may.
-    pub fn in_range(&self) -> bool {
-        self.exponent.unsigned_abs() < 3 * MAX_DIGITS as u64
     }
 
     /// Rounded toward zero.
@@ -91,35 +71,73 @@ impl Wide {
         BigInt::from_biguint(self.mantissa.sign(), if self.exponent < 0 { size >> shift } else { size << shift })
     }
 
-    /// What OPA prints, read back. `None` if it is out of range.
+    /// Rounded down.
+    pub fn floor(&self) -> BigInt {
+        if self.exponent < 0 { &self.mantissa >> self.exponent.unsigned_abs() } else { self.truncated() }
+    }
+
+    /// Rounded up.
+    pub fn ceil(&self) -> BigInt {
+        // The mantissa is odd, so a negative exponent means a fraction.
+        self.floor() + u8::from(self.exponent < 0)
+    }
+
+    /// Rounded to the nearest, by adding a half with its sign. That sum is itself rounded to the precision.
+    pub fn round(&self) -> BigInt {
+        let half = Self { mantissa: if self.is_negative() { -1 } else { 1 }.into(), exponent: -1, ..*self };
+        self.plus(&half).truncated()
+    }
+
+    fn is_negative(&self) -> bool {
+        self.mantissa.sign() == Sign::Minus
+    }
+
+    /// The number that OPA prints for it. `None` past the limit of digits.
     pub fn to_value(&self) -> Option<Value> {
-        if !self.in_range() {
+        if !has_few_enough_bits(self.exponent.unsigned_abs()) {
             return None;
         }
-        if self.exponent < 0 {
-            let size = u64::try_from(self.mantissa.magnitude()).ok()? as f64;
-            let float = size * 2f64.powi(self.exponent as i32 / 2) * 2f64.powi((self.exponent as i32 - 1) / 2);
-            let whole = float.fract() == 0.0 && float < 9e18;
-            let signed = if self.mantissa.sign() == Sign::Minus { -float } else { float };
-            return Some(if whole { Value::from(signed as i64) } else { Value::from(signed) });
+        let is_exact_integer = self.exponent >= 0 && self.mantissa.bits() + self.exponent as u64 <= self.precision;
+        if is_exact_integer { Some(from_integer(self.truncated())) } else { from_decimal(&self.shortest()) }
+    }
+
+    /// The decimal of the fewest digits that is within half a unit of the mantissa's last bit.
+    fn shortest(&self) -> Decimal {
+        // One bit more than the precision, so that 1 is that half.
+        let padding = self.precision + 1 - self.mantissa.bits();
+        let exponent = self.exponent - padding as i64;
+        // All in units of 10^-places, in which a power of two is whole.
+        let places = (-exponent).max(0);
+        let half = BigUint::from(5u8).pow(places as u32) << exponent.max(0);
+        let exact = (self.mantissa.magnitude() << padding) * &half;
+        // A decimal on the very edge reads back as the neighbour with the even mantissa.
+        let odd = u8::from(padding == 1);
+        let lowest = &exact - &half + odd;
+        let mut highest = &exact + &half - odd;
+
+        // A unit that is wider than that range has at most one multiple in it. Narrower ones follow.
+        let mut dropped = ((half.bits() + 1) as f64 * std::f64::consts::LOG10_2).ceil() as u32;
+        let mut unit = BigUint::from(10u8).pow(dropped);
+        loop {
+            let mut kept = &exact / &unit;
+            let below = &kept * &unit;
+            let above = &below + &unit;
+            let above_is_nearer = || match (&above - &exact).cmp(&(&exact - &below)) {
+                Ordering::Equal => kept.bit(0),
+                order => order.is_lt(),
+            };
+            let goes_up = above <= highest && (below < lowest || above_is_nearer());
+            if goes_up || below >= lowest {
+                kept += u8::from(goes_up);
+                return Decimal::new(self.is_negative(), kept.to_string(), i64::from(dropped) - places);
+            }
+            // Having found that edge a digit too far, Go only rounds down.
+            if above == &exact + &half {
+                highest.clone_from(&exact);
+            }
+            dropped -= 1;
+            unit /= 10u8;
         }
-        let whole = self.truncated();
-        if whole.bits() <= PRECISION {
-            return Some(Value::Number(whole.into()));
-        }
-        // The fewest leading digits that stand for this number, and zeros after them.
-        let length = whole.magnitude().to_string().len() as u32;
-        let candidates = (1..=length.min(21)).map(|kept| {
-            let unit = BigUint::from(10u8).pow(length - kept);
-            BigInt::from_biguint(whole.sign(), (whole.magnitude() + &unit / 2u8) / &unit * unit)
-        });
-        let half_step = BigUint::from(1u8) << (whole.bits() - PRECISION - 1);
-        let is_even = self.mantissa.bits() < PRECISION;
-        let mut near = candidates.filter(|candidate| {
-            let (_, distance) = (candidate - &whole).into_parts();
-            distance < half_step || is_even && distance == half_step
-        });
-        parse_number(&near.next()?.to_string())
     }
 
     fn quotient(above: &BigInt, below: &BigInt, exponent: i64) -> Self {
@@ -127,13 +145,13 @@ impl Wide {
         let scaled = above.magnitude() << shift;
         let inexact = (&scaled % below.magnitude()).bits() > 0;
         let size = ((scaled / below.magnitude()) << 1u8) + u8::from(inexact);
-        Self::rounded(BigInt::from_biguint(above.sign() * below.sign(), size), exponent - shift as i64 - 1)
+        Self::rounded(BigInt::from_biguint(above.sign() * below.sign(), size), exponent - shift as i64 - 1, PRECISION)
     }
 
     /// To the nearest, ties to even, with an odd mantissa.
-    fn rounded(mantissa: BigInt, exponent: i64) -> Self {
+    fn rounded(mantissa: BigInt, exponent: i64, precision: u64) -> Self {
         let (sign, mut size) = mantissa.into_parts();
-        let dropped = size.bits().saturating_sub(PRECISION);
+        let dropped = size.bits().saturating_sub(precision);
         if dropped > 0 {
             let up = size.bit(dropped - 1) && (size.bit(dropped) || size.trailing_zeros() < Some(dropped - 1));
             size = (size >> dropped) + u8::from(up);
@@ -142,8 +160,9 @@ impl Wide {
             Some(zeros) => Self {
                 mantissa: BigInt::from_biguint(sign, size >> zeros),
                 exponent: exponent + (dropped + zeros) as i64,
+                precision,
             },
-            None => Self { mantissa: BigInt::ZERO, exponent: 0 },
+            None => Self { mantissa: BigInt::ZERO, exponent: 0, precision },
         }
     }
 }

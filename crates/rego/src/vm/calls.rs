@@ -11,7 +11,8 @@ use crate::builtins::signatures::Signature;
 use crate::builtins::{BuiltinError, BuiltinResult, join_optional, signatures};
 use crate::ir::core::Callee;
 use crate::ir::table::{BuiltinId, Id, ProbeId, RuleId};
-use crate::value::Value;
+use crate::value::bytes::to_text;
+use crate::value::{Value, ordered_runs};
 
 /// Host calls come after the builtins in a program's table of functions.
 const FIRST_HOST: u16 = 240;
@@ -24,6 +25,7 @@ pub enum HostCall {
     Document,
     Keys,
     Stored,
+    Runs,
     With,
     Object,
     ArrayOf,
@@ -35,13 +37,14 @@ pub enum HostCall {
 }
 
 /// Each call and how many arguments it takes, in the order of the enum.
-const HOST_CALLS: [(HostCall, u8); 14] = [
+const HOST_CALLS: [(HostCall, u8); 15] = [
     (HostCall::Tick, 0),
     (HostCall::Rule, 1),
     (HostCall::Function, 2),
     (HostCall::Document, 1),
     (HostCall::Keys, 1),
     (HostCall::Stored, 1),
+    (HostCall::Runs, 1),
     (HostCall::With, 3),
     (HostCall::Object, 2),
     (HostCall::ArrayOf, 2),
@@ -148,6 +151,7 @@ impl Run {
             }
             (HostCall::Document, [Value::Array(path)]) => self.document(path.as_slice()),
             (HostCall::Stored, [Value::Array(path)]) => Ok(self.base(path.as_slice())),
+            (HostCall::Runs, [collection]) => Ok(ordered_runs(collection).into()),
             (HostCall::Keys, [Value::Array(path)]) => self.keys(path.as_slice()),
             (HostCall::With, [site, Value::Array(values), captured]) => {
                 self.with(self.site(site)?, values.as_slice(), captured)
@@ -160,7 +164,7 @@ impl Run {
             (HostCall::Print, [site, Value::Array(parts)]) => {
                 if self.context.environment().printer.is_some() {
                     let place = self.linked.files.place(self.site(site)?.span);
-                    self.context.print(place, join_optional(parts.as_slice(), " "));
+                    self.context.print(place, to_text(&join_optional(parts.as_slice(), " ")).into_owned());
                 }
                 Ok(true.into())
             }

@@ -6,7 +6,7 @@ use regorus::rvm::{Instruction, Program};
 
 use super::assemble::{self, Assembler, Loop, Scratch, Unit, WIDTH, Yields};
 use super::calls::{self, HostCall};
-use super::comparison::{Comparison, comparison};
+use super::comparison::{Comparison, comparison, counts};
 use super::linked::Site;
 use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::{CompileError, Span};
@@ -25,6 +25,8 @@ pub struct Job<'a> {
     pub steps: &'a [Step],
     pub results: &'a [Operand],
     pub yields: Yields,
+    /// Whether the order of its solutions can show in a value.
+    pub order_shows: bool,
 }
 
 #[derive(Default)]
@@ -42,6 +44,7 @@ struct Outlined<'a> {
     captured: Vec<Local>,
     steps: &'a [Step],
     outputs: Vec<Operand>,
+    order_shows: bool,
 }
 
 impl Bytecode {
@@ -60,8 +63,16 @@ impl Bytecode {
             used.extend(step.op.operands().into_iter().filter_map(Operand::local));
         });
         let code = Assembler::new(&mut program, locals);
-        let mut emitter =
-            Emitter { code, used, sites: &mut self.sites, replaced: &self.replaced, outlined: Vec::new(), depth: 0 };
+        let mut emitter = Emitter {
+            code,
+            used,
+            counts: counts(job.steps, &self.replaced),
+            sites: &mut self.sites,
+            replaced: &self.replaced,
+            outlined: Vec::new(),
+            depth: 0,
+            order_shows: job.order_shows,
+        };
         emitter.unit(job);
         let Assembler { registers, overflowed, .. } = emitter.code;
         let outlined = emitter.outlined;
@@ -72,9 +83,15 @@ impl Bytecode {
         }
         let unit = Unit { program: self.programs.len(), entry, registers, yields: job.yields, loops, span: job.span };
         self.programs.push(program);
-        for Outlined { site, captured, steps, outputs } in outlined {
-            let inner =
-                self.add(&Job { params: &captured, steps, results: &outputs, yields: Yields::Array, ..*job })?;
+        for Outlined { site, captured, steps, outputs, order_shows } in outlined {
+            let inner = self.add(&Job {
+                params: &captured,
+                steps,
+                results: &outputs,
+                yields: Yields::Array,
+                order_shows,
+                ..*job
+            })?;
             if let Some(site) = self.sites.get_mut(site) {
                 site.unit = Some(inner);
             }
@@ -86,11 +103,14 @@ impl Bytecode {
 struct Emitter<'a, 'b> {
     code: Assembler<'b>,
     used: HashSet<Local>,
+    counts: HashSet<Local>,
     sites: &'b mut Vec<Site>,
     replaced: &'b HashSet<Callee>,
     outlined: Vec<Outlined<'a>>,
     /// How many collections are being built.
     depth: usize,
+    /// The innermost of them is an array, in which the order of a loop shows.
+    order_shows: bool,
 }
 
 impl<'a> Emitter<'a, '_> {
@@ -144,6 +164,9 @@ impl<'a> Emitter<'a, '_> {
         let mut loops = Vec::new();
         for (position, step) in steps.iter().enumerate() {
             match &step.op {
+                Op::Each(items) if self.order_shows && mode == LoopMode::ForEach => {
+                    loops.extend(self.items_in_order(items))
+                }
                 Op::Each(items) => loops.push(self.items(items, mode)),
                 Op::With { changes, steps, outputs } => loops.push(self.with(step.span, changes, steps, outputs, mode)),
                 _ => self.step(step, steps.get(position + 1)),
@@ -160,6 +183,20 @@ impl<'a> Emitter<'a, '_> {
 
     fn items(&mut self, items: &Items, mode: LoopMode) -> Loop {
         let collection = self.code.read(&items.of, 0);
+        self.items_of(collection, items, mode)
+    }
+
+    /// regorus's order of a set or an object is not always OPA's, so an outer loop hands it over in runs that agree.
+    fn items_in_order(&mut self, items: &Items) -> [Loop; 2] {
+        let collection = self.code.read(&items.of, 0);
+        let runs = self.code.scratch(Scratch::Result(0));
+        let run = self.code.scratch(Scratch::Result(2));
+        self.code.call(runs, HostCall::Runs.index(), &[collection]);
+        let outer = self.code.open(LoopMode::ForEach, runs, run, run);
+        [outer, self.items_of(run, items, LoopMode::ForEach)]
+    }
+
+    fn items_of(&mut self, collection: u8, items: &Items, mode: LoopMode) -> Loop {
         let value = self.code.target(items.value, 0);
         let key = if self.used.contains(&items.key) { self.code.target(items.key, 1) } else { value };
         let open = self.code.open(mode, collection, key, value);
@@ -236,7 +273,13 @@ impl<'a> Emitter<'a, '_> {
         let captured = free_locals(steps);
         let operands = |locals: &[Local]| locals.iter().copied().map(Operand::Local).collect::<Vec<_>>();
         let args = [self.temporary_array(&values, 1), self.pack(&operands(&captured))];
-        self.outlined.push(Outlined { site, captured, steps, outputs: operands(outputs) });
+        self.outlined.push(Outlined {
+            site,
+            captured,
+            steps,
+            outputs: operands(outputs),
+            order_shows: self.order_shows,
+        });
 
         let solutions = self.code.scratch(Scratch::Result(0));
         let solution = self.code.scratch(Scratch::Result(2));
@@ -397,7 +440,9 @@ impl<'a> Emitter<'a, '_> {
             }
             Op::Collect { collection, steps, value, .. } => {
                 let yields = if *collection == Collection::Set { Yields::Set } else { Yields::Array };
+                let outside = std::mem::replace(&mut self.order_shows, yields == Yields::Array);
                 let src = self.collect(steps, std::slice::from_ref(value), yields);
+                self.order_shows = outside;
                 self.code.push(Instruction::Move { dest, src });
             }
             _ => {}
@@ -407,7 +452,7 @@ impl<'a> Emitter<'a, '_> {
     }
 
     fn comparison(&self, callee: Callee, args: &[Operand]) -> Option<Comparison> {
-        comparison(callee, args).filter(|_| !self.replaced.contains(&callee))
+        comparison(callee, args, &self.counts).filter(|_| !self.replaced.contains(&callee))
     }
 
     fn at_path(&mut self, dest: u8, host: HostCall, path: &[Operand]) {

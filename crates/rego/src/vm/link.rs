@@ -128,7 +128,14 @@ impl Linker<'_> {
 
     fn unit(&mut self, body: &Body, yields: Yields) -> Result<UnitId, CompileError> {
         let results = [body.keys.as_slice(), std::slice::from_ref(&body.value)].concat();
-        self.code.add(&Job { span: body.span, params: &body.params, steps: &body.steps, results: &results, yields })
+        self.code.add(&Job {
+            span: body.span,
+            params: &body.params,
+            steps: &body.steps,
+            results: &results,
+            yields,
+            order_shows: false,
+        })
     }
 
     /// The body as far as it takes to know the keys, with `false` for a value.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
+use regogate_rego::value::bytes::from_bytes;
 use regogate_rego::value::{json, object, to_rego, yaml};
 use regogate_rego::{CompileOptions, Policy, Source, Value};
 use regogate_rego_io::HOST;
@@ -53,7 +54,7 @@ impl Paths {
             for file in found? {
                 let folders = file.path.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
                 let place = prefix.split_terminator('.').map(Value::from);
-                files.add(&file, place.chain(folders.map(|name| Value::from(&*name.to_string_lossy()))).collect())?;
+                files.add(&file, place.chain(folders.map(|name| from_bytes(name.as_encoded_bytes()))).collect())?;
             }
         }
         // A file may be named outright and also lie in a folder that is named.

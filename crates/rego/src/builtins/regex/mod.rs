@@ -12,6 +12,7 @@ use regex_automata::util::captures::Captures;
 
 use self::compiled::{Pattern, PatternError, Patterns, push_literal};
 use super::args::{Args, undefined};
+use super::haystack::Haystack;
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::Value;
 use crate::value::bytes::{joined, to_text};
@@ -68,26 +69,26 @@ fn limit(args: &[Value]) -> Result<usize, BuiltinError> {
 }
 
 fn find(context: &Context, args: &[Value]) -> BuiltinResult {
-    let text = args.string(1)?;
+    let haystack = Haystack::new(args.string(1)?);
     let limit = limit(args)?;
     let pattern = compile(args.string(0)?)?;
-    let found = pattern.regex.find_iter(text).take(limit);
-    let found = found.map(|found| context.tick().map(|()| text.get(found.range()).unwrap_or_default().into()));
+    let found = pattern.regex.find_iter(&*haystack.text).take(limit);
+    let found = found.map(|found| context.tick().map(|()| haystack.part(found.range()).into()));
     Ok(found.collect::<Result<Vec<Value>, _>>()?.into())
 }
 
-fn group<'a>(text: &'a str, found: &Captures, index: usize) -> Option<&'a str> {
-    text.get(found.get_group(index)?.range())
+fn group<'a>(haystack: &Haystack<'a>, found: &Captures, index: usize) -> Option<&'a str> {
+    Some(haystack.part(found.get_group(index)?.range()))
 }
 
 fn find_groups(context: &Context, args: &[Value]) -> BuiltinResult {
-    let text = args.string(1)?;
+    let haystack = Haystack::new(args.string(1)?);
     let limit = limit(args)?;
     let pattern = compile(args.string(0)?)?;
     let mut matches = Vec::new();
-    for found in pattern.regex.captures_iter(text).take(limit) {
+    for found in pattern.regex.captures_iter(&*haystack.text).take(limit) {
         let groups = (0..=pattern.groups.len())
-            .map(|index| context.tick().map(|()| group(text, &found, index).unwrap_or_default().into()));
+            .map(|index| context.tick().map(|()| group(&haystack, &found, index).unwrap_or_default().into()));
         matches.push(Value::from(groups.collect::<Result<Vec<Value>, _>>()?));
     }
     Ok(matches.into())
@@ -95,47 +96,48 @@ fn find_groups(context: &Context, args: &[Value]) -> BuiltinResult {
 
 fn split(context: &Context, args: &[Value]) -> BuiltinResult {
     let source = args.string(0)?;
-    let text = args.string(1)?;
+    let haystack = Haystack::new(args.string(1)?);
     let pattern = compile(source)?;
     let mut parts = Vec::new();
     let mut start = 0;
     let mut last_match = 0;
-    for found in pattern.regex.find_iter(text) {
+    for found in pattern.regex.find_iter(&*haystack.text) {
         context.tick()?;
         if found.end() > 0 {
-            parts.push(Value::from(text.get(start..found.start()).unwrap_or_default()));
+            parts.push(Value::from(haystack.part(start..found.start())));
         }
         start = found.end();
         last_match = found.start();
     }
-    if last_match < text.len() || text.is_empty() && !source.is_empty() {
-        parts.push(text.get(start..).unwrap_or_default().into());
+    if last_match < haystack.text.len() || haystack.text.is_empty() && !source.is_empty() {
+        parts.push(haystack.rest(start).into());
     }
     Ok(parts.into())
 }
 
 fn replace(context: &Context, args: &[Value]) -> BuiltinResult {
-    let text = args.string(0)?;
+    let haystack = Haystack::new(args.string(0)?);
     let template = args.string(2)?;
     let pattern = compile(args.string(1)?)?;
-    let mut replaced = String::with_capacity(text.len());
+    let mut replaced = String::with_capacity(haystack.text.len());
     let mut start = 0;
-    for found in pattern.regex.captures_iter(text) {
+    for found in pattern.regex.captures_iter(&*haystack.text) {
         let Some(whole) = found.get_match() else { continue };
-        replaced.push_str(text.get(start..whole.start()).unwrap_or_default());
+        replaced.push_str(haystack.part(start..whole.start()));
         start = whole.end();
         let mut rest = template;
         while let Some((plain, after)) = rest.split_once('$') {
             context.tick()?;
             replaced.push_str(plain);
             let (name, after) = reference(after);
-            replaced.push_str(name.map_or("$", |name| named_group(text, &pattern, &found, name).unwrap_or_default()));
+            replaced
+                .push_str(name.map_or("$", |name| named_group(&haystack, &pattern, &found, name).unwrap_or_default()));
             rest = after;
         }
         context.tick()?;
         replaced.push_str(rest);
     }
-    replaced.push_str(text.get(start..).unwrap_or_default());
+    replaced.push_str(haystack.rest(start));
     Ok(joined(&replaced))
 }
 
@@ -152,14 +154,14 @@ fn reference(text: &str) -> (Option<&str>, &str) {
     }
 }
 
-fn named_group<'a>(text: &'a str, pattern: &Pattern, found: &Captures, name: &str) -> Option<&'a str> {
+fn named_group<'a>(haystack: &Haystack<'a>, pattern: &Pattern, found: &Captures, name: &str) -> Option<&'a str> {
     match name.parse().ok().filter(|_| name == "0" || !name.starts_with('0')) {
-        Some(index) if index <= pattern.groups.len() => group(text, found, index),
+        Some(index) if index <= pattern.groups.len() => group(haystack, found, index),
         Some(_) => None,
         None => (1..)
             .zip(&pattern.groups)
             .filter(|(_, known)| *known == name)
-            .find_map(|(index, _)| group(text, found, index)),
+            .find_map(|(index, _)| group(haystack, found, index)),
     }
 }
 
@@ -182,6 +184,8 @@ fn template_match(_: &Context, args: &[Value]) -> BuiltinResult {
             depth = depth.checked_sub(1).ok_or_else(unbalanced)?;
         }
         match (outside_before, depth == 0) {
+            // Only ASCII has a meaning in a pattern, and an escape would hide the bytes of the rest.
+            (true, true) if !letter.is_ascii() => source.push(letter),
             (true, true) => push_literal(&mut source, letter),
             (true, false) => inner.clear(),
             (false, false) => inner.push(letter),
@@ -192,5 +196,5 @@ fn template_match(_: &Context, args: &[Value]) -> BuiltinResult {
     if depth > 0 {
         return Err(unbalanced());
     }
-    Ok(compile(&(source + "$"))?.regex.is_match(text).into())
+    Ok(compile(&(source + "$"))?.regex.is_match(&*to_text(text)).into())
 }

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use super::classes::{self, NOTHING};
 use super::compiled::PatternError::{Invalid, TooLarge};
 use super::compiled::{MAX_NESTING, MAX_PATTERN_BYTES, PatternError, Translation, push_literal};
-use crate::value::bytes::raw_byte;
+use crate::value::bytes::strict_text;
 
 /// Go's bound on counted repeats, nested ones multiplied.
 const MAX_REPEAT: u32 = 1000;
@@ -17,10 +17,8 @@ pub fn translate(pattern: &str) -> Result<Translation, PatternError> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(TooLarge);
     }
-    if pattern.chars().any(|letter| raw_byte(letter).is_some()) {
-        return Err(Invalid);
-    }
-    let mut reader = Reader { rest: pattern, out: Translation::default(), unicode_classes: 0 };
+    let pattern = strict_text(pattern).ok_or(Invalid)?;
+    let mut reader = Reader { rest: &pattern, out: Translation::default(), unicode_classes: 0 };
     reader.alternatives(Flags::default(), 0)?;
     if reader.rest.is_empty() { Ok(reader.out) } else { Err(Invalid) }
 }

@@ -307,7 +307,8 @@ impl<'a> Compiler<'a> {
 
     fn values(&mut self, keywords: Keywords<'a>) -> Result<(), BuiltinError> {
         self.rules.extend(keywords.get("const").filter(|_| self.draft > Draft::Four).cloned().map(Rule::Const));
-        self.rules.extend(Some(keywords.unique("enum")?).filter(|allowed| !allowed.is_empty()).map(Rule::Enum));
+        let allowed = keywords.unique("enum")?;
+        self.rules.extend(matches!(keywords.get("enum"), Some(Value::Array(_))).then_some(Rule::Enum(allowed)));
         self.rules.extend(keywords.string("format")?.map(|name| Rule::Format(name.into())));
         self.sizes(keywords, Counted::Characters, ["minLength", "maxLength"])?;
         if let Some(source) = keywords.string("pattern")? {

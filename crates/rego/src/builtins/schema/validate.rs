@@ -10,8 +10,11 @@ use super::rules::{Counted, Id, Others, Rule, Schema};
 use crate::builtins::args::unsupported;
 use crate::builtins::json::marshal;
 use crate::builtins::{BuiltinError, Context};
-use crate::value::wide::Decimal;
-use crate::value::{Object, Value, as_str, json, number_text, object, shortest_float, to_f64, type_name};
+use crate::value::bytes::{count_runes, to_text};
+use crate::value::{
+    Object, Value, as_str, compare, json, number_text, object, shortest_float, to_decimal, to_f64, to_integer,
+    type_name,
+};
 
 /// How many schemas may be in the middle of being applied. A cycle of references would have no end.
 const MAX_DEPTH: usize = 2 * json::MAX_DEPTH;
@@ -49,7 +52,7 @@ fn limit_text(number: &Value) -> String {
 }
 
 fn is_multiple(number: &Value, step: &Value) -> Option<bool> {
-    let ratio = |number| Decimal::parse(&number_text(number))?.ratio();
+    let ratio = |number| to_decimal(number)?.ratio();
     let (numerator, denominator) = ratio(number)?;
     let (step_numerator, step_denominator) = ratio(step)?;
     Some((numerator * step_denominator % (denominator * step_numerator)).sign() == Sign::NoSign)
@@ -121,7 +124,7 @@ impl Validator<'_> {
     }
 
     fn check_type(&mut self, types: &[&str], value: &Value) -> bool {
-        let given = if matches!(value, Value::Number(it) if it.is_integer()) { "integer" } else { type_name(value) };
+        let given = if to_integer(value).is_some() { "integer" } else { type_name(value) };
         let expected = match types {
             _ if types.is_empty() || types.contains(&given) || types.contains(&type_name(value)) => return true,
             [only] => only.to_string(),
@@ -294,11 +297,12 @@ impl Validator<'_> {
                 self.fail("multiple_of", format!("Must be a multiple of {}", limit_text(step)))
             }
             (Rule::Bound { limit, upper, exclusive }, Value::Number(_)) => {
+                let order = compare(value, limit);
                 let (holds, kind, relation) = match (upper, exclusive) {
-                    (true, false) => (value <= limit, "number_lte", "less than or equal to"),
-                    (true, true) => (value < limit, "number_lt", "less than"),
-                    (false, false) => (value >= limit, "number_gte", "greater than or equal to"),
-                    (false, true) => (value > limit, "number_gt", "greater than"),
+                    (true, false) => (order.is_le(), "number_lte", "less than or equal to"),
+                    (true, true) => (order.is_lt(), "number_lt", "less than"),
+                    (false, false) => (order.is_ge(), "number_gte", "greater than or equal to"),
+                    (false, true) => (order.is_gt(), "number_gt", "greater than"),
                 };
                 if !holds {
                     self.fail(kind, format!("Must be {relation} {}", limit_text(limit)));
@@ -326,7 +330,7 @@ impl Validator<'_> {
             (Rule::Format(name), Value::String(string)) if !formats::fits(name, string)? => {
                 self.fail("format", format!("Does not match format '{name}'"))
             }
-            (Rule::Pattern(source, pattern), Value::String(string)) if !pattern.regex.is_match(&**string) => {
+            (Rule::Pattern(source, pattern), Value::String(string)) if !pattern.regex.is_match(&*to_text(string)) => {
                 self.fail("pattern", format!("Does not match pattern '{source}'"))
             }
             _ => {}
@@ -338,7 +342,7 @@ impl Validator<'_> {
         let size = match (of, value) {
             (Counted::Items, Value::Array(items)) => items.len(),
             (Counted::Properties, Value::Object(members)) => members.len(),
-            (Counted::Characters, Value::String(text)) => text.chars().count(),
+            (Counted::Characters, Value::String(text)) => count_runes(text),
             _ => return,
         };
         let is_within = if upper { size <= limit } else { size >= limit };

@@ -10,7 +10,7 @@ use super::args::{Args, integer};
 use super::size::check_tree;
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::bytes::joined;
-use crate::value::{Value, is_float, number_text, to_f64, to_rego};
+use crate::value::{Value, is_float, number_text, to_f64, to_integer, to_rego};
 
 pub(super) const TABLE: BuiltinTable = &[("sprintf", sprintf)];
 
@@ -37,12 +37,11 @@ pub(super) fn sprintf(context: &Context, args: &[Value]) -> BuiltinResult {
 fn operand<'a>(context: &Context, value: &'a Value) -> Result<Operand<'a>, BuiltinError> {
     Ok(match value {
         Value::String(text) => Operand::Text(Cow::Borrowed(text)),
-        Value::Number(number) => match (integer(value), number.as_big().filter(|_| !is_float(value))) {
-            (Some(small), _) => Operand::Integer(small),
-            (None, Some(_)) if let Some(text) = past_doubles(value) => Operand::Text(text.into()),
-            (None, Some(big)) => Operand::Big(big),
-            (None, None) => Operand::Float(to_f64(value).unwrap_or_default()),
-        },
+        Value::Number(_) if is_float(value) => Operand::Float(to_f64(value).unwrap_or_default()),
+        Value::Number(_) if let Some(small) = integer(value) => Operand::Integer(small),
+        Value::Number(_) if let Some(text) = past_doubles(value) => Operand::Text(text.into()),
+        Value::Number(_) if let Some(big) = to_integer(value) => Operand::Big(big),
+        Value::Number(_) => Operand::Float(to_f64(value).unwrap_or_default()),
         _ => {
             check_tree(context, value, 0, 0)?;
             Operand::Text(to_rego(value).into())
@@ -55,6 +54,9 @@ fn operand<'a>(context: &Context, value: &'a Value) -> Result<Operand<'a>, Built
 fn past_doubles(number: &Value) -> Option<String> {
     to_f64(number).filter(|float| float.is_infinite())?;
     let text = number_text(number);
+    if text.contains('.') {
+        return Some(text);
+    }
     let (sign, digits) = text.split_at(text.starts_with('-').into());
     let (first, rest) = Some(digits.trim_end_matches('0')).filter(|kept| kept.len() <= 17)?.split_at_checked(1)?;
     Some(format!("{sign}{first}{}{rest}e{}", if rest.is_empty() { "" } else { "." }, digits.len() - 1))
@@ -148,7 +150,7 @@ impl Formatter<'_> {
     fn starred(&mut self) -> Option<i64> {
         let value = self.operands.get(self.next)?;
         self.next += 1;
-        integer(value).filter(|size| size.unsigned_abs() <= MAX_WIDTH as u64)
+        integer(value).filter(|size| !is_float(value) && size.unsigned_abs() <= MAX_WIDTH as u64)
     }
 
     fn extras(&mut self) -> Result<(), BuiltinError> {

@@ -3,20 +3,19 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 use std::iter::repeat_n;
-use std::sync::Arc;
 
 use num_bigint::{BigInt, Sign};
 
 use crate::builtins::BuiltinError;
 use crate::builtins::args::unsupported;
-use crate::value::bytes::{has_raw, to_bytes};
+use crate::value::bytes::{count_runes, held, split_at_rune, strict_text, to_bytes};
 use crate::value::unicode::is_printable;
 use crate::value::{Quoting, quote, shortest_float};
 
 /// The Go value that OPA passes for a Rego value.
 pub enum Operand<'a> {
     Integer(i64),
-    Big(Arc<BigInt>),
+    Big(BigInt),
     Float(f64),
     Text(Cow<'a, str>),
 }
@@ -24,7 +23,7 @@ pub enum Operand<'a> {
 impl Operand<'_> {
     fn go_type(&self) -> &'static str {
         match self {
-            Self::Integer(_) => "int",
+            Self::Integer(_) => "int64",
             Self::Big(_) => "*big.Int",
             Self::Float(_) => "float64",
             Self::Text(_) => "string",
@@ -87,7 +86,7 @@ impl Spec {
         Ok(())
     }
 
-    /// As `int=1`, for a mistake.
+    /// As `int64=1`, for a mistake.
     pub fn write_typed(self, text: &mut String, operand: &Operand) -> Result<(), BuiltinError> {
         _ = write!(text, "{}=", operand.go_type());
         let verb = match operand {
@@ -99,11 +98,11 @@ impl Spec {
     }
 
     fn cut(self, string: &str) -> &str {
-        self.precision.and_then(|kept| string.char_indices().nth(kept)).map_or(string, |(at, _)| string.split_at(at).0)
+        self.precision.map_or(string, |kept| split_at_rune(string, kept).0)
     }
 
     fn pad(self, text: &mut String, body: &str) {
-        let missing = self.width.map_or(0, |width| width.saturating_sub(body.chars().count()));
+        let missing = self.width.map_or(0, |width| width.saturating_sub(count_runes(body)));
         text.extend(repeat_n(if self.zeros { '0' } else { ' ' }, if self.left { 0 } else { missing }));
         text.push_str(body);
         text.extend(repeat_n(' ', if self.left { missing } else { 0 }));
@@ -130,7 +129,7 @@ impl Spec {
     fn quoted(self, text: &mut String, string: &str) {
         let string = self.cut(string);
         let needs_escape = |letter: char| letter.is_ascii_control() && letter != '\t' || "`\u{FEFF}".contains(letter);
-        if self.alternate && !string.contains(needs_escape) && !has_raw(string) {
+        if self.alternate && !string.contains(needs_escape) && strict_text(string).is_some() {
             return self.pad(text, &format!("`{string}`"));
         }
         let mut body = String::new();
@@ -150,7 +149,7 @@ impl Spec {
 
     fn character(self, text: &mut String, verb: char, code: i64) {
         let letter = u32::try_from(code).ok().and_then(char::from_u32);
-        let mut body = letter.unwrap_or(char::REPLACEMENT_CHARACTER).to_string();
+        let mut body = held(&letter.unwrap_or(char::REPLACEMENT_CHARACTER).to_string()).into_owned();
         match verb {
             'q' => {
                 let letter = std::mem::take(&mut body);

@@ -6,7 +6,7 @@ mod writer;
 use super::args::{Args, undefined, unsupported};
 use super::json::as_json;
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
-use crate::value::bytes::{has_raw, to_bytes};
+use crate::value::bytes::strict_text;
 use crate::value::{Value, yaml};
 
 pub(super) const TABLE: BuiltinTable = &[
@@ -16,11 +16,8 @@ pub(super) const TABLE: BuiltinTable = &[
 ];
 
 fn unmarshal(_: &Context, args: &[Value]) -> BuiltinResult {
-    let text = args.string(0)?;
-    if has_raw(text) && str::from_utf8(&to_bytes(text)).is_err() {
-        return Err(undefined("YAML must be text"));
-    }
-    yaml::parse_first(text).map_err(|error| {
+    let text = strict_text(args.string(0)?).ok_or_else(|| undefined("YAML must be text"))?;
+    yaml::parse_first(&text).map_err(|error| {
         if error.past_limit { unsupported(format!("yaml.unmarshal: {error}")) } else { undefined(error.to_string()) }
     })
 }

@@ -1,7 +1,7 @@
 //! Which of YAML's ways of writing a string OPA picks.
 
 use crate::builtins::time::read::read;
-use crate::value::yaml::Scalar;
+use crate::value::yaml::{Scalar, old_boolean};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
@@ -16,7 +16,7 @@ pub fn is_break(letter: char) -> bool {
 }
 
 pub fn is_printable(letter: char) -> bool {
-    matches!(letter, '\n' | ' '..='~' | '\u{A0}'..='\u{FFFD}') && letter != '\u{FEFF}'
+    matches!(letter, '\t' | '\n' | ' '..='~' | '\u{A0}'..='\u{FFFD}') && letter != '\u{FEFF}'
 }
 
 pub fn choose(text: &str) -> Style {
@@ -25,7 +25,10 @@ pub fn choose(text: &str) -> Style {
         Style::Double
     } else if text.contains('\n') {
         if text.ends_with(' ') { Style::Double } else { Style::Literal }
-    } else if means_something_else(text) || has_pair(|first, second| is_break(first) && second == ' ') {
+    } else if means_something_else(text)
+        || text.contains('\t')
+        || has_pair(|first, second| is_break(first) && second == ' ')
+    {
         Style::Double
     } else if looks_like_syntax(text) {
         Style::Single
@@ -38,6 +41,8 @@ fn means_something_else(text: &str) -> bool {
     let times = ["2006-1-2T15:4:5Z07:00", "2006-1-2t15:4:5Z07:00", "2006-1-2 15:4:5", "2006-1-2"];
     !matches!(Scalar::plain(text), Scalar::Text(_))
         || is_base_60(text)
+        || text == "<<"
+        || old_boolean(text).is_some()
         || times.iter().any(|layout| read(layout.as_bytes(), text.as_bytes()).is_some())
 }
 

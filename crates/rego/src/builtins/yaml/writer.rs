@@ -1,12 +1,11 @@
-//! Values as the YAML that OPA writes: block style, keys in natural order, long strings folded.
+//! Values as the YAML that OPA writes: block style, with keys in natural order.
 
 use super::style::{Style, choose, is_break, is_printable};
 use crate::builtins::args::{string, undefined};
 use crate::builtins::{BuiltinError, BuiltinResult, Context};
+use crate::value::bytes::{from_text, to_text};
 use crate::value::{Value, is_float, number_text, shortest_float, to_f64};
 
-/// A string is folded at the first space past this column.
-const WIDTH: usize = 80;
 const LONGEST_SIMPLE_KEY: usize = 128;
 
 /// `value` holds only what JSON can.
@@ -14,7 +13,7 @@ pub fn write(context: &Context, value: &Value) -> BuiltinResult {
     let mut writer = Writer { context, text: String::new(), column: 0 };
     writer.node(value, 0, false)?;
     writer.start_line(0);
-    Ok(writer.text.into())
+    Ok(from_text(&writer.text))
 }
 
 struct Writer<'a> {
@@ -52,7 +51,6 @@ impl Writer<'_> {
         };
         match value {
             Value::Array(items) if !items.is_empty() => {
-                let indent = if after_key { indent - 2 } else { indent };
                 for (position, item) in items.iter().enumerate() {
                     start_entry(self, position, indent);
                     self.push("-");
@@ -68,7 +66,7 @@ impl Writer<'_> {
                     if !simple {
                         self.push("? ");
                     }
-                    self.string(key, indent + 2, !simple)?;
+                    self.string(key, indent + 2)?;
                     if !simple {
                         self.start_line(indent);
                     }
@@ -81,7 +79,7 @@ impl Writer<'_> {
                     self.push(" ");
                 }
                 match value {
-                    Value::String(text) => self.string(text, indent.max(2), true)?,
+                    Value::String(text) => self.string(text, indent.max(2))?,
                     _ => self.push(&word(value)),
                 }
             }
@@ -89,7 +87,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn string(&mut self, text: &str, indent: usize, may_fold: bool) -> Result<(), BuiltinError> {
+    fn string(&mut self, text: &str, indent: usize) -> Result<(), BuiltinError> {
+        let text = &*to_text(text);
         // OPA gets here by reading its own JSON as YAML, and JSON escapes only the controls below the space.
         if text.contains(|letter| matches!(letter, '\x7F'..='\u{84}' | '\u{86}'..='\u{9F}' | '\u{FFFE}' | '\u{FFFF}')) {
             return Err(undefined("control characters are not allowed"));
@@ -104,27 +103,15 @@ impl Writer<'_> {
         if style == Style::Literal {
             self.literal_header(text);
         }
-        let mut letters = text.chars().peekable();
-        let mut previous = None;
-        while let Some(letter) = letters.next() {
+        for (position, letter) in text.chars().enumerate() {
             self.context.tick()?;
-            let next = letters.peek().copied();
-            let between_words = previous.is_some_and(|previous| previous != ' ') && next.is_some();
-            let folds = letter == ' ' && may_fold && self.column > WIDTH && between_words;
             match style {
-                Style::Plain | Style::Single if folds && next != Some(' ') => self.start_line(indent),
-                Style::Double if folds => {
-                    self.start_line(indent);
-                    if next == Some(' ') {
-                        self.push("\\");
-                    }
-                }
-                Style::Double if !is_printable(letter) || is_break(letter) || matches!(letter, '"' | '\\') => {
+                Style::Double if !is_printable(letter) || is_break(letter) || matches!(letter, '"' | '\\' | '\t') => {
                     self.push(&escaped(letter))
                 }
                 _ if is_break(letter) => self.letter(letter),
                 _ => {
-                    if self.column == 0 && (previous.is_some() || style == Style::Literal) {
+                    if self.column == 0 && (position > 0 || style == Style::Literal) {
                         self.pad(indent);
                     }
                     if style == Style::Single && letter == '\'' {
@@ -133,7 +120,6 @@ impl Writer<'_> {
                     self.letter(letter);
                 }
             }
-            previous = Some(letter);
         }
         self.push(quote);
         Ok(())
@@ -173,7 +159,7 @@ fn escaped(letter: char) -> String {
     }
 }
 
-/// Numbers by their size, and letters after all else.
+/// Numbers by their size, and letters after all else unless they follow a number.
 fn naturally_sorted<T>(mut members: Vec<(&str, T)>) -> Vec<(&str, T)> {
     members.sort_by_cached_key(|(key, _)| tokens(key));
     members
@@ -181,6 +167,7 @@ fn naturally_sorted<T>(mut members: Vec<(&str, T)>) -> Vec<(&str, T)> {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Token {
+    LetterAfterNumber(char),
     Mark(char),
     /// Its significant digits' count, those digits, and its whole length.
     Number(usize, String, usize),
@@ -193,7 +180,9 @@ fn tokens(mut key: &str) -> Vec<Token> {
         let digits = key.bytes().take_while(u8::is_ascii_digit).count();
         let (token, rest) = key.split_at(digits.max(first.len_utf8()));
         let significant = token.trim_start_matches('0');
+        let after_number = matches!(tokens.last(), Some(Token::Number(..)));
         tokens.push(match digits {
+            0 if first.is_alphabetic() && after_number => Token::LetterAfterNumber(first),
             0 if first.is_alphabetic() => Token::Letter(first),
             0 => Token::Mark(first),
             _ => Token::Number(significant.len(), significant.into(), digits),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{HOST, answer, compile, parse};
 use crate::builtins::{pure_builtin_names, signatures};
-use crate::value::{as_str, items, json, to_f64};
+use crate::value::{as_str, items, json};
 use crate::{CompileOptions, Policy, Source, Value};
 
 fn text<'a>(record: &'a Value, name: &str) -> &'a str {
@@ -41,8 +41,7 @@ fn each_trap_has_opas_answer() {
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
-/// Each has a `builtin`, its `args` as a Rego array, and in `want` a `[type, value]` for each result. It is
-/// `rounded` if OPA gave a number with a point or an exponent.
+/// Each has a `builtin`, its `args` as a Rego array, and in `want` a `[type, value]` for each result.
 fn calls() -> Vec<Value> {
     include_str!("builtins.jsonl").lines().map(parse).collect()
 }
@@ -62,20 +61,6 @@ fn results(builtin: &str, calls: &[Value]) -> Value {
     let policy = compile(&policy, "{}", &CompileOptions::default()).unwrap();
     let found = answer(&policy.entry(&["t", "p"]), &Value::Undefined);
     json::parse(found.as_bytes()).unwrap_or_else(|_| panic!("{builtin}: {found}"))
-}
-
-/// OPA computes fractions with more bits than a double has, so their last digit may differ.
-fn is_close(left: &Value, right: &Value) -> bool {
-    match (left, right) {
-        (Value::Number(_), Value::Number(_)) => {
-            let [left, right] = [left, right].map(|number| to_f64(number).unwrap());
-            (left - right).abs() <= 1e-15 * left.abs().max(right.abs())
-        }
-        (Value::Array(_), Value::Array(_)) | (Value::Object(_), Value::Object(_)) => {
-            items(left).count() == items(right).count() && items(left).all(|(key, item)| is_close(item, &right[&key]))
-        }
-        _ => left == right,
-    }
 }
 
 /// OPA reports a schema's errors in no fixed order, so they were recorded sorted.
@@ -98,9 +83,7 @@ fn each_call_of_a_builtin_has_opas_answer() {
         for (position, call) in calls.iter().enumerate() {
             let got = &results[position];
             let got = if builtin == "json.match_schema" { with_sorted_errors(got) } else { got.clone() };
-            let agrees =
-                if call["rounded"] == Value::Bool(true) { is_close(&call["want"], &got) } else { call["want"] == got };
-            if !agrees {
+            if call["want"] != got {
                 let [wanted, got] = [&call["want"], &got].map(json::to_string);
                 wrong.push(format!("{builtin} of {}\n  OPA  {wanted}\n  ours {got}", text(call, "args")));
             }

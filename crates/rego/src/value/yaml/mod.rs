@@ -1,11 +1,11 @@
-//! YAML to values, as OPA reads it: YAML 1.1's scalars, anchors and merge keys, and every key made a string.
+//! YAML to values, as OPA reads it: YAML 1.2 with anchors and merge keys, and every key made a string.
 
 mod events;
 mod scalar;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-pub(crate) use scalar::Scalar;
+pub(crate) use scalar::{Scalar, old_boolean};
 
 use self::events::{Event, Events, Mark};
 use super::decode::without_bom;
@@ -41,9 +41,10 @@ pub fn parse(text: &str) -> Result<Value, YamlError> {
     Ok(only.unwrap_or(Value::Null))
 }
 
-/// Every document of a file, but for the empty ones that a stray `---` makes.
-pub fn parse_all(text: &str) -> Result<Vec<Value>, YamlError> {
-    let mut reader = Reader::new(text);
+/// Every document of a file of Kubernetes objects, but for the empty ones that a stray `---` makes. Kubernetes reads
+/// YAML 1.1, so here `privileged: yes` is true, as it would be in a cluster.
+pub fn parse_manifests(text: &str) -> Result<Vec<Value>, YamlError> {
+    let mut reader = Reader { as_kubernetes: true, ..Reader::new(text) };
     let mut documents = Vec::new();
     while let Some((value, _)) = reader.document()? {
         documents.extend((!matches!(value, Value::Null)).then_some(value));
@@ -51,9 +52,12 @@ pub fn parse_all(text: &str) -> Result<Vec<Value>, YamlError> {
     Ok(documents)
 }
 
-/// The first document, whatever follows it: what `yaml.unmarshal` gives.
+/// The first document, which is what `yaml.unmarshal` gives. Only the syntax of the others is checked.
 pub fn parse_first(text: &str) -> Result<Value, YamlError> {
-    Ok(Reader::new(text).document()?.map_or(Value::Null, |(value, _)| value))
+    let mut reader = Reader::new(text);
+    let first = reader.document()?;
+    reader.skip_to_end()?;
+    Ok(first.map_or(Value::Null, |(value, _)| value))
 }
 
 fn error_at(message: &str, at: Mark) -> YamlError {
@@ -79,6 +83,7 @@ struct Anchor {
 
 struct Reader<'a> {
     events: Events<'a>,
+    as_kubernetes: bool,
     anchors: HashMap<String, Anchor>,
     /// Values and bytes of text read so far, with aliases written out.
     size: usize,
@@ -91,6 +96,7 @@ impl<'a> Reader<'a> {
     fn new(text: &'a str) -> Self {
         Self {
             events: Events::new(without_bom(text)),
+            as_kubernetes: false,
             anchors: HashMap::new(),
             size: 0,
             max_size: text.len().saturating_mul(10).saturating_add(MAX_ALIAS_EXPANSION),
@@ -118,6 +124,27 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn skip_to_end(&mut self) -> Result<(), YamlError> {
+        let mut anchors: HashSet<String> = self.anchors.keys().cloned().collect();
+        let mut depth = 0;
+        loop {
+            match self.next()? {
+                (Event::StreamEnd, _) => return Ok(()),
+                (Event::Alias(anchor), at) if !anchors.contains(&anchor) => {
+                    return Err(error_at("alias of no anchor", at));
+                }
+                (Event::Scalar { anchor, .. }, _) => anchors.extend(anchor),
+                (Event::Sequence { .. } | Event::Mapping { .. }, at) if depth == MAX_DEPTH => return Err(too_deep(at)),
+                (Event::Sequence { anchor } | Event::Mapping { anchor }, _) => {
+                    anchors.extend(anchor);
+                    depth += 1;
+                }
+                (Event::CollectionEnd, _) => depth -= 1,
+                _ => {}
+            }
+        }
+    }
+
     fn value(&mut self, event: Event, at: Mark, depth: usize) -> Result<Value, YamlError> {
         match self.node(event, at, depth)? {
             Node::Scalar(scalar) => scalar.into_value().map_err(|why| error_at(why, at)),
@@ -132,7 +159,11 @@ impl<'a> Reader<'a> {
         let (anchor, node) = match event {
             Event::Scalar { text, plain, tag, anchor } => {
                 self.size += text.len();
-                let scalar = Scalar::read(&text, plain, tag.as_deref());
+                let may_be_boolean = tag.as_deref().map_or(plain, |tag| tag == "tag:yaml.org,2002:bool");
+                let scalar = match old_boolean(&text) {
+                    Some(truth) if self.as_kubernetes && may_be_boolean => Ok(Scalar::Bool(truth)),
+                    _ => Scalar::read(&text, plain, tag.as_deref()),
+                };
                 (anchor, Node::Scalar(scalar.map_err(|why| error_at(why, at))?))
             }
             Event::Alias(anchor) => (None, self.alias(&anchor, at, depth)?),
@@ -202,12 +233,19 @@ impl<'a> Reader<'a> {
                 Value::Array(sources) if is_list => sources.as_slice(),
                 single => std::slice::from_ref(single),
             };
-            // Earlier sources win. As in OPA, and unlike the specification, all win over keys above the `<<`.
+            // Earlier sources win.
+            let mut merged = Object::new();
             for source in sources.iter().rev() {
                 let Value::Object(source) = source else {
                     return Err(error_at("`<<` takes a mapping or a list of mappings", at));
                 };
-                members.extend(source.iter().map(|(key, value)| (key.clone(), value.clone())));
+                merged.extend(source.iter().map(|(key, value)| (key.clone(), value.clone())));
+            }
+            // The mapping's own keys win too, but in Kubernetes not those above the `<<`.
+            for (key, value) in merged.iter() {
+                if self.as_kubernetes || !members.contains_key(key) {
+                    members.insert(key.clone(), value.clone());
+                }
             }
         }
     }
@@ -223,18 +261,35 @@ mod tests {
     }
 
     #[test]
-    fn scalars_are_yaml_1_1() {
+    fn scalars_are_read_as_in_opa() {
         assert_eq!(
-            read("[yes, Off, 'on', ~, 017, 0x1f, 1_000, 1e3, .5, 09, 1:30, 2001-01-01, !!str 1, !!binary aGk=]"),
-            r#"[true,false,"on",null,15,31,1000,1000,0.5,9,"1:30","2001-01-01","1","hi"]"#
+            read("[NO, on, True, ~, 017, 0x1f, 1_000, 1e3, .5, 09, 1:30, 2001-01-01, !!str 1, !!binary aGk=]"),
+            r#"["NO","on",true,null,15,31,1000,1000,0.5,9,"1:30","2001-01-01","1","hi"]"#
         );
-        assert_eq!(read("1: a\non: b\n1.5: c\nd:\n"), r#"{"1":"a","1.5":"c","d":null,"true":"b"}"#);
+        assert_eq!(read("1: a\non: b\n1.5: c\nd:\n"), r#"{"1":"a","1.5":"c","d":null,"on":"b"}"#);
     }
 
     #[test]
     fn reads_anchors_merges_bom_and_crlf() {
         let text = "\u{FEFF}a: &a {x: 1, z: 1}\r\nb:\r\n  <<: [*a, {x: 2, w: 2}]\r\n  z: |\r\n    t\r\n";
         assert_eq!(read(text), r#"{"a":{"x":1,"z":1},"b":{"w":2,"x":1,"z":"t\n"}}"#);
+    }
+
+    #[test]
+    fn own_keys_win_over_merged_ones_wherever_they_stand() {
+        assert_eq!(read("{a: 1, <<: {a: 2, b: 2}, <<: {b: 3, c: 3}}"), r#"{"a":1,"b":2,"c":3}"#);
+    }
+
+    #[test]
+    fn manifests_are_read_as_kubernetes_reads_them() {
+        let documents = parse_manifests("{a: 1, <<: [{a: yes}, {a: 3}], b: 'no', c: Off}").unwrap();
+        assert_eq!(json::to_string(&documents.into()), r#"[{"a":true,"b":"no","c":false}]"#);
+    }
+
+    #[test]
+    fn what_follows_the_first_document_must_be_yaml() {
+        assert!(parse_first("  a:\nb: 1").is_err());
+        assert_eq!(parse_first("1\n---\n.inf"), Ok(1.into()));
     }
 
     #[test]
@@ -255,7 +310,7 @@ mod tests {
     fn no_document_is_lost() {
         assert_eq!(parse("a: 1\n---\nb: 2\n").unwrap_err().line, 3);
         assert_eq!(read("---\n# note\n---\na: 1\n---\n"), r#"{"a":1}"#);
-        assert_eq!(parse_all("a: 1\n---\n---\nb: 2\n").unwrap().len(), 2);
+        assert_eq!(parse_manifests("a: 1\n---\n---\nb: 2\n").unwrap().len(), 2);
         assert_eq!(read(""), "null");
     }
 

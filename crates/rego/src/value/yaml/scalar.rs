@@ -1,6 +1,9 @@
-//! What a YAML scalar means, by the rules of go-yaml 2, which OPA reads with.
+//! What a YAML scalar means, by the rules of go-yaml 3, which OPA reads with: YAML 1.2's words, and 1.1's numbers.
 
-use super::super::{Value, bytes, parse_number, shortest_float};
+use jiff::fmt::temporal::Pieces;
+
+use super::super::bytes::{from_bytes, from_text, to_text};
+use super::super::{Value, as_str, parse_number, shortest_float};
 
 #[derive(Clone)]
 pub enum Scalar {
@@ -14,24 +17,24 @@ pub enum Scalar {
 
 impl Scalar {
     pub fn read(text: &str, plain: bool, tag: Option<&str>) -> Result<Self, &'static str> {
-        let Some(tag) = tag else {
-            return Ok(if plain { Self::plain(text) } else { Self::Text(text.into()) });
+        let Some(tag) = tag.filter(|tag| *tag != "!") else {
+            return Ok(if plain { Self::plain(text) } else { Self::Text(from_text(text)) });
         };
         match (tag.strip_prefix("tag:yaml.org,2002:").unwrap_or_default(), Self::plain(text)) {
             ("binary", _) => {
                 let encoded = text.replace(['\r', '\n'], "");
                 let decoded = data_encoding::BASE64.decode(encoded.as_bytes()).map_err(|_| "!!binary is not base64")?;
-                let raw = bytes::from_bytes(&decoded);
-                Ok(Self::Text(bytes::to_text(super::super::as_str(&raw).unwrap_or_default()).as_ref().into()))
+                let raw = from_bytes(&decoded);
+                Ok(Self::Text(from_text(&to_text(as_str(&raw).unwrap_or_default()))))
             }
             ("float", Self::Integer(whole)) => Ok(Self::Float(whole as f64)),
             ("null", scalar @ Self::Null)
             | ("bool", scalar @ Self::Bool(_))
             | ("int", scalar @ Self::Integer(_))
-            | ("float", scalar @ Self::Float(_))
-            | ("timestamp", scalar @ Self::Text(_)) => Ok(scalar),
+            | ("float", scalar @ Self::Float(_)) => Ok(scalar),
+            ("timestamp", _) if let Some(time) = timestamp(text) => Ok(Self::Text(time.into())),
             ("null" | "bool" | "int" | "float" | "timestamp", _) => Err("value does not fit its tag"),
-            _ => Ok(Self::Text(text.into())),
+            _ => Ok(Self::Text(from_text(text))),
         }
     }
 
@@ -39,12 +42,12 @@ impl Scalar {
     pub fn plain(text: &str) -> Self {
         match text {
             "" | "~" | "null" | "Null" | "NULL" => Self::Null,
-            "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Self::Bool(true),
-            "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => Self::Bool(false),
+            "true" | "True" | "TRUE" => Self::Bool(true),
+            "false" | "False" | "FALSE" => Self::Bool(false),
             ".nan" | ".NaN" | ".NAN" => Self::Float(f64::NAN),
             ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Self::Float(f64::INFINITY),
             "-.inf" | "-.Inf" | "-.INF" => Self::Float(f64::NEG_INFINITY),
-            _ => number(text).unwrap_or_else(|| Self::Text(text.into())),
+            _ => number(text).unwrap_or_else(|| Self::Text(from_text(text))),
         }
     }
 
@@ -62,7 +65,7 @@ impl Scalar {
         Ok(match self {
             Self::Null => return Err("a key cannot be null"),
             Self::Bool(truth) => truth.to_string().into(),
-            Self::Integer(whole) => i64::try_from(whole).map_err(|_| "key is too large a number")?.to_string().into(),
+            Self::Integer(whole) => whole.to_string().into(),
             Self::Float(float) => match float as f32 {
                 narrow if narrow.is_nan() => ".nan".into(),
                 f32::INFINITY => ".inf".into(),
@@ -72,6 +75,25 @@ impl Scalar {
             Self::Text(text) => text,
         })
     }
+}
+
+/// The truth that a word had in YAML 1.1, and no longer has.
+pub fn old_boolean(word: &str) -> Option<bool> {
+    match word {
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(true),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some(false),
+        _ => None,
+    }
+}
+
+/// A date or a time in RFC 3339's form, which is how OPA shows one that has the tag.
+fn timestamp(text: &str) -> Option<String> {
+    let pieces = Pieces::parse(text).ok()?;
+    let time = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+    Some(match pieces.to_numeric_offset().filter(|offset| !offset.is_zero()) {
+        Some(offset) => offset.to_timestamp(time).ok()?.display_with_offset(offset).to_string(),
+        None => format!("{time}Z"),
+    })
 }
 
 fn number(text: &str) -> Option<Scalar> {
