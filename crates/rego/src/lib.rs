@@ -5,7 +5,7 @@
 //! meter and the builtins that need keys, an [`Environment`] sets the limits and may lend a [`Network`], and an
 //! [`Attempt`] lets the caller decide where a slow or waiting evaluation goes on.
 //!
-//! The passes run in this order: `syntax`, `resolve`, `lower`, `check`, `plan`, `vm`.
+//! The passes run in this order: `syntax`, `metadata`, `resolve`, `lower`, `check`, `plan`, `vm`.
 
 #![warn(missing_docs)]
 
