@@ -39,7 +39,7 @@ def values(**authorizer):
 
 
 @pytest.fixture(scope="module")
-def release(mesh):
+def release(mesh, edge):
     with releasing(mesh) as installed:
         installed.home.policy(POLICY)
         installed.home.apply(manifest("ConfigMap", "config", data={"config.yaml": "decision_logs: {console: true}"}))

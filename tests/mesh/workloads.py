@@ -131,12 +131,12 @@ class Client:
     def call(self, address, method, message=b""):
         """One unary gRPC call. Gives the reply's message, or None, and its headers and trailers as text."""
         framed = base64.b64encode(struct.pack(">BI", 0, len(message)) + message).decode()
-        curl = "curl -s -m 20 --http2-prior-knowledge -H content-type:application/grpc -H te:trailers --data-binary @-"
-        done = self.run(
-            "sh",
-            "-c",
-            f"echo {framed} | base64 -d | {curl} -D /tmp/head {address}/{method} | base64; cat /tmp/head >&2",
-        )
+        curl = "curl -sv -m 20 --http2-prior-knowledge -H content-type:application/grpc -H te:trailers --data-binary @-"
+        # curl can miss an answer that comes before it has sent the whole request, as a denial does.
+        for _ in range(10):
+            done = self.run("sh", "-c", f"echo {framed} | base64 -d | {curl} {address}/{method} | base64")
+            if "< grpc-status" in done.stderr:
+                break
         return base64.b64decode(done.stdout)[5:] if "grpc-status: 0" in done.stderr else None, done.stderr
 
     def keep_asking(self, url, stop, *flags):

@@ -101,7 +101,8 @@ class Pod:
 
     def _set_status(self, phase: str, ready: bool) -> None:
         state = {"running": {}} if phase == "Running" else {"running": None, "terminated": {"exitCode": 0}}
-        common = {"ready": ready, "image": "", "imageID": "", "state": state}
+        # The API server lets a pod be resized only if its kubelet reports resources.
+        common = {"ready": ready, "image": "", "imageID": "", "state": state, "resources": {}}
         containers = [common | {"name": c.spec["name"], "restartCount": max(c.starts - 1, 0)} for c in self.main]
         status = {
             "phase": phase,
