@@ -61,8 +61,10 @@ impl App {
         let config = settings.config.load()?;
         config.log_warnings();
         let follow = |files: &TlsFiles| Tls::from_files(files, settings.min_tls_version);
-        let (http_tls, grpc_tls) = (settings.tls.as_ref().map(follow), config.serving.tls.as_ref().map(follow));
-        let (http_tls, grpc_tls) = (http_tls.transpose()?, grpc_tls.transpose()?);
+        let http_tls = settings.tls.as_ref().map(follow);
+        let grpc_tls = config.serving.tls.as_ref().map(follow);
+        let http_tls = http_tls.transpose()?;
+        let grpc_tls = grpc_tls.transpose()?;
         for address in settings.addresses.iter().chain(&settings.diagnostic_addresses) {
             let has_what_it_needs = http_tls.is_some() || !address.wants_tls(false);
             ensure!(has_what_it_needs, "https://{address} needs --tls-cert-file and --tls-private-key-file");
@@ -159,7 +161,8 @@ fn environment(config: &Config, secrets: &Arc<Secrets>, http_cache: Arc<HttpCach
 
 fn load(settings: &Settings, config: &Config) -> anyhow::Result<Live<Plan>> {
     let sources = Sources { paths: settings.paths.clone(), ..Sources::default() };
-    let (gate, bundles) = (Gate::configured(&config.test_gate), config.bundles.sources.clone());
+    let gate = Gate::configured(&config.test_gate);
+    let bundles = config.bundles.sources.clone();
     let withholdable = input::withholdable(config.source_principal.required);
     let loading = Loading { gate, bundles, withholdable, ..settings.loading.clone() };
     let policy = Live::start_with(sources, loading, Planner::new(settings.config.clone(), config.clone())?)?;
@@ -192,7 +195,8 @@ impl Records {
         let mut records = Self::default();
         records.log = records.add(DecisionLog::start(&config.decision_logs, scribe.clone(), prompt_delivery, metrics)?);
         records.tracer = records.add(Tracer::start(config.traces.as_ref(), prompt_delivery, metrics)?);
-        let (gate, ignore) = (Gate::configured(&config.test_gate), &settings.paths.ignore);
+        let gate = Gate::configured(&config.test_gate);
+        let ignore = &settings.paths.ignore;
         let withholdable = input::withholdable(config.source_principal.required);
         let loading = Loading { gate, withholdable, ..Loading::default() };
         records.add(Shadow::start(&config.shadow, Serving { policy, loading, ignore, environment, scribe }, metrics)?);

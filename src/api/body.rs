@@ -36,7 +36,8 @@ pub async fn read(headers: &HeaderMap, body: Body, limits: &Server) -> Result<By
     if !mentions(headers, header::CONTENT_ENCODING, "gzip") {
         return Ok(bytes);
     }
-    let (mut unzipped, limit) = (Vec::new(), limits.max_unzipped_bytes);
+    let mut unzipped = Vec::new();
+    let limit = limits.max_unzipped_bytes;
     match MultiGzDecoder::new(&bytes[..]).take((limit as u64).saturating_add(1)).read_to_end(&mut unzipped) {
         Ok(length) if length > limit => Err(too_large("server.decoding.gzip.max_length", limit)),
         Ok(_) => Ok(unzipped.into()),

@@ -110,7 +110,8 @@ impl Query {
         if snapshot.plan.is_waiting {
             return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "internal_error", "no policy is active yet"));
         }
-        let (at, began) = (SystemTime::now(), Instant::now());
+        let at = SystemTime::now();
+        let began = Instant::now();
         let outcome = printing(input.clone(), document(api, &snapshot.policy, &keys, &input)).await;
         let queried = Queried {
             id: Uuid::new_v4(),

@@ -38,7 +38,8 @@ impl QueryCounts {
 /// Of the policy, its bundles, its caches and the listeners.
 pub fn register_state(metrics: &mut Metrics, policy: Live<Plan>, responses: Arc<HttpCache>) {
     metrics.on_scrape(move |scrape| {
-        let (status, dry_run) = (policy.status(), policy.snapshot().plan.settings.dry_run);
+        let status = policy.status();
+        let dry_run = policy.snapshot().plan.settings.dry_run;
         scrape.gauge("regogate_dry_run", "1 if every request is let through.", u64::from(dry_run))?;
         scrape.gauge("regogate_connections", "Open connections, on all ports.", net::open_connections())?;
         let help = "Connections closed for being past the limit.";

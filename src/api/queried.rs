@@ -33,8 +33,11 @@ impl Queried {
             log.offer(Box::new(self.clone()), size_of::<Self>() + self.path.len() + input_bytes);
         }
         if let Some((tracer, ids)) = api.tracer.as_ref().zip(self.span) {
-            let (Self { id, at, took, .. }, error) = (self, self.outcome.as_ref().err().map(EvalError::code));
-            let (decision_id, at, took) = (*id, *at, *took);
+            let Self { id, at, took, .. } = self;
+            let error = self.outcome.as_ref().err().map(EvalError::code);
+            let decision_id = *id;
+            let at = *at;
+            let took = *took;
             tracer.end(Span { ids, name: endpoint, is_grpc: false, at, took, decision_id, allowed: None, error });
         }
     }

@@ -22,8 +22,10 @@ struct Shown<'a> {
 }
 
 pub async fn show(State(api): State<Arc<Api>>) -> Json<Value> {
-    let (loading, settings) = (api.policy.status(), &api.policy.snapshot().plan.settings);
+    let loading = api.policy.status();
+    let settings = &api.policy.snapshot().plan.settings;
     let plugins = api.plugin_states().map(|(name, state)| (name, json!({"state": state}))).collect();
-    let (path, dry_run) = (settings.path.join("/"), settings.dry_run);
+    let path = settings.path.join("/");
+    let dry_run = settings.dry_run;
     Json(json!({"result": Shown { loading, engine: "regorus-rvm", path, dry_run, labels: &api.labels, plugins }}))
 }

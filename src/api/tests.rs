@@ -12,7 +12,8 @@ async fn statuses(allow_remote_queries: bool, local: bool) -> Vec<u16> {
     std::fs::write(folder.path().join("policy.rego"), "package envoy.authz\nallow := true\n").unwrap();
     let origin =
         Origin { set: vec![format!("server.allow_remote_queries={allow_remote_queries}")], ..Origin::default() };
-    let (config, mut metrics) = (origin.load().unwrap(), Metrics::default());
+    let config = origin.load().unwrap();
+    let mut metrics = Metrics::default();
     let paths = Paths { paths: vec![folder.path().display().to_string()], ..Paths::default() };
     let api = Arc::new(Api {
         settings: config.server,

@@ -62,13 +62,15 @@ impl Checker {
             allowed: Err(Fault::Cancelled),
             evaluated_in: Duration::ZERO,
         };
-        let (plan, decision_id) = (&record.snapshot.plan, record.id);
+        let plan = &record.snapshot.plan;
+        let decision_id = record.id;
         let Decided { result, response, evaluated_in } = match &record.request {
             Ok(request) => plan.decide(request, &self.environment, call).await,
             Err(fault) => fault.clone().into(),
         };
         let dry_run = plan.settings.dry_run;
-        (record.result, record.evaluated_in) = (result, evaluated_in);
+        record.result = result;
+        record.evaluated_in = evaluated_in;
         record.allowed = response.as_ref().map(decision::is_allowed).map_err(Fault::clone);
         let mut response = response.unwrap_or_else(|fault| {
             self.log(&fault, decision_id, dry_run);
@@ -89,7 +91,8 @@ impl Checker {
         let is_callers = matches!(fault, Fault::Request(_) | Fault::Oversized);
         let throttle = if is_callers { &self.request_faults } else { &self.policy_faults };
         let Some(suppressed) = throttle.admit() else { return };
-        let (code, suppressed) = (fault.code(), (suppressed > 0).then_some(suppressed));
+        let code = fault.code();
+        let suppressed = (suppressed > 0).then_some(suppressed);
         let outcome = denial(dry_run);
         if is_callers {
             tracing::warn!(%decision_id, code, err = %fault, suppressed, "A malformed request {outcome}.");
@@ -132,7 +135,8 @@ struct Record<'a> {
 
 impl Drop for Record<'_> {
     fn drop(&mut self) {
-        let (Checker { counts, observers, .. }, took) = (self.checker, self.began.elapsed());
+        let Checker { counts, observers, .. } = self.checker;
+        let took = self.began.elapsed();
         counts.add(&self.allowed, took);
         if observers.is_empty() {
             return;

@@ -43,7 +43,8 @@ impl Observer for DecisionLog {
 impl Observer for Tracer {
     fn observe(&self, checked: &Checked) {
         let Checked { id, at, took, allowed, span: Some(ids), .. } = *checked else { return };
-        let (name, error) = ("envoy.service.auth.v3.Authorization/Check", checked.fault.as_ref().map(Fault::code));
+        let name = "envoy.service.auth.v3.Authorization/Check";
+        let error = checked.fault.as_ref().map(Fault::code);
         self.end(Span { ids, name, is_grpc: true, at, took, decision_id: id, allowed: Some(allowed), error });
     }
 }

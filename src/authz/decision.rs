@@ -125,7 +125,8 @@ fn pairs(name: &str, object: &Value) -> Result<Vec<(String, String)>, Fault> {
     let mut pairs = Vec::with_capacity(members.len());
     for (key, values) in members.iter() {
         for value in each(values) {
-            let (key, value) = (metadata::key_text(key), text(name, value)?);
+            let key = metadata::key_text(key);
+            let value = text(name, value)?;
             if key.bytes().chain(value.bytes()).any(|byte| byte.is_ascii_control() && byte != b'\t') {
                 return Err(Fault::decision(format!("{name} holds a line break or another control character")));
             }

@@ -41,7 +41,8 @@ pub struct Ask {
 
 impl Ask {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        let (question, limit) = (self.question()?, Duration::from_secs(self.timeout.into()));
+        let question = self.question()?;
+        let limit = Duration::from_secs(self.timeout.into());
         let verdict = super::block_on(authz::ask(&self.addr, &question, limit))?;
         // The exit code tells the answer even if the reader has gone.
         _ = writeln!(std::io::stdout(), "{verdict}");

@@ -46,7 +46,8 @@ impl BundleFlags {
             let verifying = Some(read_key(given)?.into());
             let key = Key { algorithm: self.signing_alg, verifying, signing: None, scope: String::new() };
             signing.keys.insert(self.verification_key_id.clone(), key);
-            (signing.key_id, signing.scope) = (Some(self.verification_key_id.clone()), self.scope.clone());
+            signing.key_id = Some(self.verification_key_id.clone());
+            signing.scope = self.scope.clone();
         }
         let verifier = if self.skip_verify {
             Verifier::default()

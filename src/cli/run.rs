@@ -100,7 +100,8 @@ enum Authentication {
 
 impl Run {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        let (level, format) = (self.log_level, self.log_format);
+        let level = self.log_level;
+        let format = self.log_format;
         let settings = self.settings()?;
         let _logs = init_logs(level, format)?;
         let runtime = lifecycle::runtime()?;

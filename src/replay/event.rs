@@ -67,7 +67,8 @@ impl<'a> Event<'a> {
 
     /// OPA-Envoy 1.9 logs `version` as its syntax tree, a list of pairs of terms. The policy saw an object.
     pub fn input(&self) -> Value {
-        let (mut input, version) = (self.at(&["input"]).clone(), self.at(&["input", "version"]));
+        let mut input = self.at(&["input"]).clone();
+        let version = self.at(&["input", "version"]);
         if self.is_check()
             && let Value::Array(pairs) = version
             && let Ok(members) = input.as_object_mut()
@@ -107,7 +108,8 @@ impl<'a> Event<'a> {
         if self.redacted("result").any(|(_, path)| path.is_empty() || path == ["allowed"]) {
             return Err(Unfit::NoResult);
         }
-        let (code, message) = (self.text(&["error", "code"]), self.text(&["error", "message"]).unwrap_or_default());
+        let code = self.text(&["error", "code"]);
+        let message = self.text(&["error", "message"]).unwrap_or_default();
         // OPA-Envoy gives its own errors no code.
         let is_undefined = code == Some("envoyauth_eval_error") || message == "undefined decision";
         let is_invalid = matches!(code, Some("envoyauth_result_error" | "eval_conflict_error"))

@@ -97,7 +97,8 @@ impl Replay {
             Err(error) => Err(error.into()),
             Ok(value) => value.map(|value| event.as_logged(&value)).ok_or(Fault::Undefined),
         };
-        let (before, after) = (Outcome::of(recorded.as_ref()), Outcome::of(replayed.as_ref()));
+        let before = Outcome::of(recorded.as_ref());
+        let after = Outcome::of(replayed.as_ref());
         // An application that asks the data API sees the whole value, and Envoy only the response.
         let differs = !event.is_check() && recorded.as_ref().ok() != replayed.as_ref().ok();
         let change = before.change_to(&after).or(differs.then_some(Change::OtherResponse));

@@ -78,7 +78,8 @@ impl<R: BufRead> Objects<R> {
     }
 
     fn read_object(&mut self) -> io::Result<u64> {
-        let (line, mut scan) = (self.line, Scan::default());
+        let line = self.line;
+        let mut scan = Scan::default();
         self.text.push(b'{');
         self.pass(true, |byte| scan.step(byte)).map(|_| line)
     }

@@ -180,7 +180,8 @@ fn the_report_groups_requests_and_shows_no_query_or_control_character() {
 
 #[test]
 fn memory_stops_growing_however_many_paths_change() {
-    let (mut replay, line) = (replayer(ONLY_GET, Options::default()), event("POST", "/N", json!({})).to_string());
+    let mut replay = replayer(ONLY_GET, Options::default());
+    let line = event("POST", "/N", json!({})).to_string();
     let mut held_after = |paths: std::ops::Range<u32>| {
         paths.for_each(|n| replay.read("log", line.replace("/N", &format!("/{n}")).as_bytes()).unwrap());
         memory::held_by_thread()

@@ -36,7 +36,8 @@ impl Candidate {
     /// `None` while the files do not load: counts against an earlier candidate would mislead.
     pub async fn current(&mut self, tally: &Tally) -> Option<Arc<Planned>> {
         let failure = self.files.status().last_error;
-        let (files, serving) = (Arc::clone(&self.files.snapshot()), Arc::clone(&self.serving.snapshot()));
+        let files = Arc::clone(&self.files.snapshot());
+        let serving = Arc::clone(&self.serving.snapshot());
         let revision = files.revision.clone();
         let state = Some((revision.clone(), failure.as_ref().map(|failure| failure.at), serving.plan.settings.clone()));
         if state == self.seen {
@@ -56,7 +57,8 @@ impl Candidate {
         }
         // The log rules are the serving policy's, and would keep this version of it in memory.
         let keep = |plan| Arc::new(Planned { plan: Plan { log_rules: Rules::default(), ..plan }, revision });
-        (self.seen, self.planned) = (state, planned.ok().flatten().map(keep));
+        self.seen = state;
+        self.planned = planned.ok().flatten().map(keep);
         tally.set_revision(self.planned.as_ref().map(|planned| planned.revision.clone()));
         self.planned.clone()
     }

@@ -39,7 +39,8 @@ struct Difference {
 
 impl Worker {
     pub async fn run(&self, mut candidate: Candidate) -> anyhow::Result<()> {
-        let (mut waiting, never) = (VecDeque::new(), CancellationToken::new());
+        let mut waiting = VecDeque::new();
+        let never = CancellationToken::new();
         loop {
             if waiting.is_empty() {
                 let mut batch = Vec::new();
@@ -59,9 +60,12 @@ impl Worker {
         planned: Arc<Planned>,
         mut waiting: VecDeque<Checked>,
     ) -> anyhow::Result<VecDeque<Checked>> {
-        let (began, worker, revision) = (Instant::now(), self.clone(), Value::from(planned.revision.as_str()));
+        let began = Instant::now();
+        let worker = self.clone();
+        let revision = Value::from(planned.revision.as_str());
         let work = move || {
-            let (began, mut differences) = (Instant::now(), Vec::new());
+            let began = Instant::now();
+            let mut differences = Vec::new();
             while began.elapsed() < STRETCH
                 && let Some(checked) = waiting.pop_front()
             {

@@ -24,12 +24,14 @@ fn runtime() -> Runtime {
 /// On the one serving thread, from the socket and back. It is the median: a preempted evaluation runs twice.
 fn per_check(rules: &str, settings: Value, request: Vec<u8>) -> u64 {
     let folder = tempfile::tempdir().unwrap();
-    let (config, policy) = (folder.path().join("config.yaml"), folder.path().join("policy.rego"));
+    let config = folder.path().join("config.yaml");
+    let policy = folder.path().join("policy.rego");
     harness::write(&config, &harness::config_with(&Value::Null, settings));
     harness::write(&policy, &format!("package istio.authz\nimport input.attributes.request.http\n{rules}"));
     let serve = async |config: &Path| {
         let (app, _) = harness::start(config, &[&policy]).await.unwrap();
-        let ((answered, mut answers), (counted, mut counts)) = (mpsc::channel(1), mpsc::channel(1));
+        let (answered, mut answers) = mpsc::channel(1);
+        let (counted, mut counts) = mpsc::channel(1);
         let address = app.grpc_address.clone();
         let caller = std::thread::spawn(move || {
             runtime().block_on(async {
@@ -75,8 +77,10 @@ fn a_check_allocates_little_and_nothing_for_what_is_not_read() {
 
 #[test]
 fn an_event_is_written_without_building_the_input() {
-    let (builder, secrets) = (InputBuilder::new(&Reads::All, Options::default()), Secrets::new(&Default::default()));
-    let (secrets, request) = (secrets.unwrap(), question("/orders/1?page=2", &[], b"").encode());
+    let builder = InputBuilder::new(&Reads::All, Options::default());
+    let secrets = Secrets::new(&Default::default());
+    let secrets = secrets.unwrap();
+    let request = question("/orders/1?page=2", &[], b"").encode();
     let mut event = Vec::new();
     let [_, again] = [(); 2].map(|()| {
         let before = allocations_by_thread();

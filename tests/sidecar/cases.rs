@@ -25,7 +25,8 @@ fn envoy_is_told_what_was_recorded() {
 
 async fn run(case: &Value) -> Value {
     let folder = tempfile::tempdir().unwrap();
-    let (config, policy) = (folder.path().join("config.yaml"), folder.path().join("policy"));
+    let config = folder.path().join("config.yaml");
+    let policy = folder.path().join("policy");
     harness::write(&config, &harness::config(&case["plugin"]));
     for (name, text) in case["files"].as_object().unwrap() {
         harness::write(&policy.join(name), text.as_str().unwrap());
@@ -47,7 +48,8 @@ fn outcome(mut response: Value) -> Value {
         pairs.sort_by(|[left, _], [right, _]| left.cmp(right));
         pairs
     };
-    let (ok, denied) = (&response["okResponse"], &response["deniedResponse"]);
+    let ok = &response["okResponse"];
+    let denied = &response["deniedResponse"];
     let mut outcome = if is_allowed(&response) {
         json!({
             "allowed": true,

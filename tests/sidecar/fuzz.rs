@@ -57,7 +57,8 @@ fn damaged_text(text: &str, rng: &mut Rng) -> String {
 /// Damage goes into the HTTP request, the protobuf around it, or the gRPC frame around that.
 fn call_body(rng: &mut Rng) -> Vec<u8> {
     let (kind, body) = *rng.choice(BODIES).unwrap();
-    let (path, kind) = (damaged_text(rng.choice(PATHS).unwrap(), rng), damaged_text(kind, rng));
+    let path = damaged_text(rng.choice(PATHS).unwrap(), rng);
+    let kind = damaged_text(kind, rng);
     let mut body = body.into();
     damage(&mut body, rng);
     let mut question = question(&path, &[("content-type", &kind)], &body);
@@ -88,7 +89,8 @@ fn no_request_makes_an_error_a_panic_or_a_wrong_allow() {
     let rounds = std::env::var("REGOGATE_FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
     harness::run(async || {
         let folder = tempfile::tempdir().unwrap();
-        let (config, policy) = (folder.path().join("config.yaml"), folder.path().join("policy"));
+        let config = folder.path().join("config.yaml");
+        let policy = folder.path().join("policy");
         let settings = json!({"decision_logs": {"console": true}, "limits": {"evaluation_seconds": 30}});
         harness::write(&config, &harness::config_with(&json!({}), settings));
         harness::write(&policy.join("policy.rego"), POLICY);

@@ -37,7 +37,8 @@ fn a_panic_denies_its_request_and_no_other() {
         let checker = Checker::new(policy, environment.into(), counts, Vec::new());
         let services = Services::new(checker, None, &config).await.unwrap();
         let listener = Listener::bind(&"127.0.0.1:0".parse().unwrap()).await.unwrap();
-        let (address, lifecycle) = (listener.address().clone(), Lifecycle::default());
+        let address = listener.address().clone();
+        let lifecycle = Lifecycle::default();
         tokio::spawn(services.serve(listener, None, lifecycle.drain.clone()));
 
         let mut client = RawClient::connect(&address).await;

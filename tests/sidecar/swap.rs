@@ -59,7 +59,8 @@ async fn serving(client: &mut Client) -> u32 {
 
 async fn swaps_under_load(arguments: &[&str]) {
     let folder = tempfile::tempdir().unwrap();
-    let (config, mount) = (folder.path().join("config.yaml"), folder.path().join("policy"));
+    let config = folder.path().join("config.yaml");
+    let mount = folder.path().join("policy");
     harness::write(&config, &harness::config(&Value::Null));
     swap(&mount, 0);
     let paths: Vec<_> = arguments.iter().map(|name| mount.join(name)).collect();
@@ -68,13 +69,16 @@ async fn swaps_under_load(arguments: &[&str]) {
 
     let done = Arc::new(AtomicBool::new(false));
     let callers = [(); CALLERS].map(|()| {
-        let (mut client, done) = (client.clone(), done.clone());
+        let mut client = client.clone();
+        let done = done.clone();
         tokio::spawn(async move {
-            let (mut calls, mut last) = (0, 0);
+            let mut calls = 0;
+            let mut last = 0;
             while !done.load(Ordering::Relaxed) {
                 let generation = serving(&mut client).await;
                 assert!(generation >= last);
-                (calls, last) = (calls + 1, generation);
+                calls = calls + 1;
+                last = generation;
                 sleep(Duration::from_millis(1)).await;
             }
             calls
@@ -101,7 +105,8 @@ async fn swaps_under_load(arguments: &[&str]) {
     done.store(true, Ordering::Relaxed);
     let calls: u32 = futures_util::future::try_join_all(callers).await.unwrap().iter().sum();
     delays.sort();
-    let (median, slowest) = (delays[delays.len() / 2], delays[delays.len() - 1]);
+    let median = delays[delays.len() / 2];
+    let slowest = delays[delays.len() - 1];
     println!("{calls} concurrent checks; a swap took effect in {median:?} (median), {slowest:?} (slowest)");
     // The poll alone would take a second. The median, unlike the slowest, holds on a busy machine.
     assert!(median < Duration::from_millis(250));
@@ -121,7 +126,8 @@ fn mounted_files_are_never_mixed() {
 fn the_decision_path_and_dry_run_follow_the_configuration() {
     harness::run(async || {
         let folder = tempfile::tempdir().unwrap();
-        let (config, policy) = (folder.path().join("config.yaml"), folder.path().join("policy.rego"));
+        let config = folder.path().join("config.yaml");
+        let policy = folder.path().join("policy.rego");
         let configure = |settings| harness::write(&config, &harness::config(&settings));
         configure(json!({"path": "a/allow"}));
         harness::write(&policy, "package a\nallow := false\n");

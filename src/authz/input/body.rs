@@ -54,7 +54,8 @@ impl<'a> Body<'a> {
             return Ok(Self::Truncated);
         }
         let content_type = content_type.unwrap_or_default();
-        let (text, raw) = (http.bytes(tag::BODY)?, http.bytes(tag::RAW_BODY)?);
+        let text = http.bytes(tag::BODY)?;
+        let raw = http.bytes(tag::RAW_BODY)?;
         let content = if text.is_empty() { raw } else { text };
         let body = match Media::of(&content_type).filter(|_| !content.is_empty()) {
             None => return Ok(Self::Opaque),

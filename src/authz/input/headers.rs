@@ -58,7 +58,9 @@ fn visit<'a>(
     let mut joined = BTreeMap::<Vec<u8>, Vec<u8>>::new();
     Message::scan(&list)?.each(1, |header| {
         let header = Message::scan(header)?;
-        let (name, text, raw) = (header.bytes(1)?, header.bytes(2)?, header.bytes(3)?);
+        let name = header.bytes(1)?;
+        let text = header.bytes(2)?;
+        let raw = header.bytes(3)?;
         let value = if raw.is_empty() { text } else { raw };
         let known = joined.entry(name.to_ascii_lowercase());
         known.and_modify(|known| known.extend(b",".iter().chain(value))).or_insert_with(|| value.to_vec());

@@ -70,7 +70,8 @@ fn split<'a>(content: &'a [u8], boundary: &[u8]) -> Option<Vec<&'a [u8]>> {
 fn split_head(part: &[u8]) -> Option<([Vec<u8>; 3], &[u8])> {
     const NAMES: [&[u8]; 3] = [b"content-disposition", b"content-type", b"content-transfer-encoding"];
     let mut values = [const { Vec::new() }; 3];
-    let (mut current, mut rest) = (None, part);
+    let mut current = None;
+    let mut rest = part;
     for line in part.split_inclusive(|byte| *byte == b'\n') {
         rest = rest.get(line.len()..)?;
         let (is_folded, value) = match line {

@@ -119,7 +119,8 @@ impl<'a> Message<'a> {
 
     /// What follows the last field with any of these tags: a member of a `oneof` cancels the others before it.
     pub fn after_last(&self, tags: &[usize]) -> Result<Self, Malformed> {
-        let (mut rest, mut tail) = (self.bytes, self.bytes);
+        let mut rest = self.bytes;
+        let mut tail = self.bytes;
         while !rest.is_empty() {
             if tags.contains(&next_field(&mut rest)?.0) {
                 tail = rest;

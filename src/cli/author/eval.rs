@@ -84,7 +84,8 @@ impl Eval {
             Ok(policy) => policy,
             Err(error) => return report_refusal(&error, self.format() == Format::Json).map(|()| TROUBLE.into()),
         };
-        let (input, query) = (self.read_input()?, policy.query().context("the query was not compiled")?);
+        let input = self.read_input()?;
+        let query = policy.query().context("the query was not compiled")?;
         let (outcome, explanation) = online(self.timeout, |environment| {
             let explanation = self.explains().then(|| query.explain(&input, environment, Call::default()));
             let explained = explanation.as_ref().map(|explanation| explanation.outcome.clone());

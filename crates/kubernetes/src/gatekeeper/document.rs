@@ -35,7 +35,8 @@ pub fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: 
 impl Document {
     /// Each document of the file, with a List's items in its place.
     pub fn all_in(file: &File) -> anyhow::Result<Vec<Self>> {
-        let (name, content) = (file.path.display().to_string(), file.text()?);
+        let name = file.path.display().to_string();
+        let content = file.text()?;
         let values = if file.path.extension().is_some_and(|extension| extension == "json") {
             vec![json::parse(content.as_bytes()).context(name.clone())?]
         } else {

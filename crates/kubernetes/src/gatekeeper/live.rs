@@ -39,13 +39,15 @@ impl Live {
     pub fn start(sources: Sources) -> anyhow::Result<Self> {
         let globs: Result<Vec<_>, _> = sources.ignore.iter().map(|glob| Glob::new(glob)).collect();
         let ignore = globs.and_then(GlobSet::new).context("--ignore")?;
-        let (policy_roots, looks_up_namespaces) = (sources.policies.len(), sources.looks_up_namespaces);
+        let policy_roots = sources.policies.len();
+        let looks_up_namespaces = sources.looks_up_namespaces;
         let load = move |generation| load(generation, policy_roots, looks_up_namespaces);
         let paths = sources.policies.into_iter().chain(sources.inventory);
         let mut watcher =
             Watcher::new(paths.map(|path| Root { path, endings: ENDINGS, ignore: ignore.clone() }).collect());
 
-        let (began, generation) = (Instant::now(), watcher.read()?);
+        let began = Instant::now();
+        let generation = watcher.read()?;
         let first = load(generation)?;
         announce(first.enforced.len(), began);
         let active = Arc::new(ArcSwap::from_pointee(first));
@@ -75,7 +77,8 @@ impl Live {
 }
 
 fn load(generation: Generation, policy_roots: usize, looks_up_namespaces: bool) -> anyhow::Result<Constraints> {
-    let (mut policies, mut inventory) = (Vec::new(), Vec::new());
+    let mut policies = Vec::new();
+    let mut inventory = Vec::new();
     for (index, files) in generation.into_iter().enumerate() {
         if index < policy_roots { &mut policies } else { &mut inventory }.extend(files?);
     }

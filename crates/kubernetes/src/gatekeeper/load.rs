@@ -46,7 +46,8 @@ fn documents_in(file: &File) -> anyhow::Result<Vec<Document>> {
 
 /// All but the Suites and the objects of their cases, so that a folder can be mounted with its tests in it.
 fn policy_documents(files: &[File]) -> anyhow::Result<Vec<Document>> {
-    let (mut read, mut of_cases) = (Vec::new(), BTreeSet::new());
+    let mut read = Vec::new();
+    let mut of_cases = BTreeSet::new();
     for file in files {
         for document in documents_in(file)? {
             if document.group() == suite::GROUP {
@@ -73,7 +74,8 @@ fn add_once<K: Ord>(known: &mut BTreeMap<K, Document>, key: K, document: &Docume
 
 impl Sorted {
     fn add(&mut self, document: &Document) -> anyhow::Result<()> {
-        let (kind, name) = (document.kind().to_owned(), document.name().to_owned());
+        let kind = document.kind().to_owned();
+        let name = document.name().to_owned();
         match document.group() {
             template::GROUP => add_once(&mut self.templates, name.to_lowercase(), document),
             constraint::GROUP => add_once(&mut self.constraints, (kind, name), document),

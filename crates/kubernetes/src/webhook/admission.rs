@@ -59,8 +59,12 @@ impl Review {
     }
 
     pub fn answer(&self, verdict: &Verdict) -> Response {
-        let (uid, version, kind) = (self.uid.as_str(), self.version, self.kind());
-        let (namespace, allowed, reason) = (self.field("namespace"), verdict.allowed, verdict.message());
+        let uid = self.uid.as_str();
+        let version = self.version;
+        let kind = self.kind();
+        let namespace = self.field("namespace");
+        let allowed = verdict.allowed;
+        let reason = verdict.message();
         let patched = verdict.patch.is_some();
         tracing::debug!(uid, version, kind, namespace, allowed, patched, reason, "Reviewed.");
         let patch_type = patched.then_some("JSONPatch");

@@ -99,7 +99,8 @@ async fn authorize(
 
 impl Authorizer {
     async fn judge(&self, review: &Value) -> anyhow::Result<Status> {
-        let (plan, call) = (self.policy.snapshot().plan.clone(), Evaluator::call());
+        let plan = self.policy.snapshot().plan.clone();
+        let call = Evaluator::call();
         match plan {
             Plan::Decision(decision) => read_decision(self.evaluator.evaluate(&decision, review, call).await?),
             Plan::Rules { deny, allow } => {

@@ -39,21 +39,26 @@ async fn admit(State(enforcer): State<Arc<Enforcer>>, review: Review) -> Respons
 
 impl Enforcer {
     async fn judge(&self, review: &Review) -> anyhow::Result<Verdict> {
-        let (constraints, call) = (self.constraints.current(), Evaluator::call());
+        let constraints = self.constraints.current();
+        let call = Evaluator::call();
         let request = at(&review.document, &["request"]).context("the review has no request")?;
         let namespace = match (&self.namespaces, review.field("namespace")) {
             (Some(lookup), Some(name)) if constraints.needs_namespace(request) => self.namespace(lookup, name).await,
             _ => None,
         };
-        let (mut denials, mut warnings) = (Vec::new(), Vec::new());
+        let mut denials = Vec::new();
+        let mut warnings = Vec::new();
         for violation in constraints.review(request, namespace.as_ref(), &self.evaluator.environment, call).await {
-            let (action, message) = (violation.action, self.word(violation, review));
+            let action = violation.action;
+            let message = self.word(violation, review);
             match action {
                 Action::Deny => denials.push(message),
                 Action::Warn => warnings.push(message),
                 Action::Dryrun => {
-                    let (namespace, name) = (review.field("namespace"), review.field("name"));
-                    let (uid, kind) = (review.uid.as_str(), review.kind());
+                    let namespace = review.field("namespace");
+                    let name = review.field("name");
+                    let uid = review.uid.as_str();
+                    let kind = review.kind();
                     tracing::info!(uid, kind, namespace, name, violation = message, "A dryrun constraint is violated.");
                 }
             }

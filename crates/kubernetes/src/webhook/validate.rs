@@ -45,7 +45,8 @@ fn plan(policy: &Policy, packages: &[String]) -> anyhow::Result<Plan> {
         let main = policy.entry(&["system", "main"]);
         return if main.exists() { Ok(Plan::Main(main)) } else { plan(policy, &[USUAL_PACKAGE.into()]) };
     }
-    let (mut deny, mut warn) = (Vec::new(), Vec::new());
+    let mut deny = Vec::new();
+    let mut warn = Vec::new();
     for package in packages {
         let package = package.strip_prefix("data.").unwrap_or(package);
         let rule = |name| Some(policy.entry(&package.split(['.', '/']).chain([name]).collect::<Vec<_>>()));
@@ -67,7 +68,8 @@ async fn validate(State(validator): State<Arc<Validator>>, review: Review) -> Re
 
 impl Validator {
     async fn judge(&self, review: &Review) -> anyhow::Result<Verdict> {
-        let (plan, call) = (self.policy.snapshot().plan.clone(), Evaluator::call());
+        let plan = self.policy.snapshot().plan.clone();
+        let call = Evaluator::call();
         let (deny, warn) = match plan {
             Plan::Rules { deny, warn } => (deny, warn),
             Plan::Main(main) => {
@@ -76,7 +78,8 @@ impl Validator {
                 return Verdict::from_review(&document).context("data.system.main is not an AdmissionReview");
             }
         };
-        let (mut denials, mut warnings) = (Vec::new(), Vec::new());
+        let mut denials = Vec::new();
+        let mut warnings = Vec::new();
         for (name, rules, said) in [("deny", deny, &mut denials), ("warn", warn, &mut warnings)] {
             for rule in rules {
                 said.extend(messages(name, self.evaluator.evaluate(&rule, &review.document, call).await?.as_ref())?);

@@ -152,7 +152,8 @@ impl Scribe {
             writer.fact("requested_by", peer);
         }
         writer.fact("timestamp", format_args!("{}", jiff::Timestamp::try_from(facts.at).unwrap_or_default()));
-        let (evaluation, all) = (facts.evaluated_in.as_nanos(), facts.took.as_nanos());
+        let evaluation = facts.evaluated_in.as_nanos();
+        let all = facts.took.as_nanos();
         writer.fact("metrics", Timers { timer_rego_query_eval_ns: evaluation, timer_server_handler_ns: all });
         writer.close();
     }

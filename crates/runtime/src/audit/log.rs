@@ -81,7 +81,8 @@ impl DecisionLog {
         }
         let log = Arc::new(Self { queue: Queue::new(BOUNDS).prompt_after(prompt), counts });
         let prompt = prompt.clone();
-        let (reader, settings) = (log.clone(), settings.clone());
+        let reader = log.clone();
+        let settings = settings.clone();
         let background = Background::spawn("decision log", move |stop| async move {
             let uploads = settings.upload.map(|upload| Uploads::new(upload, prompt, &reader.counts));
             let written = CancellationToken::new();
@@ -113,8 +114,10 @@ impl DecisionLog {
         uploads: Option<&Uploads<'_>>,
         stop: &CancellationToken,
     ) {
-        let (mut batch, mut event) = (Vec::new(), Vec::new());
-        let (mut reported, mut next_warning) = (0, Instant::now());
+        let mut batch = Vec::new();
+        let mut event = Vec::new();
+        let mut reported = 0;
+        let mut next_warning = Instant::now();
         while self.queue.take(&mut batch, stop).await {
             for decision in batch.drain(..) {
                 match AssertUnwindSafe(scribe.write(&*decision, &[], &mut event)).catch_unwind().await {
@@ -137,7 +140,8 @@ impl DecisionLog {
             let lost = self.counts.overflowed();
             if lost > reported && Instant::now() >= next_warning {
                 tracing::warn!(events = lost - reported, "A sink of the decision log fell behind: events were lost.");
-                (reported, next_warning) = (lost, Instant::now() + WARNING_INTERVAL);
+                reported = lost;
+                next_warning = Instant::now() + WARNING_INTERVAL;
             }
         }
     }

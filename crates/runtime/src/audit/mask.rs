@@ -111,7 +111,8 @@ fn edit(place: &mut Value, segments: &[&str], value: Option<&Value>) -> Option<(
     let (segment, rest) = segments.split_first()?;
     match place {
         Value::Object(members) => {
-            let (members, mut key) = (Arc::make_mut(members), Value::from(*segment));
+            let members = Arc::make_mut(members);
+            let mut key = Value::from(*segment);
             if !members.contains_key(&key) {
                 key = segment.replace("~1", "/").replace("~0", "~").into();
             }

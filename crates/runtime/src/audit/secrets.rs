@@ -120,7 +120,8 @@ impl Secrets {
     }
 
     fn find_within(&self, text: &str, decodings: usize) -> Vec<Range<usize>> {
-        let (mut found, mut kept) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
+        let mut kept = Vec::new();
         if text.contains('=') || text.contains('%') {
             let mut start = 0;
             for piece in text.split(['&', '#', ' ', '\t', '\n']) {
@@ -178,7 +179,8 @@ impl Secrets {
 
 /// `text` with each of these parts, which are in order and apart, replaced.
 pub(super) fn hide(text: &str, parts: &[Range<usize>]) -> String {
-    let (mut shown, mut from) = (String::with_capacity(text.len()), 0);
+    let mut shown = String::with_capacity(text.len());
+    let mut from = 0;
     for part in parts {
         shown.extend([text.get(from..text.floor_char_boundary(part.start)).unwrap_or_default(), "REDACTED"]);
         from = text.ceil_char_boundary(part.end);

@@ -67,7 +67,8 @@ impl Tracer {
             ["queue_full", "export_failed"],
         );
         let Some(settings) = settings else { return Ok(None) };
-        let (items, batch) = (settings.queue_spans, settings.batch_spans);
+        let items = settings.queue_spans;
+        let batch = settings.batch_spans;
         let bounds = Bounds { items, bytes: usize::MAX, batch: batch.min(items), linger: settings.batch_delay };
         let queue = Queue::new(bounds).prompt_after(prompt);
         let tracer = Arc::new(Self { sampling: settings.sampling, queue, exported, queue_full, export_failed });
@@ -88,7 +89,8 @@ impl Tracer {
 
     async fn export(&self, exporter: &SpanExporter, batch: usize, stop: &CancellationToken) {
         let scope = InstrumentationScope::builder("regogate").with_version(env!("CARGO_PKG_VERSION")).build();
-        let (mut waiting, mut is_failing) = (Vec::new(), false);
+        let mut waiting = Vec::new();
+        let mut is_failing = false;
         while self.queue.take(&mut waiting, stop).await {
             for spans in waiting.chunks(batch) {
                 let export = exporter.export(spans.iter().map(|span| span.data(&scope)).collect());
@@ -178,7 +180,9 @@ fn channel(url: &Url, mut tls: ClientConfig) -> anyhow::Result<Channel> {
     tls.alpn_protocols = vec![b"h2".to_vec()];
     let tls = (url.scheme() == "https").then(|| TlsConnector::from(Arc::new(tls)));
     let connector = tower::service_fn(move |_| {
-        let (address, name, tls) = (address.clone(), name.clone(), tls.clone());
+        let address = address.clone();
+        let name = name.clone();
+        let tls = tls.clone();
         async move {
             let stream = net::connect(&address).await?;
             std::io::Result::Ok(TokioIo::new(match tls {

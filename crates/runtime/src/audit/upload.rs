@@ -68,7 +68,8 @@ impl Buffer {
     }
 
     fn admits(&mut self, per_second: f64) -> bool {
-        let ((left, then), now) = (self.allowance, Instant::now());
+        let (left, then) = self.allowance;
+        let now = Instant::now();
         let left = (left + (now - then).as_secs_f64() * per_second).min(per_second.max(1.0));
         self.allowance = (if left >= 1.0 { left - 1.0 } else { left }, now);
         left >= 1.0
@@ -84,8 +85,8 @@ impl<'a> Uploads<'a> {
     }
 
     pub fn add(&self, event: &[u8]) {
-        let (Upload { per_second, chunk_bytes, buffer_bytes, buffer_events, .. }, buffer) =
-            (&self.settings, &mut *self.buffer.borrow_mut());
+        let Upload { per_second, chunk_bytes, buffer_bytes, buffer_events, .. } = &self.settings;
+        let buffer = &mut *self.buffer.borrow_mut();
         if per_second.is_some_and(|rate| !buffer.admits(rate)) {
             self.counts.rate_limit.inc();
             return;
@@ -173,7 +174,8 @@ impl<'a> Uploads<'a> {
             return Some(true);
         };
         self.counts.failed_uploads.inc();
-        let (service, events) = (client.name(), chunk.events);
+        let service = client.name();
+        let events = chunk.events;
         if error.status() == Some(StatusCode::PAYLOAD_TOO_LARGE) {
             tracing::error!(service, events, err = %error, "Decision logs were refused, and are lost.");
             self.counts.refused.inc_by(events as u64);
@@ -203,8 +205,8 @@ mod tests {
     fn buffered(reporting: &str, counts: &Counts) -> (Vec<u64>, Vec<usize>) {
         let set = vec![format!("services.s.url=http://s,decision_logs.reporting.{reporting}")];
         let settings = Origin { set, ..Origin::default() }.load().unwrap().decision_logs.upload.unwrap();
-        let (uploads, mut rng) =
-            (Uploads::new(settings, CancellationToken::new(), counts), fastrand::Rng::with_seed(1));
+        let uploads = Uploads::new(settings, CancellationToken::new(), counts);
+        let mut rng = fastrand::Rng::with_seed(1);
         (0..2000).for_each(|number| uploads.add(format!("[{number},{}]", rng.u64(..)).as_bytes()));
         let buffer = &mut *uploads.buffer.borrow_mut();
         uploads.seal(buffer);

@@ -108,7 +108,9 @@ impl<'a> Writer<'a> {
 
     /// Writes a member unless it is secret. One for which `write` gives `None` is erased too.
     pub fn member(&mut self, key: &str, holds: Holds, write: impl FnOnce(&mut Self) -> Option<()>) -> bool {
-        let (outer, pointer, start) = (self.zone, self.pointer.len(), self.out.len());
+        let outer = self.zone;
+        let pointer = self.pointer.len();
+        let start = self.out.len();
         self.pointer.push('/');
         if key.bytes().any(|byte| matches!(byte, b'~' | b'/')) {
             self.pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));

@@ -35,7 +35,8 @@ fn read(stream: &mut impl Read, size_limit: u64, limit: u64) -> Result<Vec<File>
     let mut files = BTreeMap::new();
     for (count, entry) in Archive::new(&mut *stream).entries().map_err(damaged)?.enumerate() {
         let mut entry = entry.map_err(damaged)?;
-        let (name, size) = (clean(&String::from_utf8_lossy(&entry.path_bytes())), entry.size());
+        let name = clean(&String::from_utf8_lossy(&entry.path_bytes()));
+        let size = entry.size();
         let refuse = |problem: &str| Err(Error(format!("{name:.200?} {problem}")));
         match entry.header().entry_type() {
             _ if count == MAX_ENTRIES => return Err(Error(format!("it has more than {MAX_ENTRIES} entries"))),

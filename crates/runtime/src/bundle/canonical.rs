@@ -8,7 +8,8 @@ use regogate_rego::value::json::{MAX_DEPTH, without_lone_surrogates};
 /// `None` if `text` is not JSON.
 pub fn json(text: &[u8]) -> Option<Vec<u8>> {
     let mended = without_lone_surrogates(text);
-    let (mut tokens, mut out) = (Jiter::new(mended.as_deref().unwrap_or(text)), Vec::with_capacity(text.len()));
+    let mut tokens = Jiter::new(mended.as_deref().unwrap_or(text));
+    let mut out = Vec::with_capacity(text.len());
     let first = tokens.peek().ok()?;
     value(&mut tokens, first, 0, &mut out)?;
     tokens.finish().ok().map(|()| out)

@@ -118,7 +118,8 @@ impl Verifier {
 
 impl Key {
     fn parse(key: &keys::Key) -> Option<Self> {
-        let (algorithm, text) = (Algorithm::named(key.algorithm)?, key.verifying.as_ref()?.reveal().as_bytes());
+        let algorithm = Algorithm::named(key.algorithm)?;
+        let text = key.verifying.as_ref()?.reveal().as_bytes();
         let material = if matches!(algorithm, Algorithm::Hmac(_)) {
             Checker::Set(KeySet::secret(text))
         } else {
@@ -142,7 +143,8 @@ impl Key {
     }
 
     fn has_signed(&self, token: &Compact) -> anyhow::Result<bool> {
-        let (message, signature) = (token.signed.as_bytes(), token.signature()?);
+        let message = token.signed.as_bytes();
+        let signature = token.signature()?;
         Ok(match &self.material {
             Checker::Set(keys) => keys.verify("", self.algorithm, message, &signature)?,
             Checker::One(key) => key.verify(self.algorithm, message, &signature)?,

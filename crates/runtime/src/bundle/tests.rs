@@ -143,7 +143,8 @@ fn a_bundle_must_be_exactly_what_was_signed() {
 #[test]
 fn the_store_reads_format_1_and_opas_copy_but_no_later_format() {
     let root = tempfile::tempdir().unwrap();
-    let (store, folder) = (Store::new(root.path(), "authz"), root.path().join("bundles/authz"));
+    let store = Store::new(root.path(), "authz");
+    let folder = root.path().join("bundles/authz");
     assert_eq!(store.load(DEFAULT_SIZE_LIMIT).unwrap(), None);
     std::fs::create_dir_all(&folder).unwrap();
     std::fs::write(folder.join("bundle.tar.gz"), "old").unwrap();

@@ -122,7 +122,8 @@ fn signing(mut section: Section, keys: &Keys) -> Signing {
 }
 
 fn polling(mut section: Section) -> Polling {
-    let (min, max) = (Duration::from_secs(60), Duration::from_secs(120));
+    let min = Duration::from_secs(60);
+    let max = Duration::from_secs(120);
     let (min_delay, max_delay) = match (section.seconds("min_delay_seconds"), section.seconds("max_delay_seconds")) {
         (Some(given), None) => (given, given.max(max)),
         (None, Some(given)) => (given.min(min), given),
@@ -143,7 +144,8 @@ fn reports(mut section: Section, services: &Services) -> Option<Reports> {
     periodic_only(&mut section);
     section.unsupported("plugin");
     section.unsupported("prometheus_config");
-    let (console, prometheus) = (section.flag("console"), section.flag("prometheus"));
+    let console = section.flag("console");
+    let prometheus = section.flag("prometheus");
     if prometheus {
         section.warn("prometheus", "adds none of OPA's series: /metrics has the bundles' state as regogate_bundle_*");
     }

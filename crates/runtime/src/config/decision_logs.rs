@@ -40,7 +40,8 @@ pub fn read(mut section: Section, services: &Services) -> DecisionLogs {
         let segments = section.text(name).unwrap_or(default).split('/');
         segments.filter(|segment| !segment.is_empty()).map(String::from).collect()
     };
-    let (mask_path, drop_path) = (path("mask_decision", "system/log/mask"), path("drop_decision", "system/log/drop"));
+    let mask_path = path("mask_decision", "system/log/mask");
+    let drop_path = path("drop_decision", "system/log/drop");
     let upload = upload(&mut section, service);
     section.finish();
     DecisionLogs { console, upload, mask_path, drop_path }
@@ -55,7 +56,8 @@ fn upload(section: &mut Section, service: Option<Service>) -> Option<Upload> {
     }
     // The one buffer here has both of OPA's limits.
     reporting.text("buffer_type");
-    let (min, max) = (reporting.seconds("min_delay_seconds"), reporting.seconds("max_delay_seconds"));
+    let min = reporting.seconds("min_delay_seconds");
+    let max = reporting.seconds("max_delay_seconds");
     let min_delay = min.unwrap_or(Duration::from_secs(300).min(max.unwrap_or(Duration::MAX)));
     let max_delay = max.unwrap_or(Duration::from_secs(600).max(min_delay));
     if min_delay > max_delay {
@@ -66,7 +68,8 @@ fn upload(section: &mut Section, service: Option<Service>) -> Option<Upload> {
     let buffer_events = reporting.size("buffer_size_limit_events").unwrap_or(usize::MAX);
     let per_second = reporting.number("max_decisions_per_second", "a number above 0", |rate| rate > 0.0);
     reporting.finish();
-    let (service, resource) = (service?, resource.into());
+    let service = service?;
+    let resource = resource.into();
     Some(Upload { service, resource, min_delay, max_delay, chunk_bytes, buffer_bytes, buffer_events, per_second })
 }
 

@@ -76,7 +76,8 @@ fn scalar(value: &Value) -> Option<String> {
 /// Reads `text` as a whole configuration of which only `read` takes anything.
 #[cfg(test)]
 pub(super) fn parse<T>(text: &str, read: impl FnOnce(&mut Section) -> T) -> Result<(T, Vec<String>), String> {
-    let (document, findings) = (yaml_serde::from_str(text).unwrap(), super::section::Findings::default());
+    let document = yaml_serde::from_str(text).unwrap();
+    let findings = super::section::Findings::default();
     let settings = read(&mut Section::root(&document, &findings));
     findings.into_warnings().map(|warnings| (settings, warnings)).map_err(|error| error.to_string())
 }

@@ -54,7 +54,8 @@ impl Serving {
 }
 
 pub fn read(mut plugins: Section) -> (Serving, Deciding) {
-    let (current, older) = (plugins.section(PLUGIN_NAME), plugins.section(OLDER_NAME));
+    let current = plugins.section(PLUGIN_NAME);
+    let older = plugins.section(OLDER_NAME);
     if current.is_given() && older.is_given() {
         plugins.error(OLDER_NAME, format!("is another name for {PLUGIN_NAME}: give only one"));
     }
@@ -115,7 +116,8 @@ fn buckets(plugin: &mut Section) -> Vec<f64> {
 }
 
 fn decision_path(plugin: &mut Section) -> (Vec<String>, (&'static str, String)) {
-    let (path, query) = (plugin.text("path"), plugin.text("query"));
+    let path = plugin.text("path");
+    let query = plugin.text("query");
     let Some(query) = query else {
         let path = path.unwrap_or("envoy/authz/allow");
         let keys = path.split('/').filter(|segment| !segment.is_empty()).map(String::from).collect();

@@ -18,8 +18,8 @@ pub struct Names {
 
 pub fn read(mut section: Section) -> Redaction {
     let mut names = |erase, keep| Names { erase: list(&mut section, erase), keep: list(&mut section, keep) };
-    let (headers, query_parameters) =
-        (names("headers", "keep_headers"), names("query_parameters", "keep_query_parameters"));
+    let headers = names("headers", "keep_headers");
+    let query_parameters = names("query_parameters", "keep_query_parameters");
     let keep_bodies = section.flag("keep_bodies");
     // A misspelt key would let into the log what it was meant to keep out.
     section.finish_strictly();

@@ -19,7 +19,8 @@ impl Findings {
 
     /// With any error, the warnings join it: a misspelt key is often its cause.
     pub fn into_warnings(self) -> Result<Vec<String>, ConfigError> {
-        let (errors, warnings) = (self.errors.into_inner(), self.warnings.into_inner());
+        let errors = self.errors.into_inner();
+        let warnings = self.warnings.into_inner();
         if errors.is_empty() { Ok(warnings) } else { Err(ConfigError([errors, warnings].concat())) }
     }
 }

@@ -127,9 +127,11 @@ fn service(name: &str, mut section: Section, keys: &Keys) -> Service {
 }
 
 fn read_authorities(section: &mut Section, tls: &mut Tls) {
-    let (ca_cert, system_ca_required) = (section.text("ca_cert"), section.flag("system_ca_required"));
+    let ca_cert = section.text("ca_cert");
+    let system_ca_required = section.flag("system_ca_required");
     if tls.ca_cert.is_none() {
-        (tls.ca_cert, tls.system_ca_required) = (ca_cert.map(PathBuf::from), system_ca_required);
+        tls.ca_cert = ca_cert.map(PathBuf::from);
+        tls.system_ca_required = system_ca_required;
     }
 }
 
@@ -157,7 +159,8 @@ fn headers(section: &mut Section, name: &'static str) -> HeaderMap {
 }
 
 fn credentials(mut section: Section, keys: &Keys, tls: &mut Tls) -> Option<Credentials> {
-    let (bearer, oauth2) = (section.section("bearer"), section.section("oauth2"));
+    let bearer = section.section("bearer");
+    let oauth2 = section.section("oauth2");
     if bearer.is_given() && oauth2.is_given() {
         section.error("bearer", "and oauth2 cannot both be given");
     }
@@ -185,7 +188,8 @@ fn client_tls(mut section: Section, tls: &mut Tls) {
 }
 
 fn token(section: &mut Section, given: &'static str, file: &'static str) -> Option<Token> {
-    let (text, path) = (section.word(given), section.text(file));
+    let text = section.word(given);
+    let path = section.text(file);
     if text.is_some() && path.is_some() {
         section.error(given, format!("and {file} cannot both be given"));
     }
@@ -193,7 +197,8 @@ fn token(section: &mut Section, given: &'static str, file: &'static str) -> Opti
 }
 
 fn read_bearer(mut section: Section) -> Option<Credentials> {
-    let (scheme, token) = (section.text("scheme").unwrap_or("Bearer"), token(&mut section, "token", "token_path"));
+    let scheme = section.text("scheme").unwrap_or("Bearer");
+    let token = token(&mut section, "token", "token_path");
     if token.is_none() {
         section.error("token", "or token_path must be given");
     }
@@ -207,8 +212,10 @@ fn read_oauth2(mut section: Section, keys: &Keys) -> Option<OAuth2> {
             section.error(signer, "is not supported");
         }
     }
-    let (token_url, client_id) = (url(&mut section, "token_url", &["https"]), section.word("client_id"));
-    let (scopes, headers) = (section.texts("scopes"), headers(&mut section, "additional_headers"));
+    let token_url = url(&mut section, "token_url", &["https"]);
+    let client_id = section.word("client_id");
+    let scopes = section.texts("scopes");
+    let headers = headers(&mut section, "additional_headers");
     let parameters = section.pairs("additional_parameters").into_iter().map(|(key, value)| (key, value.into()));
     let proof = proof(&mut section, keys);
     if client_id.is_none() && matches!(proof, Some(Proof::ClientSecret(_) | Proof::Assertion { .. })) {
@@ -221,7 +228,8 @@ fn read_oauth2(mut section: Section, keys: &Keys) -> Option<OAuth2> {
 fn proof(section: &mut Section, keys: &Keys) -> Option<Proof> {
     let grant = section.text("grant_type").unwrap_or("client_credentials");
     let kind = section.text("client_assertion_type").unwrap_or(JWT_ASSERTION).to_owned();
-    let (secret, signer) = (section.word("client_secret"), signer(section, keys));
+    let secret = section.word("client_secret");
+    let signer = signer(section, keys);
     let (name, problem) = match (grant, signer, secret, token(section, "client_assertion", "client_assertion_path")) {
         ("jwt_bearer", Some(signer), ..) => return Some(Proof::Signed { is_grant: true, kind, signer }),
         ("client_credentials", Some(signer), None, None) => {
@@ -244,7 +252,8 @@ fn signer(section: &mut Section, keys: &Keys) -> Option<Signer> {
         data_encoding::HEXLOWER_PERMISSIVE.decode(value.as_str()?.as_bytes()).ok()
     });
     let claims = section.typed("additional_claims", "a mapping", Value::as_object).cloned().unwrap_or_default();
-    let (with_jti, id) = (section.flag("include_jti_claim"), section.text("signing_key")?);
+    let with_jti = section.flag("include_jti_claim");
+    let id = section.text("signing_key")?;
     let Some((algorithm, key)) = keys.get(id).and_then(|key| Some((key.algorithm, key.signing.clone()?))) else {
         section.error("signing_key", "must name one of `keys` that has a private_key");
         return None;

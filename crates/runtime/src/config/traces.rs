@@ -97,7 +97,9 @@ impl Reader<'_> {
     }
 
     fn traces(&mut self, protocol: Option<Protocol>) -> Option<Traces> {
-        let (address, tls, resource) = (self.section.text("address"), self.tls(), self.resource());
+        let address = self.section.text("address");
+        let tls = self.tls();
+        let resource = self.resource();
         let is_encrypted = self.section.typed("encryption", "off, tls or mtls", |value| match value.as_str() {
             Some("tls") => Some(true),
             Some("mtls") => Some(true).filter(|_| tls.identity.is_some()),
@@ -163,7 +165,8 @@ impl Reader<'_> {
             self.section.text(name).map(String::from).or_else(|| self.exporter(variable)).map(PathBuf::from)
         };
         let ca_cert = file("tls_ca_cert_file", "CERTIFICATE");
-        let (chain, key) = (file("tls_cert_file", "CLIENT_CERTIFICATE"), file("tls_private_key_file", "CLIENT_KEY"));
+        let chain = file("tls_cert_file", "CLIENT_CERTIFICATE");
+        let key = file("tls_private_key_file", "CLIENT_KEY");
         if chain.is_some() != key.is_some() {
             self.section.error("tls_cert_file", "and tls_private_key_file must both be given");
         }
@@ -214,7 +217,8 @@ mod tests {
             let prefix = format!("{}=", name.strip_prefix("OTEL_")?);
             variables.iter().find_map(|pair| pair.strip_prefix(&prefix)).map(String::from)
         };
-        let (document, findings) = (yaml_serde::from_str(text).unwrap(), Findings::default());
+        let document = yaml_serde::from_str(text).unwrap();
+        let findings = Findings::default();
         let traces = read(Section::root(&document, &findings), &variable);
         findings.into_warnings().map(|_| traces).map_err(|error| error.to_string())
     }

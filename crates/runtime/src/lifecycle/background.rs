@@ -43,7 +43,8 @@ impl Background {
                 return Err(error);
             }
         };
-        let (stop, (ending, ended)) = (CancellationToken::new(), oneshot::channel::<()>());
+        let stop = CancellationToken::new();
+        let (ending, ended) = oneshot::channel::<()>();
         let stopped = stop.clone();
         std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(move || {
             runtime.block_on(work(prepared, stopped));

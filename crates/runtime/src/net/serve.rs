@@ -145,7 +145,9 @@ async fn accept<F: Future<Output = ()> + Send + 'static>(
             }
             continue;
         };
-        let (serve, tls, winding) = (serve.clone(), tls.clone(), drain.clone());
+        let serve = serve.clone();
+        let tls = tls.clone();
+        let winding = drain.clone();
         drain.spawn(async move {
             let stream = match tls {
                 None => Either::Left(stream),

@@ -100,7 +100,8 @@ impl<T: Planner> Feed<T> {
             if let Ok(download) = &fetched {
                 status.last_successful_request = requested;
                 if let Some(download) = download {
-                    (status.last_successful_download, status.size) = (requested, Some(download.tarball.len()));
+                    status.last_successful_download = requested;
+                    status.size = Some(download.tarball.len());
                 }
             }
             false

@@ -94,7 +94,8 @@ impl<P: Send + Sync + 'static> Live<P> {
                 Location::Path(path) => local.bundles.push(LocalBundle { name, path, verifier, size_limit }),
                 Location::Service(service, resource) => {
                     let downloader = Downloader::new(Client::new(*service), resource, size_limit, polling.long);
-                    let (store, board) = (persist_in.map(|folder| Store::new(&folder, &name)), board.clone());
+                    let store = persist_in.map(|folder| Store::new(&folder, &name));
+                    let board = board.clone();
                     let feed = move |name, loader| Feed { name, verifier, size_limit, polling, store, loader, board };
                     remote.push((name, feed, downloader));
                 }

@@ -137,9 +137,11 @@ impl<T: Planner> Loader<T> {
                 self.serve_nothing().map(drop)
             };
         }
-        let (began, policy) = (Instant::now(), serving.policy.clone());
+        let began = Instant::now();
+        let policy = serving.policy.clone();
         let plan = surviving_panics(|| self.planner.plan(&policy).map_err(Error::Plan))?;
-        let (revision, bundles) = (serving.revision.clone(), serving.bundles.clone());
+        let revision = serving.revision.clone();
+        let bundles = serving.bundles.clone();
         self.publish(Snapshot { policy, plan, revision, bundles, loaded_at: SystemTime::now() }, began);
         Ok(())
     }
@@ -258,7 +260,9 @@ impl<T: Planner> Loader<T> {
     }
 
     fn publish(&mut self, snapshot: Snapshot<T::Plan>, began: Instant) {
-        let (revision, loaded_at, took) = (snapshot.revision.clone(), snapshot.loaded_at, began.elapsed());
+        let revision = snapshot.revision.clone();
+        let loaded_at = snapshot.loaded_at;
+        let took = began.elapsed();
         self.swap(snapshot);
         self.board.send_modify(|board| board.activated(&revision, loaded_at, took));
         if !self.is_candidate {
@@ -285,7 +289,8 @@ fn note_activation(board: &mut Board, origin: &Origin, version: &Version) {
         let status = board.bundle(&bundle.name);
         status.active_revision.clone_from(&bundle.manifest.revision);
         status.digest.clone_from(&version.digest);
-        (status.kind, status.last_successful_activation) = (Some("snapshot"), Some(SystemTime::now()));
+        status.kind = Some("snapshot");
+        status.last_successful_activation = Some(SystemTime::now());
         status.set_failure(None, None);
     }
 }

@@ -131,8 +131,10 @@ impl Board {
     pub fn activated(&mut self, revision: &str, loaded_at: SystemTime, load_time: Duration) {
         let status = &mut self.status;
         status.reloads += u64::from(status.ready);
-        (status.revision, status.loaded_at, status.load_time, status.ready) =
-            (revision.into(), loaded_at, load_time, true);
+        status.revision = revision.into();
+        status.loaded_at = loaded_at;
+        status.load_time = load_time;
+        status.ready = true;
     }
 
     pub fn set_failing_tests(&mut self, tests: &FailedTests) {
@@ -148,7 +150,8 @@ impl BundleStatus {
     pub(super) fn set_failure(&mut self, failure: Option<Failure>, http_code: Option<u16>) {
         self.code = failure.as_ref().map(|_| "bundle_error");
         self.message = failure.as_ref().map(|failure| failure.message.clone());
-        (self.failure, self.http_code) = (failure, http_code);
+        self.failure = failure;
+        self.http_code = http_code;
     }
 }
 

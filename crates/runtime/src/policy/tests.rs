@@ -116,7 +116,8 @@ fn only_a_candidate_starts_without_loading() {
 }
 
 fn read_with(loose: &[(&str, &str)], bundles: &[&[(&str, &str)]]) -> Result<Policy, Error> {
-    let (folder, packed) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let packed = tempfile::tempdir().unwrap();
     loose.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
     let write = |(n, files): (usize, &&[(&str, &str)])| {
         let path = packed.path().join(format!("{n}.tar.gz"));

@@ -20,7 +20,8 @@ impl Metrics {
 
     /// A counter named `name` and `_total`.
     pub fn counter(&mut self, name: &str, help: &'static str) -> Counter {
-        let (name, counter) = (format!("{name}_total"), Counter::default());
+        let name = format!("{name}_total");
+        let counter = Counter::default();
         let read = counter.clone();
         self.on_scrape(move |scrape| scrape.counter(&name, help, read.get()));
         counter
@@ -34,7 +35,8 @@ impl Metrics {
         label: &'static str,
         values: [&'static str; N],
     ) -> [Counter; N] {
-        let (name, counters) = (format!("{name}_total"), values.map(|_| Counter::default()));
+        let name = format!("{name}_total");
+        let counters = values.map(|_| Counter::default());
         let read = counters.clone();
         self.on_scrape(move |scrape| {
             let series = values.iter().zip(&read).map(|(value, count)| (vec![(label, value.to_string())], count.get()));

@@ -57,7 +57,8 @@ pub fn dropped_lines() -> u64 {
 }
 
 pub(super) fn write_forever() {
-    let (mut reported, mut batch) = (0, Vec::new());
+    let mut reported = 0;
+    let mut batch = Vec::new();
     loop {
         {
             let mut queue = queue();

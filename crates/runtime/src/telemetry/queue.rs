@@ -101,14 +101,17 @@ mod tests {
 
     #[test]
     fn is_bounded_in_items_and_in_bytes() {
-        let (light, heavy) = (Queue::new(BOUNDS), Queue::new(BOUNDS));
+        let light = Queue::new(BOUNDS);
+        let heavy = Queue::new(BOUNDS);
         assert_eq!([1; 4].map(|bytes| light.offer((), bytes)), [true, true, true, false]);
         assert_eq!([5000, 1].map(|bytes| heavy.offer((), bytes)), [true, false]);
     }
 
     #[tokio::test]
     async fn the_reader_waits_for_a_batch_until_it_is_stopped() {
-        let (queue, stop, mut batch) = (Queue::new(BOUNDS), CancellationToken::new(), Vec::new());
+        let queue = Queue::new(BOUNDS);
+        let stop = CancellationToken::new();
+        let mut batch = Vec::new();
         queue.offer(1, 1);
         assert_eq!(queue.take(&mut batch, &stop).now_or_never(), None);
         queue.offer(2, 1);

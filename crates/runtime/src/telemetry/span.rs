@@ -36,7 +36,10 @@ impl Parent {
         let header = |name: &str| headers.get(name)?.to_str().ok();
         let w3c = || {
             let mut fields = header("traceparent")?.split('-');
-            let (version, trace, span, flags) = (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
+            let version = fields.next()?;
+            let trace = fields.next()?;
+            let span = fields.next()?;
+            let flags = fields.next()?;
             let is_known = hex(version, &[2])? != 0xff && trace.len() == 32;
             Self::new(trace, span, Some(hex(flags, &[2])? & 1 == 1)).filter(|_| is_known)
         };
@@ -53,7 +56,8 @@ impl Parent {
     }
 
     fn new(trace: &str, span: &str, sampled: Option<bool>) -> Option<Self> {
-        let (trace, span) = (hex(trace, &[16, 32])?, hex(span, &[16])? as u64);
+        let trace = hex(trace, &[16, 32])?;
+        let span = hex(span, &[16])? as u64;
         (trace != 0 && span != 0).then_some(Self { trace, span, sampled })
     }
 }

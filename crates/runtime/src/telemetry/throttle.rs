@@ -42,7 +42,8 @@ mod tests {
 
     #[test]
     fn the_next_line_counts_those_held_back() {
-        let (throttle, now) = (Throttle::default(), Instant::now());
+        let throttle = Throttle::default();
+        let now = Instant::now();
         assert_eq!((0..25).filter_map(|_| throttle.admit_at(now)).count(), 20);
         assert_eq!(throttle.admit_at(now + Duration::from_secs(1)), Some(5));
     }

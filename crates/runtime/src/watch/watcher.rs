@@ -62,7 +62,8 @@ impl Watcher {
 
     /// Calls `changed` with each later generation, on a thread of its own with a stack fit for compiling.
     pub fn follow(self, changed: impl FnMut(Generation) + Send + 'static) -> Result<Watching, ReadError> {
-        let (watching, path) = (Watching(self.events.inbox.clone()), self.first_path().to_path_buf());
+        let watching = Watching(self.events.inbox.clone());
+        let path = self.first_path().to_path_buf();
         let thread = thread::Builder::new().name("watch".into()).stack_size(STACK_BYTES);
         thread.spawn(move || self.run(changed)).map_err(ReadError::at(&path))?;
         Ok(watching)
@@ -82,7 +83,8 @@ impl Watcher {
             }
             pause = match self.read_after(survey, SETTLE) {
                 Ok(generation) => {
-                    (open_since, warned) = (None, false);
+                    open_since = None;
+                    warned = false;
                     changed(generation);
                     POLL
                 }

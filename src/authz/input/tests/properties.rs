@@ -107,7 +107,8 @@ fn the_whole_input_is_what_envoy_types_decodes() {
 fn the_logged_input_is_the_whole_input() {
     let builder = InputBuilder::new(&Reads::All, Options::default());
     for seed in 0..ROUNDS {
-        let (request, mut event) = (random_request(&mut Rng::with_seed(seed)), Vec::new());
+        let request = random_request(&mut Rng::with_seed(seed));
+        let mut event = Vec::new();
         let mut writer = Writer::open(&mut event, None);
         builder.write_whole(&request, &mut writer);
         writer.close();
@@ -126,11 +127,13 @@ fn the_pruned_input_is_the_whole_input_pruned() {
     for seed in 0..ROUNDS {
         let rng = &mut Rng::with_seed(seed);
         let request = random_request(rng);
-        let (whole, other) = (build(&Reads::All, &request), build(&Reads::All, &random_request(rng)));
+        let whole = build(&Reads::All, &request);
+        let other = build(&Reads::All, &random_request(rng));
         let mut reads = Reads::default();
         for _ in 0..rng.usize(..8) {
             // Paths through another request's input are often missing from this one.
-            let (mut at, mut path) = (if rng.bool() { &whole } else { &other }, Vec::new());
+            let mut at = if rng.bool() { &whole } else { &other };
+            let mut path = Vec::new();
             while let Value::Object(members) = at
                 && let Some((key, value)) = rng.choice(members.iter().collect::<Vec<_>>())
                 && (path.is_empty() || rng.u8(..8) > 0)

@@ -70,7 +70,9 @@ fn value(json: &Json) -> Value {
 }
 
 fn review(constraints: &Constraints, request: &Json, namespace: Option<&Json>) -> Vec<Violation> {
-    let (request, namespace, environment) = (value(request), namespace.map(value), Arc::default());
+    let request = value(request);
+    let namespace = namespace.map(value);
+    let environment = Arc::default();
     let violations = constraints.review(&request, namespace.as_ref(), &environment, Call::default());
     regogate_runtime::lifecycle::runtime().unwrap().block_on(violations)
 }

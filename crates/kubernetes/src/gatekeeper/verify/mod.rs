@@ -18,7 +18,8 @@ use super::document::Document;
 /// Call it outside a tokio runtime.
 pub fn verify(paths: &[PathBuf], out: &mut impl Write) -> anyhow::Result<bool> {
     let runner = Runner::new()?;
-    let (mut passed, mut failed) = (0, 0);
+    let mut passed = 0;
+    let mut failed = 0;
     let mut report = |name: &str, outcome| match outcome {
         Outcome::Passed => {
             passed += 1;

@@ -60,7 +60,8 @@ impl Keeper {
     /// `waiting` is dropped when `tls` first has a certificate.
     pub async fn connect(managed: Managed, tls: Tls, waiting: Wait) -> anyhow::Result<Self> {
         let lifetime = managed.lifetime;
-        let (cluster, pace) = (Cluster::connect(managed).await?, Pace::new(lifetime));
+        let cluster = Cluster::connect(managed).await?;
+        let pace = Pace::new(lifetime);
         Ok(Self { cluster, tls, lifetime, pace, waiting: Some(waiting), serving: None, published: None })
     }
 

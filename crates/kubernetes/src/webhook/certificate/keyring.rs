@@ -39,7 +39,8 @@ impl Keyring {
         let params = |names: Vec<String>, common_name: String| {
             let mut params = CertificateParams::new(names)?;
             params.distinguished_name.push(DnType::CommonName, common_name);
-            (params.not_before, params.not_after) = (now - BACKDATING, now + lifetime);
+            params.not_before = now - BACKDATING;
+            params.not_after = now + lifetime;
             Ok::<_, rcgen::Error>(params)
         };
         let mut authority = params(Vec::new(), format!("regogate CA {}", uuid::Uuid::new_v4()))?;
@@ -132,7 +133,8 @@ mod tests {
 
     #[test]
     fn parts_of_different_keyrings_do_not_open() {
-        let (a, b) = (issue(10, ""), issue(10, ""));
+        let a = issue(10, "");
+        let b = issue(10, "");
         assert!(Keyring::open(&a.certificate, &b.key, &a.bundle()).is_err());
         assert!(Keyring::open(&a.certificate, &a.key, &b.bundle()).is_err());
         assert_eq!(Keyring::open(&a.certificate, &a.key, &(b.bundle() + &a.bundle())).unwrap().authority, a.authority);

@@ -48,7 +48,9 @@ mod tests {
             params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
             CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
         };
-        let (current, old, key) = (authority(), authority(), KeyPair::generate().unwrap());
+        let current = authority();
+        let old = authority();
+        let key = KeyPair::generate().unwrap();
         let serving = CertificateParams::new(["a.b.svc".into()]).unwrap().signed_by(&key, &current).unwrap();
         let stored = data(&[
             ("format", "1"),

@@ -24,7 +24,8 @@ pub struct Turn<'a> {
 
 impl Queue {
     pub fn new(concurrency: usize, patience: Duration) -> Self {
-        let (running, in_line) = (Semaphore::new(concurrency), Semaphore::new(MAX_IN_LINE));
+        let running = Semaphore::new(concurrency);
+        let in_line = Semaphore::new(MAX_IN_LINE);
         Self { running, in_line, namespaces: Mutex::default(), patience }
     }
 

@@ -25,7 +25,8 @@ impl Sandbox {
     pub async fn run(&self, job: &Job) -> anyhow::Result<Finding> {
         let CheckLimits { time, mebibytes } = self.limits;
         let mut child = self.command().spawn()?;
-        let (mut input, job) = (child.stdin.take().context("no pipe")?, serde_json::to_vec(&(self.limits, job))?);
+        let mut input = child.stdin.take().context("no pipe")?;
+        let job = serde_json::to_vec(&(self.limits, job))?;
         let finished = async {
             // A child that dies before it has read everything says why by how it ended.
             _ = input.write_all(&job).await;
