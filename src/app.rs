@@ -10,45 +10,54 @@ use futures_util::future::join_all;
 use regogate_rego::value::json;
 use regogate_rego::{Environment, EvalLimits};
 use regogate_rego_io::HttpCache;
-use regogate_runtime::audit::{self, DecisionLog, Scribe, Secrets, Tracer};
-use regogate_runtime::config::{Config, Origin};
+use regogate_runtime::audit::{self, DecisionLog, EventFormatter, SecretDetector, Tracer};
+use regogate_runtime::config::{Config, ConfigSource};
 use regogate_runtime::lifecycle::{Background, Lifecycle, Periods};
-use regogate_runtime::net::{self, Address, Listener, Tls, TlsFiles, TlsVersion};
-use regogate_runtime::policy::{Gate, Live, Loading, Paths, Sources};
+use regogate_runtime::net::{self, Address, Listener, ServerTls, TlsFiles, TlsVersion};
+use regogate_runtime::policy::{Gate, LivePolicy, LoadOptions, PolicyPaths, PolicySources};
 use regogate_runtime::telemetry::Metrics;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::{self, Api, QueryCounts};
-use crate::authz::{Checker, Counts, Observer, Plan, Planner, Services, input};
-use crate::shadow::{Serving, Shadow};
+use crate::api::{self, Api, QueryCounters};
+use crate::authz::{CheckCounters, CheckHandler, CheckPlan, CheckPlanner, GrpcServices, Observer, input};
+use crate::shadow::{ServingPolicy, Shadow};
 
 /// How long logs and spans have to be delivered once the last call has ended.
 const FLUSH_LIMIT: Duration = Duration::from_secs(5);
 
+/// What the flags of `regogate run` say.
 #[derive(Debug, Clone)]
-pub struct Settings {
-    pub config: Origin,
-    pub paths: Paths,
+pub struct SidecarSettings {
+    /// Where the configuration comes from.
+    pub config: ConfigSource,
+    /// The policy's files and folders.
+    pub paths: PolicyPaths,
     /// What the flags say of bundles. The rest comes from the configuration.
-    pub loading: Loading,
+    pub loading: LoadOptions,
+    /// Of the HTTP port.
     pub addresses: Vec<Address>,
+    /// These serve only health and metrics.
     pub diagnostic_addresses: Vec<Address>,
     /// Of the HTTP port's Unix sockets.
     pub socket_mode: Option<u32>,
     /// For the HTTP port.
     pub tls: Option<TlsFiles>,
+    /// For every port.
     pub min_tls_version: TlsVersion,
+    /// How long each stage of shutdown lasts.
     pub shutdown: Periods,
     /// Logs and spans are delivered without delay from the start, and not only once the process is told to stop.
     pub delivers_promptly: bool,
 }
 
+/// A sidecar that is serving.
 pub struct App {
+    /// As it was bound, with the real port in place of 0.
     pub grpc_address: Address,
     /// Those of `--addr`, then those of `--diagnostic-addr`.
     pub http_addresses: Vec<Address>,
-    services: Arc<Services>,
-    policy: Live<Plan>,
+    services: Arc<GrpcServices>,
+    policy: LivePolicy<CheckPlan>,
     lifecycle: Lifecycle,
     background: Vec<Background>,
     prompt_delivery: CancellationToken,
@@ -57,19 +66,17 @@ pub struct App {
 
 impl App {
     /// Loads the policy, on this thread, and only then binds the ports. Bundles from services are not waited for.
-    pub async fn start(settings: Settings) -> anyhow::Result<Self> {
+    pub async fn start(settings: SidecarSettings) -> anyhow::Result<Self> {
         let config = settings.config.load()?;
         config.log_warnings();
-        let follow = |files: &TlsFiles| Tls::from_files(files, settings.min_tls_version);
-        let http_tls = settings.tls.as_ref().map(follow);
-        let grpc_tls = config.serving.tls.as_ref().map(follow);
-        let http_tls = http_tls.transpose()?;
-        let grpc_tls = grpc_tls.transpose()?;
+        let follow = |files: &TlsFiles| ServerTls::from_files(files, settings.min_tls_version);
+        let http_tls = settings.tls.as_ref().map(follow).transpose()?;
+        let grpc_tls = config.serving.tls.as_ref().map(follow).transpose()?;
         for address in settings.addresses.iter().chain(&settings.diagnostic_addresses) {
             let has_what_it_needs = http_tls.is_some() || !address.wants_tls(false);
             ensure!(has_what_it_needs, "https://{address} needs --tls-cert-file and --tls-private-key-file");
         }
-        let secrets = Arc::new(Secrets::new(&config.redaction).context("redaction")?);
+        let secrets = Arc::new(SecretDetector::new(&config.redaction).context("redaction")?);
         let http_cache = Arc::new(HttpCache::new(config.http_cache_bytes));
         let environment = Arc::new(environment(&config, &secrets, http_cache.clone())?);
         let policy = load(&settings, &config)?;
@@ -79,12 +86,12 @@ impl App {
             prompt_delivery.cancel();
         }
         let mut metrics = Metrics::of_process();
-        let Records { log, tracer, observers, background } =
-            Records::start(&settings, &config, &policy, secrets, &environment, &prompt_delivery, &mut metrics)?;
+        let Observers { log, tracer, observers, background } =
+            Observers::start(&settings, &config, &policy, secrets, &environment, &prompt_delivery, &mut metrics)?;
         api::register_state(&mut metrics, policy.clone(), http_cache);
-        let counts = Counts::register(&mut metrics, &config.serving.duration_buckets);
-        let checker = Checker::new(policy.clone(), environment.clone(), counts, observers);
-        let services = Services::new(checker, tracer.clone(), &config).await?;
+        let counters = CheckCounters::register(&mut metrics, &config.serving.duration_buckets);
+        let handler = CheckHandler::new(policy.clone(), environment.clone(), counters, observers);
+        let services = GrpcServices::new(handler, tracer.clone(), &config).await?;
 
         let mut lifecycle = Lifecycle::default();
         let binding = lifecycle.readiness.wait_for("listeners");
@@ -97,7 +104,7 @@ impl App {
             plugins: config.plugins(),
             readiness: lifecycle.readiness.clone(),
             policy: policy.clone(),
-            queries: QueryCounts::register(&mut metrics),
+            queries: QueryCounters::register(&mut metrics),
             environment,
             metrics,
             log,
@@ -128,6 +135,7 @@ impl App {
         })
     }
 
+    /// Serves until `stop` resolves or a listener fails, then shuts down and delivers the last logs and spans.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         let become_ready = async {
             self.policy.ready().await;
@@ -148,7 +156,11 @@ impl App {
     }
 }
 
-fn environment(config: &Config, secrets: &Arc<Secrets>, http_cache: Arc<HttpCache>) -> anyhow::Result<Environment> {
+fn environment(
+    config: &Config,
+    secrets: &Arc<SecretDetector>,
+    http_cache: Arc<HttpCache>,
+) -> anyhow::Result<Environment> {
     let document = json::parse(config.document.to_string().as_bytes())?;
     let trusted = regogate_rego_io::trusted_environment(Some(document), Arc::new(|_, _| {}));
     let limits = EvalLimits {
@@ -159,48 +171,53 @@ fn environment(config: &Config, secrets: &Arc<Secrets>, http_cache: Arc<HttpCach
     Ok(Environment { limits, printer, network: Some(regogate_rego_io::network(http_cache)), ..trusted })
 }
 
-fn load(settings: &Settings, config: &Config) -> anyhow::Result<Live<Plan>> {
-    let sources = Sources { paths: settings.paths.clone(), ..Sources::default() };
+fn load(settings: &SidecarSettings, config: &Config) -> anyhow::Result<LivePolicy<CheckPlan>> {
+    let sources = PolicySources { paths: settings.paths.clone(), ..PolicySources::default() };
     let gate = Gate::configured(&config.test_gate);
     let bundles = config.bundles.sources.clone();
     let withholdable = input::withholdable(config.source_principal.required);
-    let loading = Loading { gate, bundles, withholdable, ..settings.loading.clone() };
-    let policy = Live::start_with(sources, loading, Planner::new(settings.config.clone(), config.clone())?)?;
+    let loading = LoadOptions { gate, bundles, withholdable, ..settings.loading.clone() };
+    let policy = LivePolicy::start_with(sources, loading, CheckPlanner::new(settings.config.clone(), config.clone())?)?;
     if let Some(reports) = config.bundles.reports.clone() {
         tokio::spawn(policy.report(reports, config.labels.clone()));
     }
     Ok(policy)
 }
 
-/// All that is told of each decision, and the threads on which it works.
+/// The decision log, the tracer and the shadow, which are told of each decision, and the threads that they run on.
 #[derive(Default)]
-struct Records {
+struct Observers {
     log: Option<Arc<DecisionLog>>,
     tracer: Option<Arc<Tracer>>,
     observers: Vec<Arc<dyn Observer>>,
     background: Vec<Background>,
 }
 
-impl Records {
+impl Observers {
     fn start(
-        settings: &Settings,
+        settings: &SidecarSettings,
         config: &Config,
-        policy: &Live<Plan>,
-        secrets: Arc<Secrets>,
+        policy: &LivePolicy<CheckPlan>,
+        secrets: Arc<SecretDetector>,
         environment: &Arc<Environment>,
         prompt_delivery: &CancellationToken,
         metrics: &mut Metrics,
     ) -> anyhow::Result<Self> {
-        let scribe = Arc::new(Scribe::new(&config.labels, secrets, environment.clone())?);
-        let mut records = Self::default();
-        records.log = records.add(DecisionLog::start(&config.decision_logs, scribe.clone(), prompt_delivery, metrics)?);
-        records.tracer = records.add(Tracer::start(config.traces.as_ref(), prompt_delivery, metrics)?);
+        let formatter = Arc::new(EventFormatter::new(&config.labels, secrets, environment.clone())?);
+        let mut started = Self::default();
+        started.log =
+            started.add(DecisionLog::start(&config.decision_logs, formatter.clone(), prompt_delivery, metrics)?);
+        started.tracer = started.add(Tracer::start(config.traces.as_ref(), prompt_delivery, metrics)?);
         let gate = Gate::configured(&config.test_gate);
         let ignore = &settings.paths.ignore;
         let withholdable = input::withholdable(config.source_principal.required);
-        let loading = Loading { gate, withholdable, ..Loading::default() };
-        records.add(Shadow::start(&config.shadow, Serving { policy, loading, ignore, environment, scribe }, metrics)?);
-        Ok(records)
+        let loading = LoadOptions { gate, withholdable, ..LoadOptions::default() };
+        started.add(Shadow::start(
+            &config.shadow,
+            ServingPolicy { policy, loading, ignore, environment, formatter },
+            metrics,
+        )?);
+        Ok(started)
     }
 
     fn add<T: Observer + 'static>(&mut self, started: Option<(Arc<T>, Background)>) -> Option<Arc<T>> {
@@ -212,10 +229,10 @@ impl Records {
 }
 
 async fn serve_http(
-    settings: &Settings,
+    settings: &SidecarSettings,
     config: &Config,
     api: &Arc<Api>,
-    tls: Option<Tls>,
+    tls: Option<ServerTls>,
     lifecycle: &mut Lifecycle,
 ) -> anyhow::Result<Vec<Address>> {
     let full = settings.addresses.iter().map(|address| (address, api.router()));

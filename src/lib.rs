@@ -1,10 +1,24 @@
 //! regogate: the authorization sidecar for Envoy and Istio, and the commands of a policy's author.
 //!
+//! [`main`] is the command line. [`App`] is the sidecar, which it and the tests start in the same way.
 //! This is the top of the workspace. `docs/architecture.md` describes the crates under it.
 
-pub mod api;
-pub mod app;
-pub mod authz;
-pub mod cli;
-pub mod replay;
-pub mod shadow;
+#![warn(missing_docs)]
+
+mod api;
+mod app;
+mod authz;
+mod cli;
+mod replay;
+mod shadow;
+
+pub use app::{App, SidecarSettings};
+pub use cli::main;
+
+/// The parts of a Check that `tests/sidecar` puts together by itself. They may change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::authz::input::{InputBuilder, InputOptions};
+    pub use crate::authz::response::is_allowed;
+    pub use crate::authz::{CheckCounters, CheckHandler, CheckPlanner, GrpcServices, Question};
+}

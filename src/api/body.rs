@@ -10,28 +10,29 @@ use flate2::read::MultiGzDecoder;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use regogate_rego::Value;
 use regogate_rego::value::{json, yaml};
-use regogate_runtime::config::limits::Server;
+use regogate_runtime::config::HttpSettings;
+use regogate_runtime::decode_lossy;
 
-use super::Problem;
+use super::ApiError;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
-fn too_large(setting: &str, limit: usize) -> Problem {
+fn too_large(setting: &str, limit: usize) -> ApiError {
     let message = format!("the body is larger than {setting}, which is {limit} bytes");
-    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "invalid_parameter", message)
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "invalid_parameter", message)
 }
 
 fn mentions(headers: &HeaderMap, name: HeaderName, word: &str) -> bool {
     headers.get(name).and_then(|value| value.to_str().ok()).is_some_and(|text| text.to_ascii_lowercase().contains(word))
 }
 
-pub async fn read(headers: &HeaderMap, body: Body, limits: &Server) -> Result<Bytes, Problem> {
+pub async fn read(headers: &HeaderMap, body: Body, limits: &HttpSettings) -> Result<Bytes, ApiError> {
     let bytes = match tokio::time::timeout(TIME_LIMIT, Limited::new(body, limits.max_body_bytes).collect()).await {
         Ok(Ok(collected)) => collected.to_bytes(),
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
             return Err(too_large("server.decoding.max_length", limits.max_body_bytes));
         }
-        _ => return Err(Problem::invalid("the body did not arrive in full")),
+        _ => return Err(ApiError::invalid("the body did not arrive in full")),
     };
     if !mentions(headers, header::CONTENT_ENCODING, "gzip") {
         return Ok(bytes);
@@ -41,16 +42,15 @@ pub async fn read(headers: &HeaderMap, body: Body, limits: &Server) -> Result<By
     match MultiGzDecoder::new(&bytes[..]).take((limit as u64).saturating_add(1)).read_to_end(&mut unzipped) {
         Ok(length) if length > limit => Err(too_large("server.decoding.gzip.max_length", limit)),
         Ok(_) => Ok(unzipped.into()),
-        Err(_) => Err(Problem::invalid("the body is not valid gzip")),
+        Err(_) => Err(ApiError::invalid("the body is not valid gzip")),
     }
 }
 
 /// JSON, or YAML if the content type says so. An empty body is undefined.
-pub fn parse(headers: &HeaderMap, bytes: &[u8]) -> Result<Value, Problem> {
-    let text = String::from_utf8_lossy(bytes);
-    let text = text.trim_start_matches('\u{feff}');
+pub fn parse(headers: &HeaderMap, bytes: &[u8]) -> Result<Value, ApiError> {
+    let text = &*decode_lossy(bytes);
     let malformed = |error: &dyn ToString| {
-        Problem::invalid(format!("body contains malformed input document: {}", error.to_string()))
+        ApiError::invalid(format!("body contains malformed input document: {}", error.to_string()))
     };
     if text.trim().is_empty() {
         Ok(Value::Undefined)

@@ -14,11 +14,11 @@ use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{defined, object};
 use regogate_rego::{Call, EvalError, Policy, Value};
 use regogate_runtime::audit::printing;
-use regogate_runtime::net::Connection;
+use regogate_runtime::net::ConnectionInfo;
 use uuid::Uuid;
 
-use super::queried::Queried;
-use super::{Api, Problem, body};
+use super::queried::QueryRecord;
+use super::{Api, ApiError, body};
 
 const MAX_SEGMENTS: usize = 256;
 /// About how many bytes of values a byte of JSON becomes.
@@ -32,17 +32,17 @@ struct Query {
 }
 
 /// The body is the input, and the response is the document.
-pub async fn v0(State(api): State<Arc<Api>>, request: Request) -> Result<Response, Problem> {
+pub async fn v0(State(api): State<Arc<Api>>, request: Request) -> Result<Response, ApiError> {
     let query = Query::read(&api, request).await?;
     let queried = query.evaluate(&api, "v0/data", query.body.clone()).await?;
     let Some(document) = queried.outcome? else {
         let message = format!("document missing or undefined: data.{}", queried.path.replace('/', "."));
-        return Err(Problem::new(StatusCode::NOT_FOUND, "undefined_document", message));
+        return Err(ApiError::new(StatusCode::NOT_FOUND, "undefined_document", message));
     };
     query.respond(document.clone(), &document).await
 }
 
-pub async fn v1(State(api): State<Arc<Api>>, request: Request) -> Result<Response, Problem> {
+pub async fn v1(State(api): State<Arc<Api>>, request: Request) -> Result<Response, ApiError> {
     let query = Query::read(&api, request).await?;
     let input = query.v1_input()?;
     let queried = query.evaluate(&api, "v1/data", input).await?;
@@ -70,7 +70,7 @@ pub async fn v1(State(api): State<Arc<Api>>, request: Request) -> Result<Respons
 }
 
 impl Query {
-    async fn read(api: &Api, request: Request) -> Result<Self, Problem> {
+    async fn read(api: &Api, request: Request) -> Result<Self, ApiError> {
         let (head, body) = request.into_parts();
         let bytes = body::read(&head.headers, body, &api.settings).await?;
         let body = if head.method == Method::POST { body::parse(&head.headers, &bytes)? } else { Value::Undefined };
@@ -78,7 +78,7 @@ impl Query {
         let parameters = form_urlencoded::parse(text.as_bytes()).into_owned().collect();
         let query = Self { body_bytes: bytes.len() + text.len(), head, parameters, body };
         match ["explain", "strict-builtin-errors"].into_iter().find(|name| query.asks_for(name)) {
-            Some(name) => Err(Problem::invalid(format!("the parameter {name} is not supported"))),
+            Some(name) => Err(ApiError::invalid(format!("the parameter {name} is not supported"))),
             None => Ok(query),
         }
     }
@@ -87,39 +87,39 @@ impl Query {
         self.parameters.get(name).is_some_and(|value| !matches!(&*value.to_ascii_lowercase(), "false" | "off"))
     }
 
-    fn v1_input(&self) -> Result<Value, Problem> {
+    fn v1_input(&self) -> Result<Value, ApiError> {
         match (&self.body, self.parameters.get("input").filter(|_| self.head.method != Method::POST)) {
             (_, Some(text)) => json::parse(text.as_bytes())
-                .map_err(|error| Problem::invalid(format!("parameter contains malformed input document: {error}"))),
+                .map_err(|error| ApiError::invalid(format!("parameter contains malformed input document: {error}"))),
             (Value::Undefined | Value::Null | Value::Object(_), None) => Ok(match &self.body["input"] {
                 Value::Null => Value::Undefined,
                 input => input.clone(),
             }),
-            _ => Err(Problem::invalid("the body must be an object, with the input under the key \"input\"")),
+            _ => Err(ApiError::invalid("the body must be an object, with the input under the key \"input\"")),
         }
     }
 
-    async fn evaluate(&self, api: &Api, endpoint: &'static str, input: Value) -> Result<Queried, Problem> {
+    async fn evaluate(&self, api: &Api, endpoint: &'static str, input: Value) -> Result<QueryRecord, ApiError> {
         let segments = self.head.uri.path().split('/').skip(3).filter(|segment| !segment.is_empty());
         let keys: Vec<String> = segments.map(|key| percent_decode_str(key).decode_utf8_lossy().into()).collect();
         if keys.len() > MAX_SEGMENTS {
-            return Err(Problem::invalid(format!("the path has more than {MAX_SEGMENTS} segments")));
+            return Err(ApiError::invalid(format!("the path has more than {MAX_SEGMENTS} segments")));
         }
         let snapshot = api.policy.snapshot().clone();
         // An empty policy's "undefined" could be read as "no rule denies this".
         if snapshot.plan.is_waiting {
-            return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "internal_error", "no policy is active yet"));
+            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "internal_error", "no policy is active yet"));
         }
         let at = SystemTime::now();
         let began = Instant::now();
         let outcome = printing(input.clone(), document(api, &snapshot.policy, &keys, &input)).await;
-        let queried = Queried {
+        let queried = QueryRecord {
             id: Uuid::new_v4(),
             at,
             took: began.elapsed(),
             span: api.tracer.as_ref().map(|tracer| tracer.begin(&self.head.headers)),
             path: keys.join("/"),
-            peer: self.head.extensions.get::<Connection>().and_then(|connection| connection.peer),
+            peer: self.head.extensions.get::<ConnectionInfo>().and_then(|connection| connection.peer),
             snapshot,
             input,
             outcome,
@@ -129,18 +129,18 @@ impl Query {
     }
 
     /// A `document` that may be all of the data is written off the serving thread.
-    async fn respond(&self, answer: Value, document: &Value) -> Result<Response, Problem> {
+    async fn respond(&self, answer: Value, document: &Value) -> Result<Response, ApiError> {
         let is_pretty = self.asks_for("pretty");
         let write = move || {
             if is_pretty { serde_json::to_vec_pretty(&Json(&answer)) } else { serde_json::to_vec(&Json(&answer)) }
         };
         let written = match document {
             Value::Object(_) | Value::Array(_) | Value::Set(_) => {
-                tokio::task::spawn_blocking(write).await.map_err(Problem::internal)?
+                tokio::task::spawn_blocking(write).await.map_err(ApiError::internal)?
             }
             _ => write(),
         };
-        let mut json = written.map_err(Problem::internal)?;
+        let mut json = written.map_err(ApiError::internal)?;
         json.push(b'\n');
         Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
     }

@@ -16,7 +16,7 @@ type Health = (StatusCode, Json<serde_json::Value>);
 
 impl Api {
     pub(super) fn check_ready(&self) -> Result<(), String> {
-        self.readiness.check()?;
+        self.readiness.status()?;
         if self.policy.is_ready() { Ok(()) } else { Err("not ready: waiting for bundles".into()) }
     }
 
@@ -24,7 +24,7 @@ impl Api {
         self.plugins.iter().map(|name| {
             let is_ready = match *name {
                 BUNDLE_PLUGIN => self.policy.is_ready(),
-                PLUGIN_NAME => self.readiness.check().is_ok(),
+                PLUGIN_NAME => self.readiness.status().is_ok(),
                 _ => true,
             };
             (*name, if is_ready { "OK" } else { "NOT_READY" })
@@ -35,9 +35,10 @@ impl Api {
 /// Bundles are waited for unless the probe leaves them out. OPA waits only if it asks for them.
 pub async fn ready(State(api): State<Arc<Api>>, RawQuery(query): RawQuery) -> Health {
     let pairs = || form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes());
-    let excludes_bundles = pairs().any(|(name, value)| name == "exclude-plugin" && value == BUNDLE_PLUGIN)
-        && !pairs().any(|(name, value)| matches!(&*name, "bundles" | "bundle") && value != "false");
-    answer(if excludes_bundles { api.readiness.check() } else { api.check_ready() })
+    let excludes_plugin = pairs().any(|(name, value)| name == "exclude-plugin" && value == BUNDLE_PLUGIN);
+    let asks_for_bundles = pairs().any(|(name, value)| matches!(&*name, "bundles" | "bundle") && value != "false");
+    let excludes_bundles = excludes_plugin && !asks_for_bundles;
+    answer(if excludes_bundles { api.readiness.status() } else { api.check_ready() })
 }
 
 pub async fn by_rule(State(api): State<Arc<Api>>, Path(rule): Path<String>) -> Health {

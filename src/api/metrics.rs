@@ -8,35 +8,21 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use regogate_rego::builtins::CacheStats;
-use regogate_rego::{EvalError, Value};
+
 use regogate_rego_io::{HttpCache, cache_stats};
 use regogate_runtime::net;
-use regogate_runtime::policy::{BundleStatus, Live, Status};
-use regogate_runtime::telemetry::{Counter, Labels, Metrics, Scrape};
+use regogate_runtime::policy::{BundleStatus, LivePolicy, PolicyStatus};
+use regogate_runtime::telemetry::{Labels, Metrics, Scrape};
 
-use super::{Api, Problem};
-use crate::authz::Plan;
+use super::{Api, ApiError};
+use crate::authz::CheckPlan;
 
-pub async fn page(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, Problem> {
-    Ok(([(header::CONTENT_TYPE, Metrics::CONTENT_TYPE)], api.metrics.render().map_err(Problem::internal)?))
-}
-
-pub struct QueryCounts([Counter; 3]);
-
-impl QueryCounts {
-    pub fn register(metrics: &mut Metrics) -> Self {
-        let outcomes = ["defined", "undefined", "failed"];
-        Self(metrics.counters("regogate_queries", "Queries of the Data API that were evaluated.", "outcome", outcomes))
-    }
-
-    pub(super) fn add(&self, outcome: &Result<Option<Value>, EvalError>) {
-        let [defined, undefined, failed] = &self.0;
-        outcome.as_ref().map_or(failed, |document| if document.is_some() { defined } else { undefined }).inc();
-    }
+pub async fn page(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, ApiError> {
+    Ok(([(header::CONTENT_TYPE, Metrics::CONTENT_TYPE)], api.metrics.render().map_err(ApiError::internal)?))
 }
 
 /// Of the policy, its bundles, its caches and the listeners.
-pub fn register_state(metrics: &mut Metrics, policy: Live<Plan>, responses: Arc<HttpCache>) {
+pub fn register_state(metrics: &mut Metrics, policy: LivePolicy<CheckPlan>, responses: Arc<HttpCache>) {
     metrics.on_scrape(move |scrape| {
         let status = policy.status();
         let dry_run = policy.snapshot().plan.settings.dry_run;
@@ -54,7 +40,7 @@ fn label(name: &'static str, value: &str) -> Labels {
     vec![(name, value.into())]
 }
 
-fn loading(scrape: &mut Scrape, status: &Status) -> fmt::Result {
+fn loading(scrape: &mut Scrape, status: &PolicyStatus) -> fmt::Result {
     scrape.gauge("regogate_policy_ready", "1 once a policy is active.", u64::from(status.ready))?;
     scrape.gauges("regogate_policy_info", "The active revision.", [(label("revision", &status.revision), 1)])?;
     let age = status.loaded_at.elapsed().unwrap_or_default().as_secs_f64();
@@ -79,7 +65,7 @@ fn caches(scrape: &mut Scrape, caches: &[CacheStats]) -> fmt::Result {
     scrape.counters("regogate_cache_misses_total", "Look-ups that found none.", each(|cache| cache.misses))
 }
 
-fn bundles(scrape: &mut Scrape, status: &Status) -> fmt::Result {
+fn bundles(scrape: &mut Scrape, status: &PolicyStatus) -> fmt::Result {
     let all = || status.bundles.values().map(|bundle| (label("name", &bundle.name), bundle));
     let revision =
         |(labels, bundle): (Labels, &BundleStatus)| ([labels, label("revision", &bundle.active_revision)].concat(), 1);

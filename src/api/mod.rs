@@ -1,12 +1,14 @@
 //! The HTTP port. Nothing that it serves can change the policy or its data.
 
 mod body;
+mod counters;
 mod data;
+mod error;
 mod explain;
 mod health;
 mod metrics;
-mod problem;
 mod queried;
+mod state;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -19,39 +21,16 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Router};
-pub use metrics::{QueryCounts, register_state};
-use problem::Problem;
-use regogate_rego::Environment;
-use regogate_runtime::audit::{DecisionLog, Tracer};
-use regogate_runtime::config::limits::Server;
-use regogate_runtime::lifecycle::Readiness;
-use regogate_runtime::net::Connection;
-use regogate_runtime::policy::Live;
-use regogate_runtime::telemetry::Metrics;
-use tokio_util::sync::CancellationToken;
-
-use crate::authz::Plan;
-
-/// What the endpoints share.
-pub struct Api {
-    pub settings: Server,
-    pub labels: serde_json::Value,
-    pub plugins: Vec<&'static str>,
-    pub readiness: Readiness,
-    pub policy: Live<Plan>,
-    pub environment: Arc<Environment>,
-    pub metrics: Metrics,
-    pub queries: QueryCounts,
-    pub log: Option<Arc<DecisionLog>>,
-    pub tracer: Option<Arc<Tracer>>,
-    /// Cancelling it has logs and spans delivered without delay from then on.
-    pub prompt_delivery: CancellationToken,
-}
+pub use counters::QueryCounters;
+use error::ApiError;
+pub use metrics::register_state;
+use regogate_runtime::net::ConnectionInfo;
+pub use state::Api;
 
 impl Api {
     /// For `--diagnostic-addr`: what tells nothing of the policy's content.
     pub fn diagnostic_router(self: &Arc<Self>) -> Router {
-        let not_found = async || Problem::new(StatusCode::NOT_FOUND, "resource_not_found", "no such path is served");
+        let not_found = async || ApiError::new(StatusCode::NOT_FOUND, "resource_not_found", "no such path is served");
         Router::new()
             .route("/health", get(health::ready))
             .route("/health/{*rule}", get(health::by_rule))
@@ -70,7 +49,11 @@ impl Api {
             private = private.route(&format!("/v1/data{rest}"), get(data::v1).post(data::v1));
         }
         let read_only = async || {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "invalid_operation", "nothing can be written through this API")
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "invalid_operation",
+                "nothing can be written through this API",
+            )
         };
         let private = private.method_not_allowed_fallback(read_only);
         let private = private.route_layer(middleware::from_fn_with_state(self.clone(), keep_private));
@@ -78,9 +61,9 @@ impl Api {
     }
 }
 
-async fn flush(State(api): State<Arc<Api>>, Extension(connection): Extension<Connection>) -> Result<(), Problem> {
+async fn flush(State(api): State<Arc<Api>>, Extension(connection): Extension<ConnectionInfo>) -> Result<(), ApiError> {
     if !connection.local {
-        return Err(Problem::forbidden("this is served only at a loopback or Unix address"));
+        return Err(ApiError::forbidden("this is served only at a loopback or Unix address"));
     }
     api.prompt_delivery.cancel();
     Ok(())
@@ -88,14 +71,14 @@ async fn flush(State(api): State<Arc<Api>>, Extension(connection): Extension<Con
 
 async fn keep_private(
     State(api): State<Arc<Api>>,
-    Extension(connection): Extension<Connection>,
+    Extension(connection): Extension<ConnectionInfo>,
     request: Request,
     next: Next,
-) -> Result<Response, Problem> {
+) -> Result<Response, ApiError> {
     if connection.local || api.settings.allow_remote_queries {
         return Ok(next.run(request).await);
     }
-    Err(Problem::forbidden(
+    Err(ApiError::forbidden(
         "this is served only at a loopback or Unix address, unless server.allow_remote_queries is set",
     ))
 }

@@ -5,47 +5,54 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use regogate_rego::{EvalError, Value};
-use regogate_runtime::audit::{Decision, Facts, Span, Writer};
+use regogate_runtime::audit::{DecisionSpan, EventFields, EventWriter, LoggedDecision};
 use regogate_runtime::policy::Snapshot;
 use regogate_runtime::telemetry::SpanIds;
 use uuid::Uuid;
 
 use super::Api;
-use crate::authz::Plan;
+use crate::authz::CheckPlan;
 
 #[derive(Clone)]
-pub struct Queried {
+pub struct QueryRecord {
     pub id: Uuid,
     pub at: SystemTime,
     pub took: Duration,
     pub span: Option<SpanIds>,
     pub path: String,
     pub peer: Option<SocketAddr>,
-    pub snapshot: Arc<Snapshot<Plan>>,
+    pub snapshot: Arc<Snapshot<CheckPlan>>,
     pub input: Value,
     pub outcome: Result<Option<Value>, EvalError>,
 }
 
-impl Queried {
+impl QueryRecord {
     pub fn record(&self, api: &Api, endpoint: &'static str, input_bytes: usize) {
         api.queries.add(&self.outcome);
         if let Some(log) = &api.log {
             log.offer(Box::new(self.clone()), size_of::<Self>() + self.path.len() + input_bytes);
         }
         if let Some((tracer, ids)) = api.tracer.as_ref().zip(self.span) {
-            let Self { id, at, took, .. } = self;
+            let Self { id: decision_id, at, took, .. } = *self;
             let error = self.outcome.as_ref().err().map(EvalError::code);
-            let decision_id = *id;
-            let at = *at;
-            let took = *took;
-            tracer.end(Span { ids, name: endpoint, is_grpc: false, at, took, decision_id, allowed: None, error });
+
+            tracer.end(DecisionSpan {
+                ids,
+                name: endpoint,
+                is_grpc: false,
+                at,
+                took,
+                decision_id,
+                allowed: None,
+                error,
+            });
         }
     }
 }
 
-impl Decision for Queried {
-    fn facts(&self) -> Facts<'_> {
-        Facts {
+impl LoggedDecision for QueryRecord {
+    fn fields(&self) -> EventFields<'_> {
+        EventFields {
             id: self.id,
             at: self.at,
             took: self.took,
@@ -60,7 +67,7 @@ impl Decision for Queried {
         }
     }
 
-    fn write_input(&self, writer: &mut Writer) {
+    fn write_input(&self, writer: &mut EventWriter) {
         if self.input != Value::Undefined {
             writer.member_value("input", &self.input);
         }

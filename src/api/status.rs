@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use regogate_runtime::policy::Status;
+use regogate_runtime::policy::PolicyStatus;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use super::Api;
 #[derive(Serialize)]
 struct Shown<'a> {
     #[serde(flatten)]
-    loading: Status,
+    loading: PolicyStatus,
     engine: &'static str,
     path: String,
     dry_run: bool,

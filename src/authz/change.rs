@@ -6,7 +6,7 @@ use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
 use envoy_types::pb::envoy::service::auth::v3::check_response::HttpResponse;
 use regogate_rego::Value;
 
-use super::{Fault, decision};
+use super::{CheckError, response};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Change {
@@ -29,20 +29,20 @@ impl Change {
 /// What Envoy is told, in one form however the policy spelt it.
 pub struct Outcome {
     response: CheckResponse,
-    fault: Option<Fault>,
+    fault: Option<CheckError>,
 }
 
 impl Outcome {
-    pub fn of(decided: Result<&Value, &Fault>) -> Self {
-        let (mut response, fault) = match decided.map_err(Fault::clone).and_then(decision::response) {
+    pub fn of(decided: Result<&Value, &CheckError>) -> Self {
+        let (mut response, fault) = match decided.map_err(CheckError::clone).and_then(response::from_decision) {
             Ok(response) => (response, None),
-            Err(fault) => (decision::refusal(&fault), Some(fault)),
+            Err(fault) => (response::refusal(&fault), Some(fault)),
         };
         if response.http_response.is_none() {
             // `true` and `false` leave to Envoy the defaults that an object spells out.
-            response.http_response = match decision::is_allowed(&response) {
+            response.http_response = match response::is_allowed(&response) {
                 true => Some(HttpResponse::OkResponse(Default::default())),
-                false => decision::refusal(&Fault::Undefined).http_response,
+                false => response::refusal(&CheckError::Undefined).http_response,
             };
         }
         // OPA-Envoy writes the id into the result that it logs.
@@ -51,7 +51,7 @@ impl Outcome {
     }
 
     pub fn is_allowed(&self) -> bool {
-        decision::is_allowed(&self.response)
+        response::is_allowed(&self.response)
     }
 
     pub fn change_to(&self, other: &Self) -> Option<Change> {
@@ -83,7 +83,7 @@ mod tests {
     use super::*;
 
     fn outcome(decision: &str) -> Outcome {
-        Outcome::of(json::parse(decision.as_bytes()).as_ref().map_err(|_| &Fault::Undefined))
+        Outcome::of(json::parse(decision.as_bytes()).as_ref().map_err(|_| &CheckError::Undefined))
     }
 
     #[test]

@@ -16,16 +16,22 @@ use regogate_rego::value::json;
 use regogate_runtime::net::{self, Address};
 use tonic::transport::Endpoint;
 
-use super::{decision, metadata};
+use super::{metadata, response};
 
 /// An HTTP request to ask about.
 #[derive(Debug, Clone, Default)]
 pub struct Question {
+    /// Such as `GET`.
     pub method: String,
+    /// `http` or `https`.
     pub scheme: String,
+    /// The authority, unless `headers` has a `host`.
     pub host: String,
+    /// With its query.
     pub path: String,
+    /// Repeated names are joined, as Envoy joins them.
     pub headers: Vec<(String, String)>,
+    /// Empty if there is none.
     pub body: Vec<u8>,
     /// The caller's mTLS identity.
     pub principal: Option<String>,
@@ -80,7 +86,7 @@ impl Question {
     }
 }
 
-pub async fn ask(address: &Address, question: &Question, timeout: Duration) -> anyhow::Result<Verdict> {
+pub async fn ask(address: &Address, question: &Question, timeout: Duration) -> anyhow::Result<SidecarReply> {
     let call = async {
         let stream = net::connect(address).await.with_context(|| format!("no sidecar answers at {address}"))?;
         let mut stream = Some(TokioIo::new(stream));
@@ -89,21 +95,21 @@ pub async fn ask(address: &Address, question: &Question, timeout: Duration) -> a
         let answer = AuthorizationClient::new(channel).check(question.request()).await;
         let failed =
             |status: tonic::Status| anyhow::anyhow!("{address} did not answer the Check: {}", status.message());
-        Ok(Verdict(answer.map_err(failed)?.into_inner()))
+        Ok(SidecarReply(answer.map_err(failed)?.into_inner()))
     };
     tokio::time::timeout(timeout, call).await.with_context(|| format!("{address} did not answer within {timeout:?}"))?
 }
 
 /// A CheckResponse. It displays for a person to read.
-pub struct Verdict(CheckResponse);
+pub struct SidecarReply(CheckResponse);
 
-impl Verdict {
+impl SidecarReply {
     pub fn is_allowed(&self) -> bool {
-        decision::is_allowed(&self.0)
+        response::is_allowed(&self.0)
     }
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for SidecarReply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines: Vec<(&str, String)> = Vec::new();
         let headers = |label: &'static str, options: &[HeaderValueOption]| -> Vec<(&str, String)> {

@@ -6,7 +6,7 @@ use regogate_rego::Value;
 use regogate_rego::value::bytes::{from_bytes, to_text};
 use regogate_rego::value::{Object, json, object, parse_number};
 
-use super::Fault;
+use super::CheckError;
 
 /// Envoy cannot decode messages nested more than 100 deep, and treats such a response as a gRPC error.
 const MAX_MESSAGE_DEPTH: usize = 96;
@@ -30,9 +30,9 @@ fn from_value(value: &protobuf::Value) -> Value {
 }
 
 /// `depth` is how many messages enclose the result.
-pub fn to_struct(members: &Object, depth: usize) -> Result<Struct, Fault> {
+pub fn to_struct(members: &Object, depth: usize) -> Result<Struct, CheckError> {
     let fields = members.iter().map(|(key, value)| Ok((key_text(key), to_value(value, depth + 2)?)));
-    Ok(Struct { fields: fields.collect::<Result<_, Fault>>()? })
+    Ok(Struct { fields: fields.collect::<Result<_, CheckError>>()? })
 }
 
 /// A key as it stands in JSON.
@@ -43,11 +43,11 @@ pub fn key_text(key: &Value) -> String {
     }
 }
 
-fn to_value(value: &Value, depth: usize) -> Result<protobuf::Value, Fault> {
+fn to_value(value: &Value, depth: usize) -> Result<protobuf::Value, CheckError> {
     if depth > MAX_MESSAGE_DEPTH {
-        return Err(Fault::decision("dynamic_metadata is nested too deeply for Envoy to decode"));
+        return Err(CheckError::decision("dynamic_metadata is nested too deeply for Envoy to decode"));
     }
-    let list = |items: &mut dyn Iterator<Item = &Value>| -> Result<Kind, Fault> {
+    let list = |items: &mut dyn Iterator<Item = &Value>| -> Result<Kind, CheckError> {
         let values = items.map(|item| to_value(item, depth + 2)).collect::<Result<_, _>>()?;
         Ok(Kind::ListValue(ListValue { values }))
     };
@@ -56,7 +56,7 @@ fn to_value(value: &Value, depth: usize) -> Result<protobuf::Value, Fault> {
         Value::Bool(truth) => Kind::BoolValue(*truth),
         Value::Number(_) => match json::to_string(value).parse::<f64>() {
             Ok(number) if number.is_finite() => Kind::NumberValue(number),
-            _ => return Err(Fault::decision("dynamic_metadata holds a number too large for a double")),
+            _ => return Err(CheckError::decision("dynamic_metadata holds a number too large for a double")),
         },
         Value::String(text) => Kind::StringValue(to_text(text).into_owned()),
         Value::Array(items) => list(&mut items.iter())?,

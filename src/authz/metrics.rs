@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use regogate_runtime::telemetry::{Counter, Histogram, Metrics};
 
-use super::Fault;
+use super::CheckError;
 use super::input::{BODY_NOT_SENT, PRINCIPAL_NOT_SENT};
 
-const CANCELLED: &str = Fault::CANCELLED;
+const CANCELLED: &str = CheckError::CANCELLED;
 /// Shown from the start, since Prometheus sees no increase in a series that begins at 1.
 const KNOWN_FAULTS: [&str; 15] = [
     CANCELLED,
@@ -29,24 +29,25 @@ const KNOWN_FAULTS: [&str; 15] = [
     "request_too_large",
 ];
 
+/// The counters and the histogram of Checks.
 #[derive(Clone)]
-pub struct Counts {
+pub struct CheckCounters {
     allowed: Counter,
     denied: Counter,
     faults: Arc<Mutex<BTreeMap<&'static str, u64>>>,
     duration: Histogram,
 }
 
-impl Counts {
+impl CheckCounters {
     /// `buckets` are the upper bounds of the histogram of durations, in seconds.
     pub fn register(metrics: &mut Metrics, buckets: &[f64]) -> Self {
-        let counts = Self {
+        let counters = Self {
             allowed: Counter::default(),
             denied: Counter::default(),
             faults: Arc::new(Mutex::new(KNOWN_FAULTS.map(|code| (code, 0)).into())),
             duration: Histogram::new(buckets.iter().copied()),
         };
-        let read = counts.clone();
+        let read = counters.clone();
         metrics.on_scrape(move |scrape| {
             let faults = read.faults.lock().unwrap_or_else(PoisonError::into_inner).clone();
             let decided = [("allowed", "policy", read.allowed.get()), ("denied", "policy", read.denied.get())];
@@ -59,10 +60,10 @@ impl Counts {
             let duration = [(vec![("handler", "check".into())], &read.duration)];
             scrape.histograms("grpc_request_duration_seconds", "From a Check's message to its answer.", duration)
         });
-        counts
+        counters
     }
 
-    pub(super) fn add(&self, allowed: &Result<bool, Fault>, took: Duration) {
+    pub(super) fn add(&self, allowed: &Result<bool, CheckError>, took: Duration) {
         self.duration.observe(took.as_secs_f64());
         match allowed {
             Ok(true) => _ = self.allowed.inc(),

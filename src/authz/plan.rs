@@ -5,23 +5,23 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, ensure};
 use prost_reflect::DescriptorPool;
 use regogate_rego::{Entry, Policy};
-use regogate_runtime::audit::Rules;
-use regogate_runtime::config::{Config, Deciding, Origin};
+use regogate_runtime::audit::LogRules;
+use regogate_runtime::config::{Config, ConfigSource, DecisionSettings};
 use regogate_runtime::policy;
-use regogate_runtime::watch::{File, ReadError};
+use regogate_runtime::watch::{LoadedFile, ReadError};
 
 use super::input::{self, InputBuilder};
 
-pub struct Plan {
-    pub settings: Deciding,
+pub struct CheckPlan {
+    pub settings: DecisionSettings,
     pub entry: Entry,
     pub input: InputBuilder,
-    pub log_rules: Rules,
+    pub log_rules: LogRules,
     /// The policy is an empty one, which stands in until every bundle has loaded.
     pub is_waiting: bool,
 }
 
-impl Plan {
+impl CheckPlan {
     /// The same decision of another policy.
     pub fn for_policy(&self, policy: &Policy) -> anyhow::Result<Self> {
         let entry = find_decision(policy, &self.settings)?;
@@ -30,19 +30,21 @@ impl Plan {
     }
 }
 
-pub struct Planner {
-    origin: Origin,
+/// Plans each policy for Checks, and follows the configuration file.
+pub struct CheckPlanner {
+    origin: ConfigSource,
     started_with: Config,
     /// The latest that were read.
-    settings: Deciding,
+    settings: DecisionSettings,
     /// Those of the latest plan.
-    in_force: Option<Deciding>,
+    in_force: Option<DecisionSettings>,
     descriptors: Option<DescriptorPool>,
-    last_read: Option<Result<Vec<File>, ReadError>>,
+    last_read: Option<Result<Vec<LoadedFile>, ReadError>>,
 }
 
-impl Planner {
-    pub fn new(origin: Origin, config: Config) -> anyhow::Result<Self> {
+impl CheckPlanner {
+    /// `config` is what `origin` held at the start.
+    pub fn new(origin: ConfigSource, config: Config) -> anyhow::Result<Self> {
         let descriptors = config.serving.proto_descriptor.as_deref().map(read_descriptors).transpose()?;
         Ok(Self {
             origin,
@@ -54,15 +56,15 @@ impl Planner {
         })
     }
 
-    fn assemble(&self, policy: &Policy, settings: Deciding, entry: Entry) -> Plan {
-        let options = input::Options {
+    fn assemble(&self, policy: &Policy, settings: DecisionSettings, entry: Entry) -> CheckPlan {
+        let options = input::InputOptions {
             skip_body_parse: settings.skip_body_parse,
             allow_dot_segments: settings.allow_dot_segments,
             envoy_sends_bodies: settings.envoy_sends_bodies,
             descriptors: self.descriptors.clone(),
         };
-        let log_rules = Rules::of(policy, &self.started_with.decision_logs);
-        Plan { input: InputBuilder::for_entry(&entry, options), entry, settings, log_rules, is_waiting: false }
+        let log_rules = LogRules::of(policy, &self.started_with.decision_logs);
+        CheckPlan { input: InputBuilder::for_entry(&entry, options), entry, settings, log_rules, is_waiting: false }
     }
 }
 
@@ -73,7 +75,7 @@ fn read_descriptors(path: &Path) -> anyhow::Result<DescriptorPool> {
     })
 }
 
-fn find_decision(policy: &Policy, settings: &Deciding) -> anyhow::Result<Entry> {
+fn find_decision(policy: &Policy, settings: &DecisionSettings) -> anyhow::Result<Entry> {
     let entry = policy.entry(&settings.path);
     ensure!(
         entry.exists(),
@@ -89,10 +91,10 @@ fn report(error: anyhow::Error) {
     tracing::error!(err = %error, "The new configuration did not load; the last good one keeps serving.");
 }
 
-impl policy::Planner for Planner {
-    type Plan = Plan;
+impl policy::Planner for CheckPlanner {
+    type Plan = CheckPlan;
 
-    fn plan(&mut self, policy: &Policy) -> anyhow::Result<Plan> {
+    fn plan(&mut self, policy: &Policy) -> anyhow::Result<CheckPlan> {
         let (settings, entry) = match (find_decision(policy, &self.settings), &self.in_force) {
             (Ok(entry), _) => (self.settings.clone(), entry),
             // A mistyped path must not also hold back every later edit to the policy.
@@ -106,15 +108,18 @@ impl policy::Planner for Planner {
         Ok(self.assemble(policy, settings, entry))
     }
 
-    fn plan_waiting(&mut self, empty: &Policy) -> anyhow::Result<Plan> {
-        Ok(Plan { is_waiting: true, ..self.assemble(empty, self.settings.clone(), empty.entry(&self.settings.path)) })
+    fn plan_waiting(&mut self, empty: &Policy) -> anyhow::Result<CheckPlan> {
+        Ok(CheckPlan {
+            is_waiting: true,
+            ..self.assemble(empty, self.settings.clone(), empty.entry(&self.settings.path))
+        })
     }
 
     fn settings_files(&self) -> Vec<PathBuf> {
         self.origin.file.iter().cloned().collect()
     }
 
-    fn reconfigure(&mut self, files: Result<Vec<File>, ReadError>) -> bool {
+    fn reconfigure(&mut self, files: Result<Vec<LoadedFile>, ReadError>) -> bool {
         if self.last_read.as_ref() == Some(&files) {
             return false;
         }

@@ -6,7 +6,7 @@ use envoy_types::pb::envoy::service::auth::v3::attribute_context::Peer;
 use envoy_types::pb::envoy::service::auth::v3::{AttributeContext, CheckRequest};
 use http::HeaderMap;
 use prost::Message;
-use regogate_runtime::config::source_principal::SourcePrincipal;
+use regogate_runtime::config::SourcePrincipal;
 
 use super::input::{self, UNKNOWN_PRINCIPAL};
 
@@ -14,14 +14,14 @@ const CLIENT_CERTIFICATE: &str = "x-forwarded-client-cert";
 
 /// What the lack of a principal means in the Checks of one gateway.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Lacking {
+pub enum MissingPrincipal {
     Anonymous,
     /// Istio replaces or removes `x-forwarded-client-cert` at a waypoint, so a caller cannot forge it.
     Forwarded,
     Unknown,
 }
 
-impl Lacking {
+impl MissingPrincipal {
     /// `metadata` is that of the Check call itself, to which the authorizer's own proxy adds the gateway's identity.
     pub fn of(settings: &SourcePrincipal, metadata: &HeaderMap) -> Self {
         if !settings.required {
@@ -54,7 +54,7 @@ impl Lacking {
     }
 }
 
-/// `NAMESPACE/SERVICE_ACCOUNT`, from the last certificate in the header. Those before it are the gateway's word.
+/// `NAMESPACE/SERVICE_ACCOUNT`, from the last certificate in the header. The gateway could forge those before it.
 fn gateway_account(metadata: &HeaderMap) -> Option<String> {
     let header = metadata.get_all(CLIENT_CERTIFICATE).iter().next_back()?.to_str().ok()?;
     let uri = header.rsplit(',').next()?.split(';').find_map(|field| field.strip_prefix("URI=spiffe://"))?;
@@ -85,13 +85,13 @@ mod tests {
         let certificate =
             |account| format!(r#"By=spiffe://td/ns/a/sa/b;Hash=1;Subject="";URI=spiffe://td/ns/{account}"#);
         for (header, expected) in [
-            (certificate("edge/sa/ingress"), Lacking::Anonymous),
-            (certificate("shop/sa/waypoint"), Lacking::Forwarded),
-            (format!("{},{}", certificate("edge/sa/ingress"), certificate("shop/sa/other")), Lacking::Unknown),
-            (String::new(), Lacking::Unknown),
+            (certificate("edge/sa/ingress"), MissingPrincipal::Anonymous),
+            (certificate("shop/sa/waypoint"), MissingPrincipal::Forwarded),
+            (format!("{},{}", certificate("edge/sa/ingress"), certificate("shop/sa/other")), MissingPrincipal::Unknown),
+            (String::new(), MissingPrincipal::Unknown),
         ] {
             let metadata = HeaderMap::from_iter([(CLIENT_CERTIFICATE.parse().unwrap(), header.parse().unwrap())]);
-            assert_eq!(Lacking::of(&settings, &metadata), expected, "{header}");
+            assert_eq!(MissingPrincipal::of(&settings, &metadata), expected, "{header}");
         }
     }
 

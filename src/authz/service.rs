@@ -12,9 +12,9 @@ use hyper::body::Incoming;
 use regogate_rego::Call;
 use regogate_runtime::audit::Tracer;
 use regogate_runtime::config::Config;
-use regogate_runtime::config::source_principal::SourcePrincipal;
+use regogate_runtime::config::SourcePrincipal;
 use regogate_runtime::lifecycle::Drain;
-use regogate_runtime::net::{self, Listener, Tls};
+use regogate_runtime::net::{self, Listener, ServerTls};
 use tonic::body::Body;
 use tonic::codec::EncodeBody;
 use tonic::metadata::GRPC_CONTENT_TYPE;
@@ -25,15 +25,16 @@ use tonic_health::server::HealthReporter;
 use tower::ServiceExt;
 
 use super::codec::CheckCodec;
-use super::principal::Lacking;
-use super::{Checker, DESCRIPTORS, Fault};
+use super::principal::MissingPrincipal;
+use super::{CheckError, CheckHandler, DESCRIPTORS};
 
 const SERVICE: &str = "envoy.service.auth.v3.Authorization";
 const CHECK: &str = "/envoy.service.auth.v3.Authorization/Check";
 const LONGEST_MARGIN: Duration = Duration::from_millis(250);
 
-pub struct Services {
-    checker: Checker,
+/// All that the gRPC port serves.
+pub struct GrpcServices {
+    handler: CheckHandler,
     tracer: Option<Arc<Tracer>>,
     max_request_bytes: usize,
     source_principal: SourcePrincipal,
@@ -41,9 +42,9 @@ pub struct Services {
     others: Routes,
 }
 
-impl Services {
-    /// They are not healthy until [`Services::report_serving`] says so.
-    pub async fn new(checker: Checker, tracer: Option<Arc<Tracer>>, config: &Config) -> anyhow::Result<Arc<Self>> {
+impl GrpcServices {
+    /// They are not healthy until [`GrpcServices::report_serving`] says so.
+    pub async fn new(handler: CheckHandler, tracer: Option<Arc<Tracer>>, config: &Config) -> anyhow::Result<Arc<Self>> {
         let (health, health_service) = tonic_health::server::health_reporter();
         let mut others = Routes::new(health_service);
         if config.serving.reflection {
@@ -55,7 +56,7 @@ impl Services {
             others = others.add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?);
         }
         let services = Self {
-            checker,
+            handler,
             tracer,
             max_request_bytes: config.serving.max_request_bytes,
             source_principal: config.source_principal.clone(),
@@ -66,7 +67,8 @@ impl Services {
         Ok(Arc::new(services))
     }
 
-    pub async fn serve(self: Arc<Self>, listener: Listener, tls: Option<Tls>, drain: Drain) -> io::Result<()> {
+    /// Serves until the drain starts.
+    pub async fn serve(self: Arc<Self>, listener: Listener, tls: Option<ServerTls>, drain: Drain) -> io::Result<()> {
         let service = hyper::service::service_fn(move |request| self.clone().route(request));
         net::serve_grpc(listener, service, tls, drain).await
     }
@@ -87,10 +89,10 @@ impl Services {
         }
         let call = Call { deadline: deadline(request.headers()), ..Call::default() };
         let span = self.tracer.as_ref().map(|tracer| tracer.begin(request.headers()));
-        let lacking = Lacking::of(&self.source_principal, request.headers());
+        let missing_principal = MissingPrincipal::of(&self.source_principal, request.headers());
         let stream = Streaming::new_request(CheckCodec, request.into_body(), None, Some(self.max_request_bytes));
-        let message = only_message(stream).await.map(|message| lacking.complete(message));
-        let answer = self.checker.check(message, call, span).await;
+        let message = only_message(stream).await.map(|message| missing_principal.complete(message));
+        let answer = self.handler.handle(message, call, span).await;
 
         let body = EncodeBody::new_server(CheckCodec, tokio_stream::once(Ok(answer)), None, Default::default(), None);
         let mut response = Response::new(Body::new(body));
@@ -99,11 +101,13 @@ impl Services {
     }
 }
 
-async fn only_message(mut stream: Streaming<Bytes>) -> Result<Bytes, Fault> {
+async fn only_message(mut stream: Streaming<Bytes>) -> Result<Bytes, CheckError> {
     match stream.message().await {
         Ok(Some(message)) if matches!(stream.message().await, Ok(None)) => Ok(message),
-        Err(status) if matches!(status.code(), Code::OutOfRange | Code::ResourceExhausted) => Err(Fault::Oversized),
-        _ => Err(Fault::request("the call does not hold exactly one uncompressed gRPC message")),
+        Err(status) if matches!(status.code(), Code::OutOfRange | Code::ResourceExhausted) => {
+            Err(CheckError::Oversized)
+        }
+        _ => Err(CheckError::request("the call does not hold exactly one uncompressed gRPC message")),
     }
 }
 
@@ -120,5 +124,6 @@ fn deadline(headers: &HeaderMap) -> Option<Instant> {
         _ => return None,
     };
     let timeout = unit.checked_mul(str::from_utf8(digits).ok()?.parse().ok()?)?;
-    Instant::now().checked_add(timeout - (timeout / 5).min(LONGEST_MARGIN))
+    let margin = (timeout / 5).min(LONGEST_MARGIN);
+    Instant::now().checked_add(timeout - margin)
 }

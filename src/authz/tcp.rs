@@ -7,12 +7,12 @@ use prost::Message;
 
 use super::input;
 
-pub struct Connection {
+pub struct TcpConnection {
     pub port: u32,
     pub principal: Option<String>,
 }
 
-impl Connection {
+impl TcpConnection {
     /// `None` if the Check is about an HTTP request.
     pub fn of(request: &[u8]) -> Option<Self> {
         if input::is_about_http(request) {

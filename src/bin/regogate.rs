@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    regogate::cli::main()
+    regogate::main()
 }

@@ -8,10 +8,11 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use regogate_runtime::net::{self, Address};
 
+use super::common::block_on;
 use crate::authz::{self, Question};
 
 #[derive(Args)]
-pub struct Ask {
+pub struct AskArgs {
     /// The HTTP method, such as GET
     method: String,
     /// A path with its query, or a whole URL
@@ -39,15 +40,15 @@ pub struct Ask {
     timeout: u32,
 }
 
-impl Ask {
+impl AskArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let question = self.question()?;
         let limit = Duration::from_secs(self.timeout.into());
-        let verdict = super::block_on(authz::ask(&self.addr, &question, limit))?;
+        let verdict = block_on(authz::ask(&self.addr, &question, limit))?;
         // The exit code tells the answer even if the reader has gone.
         _ = writeln!(std::io::stdout(), "{verdict}");
         if self.explain {
-            let explanation = super::block_on(self.explanation(&question, limit));
+            let explanation = block_on(self.explanation(&question, limit));
             let explanation =
                 explanation.with_context(|| format!("no explanation from --http-addr {}", self.http_addr))?;
             _ = writeln!(std::io::stdout(), "\n{explanation}");

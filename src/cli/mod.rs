@@ -2,9 +2,9 @@
 
 mod ask;
 mod author;
-pub mod bundle_flags;
+mod bundle_flags;
+mod common;
 mod flush;
-
 mod probe;
 mod replay;
 mod run;
@@ -14,8 +14,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use regogate_runtime::lifecycle::on_large_stack;
 
-/// The exit code of a command that could not do its job. 1 is kept for an answer of no.
-const TROUBLE: u8 = 2;
+use self::common::TROUBLE;
 
 /// The authorization sidecar for Envoy and Istio, which decides with Rego policies
 #[derive(Parser)]
@@ -28,21 +27,21 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Answer Envoy's Check calls from a policy, and follow the policy as it changes
-    Run(Box<run::Run>),
+    Run(Box<run::RunArgs>),
     /// Ask a running sidecar about a request; exits 0 if it is allowed and 1 if it is denied
-    Ask(ask::Ask),
+    Ask(ask::AskArgs),
     /// Check a running sidecar's health; exits 0 if it is healthy and 1 if not
-    Probe(probe::Probe),
+    Probe(probe::ProbeArgs),
     /// Have a running sidecar send its decision logs and spans now, and at once from then on
-    Flush(flush::Flush),
+    Flush(flush::FlushArgs),
     /// Evaluate a query against policy and data files
-    Eval(author::Eval),
+    Eval(author::EvalArgs),
     /// Check that a policy loads, and show what is made of it
-    Check(author::Check),
+    Check(author::CheckArgs),
     /// Run a policy's test_ rules
-    Test(author::Test),
+    Test(author::TestArgs),
     /// Run decision logs against a candidate policy; exits 1 if any decision changes
-    Replay(replay::Replay),
+    Replay(replay::ReplayArgs),
 }
 
 impl Command {
@@ -60,17 +59,13 @@ impl Command {
     }
 }
 
+/// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     on_large_stack(|| command.execute()).map_err(anyhow::Error::from).flatten().unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(TROUBLE)
     })
-}
-
-/// Runs a command's one call over the network.
-fn block_on<T>(call: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(call)
 }
 
 #[cfg(test)]

@@ -9,8 +9,10 @@ use clap::Args;
 use http::uri::PathAndQuery;
 use regogate_runtime::net::{self, Address};
 
+use super::common::block_on;
+
 #[derive(Args)]
-pub struct Probe {
+pub struct ProbeArgs {
     /// The sidecar's plain HTTP address
     #[arg(long, short, default_value = "127.0.0.1:8181")]
     addr: Address,
@@ -22,11 +24,11 @@ pub struct Probe {
     timeout: u32,
 }
 
-impl Probe {
+impl ProbeArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         ensure!(!self.addr.wants_tls(false), "probe speaks no TLS: give the sidecar an http:// --diagnostic-addr");
         let limit = Duration::from_secs(self.timeout.into());
-        let health = super::block_on(async { tokio::time::timeout(limit, self.get()).await.context("no answer")? });
+        let health = block_on(async { tokio::time::timeout(limit, self.get()).await.context("no answer")? });
         Ok(match health {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {

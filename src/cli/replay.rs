@@ -10,14 +10,14 @@ use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use regogate_rego::{Environment, Place};
-use regogate_runtime::policy::Paths;
+use regogate_runtime::policy::PolicyPaths;
 
-use crate::replay::{self, Options};
+use crate::replay::{self, ReplayOptions};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Args)]
-pub struct Replay {
+pub struct ReplayArgs {
     /// Decision logs: JSON lines among other lines, or uploads; gzipped or not. - is standard input
     #[arg(value_name = "LOG", required = true)]
     logs: Vec<PathBuf>,
@@ -47,18 +47,18 @@ pub struct Replay {
     groups: usize,
     /// How to print the report; JSON has every group
     #[arg(long, short, value_enum, default_value = "pretty")]
-    format: Format,
+    format: ReplayFormat,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum ReplayFormat {
     Pretty,
     Json,
 }
 
-impl Replay {
+impl ReplayArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        let paths = Paths { paths: self.policy.clone(), ignore: self.ignore.clone() };
+        let paths = PolicyPaths { paths: self.policy.clone(), ignore: self.ignore.clone() };
         let policy = paths.read_with_bundles(&self.bundle)?.compile(&Default::default())?;
         let network = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let _entered = network.enter();
@@ -66,7 +66,7 @@ impl Replay {
         let environment =
             Environment { network: trusted.network.filter(|_| self.allow_network), printer: None, ..trusted };
         let keys = |path: &String| path.split('/').filter(|key| !key.is_empty()).map(String::from).collect();
-        let options = Options { path: self.path.as_ref().map(keys), verdicts_only: self.verdicts_only };
+        let options = ReplayOptions { path: self.path.as_ref().map(keys), verdicts_only: self.verdicts_only };
         let mut replay = replay::Replay::new(policy, environment, options);
 
         let progress = self.progress()?;
@@ -84,12 +84,13 @@ impl Replay {
             "no decision log events were found: they must be JSON, as decision_logs.console writes them"
         );
         let text = match self.format {
-            Format::Pretty => report.to_text(self.groups)?,
-            Format::Json => format!("{:#}\n", report.to_json()),
+            ReplayFormat::Pretty => report.to_text(self.groups)?,
+            ReplayFormat::Json => format!("{:#}\n", report.to_json()),
         };
         io::stdout().write_all(text.as_bytes())?;
         ensure!(report.same + report.changed > 0, "no event could be replayed, so nothing is known of this policy");
-        Ok(ExitCode::from(u8::from(report.changed > 0 || self.strict && report.not_replayable > 0)))
+        let is_incomplete = self.strict && report.not_replayable > 0;
+        Ok(if report.changed > 0 || is_incomplete { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
     /// Drawn only when standard error is a terminal. A missing log is found here, before any is read.

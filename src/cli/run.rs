@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::{Args, ValueEnum};
-use regogate_runtime::config::Origin;
+use regogate_runtime::config::ConfigSource;
 use regogate_runtime::lifecycle::{self, Periods, Signals};
 use regogate_runtime::net::{Address, TlsFiles, TlsVersion};
 use regogate_runtime::opa_flags::{Needless, Unsupported, as_in_opa};
-use regogate_runtime::policy::Paths;
+use regogate_runtime::policy::PolicyPaths;
 use regogate_runtime::telemetry::{LogFormat, LogLevel, init_logs};
 
 use super::bundle_flags::BundleFlags;
-use crate::app::{App, Settings};
+use crate::app::{App, SidecarSettings};
 
 #[derive(Args)]
 #[command(args_override_self = true, mut_args = as_in_opa, after_help = "OPA_RUN_<FLAG> sets a flag from the environment.")]
-pub struct Run {
+pub struct RunArgs {
     /// Rego, JSON and YAML files, or folders of them; a.b:PATH loads data under data.a.b
     #[arg(value_name = "PATH")]
     paths: Vec<String>,
@@ -98,7 +98,7 @@ enum Authentication {
     Token,
 }
 
-impl Run {
+impl RunArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let level = self.log_level;
         let format = self.log_format;
@@ -120,7 +120,7 @@ impl Run {
         ))
     }
 
-    fn settings(mut self) -> anyhow::Result<Settings> {
+    fn settings(mut self) -> anyhow::Result<SidecarSettings> {
         let mut unsupported: Vec<_> = self.unsupported.given().collect();
         unsupported.extend((self.authentication == Authentication::Token).then_some("--authentication=token"));
         ensure!(unsupported.is_empty(), "not supported: {}", unsupported.join(", "));
@@ -133,9 +133,9 @@ impl Run {
             self.addr.push(if self.v0_compatible { ":8181" } else { "localhost:8181" }.parse()?);
         }
         let key_pair = self.tls_cert_file.zip(self.tls_private_key_file);
-        let paths = Paths { paths: self.paths, ignore: self.ignore };
-        Ok(Settings {
-            config: Origin {
+        let paths = PolicyPaths { paths: self.paths, ignore: self.ignore };
+        Ok(SidecarSettings {
+            config: ConfigSource {
                 file: self.config_file,
                 default: self.default_config,
                 set: self.set,

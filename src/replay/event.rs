@@ -5,10 +5,10 @@ use percent_encoding::percent_decode_str;
 use regogate_rego::value::{self, as_str, json};
 use regogate_rego::{Reads, Value};
 
-use crate::authz::Fault;
+use crate::authz::CheckError;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unfit {
+pub enum NotReplayableError {
     #[error("the policy reads {0}, which the log leaves out or masks")]
     Redacted(String),
     #[error("the log leaves out or masks the result")]
@@ -25,9 +25,9 @@ pub enum Unfit {
     Damaged,
 }
 
-pub struct Event<'a>(&'a Value);
+pub struct LogEvent<'a>(&'a Value);
 
-impl<'a> Event<'a> {
+impl<'a> LogEvent<'a> {
     /// `None` for any other line of a log.
     pub fn new(object: &'a Value) -> Option<Self> {
         let event = Self(object);
@@ -104,21 +104,25 @@ impl<'a> Event<'a> {
 
     /// What the policy of the time decided, less the parts that were redacted. An error that the policy brought
     /// about itself is a denial.
-    pub fn recorded(&self) -> Result<Result<Value, Fault>, Unfit> {
+    pub fn recorded(&self) -> Result<Result<Value, CheckError>, NotReplayableError> {
         if self.redacted("result").any(|(_, path)| path.is_empty() || path == ["allowed"]) {
-            return Err(Unfit::NoResult);
+            return Err(NotReplayableError::NoResult);
         }
         let code = self.text(&["error", "code"]);
         let message = self.text(&["error", "message"]).unwrap_or_default();
         // OPA-Envoy gives its own errors no code.
         let is_undefined = code == Some("envoyauth_eval_error") || message == "undefined decision";
-        let is_invalid = matches!(code, Some("envoyauth_result_error" | "eval_conflict_error"))
-            || code.is_none() && message.starts_with("failed to get ");
+        let is_invalid = match code {
+            Some(code) => matches!(code, "envoyauth_result_error" | "eval_conflict_error"),
+            None => message.starts_with("failed to get "),
+        };
         match (self.at(&["result"]), self.at(&["error"])) {
-            (Value::Undefined, Value::Undefined | Value::Null) => Ok(Err(Fault::Undefined)),
-            (Value::Undefined, _) if is_undefined => Ok(Err(Fault::Undefined)),
-            (Value::Undefined, _) if is_invalid => Ok(Err(Fault::Decision("it was ill-typed or in conflict".into()))),
-            (Value::Undefined, _) => Err(Unfit::NoDecision),
+            (Value::Undefined, Value::Undefined | Value::Null) => Ok(Err(CheckError::Undefined)),
+            (Value::Undefined, _) if is_undefined => Ok(Err(CheckError::Undefined)),
+            (Value::Undefined, _) if is_invalid => {
+                Ok(Err(CheckError::Decision("it was ill-typed or in conflict".into())))
+            }
+            (Value::Undefined, _) => Err(NotReplayableError::NoDecision),
             (result, _) => Ok(Ok(self.as_logged(result))),
         }
     }
@@ -151,8 +155,13 @@ impl<'a> Event<'a> {
         pointers.filter_map(|(_, pointer)| as_str(pointer)).flat_map(move |pointer| {
             let mut keys = pointer.trim_matches('/').split('/');
             let is_under = keys.next() == Some(member);
-            let count = if pointer.contains(['~', '%']) { readings.len() } else { 1 };
-            let readings = readings.into_iter().take(if is_under { count } else { 0 });
+            let is_escaped = pointer.contains(['~', '%']);
+            let count = match (is_under, is_escaped) {
+                (false, _) => 0,
+                (true, false) => 1,
+                (true, true) => readings.len(),
+            };
+            let readings = readings.into_iter().take(count);
             readings.map(move |read| (pointer, keys.clone().map(read).collect()))
         })
     }

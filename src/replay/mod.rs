@@ -10,21 +10,21 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader};
 use std::sync::Arc;
 
-use event::{Event, Unfit};
+use event::{LogEvent, NotReplayableError};
 use flate2::bufread::MultiGzDecoder;
 use objects::Objects;
 use regogate_rego::value::json;
 use regogate_rego::{Call, Entry, Environment, EvalError, Policy, Value};
-pub use report::Report;
-use report::{Example, Request};
+pub use report::ReplayReport;
+use report::{ChangedRequest, Example};
 
-use crate::authz::{Change, Fault, Outcome};
+use crate::authz::{Change, CheckError, Outcome};
 
 /// A log of the data API can name any number of documents.
 const MAX_ENTRIES: usize = 1000;
 
 #[derive(Default)]
-pub struct Options {
+pub struct ReplayOptions {
     /// The candidate's decision, in place of the one that each event names.
     pub path: Option<Vec<String>>,
     /// Compare only allow and deny.
@@ -34,20 +34,27 @@ pub struct Options {
 pub struct Replay {
     policy: Policy,
     environment: Arc<Environment>,
-    options: Options,
+    options: ReplayOptions,
     entries: HashMap<Vec<String>, Entry>,
-    pub report: Report,
+    pub report: ReplayReport,
 }
 
 impl Replay {
-    pub fn new(policy: Policy, environment: Environment, options: Options) -> Self {
-        Self { policy, environment: environment.into(), options, entries: HashMap::new(), report: Report::default() }
+    pub fn new(policy: Policy, environment: Environment, options: ReplayOptions) -> Self {
+        Self {
+            policy,
+            environment: environment.into(),
+            options,
+            entries: HashMap::new(),
+            report: ReplayReport::default(),
+        }
     }
 
     /// Replays one log, which may be gzipped. Examples call it `name`.
     pub fn read(&mut self, name: &str, mut log: impl BufRead) -> io::Result<()> {
         match log.fill_buf()? {
             [0x1f, 0x8b, ..] => self.read_text(name, BufReader::new(MultiGzDecoder::new(log))),
+            // Lines that are not JSON are passed over, so without this refusal such a log would count as empty.
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(io::Error::other("it is UTF-16 text; save it as UTF-8")),
             _ => self.read_text(name, log),
         }
@@ -57,24 +64,25 @@ impl Replay {
         let mut objects = Objects::new(text);
         while let Some(line) = objects.advance()? {
             let parsed = json::parse(objects.text());
-            let example = |event: Option<&Event>, change| Example {
+            let example = |event: Option<&LogEvent>, change| Example {
                 place: format!("{name}:{line}"),
-                decision_id: event.and_then(Event::id).map(report::shortened),
-                timestamp: event.and_then(Event::time).map(|time| time.to_string()),
+                decision_id: event.and_then(LogEvent::id).map(report::shortened),
+                timestamp: event.and_then(LogEvent::time).map(|time| time.to_string()),
                 change,
             };
-            match parsed.as_ref().map(Event::new) {
+            match parsed.as_ref().map(LogEvent::new) {
                 Ok(Some(event)) => match self.compare(&event) {
                     Ok(None) => self.report.same += 1,
                     Ok(Some((change, shown))) => {
                         let (method, path) = event.request();
-                        self.report
-                            .add_change(Request::new(change, method, path), || example(Some(&event), Some(shown)));
+                        self.report.add_change(ChangedRequest::new(change, method, path), || {
+                            example(Some(&event), Some(shown))
+                        });
                     }
                     Err(unfit) => self.report.add_unfit(unfit.to_string(), || example(Some(&event), None)),
                 },
-                Err(_) if Event::is_part_of_one(objects.text()) => {
-                    self.report.add_unfit(Unfit::Damaged.to_string(), || example(None, None));
+                Err(_) if LogEvent::is_part_of_one(objects.text()) => {
+                    self.report.add_unfit(NotReplayableError::Damaged.to_string(), || example(None, None));
                 }
                 _ => {}
             }
@@ -83,19 +91,20 @@ impl Replay {
     }
 
     /// The change, and both decisions in words.
-    fn compare(&mut self, event: &Event) -> Result<Option<(Change, String)>, Unfit> {
+    fn compare(&mut self, event: &LogEvent) -> Result<Option<(Change, String)>, NotReplayableError> {
         let recorded = event.recorded()?;
-        let path = self.options.path.clone().or_else(|| event.path()).ok_or(Unfit::NoPath)?;
+        let path = self.options.path.clone().or_else(|| event.path()).ok_or(NotReplayableError::NoPath)?;
         let entry = self.entry(path);
         if let Some(pointer) = event.redacted_among(entry.reads()) {
-            return Err(Unfit::Redacted(report::shortened(pointer)));
+            return Err(NotReplayableError::Redacted(report::shortened(pointer)));
         }
-        let now_ns = event.time().and_then(|time| time.as_nanosecond().try_into().ok()).ok_or(Unfit::NoTime)?;
+        let now_ns =
+            event.time().and_then(|time| time.as_nanosecond().try_into().ok()).ok_or(NotReplayableError::NoTime)?;
         let call = Call { now_ns: Some(now_ns), deadline: None };
         let replayed = match entry.evaluate_here(&event.input(), &self.environment, call) {
-            Err(EvalError::Offline(builtin)) => return Err(Unfit::Network(builtin)),
+            Err(EvalError::Offline(builtin)) => return Err(NotReplayableError::Network(builtin)),
             Err(error) => Err(error.into()),
-            Ok(value) => value.map(|value| event.as_logged(&value)).ok_or(Fault::Undefined),
+            Ok(value) => value.map(|value| event.as_logged(&value)).ok_or(CheckError::Undefined),
         };
         let before = Outcome::of(recorded.as_ref());
         let after = Outcome::of(replayed.as_ref());
@@ -124,7 +133,7 @@ impl Replay {
     }
 }
 
-fn in_brief(result: &Result<Value, Fault>) -> String {
+fn in_brief(result: &Result<Value, CheckError>) -> String {
     match result {
         Ok(Value::Bool(truth)) => truth.to_string(),
         Ok(other) => regogate_rego::value::type_name(other).into(),

@@ -25,7 +25,7 @@ struct Scan {
     starts_line: bool,
 }
 
-enum Step {
+enum ScanStep {
     Inside,
     Last,
     /// The object was cut short, and this byte is no part of it.
@@ -33,15 +33,15 @@ enum Step {
 }
 
 impl Scan {
-    fn step(&mut self, byte: u8) -> Step {
+    fn step(&mut self, byte: u8) -> ScanStep {
         if std::mem::take(&mut self.starts_line) && !matches!(byte, b' ' | b'\t' | b'}') {
-            return Step::Past;
+            return ScanStep::Past;
         }
         match byte {
             b'\n' => {
                 self.is_indented |= !self.has_content;
                 if self.in_string || !self.is_indented {
-                    return Step::Past;
+                    return ScanStep::Past;
                 }
                 self.starts_line = true;
             }
@@ -50,12 +50,12 @@ impl Scan {
             b'"' => self.in_string = !self.in_string,
             _ if self.in_string => {}
             b'{' => self.depth += 1,
-            b'}' if self.depth == 0 => return Step::Last,
+            b'}' if self.depth == 0 => return ScanStep::Last,
             b'}' => self.depth -= 1,
             _ => {}
         }
         self.has_content |= !byte.is_ascii_whitespace();
-        Step::Inside
+        ScanStep::Inside
     }
 }
 
@@ -72,7 +72,7 @@ impl<R: BufRead> Objects<R> {
     /// Moves to the next object, and gives the line that it starts on.
     pub fn advance(&mut self) -> io::Result<Option<u64>> {
         self.text.clear();
-        self.pass(false, |byte| if byte == b'{' { Step::Last } else { Step::Inside })?
+        self.pass(false, |byte| if byte == b'{' { ScanStep::Last } else { ScanStep::Inside })?
             .then(|| self.read_object())
             .transpose()
     }
@@ -85,16 +85,16 @@ impl<R: BufRead> Objects<R> {
     }
 
     /// False if the stream ends before `step` says to stop.
-    fn pass(&mut self, keep: bool, mut step: impl FnMut(u8) -> Step) -> io::Result<bool> {
+    fn pass(&mut self, keep: bool, mut step: impl FnMut(u8) -> ScanStep) -> io::Result<bool> {
         loop {
             let buffer = self.stream.fill_buf()?;
             if buffer.is_empty() {
                 return Ok(false);
             }
             let end = buffer.iter().enumerate().find_map(|(at, byte)| match step(*byte) {
-                Step::Inside => None,
-                Step::Last => Some(at + 1),
-                Step::Past => Some(at),
+                ScanStep::Inside => None,
+                ScanStep::Last => Some(at + 1),
+                ScanStep::Past => Some(at),
             });
             let (passed, _) = buffer.split_at(end.unwrap_or(buffer.len()));
             self.line += passed.iter().filter(|byte| **byte == b'\n').count() as u64;

@@ -15,13 +15,13 @@ const MAX_UNDEFINED: usize = 10;
 const MAX_TEXT: usize = 200;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Request {
+pub struct ChangedRequest {
     change: Change,
     method: String,
     path: String,
 }
 
-impl Request {
+impl ChangedRequest {
     pub fn new(change: Change, method: &str, path: &str) -> Self {
         Self { change, method: shortened(method), path: shortened(path) }
     }
@@ -44,11 +44,11 @@ struct Group {
 }
 
 #[derive(Default)]
-pub struct Report {
+pub struct ReplayReport {
     pub same: u64,
     pub changed: u64,
     pub not_replayable: u64,
-    changes: BTreeMap<Request, Group>,
+    changes: BTreeMap<ChangedRequest, Group>,
     reasons: BTreeMap<String, Group>,
     undefined: BTreeSet<String>,
 }
@@ -78,11 +78,11 @@ fn largest_first<'a, K>(groups: impl Iterator<Item = (&'a K, &'a Group)>) -> Vec
     groups
 }
 
-impl Report {
-    pub(super) fn add_change(&mut self, request: Request, example: impl FnOnce() -> Example) {
+impl ReplayReport {
+    pub(super) fn add_change(&mut self, request: ChangedRequest, example: impl FnOnce() -> Example) {
         self.changed += 1;
         let change = request.change;
-        add(&mut self.changes, request, || Request::new(change, "*", "(further paths)"), example);
+        add(&mut self.changes, request, || ChangedRequest::new(change, "*", "(further paths)"), example);
     }
 
     pub(super) fn add_unfit(&mut self, reason: String, example: impl FnOnce() -> Example) {
@@ -100,15 +100,26 @@ impl Report {
         self.same + self.changed + self.not_replayable
     }
 
-    fn directions(&self) -> impl Iterator<Item = (Change, Vec<(&Request, &Group)>)> {
+    fn directions(&self) -> impl Iterator<Item = (Change, Vec<(&ChangedRequest, &Group)>)> {
         [Change::DenyToAllow, Change::AllowToDeny, Change::OtherResponse]
             .map(|change| (change, largest_first(self.changes.iter().filter(|(key, _)| key.change == change))))
             .into_iter()
     }
 
     pub fn to_json(&self) -> serde_json::Value {
-        let change = |(Request { change, method, path }, Group { count, examples }): (&Request, &Group)| json!({"direction": change.name(), "method": method, "path": path, "count": count, "examples": examples});
-        let reason = |(reason, Group { count, examples }): (&String, &Group)| json!({"reason": reason, "count": count, "examples": examples});
+        let change = |(request, group): (&ChangedRequest, &Group)| {
+            json!({
+                            "direction": request.change.name(),
+                            "method": request.method,
+                            "path": request.path,
+                            "count": group.count,
+                            "examples": group.examples,
+            })
+        };
+        let reason = |(reason, group): (&String, &Group)| {
+            let Group { count, examples } = group;
+            json!({"reason": reason, "count": count, "examples": examples})
+        };
         json!({
             "events": self.events(),
             "same": self.same,

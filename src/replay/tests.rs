@@ -20,7 +20,7 @@ fn event(method: &str, path: &str, more: Json) -> Json {
     event
 }
 
-fn replayer(rules: &str, options: Options) -> Replay {
+fn replayer(rules: &str, options: ReplayOptions) -> Replay {
     let rego = format!("package p\nimport input.attributes.request.http\n{rules}");
     let policy = Files::from_memory([("p.rego".into(), rego.into())]).unwrap().compile(&Default::default()).unwrap();
     // A loaded machine must not turn a decision into a time-out.
@@ -29,7 +29,7 @@ fn replayer(rules: &str, options: Options) -> Replay {
 }
 
 fn replay(rules: &str, log: &[u8]) -> Json {
-    let mut replay = replayer(rules, Options::default());
+    let mut replay = replayer(rules, ReplayOptions::default());
     // A small buffer splits every token somewhere.
     replay.read("log", BufReader::with_capacity(7, log)).unwrap();
     replay.report.to_json()
@@ -83,7 +83,7 @@ fn an_event_that_is_cut_short_is_counted_and_costs_no_other() {
         );
     }
     let packed = gzip(&line);
-    assert!(replayer(ONLY_GET, Options::default()).read("log", &packed[..packed.len() - 1]).is_err());
+    assert!(replayer(ONLY_GET, ReplayOptions::default()).read("log", &packed[..packed.len() - 1]).is_err());
 }
 
 #[test]
@@ -163,7 +163,7 @@ fn an_answer_of_the_data_api_is_compared_whole() {
 fn the_report_groups_requests_and_shows_no_query_or_control_character() {
     let paths = ["/b\u{1b}[2J", "/a?token=HUSH", "/a", "/c"];
     let log = paths.map(|path| event("POST", path, json!({})).to_string()).join("\n");
-    let mut replay = replayer(ONLY_GET, Options::default());
+    let mut replay = replayer(ONLY_GET, ReplayOptions::default());
     replay.read("log", log.as_bytes()).unwrap();
     let expected = r"allow -> deny: 4
        2  POST /a
@@ -180,7 +180,7 @@ fn the_report_groups_requests_and_shows_no_query_or_control_character() {
 
 #[test]
 fn memory_stops_growing_however_many_paths_change() {
-    let mut replay = replayer(ONLY_GET, Options::default());
+    let mut replay = replayer(ONLY_GET, ReplayOptions::default());
     let line = event("POST", "/N", json!({})).to_string();
     let mut held_after = |paths: std::ops::Range<u32>| {
         paths.for_each(|n| replay.read("log", line.replace("/N", &format!("/{n}")).as_bytes()).unwrap());

@@ -4,37 +4,41 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use regogate_rego::Policy;
-use regogate_runtime::audit::Rules;
-use regogate_runtime::config::Deciding;
-use regogate_runtime::policy::{Live, Loading, Paths, Sources};
+use regogate_runtime::audit::LogRules;
+use regogate_runtime::config::DecisionSettings;
+use regogate_runtime::policy::{LivePolicy, LoadOptions, PolicyPaths, PolicySources};
 use tokio::task::spawn_blocking;
 
-use super::Tally;
-use crate::authz::Plan;
+use super::counters::ShadowCounters;
+use crate::authz::CheckPlan;
 
-pub struct Candidate {
-    files: Live<()>,
-    serving: Live<Plan>,
+pub struct CandidatePolicy {
+    files: LivePolicy<()>,
+    serving: LivePolicy<CheckPlan>,
     /// What `planned` was made from: a revision, the time of a failure to load, and the settings.
-    seen: Option<(String, Option<SystemTime>, Deciding)>,
+    seen: Option<(String, Option<SystemTime>, DecisionSettings)>,
     planned: Option<Arc<Planned>>,
 }
 
 pub struct Planned {
-    pub plan: Plan,
+    pub plan: CheckPlan,
     pub revision: String,
 }
 
-impl Candidate {
-    pub async fn follow(paths: Paths, loading: Loading, serving: Live<Plan>) -> anyhow::Result<Self> {
-        let sources = Sources { paths, ..Sources::default() };
-        let loading = Loading { is_candidate: true, ..loading };
-        let files = spawn_blocking(|| Live::start_with(sources, loading, |_: &Policy| Ok(()))).await??;
+impl CandidatePolicy {
+    pub async fn follow(
+        paths: PolicyPaths,
+        loading: LoadOptions,
+        serving: LivePolicy<CheckPlan>,
+    ) -> anyhow::Result<Self> {
+        let sources = PolicySources { paths, ..PolicySources::default() };
+        let loading = LoadOptions { is_candidate: true, ..loading };
+        let files = spawn_blocking(|| LivePolicy::start_with(sources, loading, |_: &Policy| Ok(()))).await??;
         Ok(Self { files, serving, seen: None, planned: None })
     }
 
     /// `None` while the files do not load: counts against an earlier candidate would mislead.
-    pub async fn current(&mut self, tally: &Tally) -> Option<Arc<Planned>> {
+    pub async fn current(&mut self, counters: &ShadowCounters) -> Option<Arc<Planned>> {
         let failure = self.files.status().last_error;
         let files = Arc::clone(&self.files.snapshot());
         let serving = Arc::clone(&self.serving.snapshot());
@@ -56,10 +60,10 @@ impl Candidate {
             Err(err) => tracing::error!(err, "Nothing is shadowed: the candidate policy did not load."),
         }
         // The log rules are the serving policy's, and would keep this version of it in memory.
-        let keep = |plan| Arc::new(Planned { plan: Plan { log_rules: Rules::default(), ..plan }, revision });
+        let keep = |plan| Arc::new(Planned { plan: CheckPlan { log_rules: LogRules::default(), ..plan }, revision });
         self.seen = state;
         self.planned = planned.ok().flatten().map(keep);
-        tally.set_revision(self.planned.as_ref().map(|planned| planned.revision.clone()));
+        counters.set_revision(self.planned.as_ref().map(|planned| planned.revision.clone()));
         self.planned.clone()
     }
 }

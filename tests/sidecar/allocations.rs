@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use regogate::authz::decision::is_allowed;
-use regogate::authz::input::{InputBuilder, Options};
+use regogate::internals::{InputBuilder, InputOptions, is_allowed};
 use regogate_rego::Reads;
 use regogate_rego_io::memory::allocations_by_thread;
-use regogate_runtime::audit::{Secrets, Writer};
+use regogate_runtime::audit::{EventWriter, SecretDetector};
 use regogate_runtime::lifecycle::on_large_stack;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
@@ -77,15 +76,15 @@ fn a_check_allocates_little_and_nothing_for_what_is_not_read() {
 
 #[test]
 fn an_event_is_written_without_building_the_input() {
-    let builder = InputBuilder::new(&Reads::All, Options::default());
-    let secrets = Secrets::new(&Default::default());
+    let builder = InputBuilder::new(&Reads::All, InputOptions::default());
+    let secrets = SecretDetector::new(&Default::default());
     let secrets = secrets.unwrap();
     let request = question("/orders/1?page=2", &[], b"").encode();
     let mut event = Vec::new();
     let [_, again] = [(); 2].map(|()| {
         let before = allocations_by_thread();
         event.clear();
-        builder.write_whole(&request, &mut Writer::open(&mut event, Some(&secrets)));
+        builder.write_whole(&request, &mut EventWriter::open(&mut event, Some(&secrets)));
         allocations_by_thread() - before
     });
     println!("allocations for an event's input: {again}");

@@ -1,5 +1,6 @@
 //! `check.jsonl`: policy files and a CheckRequest, and what Envoy must be told. The answers were recorded from
-//! opa-envoy-plugin 1.9.0; a case with `why` is one where regogate differs on purpose.
+//! opa-envoy-plugin 1.9.0; a case with `why` is one where regogate differs on purpose. A case that must not
+//! start has `refusal`, which is a part of the error.
 
 use serde_json::{Value, json};
 
@@ -31,7 +32,14 @@ async fn run(case: &Value) -> Value {
     for (name, text) in case["files"].as_object().unwrap() {
         harness::write(&policy.join(name), text.as_str().unwrap());
     }
-    let Ok((app, mut client)) = harness::start(&config, &[&policy]).await else { return json!({"starts": false}) };
+    let (app, mut client) = match harness::start(&config, &[&policy]).await {
+        Ok(started) => started,
+        Err(error) => {
+            let error = format!("{error:#}");
+            let is_expected = case["refusal"].as_str().is_some_and(|cause| error.contains(cause));
+            return if is_expected { json!({"starts": false}) } else { json!({"unexpected_error": error}) };
+        }
+    };
     let response = client.check(&case["request"]).await;
     app.run_until(async {}).await.unwrap();
     outcome(response)

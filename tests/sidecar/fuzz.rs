@@ -1,8 +1,8 @@
 //! Damaged CheckRequests, through the whole sidecar. `REGOGATE_FUZZ_ROUNDS` makes the run longer.
 
 use fastrand::Rng;
-use regogate::app::App;
-use regogate::authz::decision::is_allowed;
+use regogate::App;
+use regogate::internals::is_allowed;
 use regogate_runtime::net;
 use serde_json::json;
 

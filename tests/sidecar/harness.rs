@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use envoy_types::pb::envoy::service::auth::v3::authorization_client::AuthorizationClient;
 use envoy_types::pb::envoy::service::auth::v3::{CheckRequest, CheckResponse};
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
-use regogate::app::{App, Settings};
-use regogate_runtime::config::Origin;
+use regogate::{App, SidecarSettings};
+use regogate_runtime::config::ConfigSource;
 use regogate_runtime::lifecycle::{self, Periods};
-use regogate_runtime::policy::Paths;
+use regogate_runtime::net;
+use regogate_runtime::policy::PolicyPaths;
 use serde_json::{Value, json};
 use tonic::transport::Channel;
 
@@ -16,13 +17,19 @@ pub fn run(test: impl AsyncFnOnce() + Send) {
     lifecycle::on_large_stack(|| lifecycle::runtime().unwrap().block_on(test())).unwrap();
 }
 
-pub async fn until(mut holds: impl AsyncFnMut() -> bool) -> Duration {
+pub async fn until(mut holds: impl AsyncFnMut() -> bool) {
     let began = Instant::now();
     while !holds().await {
         assert!(began.elapsed() < Duration::from_secs(30), "it never came true");
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
-    began.elapsed()
+}
+
+/// How many versions of the policy or configuration the sidecar has read and refused.
+pub async fn failed_reloads(app: &App) -> u64 {
+    let request = http::Request::get("/v1/status");
+    let (_, body) = net::exchange(&app.http_addresses[0], request, Default::default()).await.unwrap();
+    serde_json::from_str::<Value>(&body).unwrap()["result"]["failed_reloads"].as_u64().unwrap()
 }
 
 pub fn write(path: &Path, text: &str) {
@@ -44,9 +51,12 @@ pub fn config_with(settings: &Value, mut sections: Value) -> String {
 }
 
 pub async fn start(config: &Path, paths: &[&Path]) -> anyhow::Result<(App, Client)> {
-    let app = App::start(Settings {
-        config: Origin { file: Some(config.into()), ..Origin::default() },
-        paths: Paths { paths: paths.iter().map(|path| path.display().to_string()).collect(), ..Paths::default() },
+    let app = App::start(SidecarSettings {
+        config: ConfigSource { file: Some(config.into()), ..ConfigSource::default() },
+        paths: PolicyPaths {
+            paths: paths.iter().map(|path| path.display().to_string()).collect(),
+            ..PolicyPaths::default()
+        },
         loading: Default::default(),
         addresses: vec!["127.0.0.1:0".parse()?],
         diagnostic_addresses: Vec::new(),

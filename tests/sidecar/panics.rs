@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use envoy_types::pb::envoy::service::auth::v3::check_response::HttpResponse;
-use regogate::authz::decision::is_allowed;
-use regogate::authz::{Checker, Counts, Planner, Services};
+use regogate::internals::{CheckCounters, CheckHandler, CheckPlanner, GrpcServices, is_allowed};
 use regogate_rego::{Environment, Place};
-use regogate_runtime::config::Origin;
+use regogate_runtime::config::ConfigSource;
 use regogate_runtime::lifecycle::Lifecycle;
 use regogate_runtime::net::Listener;
-use regogate_runtime::policy::{Live, Paths, Sources};
+use regogate_runtime::policy::{LivePolicy, PolicyPaths, PolicySources};
 use regogate_runtime::telemetry::Metrics;
 
 use crate::harness;
@@ -25,17 +24,17 @@ fn a_panic_denies_its_request_and_no_other() {
     }";
     harness::write(&folder.path().join("policy.rego"), &format!("package envoy.authz\n{rules}"));
     harness::run(async || {
-        let origin = Origin { set: vec!["limits.evaluation_seconds=60".into()], ..Origin::default() };
+        let origin = ConfigSource { set: vec!["limits.evaluation_seconds=60".into()], ..ConfigSource::default() };
         let config = origin.load().unwrap();
-        let paths = Paths { paths: vec![folder.path().display().to_string()], ..Paths::default() };
-        let planner = Planner::new(origin, config.clone()).unwrap();
-        let policy = Live::start(Sources { paths, ..Sources::default() }, planner).unwrap();
+        let paths = PolicyPaths { paths: vec![folder.path().display().to_string()], ..PolicyPaths::default() };
+        let planner = CheckPlanner::new(origin, config.clone()).unwrap();
+        let policy = LivePolicy::start(PolicySources { paths, ..PolicySources::default() }, planner).unwrap();
         let printer = |_: &Place, line: &str| assert_ne!(line, "panic");
         let mut environment = Environment { printer: Some(Arc::new(printer)), ..Environment::default() };
         environment.limits.time = config.limits.evaluation_time.unwrap();
-        let counts = Counts::register(&mut Metrics::default(), &[1.0]);
-        let checker = Checker::new(policy, environment.into(), counts, Vec::new());
-        let services = Services::new(checker, None, &config).await.unwrap();
+        let counts = CheckCounters::register(&mut Metrics::default(), &[1.0]);
+        let handler = CheckHandler::new(policy, environment.into(), counts, Vec::new());
+        let services = GrpcServices::new(handler, None, &config).await.unwrap();
         let listener = Listener::bind(&"127.0.0.1:0".parse().unwrap()).await.unwrap();
         let address = listener.address().clone();
         let lifecycle = Lifecycle::default();

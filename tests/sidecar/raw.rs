@@ -6,7 +6,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
-use regogate::authz::Question;
+use regogate::internals::Question;
 use regogate_runtime::net::{self, Address};
 
 pub struct RawClient(SendRequest<Full<Bytes>>);

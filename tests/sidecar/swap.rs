@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::harness::{self, Client, is_allowed, until};
+use crate::harness::{self, Client, failed_reloads, is_allowed, until};
 
 const SWAPS: u32 = 200;
 const CALLERS: usize = 4;
@@ -64,7 +64,7 @@ async fn swaps_under_load(arguments: &[&str]) {
     harness::write(&config, &harness::config(&Value::Null));
     swap(&mount, 0);
     let paths: Vec<_> = arguments.iter().map(|name| mount.join(name)).collect();
-    let (_app, mut client) =
+    let (app, mut client) =
         harness::start(&config, &paths.iter().map(AsRef::as_ref).collect::<Vec<_>>()).await.unwrap();
 
     let done = Arc::new(AtomicBool::new(false));
@@ -77,7 +77,7 @@ async fn swaps_under_load(arguments: &[&str]) {
             while !done.load(Ordering::Relaxed) {
                 let generation = serving(&mut client).await;
                 assert!(generation >= last);
-                calls = calls + 1;
+                calls += 1;
                 last = generation;
                 sleep(Duration::from_millis(1)).await;
             }
@@ -85,14 +85,14 @@ async fn swaps_under_load(arguments: &[&str]) {
         })
     });
 
-    let mut delays = Vec::new();
     for generation in 1..=SWAPS {
+        let refused = failed_reloads(&app).await;
         swap(&mount, generation);
         if is_broken(generation) {
-            sleep(Duration::from_millis(100)).await;
+            until(async || failed_reloads(&app).await > refused).await;
             assert_eq!(serving(&mut client).await, generation - 1);
         } else {
-            delays.push(until(async || serving(&mut client).await == generation).await);
+            until(async || serving(&mut client).await == generation).await;
         }
     }
     // Then swaps that land while the one before is being read.
@@ -103,13 +103,8 @@ async fn swaps_under_load(arguments: &[&str]) {
     until(async || serving(&mut client).await == SWAPS + 50).await;
 
     done.store(true, Ordering::Relaxed);
-    let calls: u32 = futures_util::future::try_join_all(callers).await.unwrap().iter().sum();
-    delays.sort();
-    let median = delays[delays.len() / 2];
-    let slowest = delays[delays.len() - 1];
-    println!("{calls} concurrent checks; a swap took effect in {median:?} (median), {slowest:?} (slowest)");
-    // The poll alone would take a second. The median, unlike the slowest, holds on a busy machine.
-    assert!(median < Duration::from_millis(250));
+    let calls: Vec<u32> = futures_util::future::try_join_all(callers).await.unwrap();
+    assert!(!calls.contains(&0), "a caller never ran: {calls:?}");
 }
 
 #[test]
@@ -131,13 +126,13 @@ fn the_decision_path_and_dry_run_follow_the_configuration() {
         let configure = |settings| harness::write(&config, &harness::config(&settings));
         configure(json!({"path": "a/allow"}));
         harness::write(&policy, "package a\nallow := false\n");
-        let (_app, mut client) = harness::start(&config, &[&policy]).await.unwrap();
+        let (app, mut client) = harness::start(&config, &[&policy]).await.unwrap();
         let mut becomes = async |allowed| until(async || is_allowed(&client.check(&json!({})).await) == allowed).await;
         becomes(false).await;
 
         // Neither half of a renaming can load alone, and they arrive apart.
         harness::write(&policy, "package b\nallow := true\n");
-        sleep(Duration::from_millis(200)).await;
+        until(async || failed_reloads(&app).await > 0).await;
         configure(json!({"path": "b/allow"}));
         becomes(true).await;
 

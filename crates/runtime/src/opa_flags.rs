@@ -40,6 +40,7 @@ pub struct Needless {
     watch: bool,
 }
 
+/// OPA's flags that ask for something regogate does not do.
 #[derive(Args)]
 pub struct Unsupported {
     #[arg(long, hide = true)]
@@ -53,6 +54,7 @@ pub struct Unsupported {
 }
 
 impl Unsupported {
+    /// The names of those that were given.
     pub fn given(&self) -> impl Iterator<Item = &'static str> {
         let flags = [
             ("--authorization", self.authorization.as_deref().is_some_and(|scheme| scheme != "off")),

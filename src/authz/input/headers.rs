@@ -7,21 +7,21 @@ use regogate_rego::Value;
 use regogate_rego::value::Object;
 use regogate_rego::value::bytes::from_bytes;
 
+use super::keys::WantedKeys;
 use super::loose;
 use super::schema::tag;
-use super::shape::Keys;
-use super::wire::{self, Malformed, Message};
+use super::wire::{self, MalformedError, Message};
 
 /// Refuses a header that is not text, whether or not the policy reads it.
-pub fn check_text(http: &Message) -> Result<(), Malformed> {
+pub fn check_text(http: &Message) -> Result<(), MalformedError> {
     http.each(tag::HEADERS, |entry| {
         let (name, value) = wire::entry(entry)?;
-        if wire::is_text(name) && wire::is_text(value) { Ok(()) } else { Err(Malformed) }
+        if wire::is_text(name) && wire::is_text(value) { Ok(()) } else { Err(MalformedError) }
     })
 }
 
 /// The `headers` member of the input; `None` if the request has none.
-pub fn value(http: &Message, keys: &Keys) -> Result<Option<Value>, Malformed> {
+pub fn value(http: &Message, keys: &WantedKeys) -> Result<Option<Value>, MalformedError> {
     let mut members = Object::new();
     let any = visit(http, |name, value| {
         if let Some(key) = keys.wanted(name)? {
@@ -33,7 +33,10 @@ pub fn value(http: &Message, keys: &Keys) -> Result<Option<Value>, Malformed> {
 }
 
 /// The values of the headers with these lower-case names.
-pub fn find<'a, const N: usize>(http: &Message<'a>, names: [&str; N]) -> Result<[Option<Cow<'a, [u8]>>; N], Malformed> {
+pub fn find<'a, const N: usize>(
+    http: &Message<'a>,
+    names: [&str; N],
+) -> Result<[Option<Cow<'a, [u8]>>; N], MalformedError> {
     let mut values = [const { None }; N];
     visit(http, |found, value| {
         if let Some((slot, _)) = values.iter_mut().zip(names).find(|(_, name)| name.as_bytes() == found) {
@@ -47,8 +50,8 @@ pub fn find<'a, const N: usize>(http: &Message<'a>, names: [&str; N]) -> Result<
 /// False if there are no headers.
 fn visit<'a>(
     http: &Message<'a>,
-    mut visit: impl FnMut(&[u8], Cow<'a, [u8]>) -> Result<(), Malformed>,
-) -> Result<bool, Malformed> {
+    mut visit: impl FnMut(&[u8], Cow<'a, [u8]>) -> Result<(), MalformedError>,
+) -> Result<bool, MalformedError> {
     if http.has(tag::HEADERS) {
         http.each(tag::HEADERS, |entry| wire::entry(entry).and_then(|(name, value)| visit(name, value.into())))?;
         return Ok(true);

@@ -4,22 +4,25 @@
 use std::sync::LazyLock;
 
 use regogate_rego::{Reads, Value};
-use regogate_runtime::audit::{Holds, Writer};
+use regogate_runtime::audit::{EventWriter, ValueKind};
 
-use super::body::Body;
-use super::schema::{self, Field, Kind, tag};
+use super::body::RequestBody;
+use super::schema::{self, Field, FieldKind, tag};
 use super::shape::{Member, Shape};
-use super::wire::{self, Malformed, Message};
+use super::wire::{self, MalformedError, Message};
 use super::{InputBuilder, VERSION, url};
 
 static WHOLE: LazyLock<Shape> = LazyLock::new(|| Shape::new(schema::CHECK_REQUEST, &Reads::All));
 
 impl InputBuilder {
-    pub fn write_whole(&self, request: &[u8], writer: &mut Writer) {
-        writer.member("input", Holds::Other, |writer| writer.object(|writer| self.write_members(request, writer).ok()));
+    /// Writes the member `input` of a log event, with the parts that no policy reads too.
+    pub fn write_whole(&self, request: &[u8], writer: &mut EventWriter) {
+        writer.member("input", ValueKind::Other, |writer| {
+            writer.object(|writer| self.write_members(request, writer).ok())
+        });
     }
 
-    fn write_members(&self, request: &[u8], writer: &mut Writer) -> Result<(), Malformed> {
+    fn write_members(&self, request: &[u8], writer: &mut EventWriter) -> Result<(), MalformedError> {
         let request = Message::scan(request)?;
         WHOLE.write(&request, writer)?;
         let attributes = request.message(tag::ATTRIBUTES)?.unwrap_or_default();
@@ -31,15 +34,20 @@ impl InputBuilder {
         let target = http.bytes(tag::PATH).and_then(url::split).ok();
         let path = target.and_then(|(path, _)| url::decode_path(path, true).ok());
         if !self.options.skip_body_parse {
-            let body = Body::of(&http, path.as_deref().unwrap_or_default(), self.options.descriptors.as_ref()).ok();
-            let is_truncated = body.as_ref().map(|body| matches!(body, Body::Truncated));
-            let holds =
-                if matches!(body, Some(Body::Opaque | Body::Truncated)) { Holds::NoSecret } else { Holds::Other };
+            let body =
+                RequestBody::of(&http, path.as_deref().unwrap_or_default(), self.options.descriptors.as_ref()).ok();
+            let is_truncated = body.as_ref().map(|body| matches!(body, RequestBody::Truncated));
+            let holds = if matches!(body, Some(RequestBody::Opaque | RequestBody::Truncated)) {
+                ValueKind::NoSecret
+            } else {
+                ValueKind::Other
+            };
+            // A `None` from any of these closures marks that member as erased.
             writer.member("parsed_body", holds, |writer| writer.value(&body?.parse().ok()?));
-            writer.member("truncated_body", Holds::Other, |writer| writer.value(&is_truncated?.into()));
+            writer.member("truncated_body", ValueKind::Other, |writer| writer.value(&is_truncated?.into()));
         }
-        writer.member("parsed_path", Holds::Other, |writer| writer.value(&url::parse_path(&path?)));
-        writer.member("parsed_query", Holds::Other, |writer| writer.value(&url::parse_query(target?.1).ok()?));
+        writer.member("parsed_path", ValueKind::Other, |writer| writer.value(&url::parse_path(&path?)));
+        writer.member("parsed_query", ValueKind::Other, |writer| writer.value(&url::parse_query(target?.1).ok()?));
         let source = attributes.message(tag::SOURCE)?.unwrap_or_default();
         let principal = Message::scan(&source)?.bytes(tag::PRINCIPAL)?;
         if !principal.is_empty() {
@@ -50,32 +58,34 @@ impl InputBuilder {
     }
 }
 
-fn write_text(name: &str, bytes: &[u8], writer: &mut Writer) {
-    writer.member(name, Holds::Text, |writer| writer.text(str::from_utf8(bytes).ok()?));
+fn write_text(name: &str, bytes: &[u8], writer: &mut EventWriter) {
+    writer.member(name, ValueKind::Text, |writer| writer.text(str::from_utf8(bytes).ok()?));
 }
 
 impl Shape {
-    fn write(&self, message: &Message, writer: &mut Writer) -> Result<(), Malformed> {
+    fn write(&self, message: &Message, writer: &mut EventWriter) -> Result<(), MalformedError> {
         self.0.iter().try_for_each(|member| member.within(message, |message| member.write(message, writer)))
     }
 }
 
 impl Member {
-    fn write(&self, message: &Message, writer: &mut Writer) -> Result<(), Malformed> {
+    fn write(&self, message: &Message, writer: &mut EventWriter) -> Result<(), MalformedError> {
         let Field { tag, name, kind, rivals } = *self.field;
         match kind {
-            Kind::Headers if message.has(tag) => {
-                writer.member(name, Holds::Other, |writer| writer.object(|writer| write_headers(message, writer).ok()));
+            FieldKind::Headers if message.has(tag) => {
+                writer.member(name, ValueKind::Other, |writer| {
+                    writer.object(|writer| write_headers(message, writer).ok())
+                });
             }
-            Kind::Message(_) => {
+            FieldKind::Message(_) => {
                 let Some(inner) = message.message(tag)? else { return Ok(()) };
-                let members = |writer: &mut Writer| self.inner.write(&Message::scan(&inner).ok()?, writer).ok();
-                writer.member(name, Holds::Other, |writer| writer.object(members));
+                let members = |writer: &mut EventWriter| self.inner.write(&Message::scan(&inner).ok()?, writer).ok();
+                writer.member(name, ValueKind::Other, |writer| writer.object(members));
             }
-            Kind::Text | Kind::Payload | Kind::Base64 => match message.bytes(tag)? {
+            FieldKind::Text | FieldKind::Payload | FieldKind::Base64 => match message.bytes(tag)? {
                 [] if rivals.is_none() || !message.has(tag) => {}
-                bytes if matches!(kind, Kind::Text) => write_text(name, bytes, writer),
-                _ => _ = writer.member(name, Holds::Text, |writer| writer.value(&self.value(message).ok()??)),
+                bytes if matches!(kind, FieldKind::Text) => write_text(name, bytes, writer),
+                _ => _ = writer.member(name, ValueKind::Text, |writer| writer.value(&self.value(message).ok()??)),
             },
             _ => self.value(message)?.iter().for_each(|value: &Value| writer.member_value(name, value)),
         }
@@ -83,7 +93,7 @@ impl Member {
     }
 }
 
-fn write_headers(http: &Message, writer: &mut Writer) -> Result<(), Malformed> {
+fn write_headers(http: &Message, writer: &mut EventWriter) -> Result<(), MalformedError> {
     http.each(tag::HEADERS, |entry| {
         let (name, value) = wire::entry(entry)?;
         write_text(&String::from_utf8_lossy(name), value, writer);

@@ -2,8 +2,11 @@
 
 mod body;
 mod headers;
+mod keys;
 mod logged;
+mod media;
 mod multipart;
+mod options;
 mod peek;
 mod schema;
 mod shape;
@@ -15,9 +18,9 @@ mod withheld;
 
 use std::sync::LazyLock;
 
-use body::Body;
+use body::RequestBody;
+pub use options::InputOptions;
 pub use peek::{has_principal, header, is_about_http};
-use prost_reflect::DescriptorPool;
 use regogate_rego::value::{Object, loose, object};
 use regogate_rego::{Entry, Reads, Value};
 use schema::tag;
@@ -26,22 +29,14 @@ use wire::Message;
 use withheld::Withholding;
 pub use withheld::{BODY_NOT_SENT, PRINCIPAL_NOT_SENT, UNKNOWN_PRINCIPAL, withholdable};
 
-use super::Fault;
+use super::CheckError;
 
 static VERSION: LazyLock<Value> =
     LazyLock::new(|| object([("ext_authz", "v3".into()), ("encoding", "protojson".into())]));
 
-#[derive(Debug, Clone, Default)]
-pub struct Options {
-    pub skip_body_parse: bool,
-    pub allow_dot_segments: bool,
-    pub envoy_sends_bodies: bool,
-    /// For decoding gRPC bodies.
-    pub descriptors: Option<DescriptorPool>,
-}
-
+/// Builds the input of one decision from each request.
 pub struct InputBuilder {
-    options: Options,
+    options: InputOptions,
     request: Shape,
     withholding: Withholding,
     // The key of each member that is added to the request's own, if it is read.
@@ -55,11 +50,12 @@ pub struct InputBuilder {
 
 impl InputBuilder {
     /// Builds what the decision reads, with a marker for whatever of that Envoy did not send.
-    pub fn for_entry(entry: &Entry, options: Options) -> Self {
+    pub fn for_entry(entry: &Entry, options: InputOptions) -> Self {
         Self { withholding: Withholding::of(entry, &options), ..Self::new(entry.reads(), options) }
     }
 
-    pub fn new(reads: &Reads, options: Options) -> Self {
+    /// Builds what `reads` names, and marks nothing as withheld.
+    pub fn new(reads: &Reads, options: InputOptions) -> Self {
         let key = |name: &str| reads.field(name).map(|_| Value::from(name));
         Self {
             request: Shape::new(schema::CHECK_REQUEST, reads),
@@ -74,11 +70,13 @@ impl InputBuilder {
         }
     }
 
-    pub fn options(&self) -> &Options {
+    /// Those that it was made with.
+    pub fn options(&self) -> &InputOptions {
         &self.options
     }
 
-    pub fn build(&self, request: &[u8]) -> Result<Value, Fault> {
+    /// `request` is an encoded CheckRequest.
+    pub fn build(&self, request: &[u8]) -> Result<Value, CheckError> {
         let request = Message::scan(request)?;
         let mut input = self.request.members(&request)?;
         input.extend(self.version.clone());
@@ -101,7 +99,7 @@ impl InputBuilder {
         Ok(loose(input))
     }
 
-    fn add_parsed(&self, http: &Message, input: &mut Object) -> Result<(), Fault> {
+    fn add_parsed(&self, http: &Message, input: &mut Object) -> Result<(), CheckError> {
         headers::check_text(http)?;
         let (path, query) = url::split(http.bytes(tag::PATH)?)?;
         let path = url::decode_path(path, self.options.allow_dot_segments)?;
@@ -112,9 +110,9 @@ impl InputBuilder {
             input.insert(key.clone(), url::parse_query(query)?);
         }
         if self.parsed_body.is_some() || self.truncated_body.is_some() {
-            let body = Body::of(http, &path, self.options.descriptors.as_ref())?;
+            let body = RequestBody::of(http, &path, self.options.descriptors.as_ref())?;
             if let Some(key) = &self.truncated_body {
-                input.insert(key.clone(), Value::Bool(matches!(body, Body::Truncated)));
+                input.insert(key.clone(), Value::Bool(matches!(body, RequestBody::Truncated)));
             }
             if let Some(key) = &self.parsed_body {
                 input.insert(key.clone(), body.parse()?);

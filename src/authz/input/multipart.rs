@@ -7,20 +7,20 @@ use std::collections::BTreeMap;
 
 use regogate_rego::Value;
 
-use super::body::{Media, lossy, parse_json};
+use super::media::{Media, lossy, parse_json};
 use super::url::grouped;
-use crate::authz::Fault;
+use crate::authz::CheckError;
 
 const MAX_PARTS: usize = 10_000;
 /// The bytes that end a token in a MIME header.
 const SPECIALS: &[u8] = b"()<>@,;:\\\"/[]?=";
 
-pub fn parse(content: &[u8], content_type: &[u8]) -> Result<Value, Fault> {
-    let malformed = || Fault::request("the multipart body is malformed");
+pub fn parse(content: &[u8], content_type: &[u8]) -> Result<Value, CheckError> {
+    let malformed = || CheckError::request("the multipart body is malformed");
     let Some(boundary) = parameter(content_type, "boundary").ok_or_else(malformed)? else { return Ok(Value::Null) };
     let parts = split(content, &boundary).ok_or_else(malformed)?;
     if parts.len() > MAX_PARTS {
-        return Err(Fault::request("the multipart body has more than 10,000 parts"));
+        return Err(CheckError::request("the multipart body has more than 10,000 parts"));
     }
     let mut values = BTreeMap::<Value, Vec<Value>>::new();
     for part in parts {
@@ -56,7 +56,10 @@ fn split<'a>(content: &'a [u8], boundary: &[u8]) -> Option<Vec<&'a [u8]>> {
         }
         let newline: &[u8] = if rest.ends_with(b"\r\n") { b"\r\n" } else { b"\n" };
         if let Some((from, known)) = open {
-            parts.push(content.get(from..start)?.strip_suffix(known).filter(|_| is_last || known == newline)?);
+            if !is_last && known != newline {
+                return None;
+            }
+            parts.push(content.get(from..start)?.strip_suffix(known)?);
         }
         if is_last || parts.len() > MAX_PARTS {
             return Some(parts);

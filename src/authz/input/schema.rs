@@ -1,17 +1,17 @@
 //! The fields of a CheckRequest, by the names that they have in the input.
 
-use Kind::*;
+use FieldKind::*;
 
 pub struct Field {
     pub tag: usize,
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: FieldKind,
     /// For a member of a `oneof`, the tags of the others.
     pub rivals: Option<&'static [usize]>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum FieldKind {
     Text,
     /// Declared as a string, but Envoy puts any bytes in it.
     Payload,
@@ -23,7 +23,7 @@ pub enum Kind {
     Struct,
     Message(&'static [Field]),
     List(&'static [Field]),
-    Map(&'static Kind),
+    Map(&'static FieldKind),
     /// A map of strings that Envoy may send as `header_map` instead.
     Headers,
 }
@@ -43,11 +43,11 @@ pub mod tag {
     pub const HEADER_MAP: usize = 13;
 }
 
-const fn field(tag: usize, name: &'static str, kind: Kind) -> Field {
+const fn field(tag: usize, name: &'static str, kind: FieldKind) -> Field {
     Field { tag, name, kind, rivals: None }
 }
 
-const fn one_of(tag: usize, name: &'static str, kind: Kind, rivals: &'static [usize]) -> Field {
+const fn one_of(tag: usize, name: &'static str, kind: FieldKind, rivals: &'static [usize]) -> Field {
     Field { tag, name, kind, rivals: Some(rivals) }
 }
 

@@ -7,21 +7,21 @@ use regogate_rego::Value;
 use regogate_rego::value::bytes::from_bytes;
 
 use super::loose;
-use super::wire::{self, Malformed};
-use crate::authz::Fault;
+use super::wire::{self, MalformedError};
+use crate::authz::CheckError;
 
 const MAX_PARAMETERS: usize = 10_000;
 
 /// A request target's path and query.
-pub fn split(target: &[u8]) -> Result<(&[u8], &[u8]), Malformed> {
-    if wire::is_text(target) { Ok(cut(target, b'?')) } else { Err(Malformed) }
+pub fn split(target: &[u8]) -> Result<(&[u8], &[u8]), MalformedError> {
+    if wire::is_text(target) { Ok(cut(target, b'?')) } else { Err(MalformedError) }
 }
 
-pub fn decode_path(path: &[u8], allow_dot_segments: bool) -> Result<Cow<'_, [u8]>, Fault> {
-    let decoded = unescape(path).ok_or_else(|| Fault::request("the path has a % that is not an escape"))?;
+pub fn decode_path(path: &[u8], allow_dot_segments: bool) -> Result<Cow<'_, [u8]>, CheckError> {
+    let decoded = unescape(path).ok_or_else(|| CheckError::request("the path has a % that is not an escape"))?;
     // An upstream that resolves the segment would serve another resource than the one that the policy saw.
     if !allow_dot_segments && has_dot_segment(&decoded) {
-        return Err(Fault::request("the path has a . or .. segment"));
+        return Err(CheckError::request("the path has a . or .. segment"));
     }
     Ok(decoded)
 }
@@ -43,8 +43,8 @@ pub fn parse_path(decoded: &[u8]) -> Value {
     segments(decoded).map(from_bytes).collect::<Vec<_>>().into()
 }
 
-pub fn parse_query(query: &[u8]) -> Result<Value, Fault> {
-    parse_pairs(query, from_bytes).map_err(|cause| Fault::request(format!("the query has {cause}")))
+pub fn parse_query(query: &[u8]) -> Result<Value, CheckError> {
+    parse_pairs(query, from_bytes).map_err(|cause| CheckError::request(format!("the query has {cause}")))
 }
 
 /// `a=1&a=2` as `{"a": ["1", "2"]}`.

@@ -6,17 +6,17 @@ use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_f
 use regogate_rego::Value;
 use regogate_rego::value::bytes::from_bytes;
 
-use crate::authz::Fault;
+use crate::authz::CheckError;
 
 /// One more than the highest tag in the schema.
 const TAGS: usize = 14;
 
 /// Carries nothing, so that results stay small on the request path.
 #[derive(Debug, Clone, Copy)]
-pub struct Malformed;
+pub struct MalformedError;
 
-impl From<Malformed> for Fault {
-    fn from(_: Malformed) -> Self {
+impl From<MalformedError> for CheckError {
+    fn from(_: MalformedError) -> Self {
         Self::request("the CheckRequest is not valid protobuf, or holds text that is not UTF-8")
     }
 }
@@ -30,23 +30,23 @@ enum Payload<'a> {
 }
 
 impl<'a> Payload<'a> {
-    fn bytes(self) -> Result<&'a [u8], Malformed> {
-        if let Self::Bytes(bytes) = self { Ok(bytes) } else { Err(Malformed) }
+    fn bytes(self) -> Result<&'a [u8], MalformedError> {
+        if let Self::Bytes(bytes) = self { Ok(bytes) } else { Err(MalformedError) }
     }
 }
 
 #[inline]
-fn next_field<'a>(rest: &mut &'a [u8]) -> Result<(usize, Payload<'a>), Malformed> {
-    let (tag, wire_type) = decode_key(rest).map_err(|_| Malformed)?;
+fn next_field<'a>(rest: &mut &'a [u8]) -> Result<(usize, Payload<'a>), MalformedError> {
+    let (tag, wire_type) = decode_key(rest).map_err(|_| MalformedError)?;
     let payload = match wire_type {
-        WireType::Varint => Payload::Number(decode_varint(rest).map_err(|_| Malformed)?),
+        WireType::Varint => Payload::Number(decode_varint(rest).map_err(|_| MalformedError)?),
         WireType::LengthDelimited => {
             let length = decode_varint(rest).ok().and_then(|length| usize::try_from(length).ok());
-            Payload::Bytes(length.and_then(|length| rest.split_off(..length)).ok_or(Malformed)?)
+            Payload::Bytes(length.and_then(|length| rest.split_off(..length)).ok_or(MalformedError)?)
         }
-        other => {
-            skip_field(other, tag, rest, DecodeContext::default()).map(|()| Payload::Other).map_err(|_| Malformed)?
-        }
+        other => skip_field(other, tag, rest, DecodeContext::default())
+            .map(|()| Payload::Other)
+            .map_err(|_| MalformedError)?,
     };
     Ok((tag as usize, payload))
 }
@@ -60,7 +60,7 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    pub fn scan(bytes: &'a [u8]) -> Result<Self, Malformed> {
+    pub fn scan(bytes: &'a [u8]) -> Result<Self, MalformedError> {
         let mut message = Self { bytes, last: [None; TAGS], repeated: 0 };
         let mut rest = bytes;
         while !rest.is_empty() {
@@ -80,20 +80,20 @@ impl<'a> Message<'a> {
         self.last(tag).is_some()
     }
 
-    pub fn number(&self, tag: usize) -> Result<u64, Malformed> {
+    pub fn number(&self, tag: usize) -> Result<u64, MalformedError> {
         match self.last(tag) {
             None => Ok(0),
             Some(Payload::Number(number)) => Ok(number),
-            Some(_) => Err(Malformed),
+            Some(_) => Err(MalformedError),
         }
     }
 
-    pub fn bytes(&self, tag: usize) -> Result<&'a [u8], Malformed> {
+    pub fn bytes(&self, tag: usize) -> Result<&'a [u8], MalformedError> {
         self.last(tag).map_or(Ok(&[]), Payload::bytes)
     }
 
     /// A message field. Protobuf merges its occurrences, which is the same as joining their bytes.
-    pub fn message(&self, tag: usize) -> Result<Option<Cow<'a, [u8]>>, Malformed> {
+    pub fn message(&self, tag: usize) -> Result<Option<Cow<'a, [u8]>>, MalformedError> {
         if self.repeated & (1 << tag) == 0 {
             return self.last(tag).map(|payload| payload.bytes().map(Cow::Borrowed)).transpose();
         }
@@ -106,7 +106,11 @@ impl<'a> Message<'a> {
     }
 
     /// Visits each occurrence of a repeated or map field.
-    pub fn each(&self, tag: usize, mut visit: impl FnMut(&'a [u8]) -> Result<(), Malformed>) -> Result<(), Malformed> {
+    pub fn each(
+        &self,
+        tag: usize,
+        mut visit: impl FnMut(&'a [u8]) -> Result<(), MalformedError>,
+    ) -> Result<(), MalformedError> {
         let mut rest = self.bytes;
         while !rest.is_empty() {
             match next_field(&mut rest)? {
@@ -118,7 +122,7 @@ impl<'a> Message<'a> {
     }
 
     /// What follows the last field with any of these tags: a member of a `oneof` cancels the others before it.
-    pub fn after_last(&self, tags: &[usize]) -> Result<Self, Malformed> {
+    pub fn after_last(&self, tags: &[usize]) -> Result<Self, MalformedError> {
         let mut rest = self.bytes;
         let mut tail = self.bytes;
         while !rest.is_empty() {
@@ -132,8 +136,9 @@ impl<'a> Message<'a> {
 
 /// The key and value of an entry in a map of strings.
 #[inline]
-pub fn entry(mut rest: &[u8]) -> Result<(&[u8], &[u8]), Malformed> {
-    let (mut key, mut value): (&[u8], &[u8]) = (&[], &[]);
+pub fn entry(mut rest: &[u8]) -> Result<(&[u8], &[u8]), MalformedError> {
+    let mut key: &[u8] = &[];
+    let mut value: &[u8] = &[];
     while !rest.is_empty() {
         match next_field(&mut rest)? {
             (1, payload) => key = payload.bytes()?,
@@ -148,6 +153,6 @@ pub fn is_text(bytes: &[u8]) -> bool {
     bytes.is_ascii() || str::from_utf8(bytes).is_ok()
 }
 
-pub fn text(bytes: &[u8]) -> Result<Value, Malformed> {
-    if is_text(bytes) { Ok(from_bytes(bytes)) } else { Err(Malformed) }
+pub fn text(bytes: &[u8]) -> Result<Value, MalformedError> {
+    if is_text(bytes) { Ok(from_bytes(bytes)) } else { Err(MalformedError) }
 }

@@ -4,10 +4,10 @@ use regogate_rego::value::Object;
 use regogate_rego::{Entry, Value, Withholdable};
 use regogate_runtime::config::BODY_PATHS;
 
-use super::body::Media;
+use super::media::Media;
 use super::schema::tag;
-use super::wire::{self, Malformed, Message};
-use super::{Options, headers};
+use super::wire::{self, MalformedError, Message};
+use super::{InputOptions, headers};
 
 const PARSED: &[&str] = BODY_PATHS[0];
 const TEXT: &[&str] = BODY_PATHS[1];
@@ -66,7 +66,7 @@ pub struct Withholding {
 }
 
 impl Withholding {
-    pub fn of(entry: &Entry, options: &Options) -> Self {
+    pub fn of(entry: &Entry, options: &InputOptions) -> Self {
         let reads = entry.reads_to_decide();
         let is_read = |path: &[&str]| reads.touches(path.iter().copied());
         let is_guarded = |part, path| entry.may_withhold(part) && is_read(path);
@@ -79,7 +79,7 @@ impl Withholding {
         }
     }
 
-    pub fn mark_principal(&self, attributes: &Message, input: &mut Object) -> Result<(), Malformed> {
+    pub fn mark_principal(&self, attributes: &Message, input: &mut Object) -> Result<(), MalformedError> {
         if !self.principal {
             return Ok(());
         }
@@ -91,7 +91,7 @@ impl Withholding {
         })
     }
 
-    pub fn mark_body(&self, http: &Message, options: &Options, input: &mut Object) -> Result<(), Malformed> {
+    pub fn mark_body(&self, http: &Message, options: &InputOptions, input: &mut Object) -> Result<(), MalformedError> {
         if !(self.parsed || self.text || self.bytes) {
             return Ok(());
         }
@@ -103,7 +103,7 @@ impl Withholding {
         Ok(())
     }
 
-    fn missing_body(&self, http: &Message, options: &Options) -> Result<Option<Missing>, Malformed> {
+    fn missing_body(&self, http: &Message, options: &InputOptions) -> Result<Option<Missing>, MalformedError> {
         let names = ["content-type", "content-length", "transfer-encoding", "x-envoy-auth-partial-body"];
         let [content_type, length, encoding, partial] = headers::find(http, names)?;
         let length = length.map(|digits| String::from_utf8_lossy(&digits).parse().unwrap_or(usize::MAX));

@@ -6,13 +6,14 @@ use std::process::ExitCode;
 use clap::Args;
 use regogate_rego::{DocumentPlan, RulePlan};
 
-use super::{Arguments, Format, print, report_refusal};
+use super::loading::PolicyArgs;
+use super::output::{ReportFormat, print, report_refusal};
 
 /// How many of a rule's unindexed definitions are listed.
 const MAX_LISTED: usize = 10;
 
 #[derive(Args)]
-pub struct Check {
+pub struct CheckArgs {
     /// Show the engine, the input that is read, and which rules are indexed or computed at load
     #[arg(long)]
     plan: bool,
@@ -21,16 +22,16 @@ pub struct Check {
     path: Option<String>,
     /// How errors are shown
     #[arg(long, short, value_enum, default_value = "pretty")]
-    format: Format,
+    format: ReportFormat,
     #[command(flatten)]
-    arguments: Arguments,
+    arguments: PolicyArgs,
 }
 
-impl Check {
+impl CheckArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let policy = match self.arguments.compile() {
             Ok(policy) => policy,
-            Err(error) => return report_refusal(&error, self.format == Format::Json).map(|()| ExitCode::FAILURE),
+            Err(error) => return report_refusal(&error, self.format == ReportFormat::Json).map(|()| ExitCode::FAILURE),
         };
         if self.plan {
             let usual = ["istio/authz/allow", "envoy/authz/allow", ""].to_vec();
@@ -39,9 +40,9 @@ impl Check {
             let path = paths
                 .find(|path| policy.document(path).exists())
                 .ok_or_else(|| anyhow::anyhow!("no rule is at that path"))?;
-            print(
-                describe(&[&["data"], path.as_slice()].concat().join("."), &policy.document(&path).plan())?.trim_end(),
-            )?;
+            let decision = [&["data"], path.as_slice()].concat().join(".");
+            let description = describe(&decision, &policy.document(&path).plan())?;
+            print(description.trim_end())?;
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,5 +1,6 @@
 //! `regogate eval`: the value of a query, in the shapes that `opa eval` prints.
 
+use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -8,14 +9,15 @@ use anyhow::Context;
 use clap::{Args, ValueEnum};
 use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{self, Object, yaml};
-use regogate_rego::{Call, CompileOptions, EvalError, Explanation, Policy, Value};
+use regogate_rego::{Call, CompileOptions, Explanation, Policy, Value, decode_text};
 use serde_json::json;
 
-use super::{Loading, duration, location, online, print, print_json, report_refusal};
-use crate::cli::TROUBLE;
+use super::loading::{LoadArgs, duration, online};
+use super::output::{describe, print, print_json, report_refusal};
+use crate::cli::common::TROUBLE;
 
 #[derive(Args)]
-pub struct Eval {
+pub struct EvalArgs {
     /// Such as data.istio.authz.allow
     #[arg(required_unless_present = "stdin")]
     query: Option<String>,
@@ -36,7 +38,7 @@ pub struct Eval {
     stdin_input: bool,
     /// The default is json or, with --explain, pretty
     #[arg(long, short, value_enum)]
-    format: Option<Format>,
+    format: Option<EvalFormat>,
     /// Say which rules held, and where each of the others failed. OPA's levels are accepted
     #[arg(long, value_name = "LEVEL", num_args = 0..=1, require_equals = true, default_missing_value = "fails")]
     #[arg(value_parser = ["off", "fails", "notes", "full", "debug"], hide_possible_values = true)]
@@ -54,11 +56,11 @@ pub struct Eval {
     #[arg(long, default_value = "0s", value_parser = duration)]
     timeout: Duration,
     #[command(flatten)]
-    loading: Loading,
+    loading: LoadArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
+enum EvalFormat {
     Json,
     /// The values of each solution, as a JSON array
     Values,
@@ -75,14 +77,14 @@ struct Solution<'a> {
     bindings: &'a Value,
 }
 
-impl Eval {
+impl EvalArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let query = self.query.clone().map_or_else(|| std::io::read_to_string(std::io::stdin()), Ok)?;
         let options =
             CompileOptions { query: Some(query), unplanned: self.disable_indexing, ..CompileOptions::default() };
         let policy = match self.loading.compile(&self.data, &self.bundle, &options) {
             Ok(policy) => policy,
-            Err(error) => return report_refusal(&error, self.format() == Format::Json).map(|()| TROUBLE.into()),
+            Err(error) => return report_refusal(&error, self.format() == EvalFormat::Json).map(|()| TROUBLE.into()),
         };
         let input = self.read_input()?;
         let query = policy.query().context("the query was not compiled")?;
@@ -91,12 +93,12 @@ impl Eval {
             let explained = explanation.as_ref().map(|explanation| explanation.outcome.clone());
             (explained.unwrap_or_else(|| query.evaluate_here(&input, environment, Call::default())), explanation)
         })?;
-        if let Some(explanation) = explanation.as_ref().filter(|_| self.format() != Format::Json) {
+        if let Some(explanation) = explanation.as_ref().filter(|_| self.format() != EvalFormat::Json) {
             print(&explanation.to_string())?;
         }
         let found = match outcome {
             Ok(found) => found.unwrap_or(Value::Undefined),
-            Err(error) if self.format() == Format::Json => {
+            Err(error) if self.format() == EvalFormat::Json => {
                 return print_json(&json!({"errors": [describe(&error)]})).map(|()| TROUBLE.into());
             }
             Err(error) => return Err(error.into()),
@@ -115,18 +117,24 @@ impl Eval {
         self.explain.as_deref().is_some_and(|level| level != "off")
     }
 
-    fn format(&self) -> Format {
-        self.format.unwrap_or(if self.explains() { Format::Pretty } else { Format::Json })
+    fn format(&self) -> EvalFormat {
+        self.format.unwrap_or(if self.explains() { EvalFormat::Pretty } else { EvalFormat::Json })
     }
 
     fn read_input(&self) -> anyhow::Result<Value> {
-        let (name, text) = match &self.input {
-            Some(path) => (path.display().to_string(), std::fs::read_to_string(path)),
-            None if self.stdin_input => ("standard input".into(), std::io::read_to_string(std::io::stdin())),
+        let (name, mut stream): (String, Box<dyn Read>) = match &self.input {
+            Some(path) => {
+                let name = path.display().to_string();
+                let file = std::fs::File::open(path).context(name.clone())?;
+                (name, Box::new(file))
+            }
+            None if self.stdin_input => ("standard input".into(), Box::new(std::io::stdin())),
             None => return Ok(Value::Undefined),
         };
-        let text = text.context(name.clone())?;
-        let text = text.trim_start_matches('\u{FEFF}');
+        let mut bytes = Vec::new();
+        stream.read_to_end(&mut bytes).context(name.clone())?;
+        let text = decode_text(&bytes).context(name.clone())?;
+        // As in OPA, input that is JSON is read as JSON, whose numbers and escapes are not quite YAML's.
         match json::parse(text.as_bytes()) {
             Ok(input) => Ok(input),
             Err(error) if name.ends_with(".json") => Err(error).context(name),
@@ -135,26 +143,26 @@ impl Eval {
     }
 
     fn show(&self, policy: &Policy, solutions: &[Solution], explanation: Option<Explanation>) -> anyhow::Result<()> {
-        if self.format() == Format::Json {
+        if self.format() == EvalFormat::Json {
             let results: Vec<Value> = solutions.iter().map(|solution| in_opas_shape(policy, solution)).collect();
             let result = (!results.is_empty()).then(|| ("result", results.into()));
             let reasons = explanation.map(|explanation| serde_json::to_vec(&explanation.reasons)).transpose()?;
             let reasons = reasons.map(|text| json::parse(&text)).transpose()?.map(|reasons| ("explanation", reasons));
             return print_json(&Json(&value::object(result.into_iter().chain(reasons))));
         }
-        if solutions.is_empty() && self.format() == Format::Pretty {
+        if solutions.is_empty() && self.format() == EvalFormat::Pretty {
             return print("undefined");
         }
         solutions.iter().try_for_each(|Solution { values, bindings }| match self.format() {
-            Format::Values => print_json(&values.iter().map(|value| Json(value)).collect::<Vec<_>>()),
-            Format::Raw => {
+            EvalFormat::Values => print_json(&values.iter().map(|value| Json(value)).collect::<Vec<_>>()),
+            EvalFormat::Raw => {
                 let raw = |value: &&Value| {
                     value::as_str(value)
                         .map_or_else(|| json::to_string(value), |text| value::bytes::to_text(text).into())
                 };
                 print(&values.iter().map(raw).collect::<Vec<_>>().join(" "))
             }
-            Format::Pretty if bindings.as_object().is_ok_and(Object::is_empty) => {
+            EvalFormat::Pretty if bindings.as_object().is_ok_and(Object::is_empty) => {
                 values.iter().try_for_each(|value| print_json(&Json(value)))
             }
             _ => print_json(&Json(bindings)),
@@ -170,13 +178,4 @@ fn in_opas_shape(policy: &Policy, solution: &Solution) -> Value {
     let bindings =
         (!solution.bindings.as_object().is_ok_and(Object::is_empty)).then(|| ("bindings", solution.bindings.clone()));
     value::object([("expressions", expressions.collect::<Vec<_>>().into())].into_iter().chain(bindings))
-}
-
-pub(super) fn describe(error: &EvalError) -> serde_json::Value {
-    match error {
-        EvalError::Conflict { place, message } => {
-            json!({"message": message, "code": error.code(), "location": location(place)})
-        }
-        other => json!({"message": other.to_string(), "code": other.code()}),
-    }
 }

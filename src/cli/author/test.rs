@@ -9,13 +9,14 @@ use regex::Regex;
 use regogate_rego::{Call, TestOutcome, TestResult};
 use serde_json::json;
 
-use super::{Arguments, Format, duration, eval, location, online, print, print_json, report_refusal};
+use super::loading::{PolicyArgs, duration, online};
+use super::output::{ReportFormat, describe, location, print, print_json, report_refusal};
 
 /// OPA's exit code for tests that ran and did not all pass. 1 is for a policy that does not load.
 const FAILED: u8 = 2;
 
 #[derive(Args)]
-pub struct Test {
+pub struct TestArgs {
     /// List the tests that pass too
     #[arg(long, short)]
     verbose: bool,
@@ -23,7 +24,7 @@ pub struct Test {
     #[arg(long, short, value_name = "REGEX")]
     run: Option<Regex>,
     #[arg(long, short, value_enum, default_value = "pretty")]
-    format: Format,
+    format: ReportFormat,
     /// Exit 0 although there are todo_test_ rules
     #[arg(long, short = 'z')]
     exit_zero_on_skipped: bool,
@@ -37,7 +38,7 @@ pub struct Test {
     #[arg(long, short, hide = true)]
     parallel: Option<usize>,
     #[command(flatten)]
-    arguments: Arguments,
+    arguments: PolicyArgs,
 }
 
 fn verdict(outcome: &TestOutcome) -> &'static str {
@@ -53,7 +54,7 @@ fn case_verdict(passed: bool) -> &'static str {
     verdict(if passed { &TestOutcome::Passed } else { &TestOutcome::Failed })
 }
 
-impl Test {
+impl TestArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let policy = match self.arguments.compile() {
             Ok(policy) => policy,
@@ -62,16 +63,19 @@ impl Test {
         let wanted = |name: &str| self.run.as_ref().is_none_or(|pattern| pattern.is_match(name));
         let results = online(self.timeout, |environment| policy.test(environment, Call::default(), wanted))?;
         match self.format {
-            Format::Json => print_json(&results.iter().map(as_json).collect::<Vec<_>>())?,
-            Format::Pretty if results.is_empty() => eprintln!("no tests were run"),
-            Format::Pretty => print(&self.report(&results).join("\n"))?,
+            ReportFormat::Json => print_json(&results.iter().map(as_json).collect::<Vec<_>>())?,
+            ReportFormat::Pretty if results.is_empty() => eprintln!("no tests were run"),
+            ReportFormat::Pretty => print(&self.report(&results).join("\n"))?,
         }
         let fails = |result: &TestResult| match result.outcome {
             TestOutcome::Passed => false,
             TestOutcome::Skipped => !self.exit_zero_on_skipped,
             _ => true,
         };
-        Ok(if results.iter().any(fails) { FAILED } else { u8::from(results.is_empty() && self.fail_on_empty) }.into())
+        if results.iter().any(fails) {
+            return Ok(FAILED.into());
+        }
+        Ok(if results.is_empty() && self.fail_on_empty { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
     fn report(&self, results: &[TestResult]) -> Vec<String> {
@@ -109,7 +113,7 @@ fn as_json(result: &TestResult) -> serde_json::Value {
         TestOutcome::Passed => None,
         TestOutcome::Failed => Some(("fail", true.into())),
         TestOutcome::Skipped => Some(("skip", true.into())),
-        TestOutcome::Error(error) => Some(("error", eval::describe(error))),
+        TestOutcome::Error(error) => Some(("error", describe(error))),
     };
     let duration = json!(result.took.as_nanos() as u64);
     let always = [

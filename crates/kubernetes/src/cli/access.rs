@@ -10,7 +10,7 @@ use crate::webhook::{Callers, Identity, Managed};
 
 #[derive(Args)]
 #[command(next_help_heading = "Certificate", group = ArgGroup::new("configurations").multiple(true))]
-pub struct Certificate {
+pub struct CertificateArgs {
     /// A mounted PEM certificate, reloaded when it changes
     #[arg(long, value_name = "FILE", requires = "tls_private_key_file", conflicts_with = "certificate_secret")]
     tls_cert_file: Option<PathBuf>,
@@ -40,7 +40,7 @@ fn lifetime(text: &str) -> Result<Duration, &'static str> {
     parsed.filter(|lifetime| allowed.contains(lifetime)).ok_or("write a duration from 10s to 87600h, such as 720h")
 }
 
-impl Certificate {
+impl CertificateArgs {
     pub fn identity(self) -> Option<Identity> {
         let mounted = self.tls_cert_file.zip(self.tls_private_key_file);
         let managed = self.certificate_secret.map(|secret| Managed {
@@ -57,7 +57,7 @@ impl Certificate {
 
 #[derive(Args)]
 #[command(next_help_heading = "Callers (each needs any one of these; the files reload; /health stays open)")]
-pub struct Credentials {
+pub struct CredentialArgs {
     /// The PEM CAs of client certificates
     #[arg(long, value_name = "FILE")]
     client_ca_file: Option<PathBuf>,
@@ -72,7 +72,7 @@ pub struct Credentials {
     basic_auth_file: Option<PathBuf>,
 }
 
-impl Credentials {
+impl CredentialArgs {
     pub fn callers(self) -> Callers {
         Callers {
             client_ca: self.client_ca_file,

@@ -11,15 +11,15 @@ use std::process::ExitCode;
 use clap::Parser;
 use regogate_runtime::lifecycle::on_large_stack;
 
-use self::run::Run;
+use self::run::WebhookArgs;
 use crate::{gatekeeper, webhook};
 
 /// The Kubernetes API server's webhooks: sidecar injection, validating admission and authorization.
 #[derive(Parser)]
 #[command(name = "regogate-webhook", version)]
-enum Command {
+enum WebhookCommand {
     /// Serve reviews over HTTPS
-    Run(Box<Run>),
+    Run(Box<WebhookArgs>),
     /// Print the built-in injection policy
     Policy,
     /// Run the Suite files of Gatekeeper's gator; exits 1 if a case fails
@@ -33,7 +33,7 @@ enum Command {
     CheckConfigmap,
 }
 
-impl Command {
+impl WebhookCommand {
     fn execute(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(run) => run.serve()?,
@@ -49,8 +49,9 @@ impl Command {
     }
 }
 
+/// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = WebhookCommand::parse();
     on_large_stack(|| command.execute()).map_err(anyhow::Error::from).flatten().unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
@@ -61,6 +62,6 @@ pub fn main() -> ExitCode {
 mod tests {
     #[test]
     fn the_command_line_is_well_formed() {
-        <super::Command as clap::CommandFactory>::command().debug_assert();
+        <super::WebhookCommand as clap::CommandFactory>::command().debug_assert();
     }
 }

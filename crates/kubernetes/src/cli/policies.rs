@@ -5,29 +5,29 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, Args, value_parser};
-use regogate_runtime::policy::Paths;
+use regogate_runtime::policy::PolicyPaths;
 
 use crate::gatekeeper;
 use crate::webhook::{CheckLimits, ConfigMaps, ExemptNamespaces, Gateway, Injection, Mounts, Validation, Webhooks};
 
 #[derive(Args)]
-pub struct Policies {
+pub struct PolicyFlags {
     /// Rego and data files, or folders of them, that replace the built-in injection policy
     paths: Vec<String>,
     /// Base names to leave out of every folder
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     ignore: Vec<String>,
     #[command(flatten)]
-    sidecar: Sidecar,
+    sidecar: SidecarArgs,
     #[command(flatten)]
-    configmaps: Checks,
+    configmaps: ConfigMapArgs,
     #[command(flatten)]
-    cluster: Cluster,
+    cluster: ClusterArgs,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Injected sidecar")]
-struct Sidecar {
+struct SidecarArgs {
     /// Its image
     #[arg(long, default_value = concat!("regogate:", env!("CARGO_PKG_VERSION")))]
     image: String,
@@ -50,7 +50,7 @@ struct Sidecar {
 
 #[derive(Args)]
 #[command(next_help_heading = "Policy and configuration ConfigMaps")]
-struct Checks {
+struct ConfigMapArgs {
     /// Serve /validate-configmap, which refuses a policy or configuration that would not load
     #[arg(long)]
     validate_configmaps: bool,
@@ -85,7 +85,7 @@ struct Checks {
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster policies")]
-struct Cluster {
+struct ClusterArgs {
     /// Rego and data files, or folders, whose `deny` and `warn` rules answer /validate
     #[arg(long, value_name = "PATH")]
     admission_policy: Vec<String>,
@@ -127,7 +127,7 @@ fn gateway(text: &str) -> Result<Gateway, &'static str> {
     Ok(Gateway { namespace: namespace.into(), labels: labels.split(',').map(label).collect::<Result<_, _>>()? })
 }
 
-impl Checks {
+impl ConfigMapArgs {
     fn configmaps(self, injection: &Injection) -> Option<ConfigMaps> {
         let pod_default = |name: &str, usual| injection.pod_defaults.get(name).map_or(usual, String::as_str);
         let lacks_bodies = pod_default("request-body", "false").eq_ignore_ascii_case("false");
@@ -155,10 +155,10 @@ impl Checks {
     }
 }
 
-impl Policies {
+impl PolicyFlags {
     pub fn webhooks(self) -> Webhooks {
         let Self { paths, ignore, sidecar, configmaps, cluster } = self;
-        let to_load = |paths| Paths { paths, ignore: ignore.clone() };
+        let to_load = |paths| PolicyPaths { paths, ignore: ignore.clone() };
         let if_any = |paths: Vec<String>| (!paths.is_empty()).then(|| to_load(paths));
         let injection = Injection {
             image: sidecar.image,
@@ -174,7 +174,7 @@ impl Policies {
             injection,
             validation: if_any(cluster.admission_policy)
                 .map(|paths| Validation { paths, packages: cluster.admission_package }),
-            gatekeeper: (!cluster.gatekeeper_policy.is_empty()).then(|| gatekeeper::Sources {
+            gatekeeper: (!cluster.gatekeeper_policy.is_empty()).then(|| gatekeeper::ConstraintSources {
                 policies: cluster.gatekeeper_policy,
                 inventory: cluster.gatekeeper_inventory,
                 ignore: ignore.clone(),

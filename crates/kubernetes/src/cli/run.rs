@@ -11,16 +11,16 @@ use regogate_runtime::net::Address;
 use regogate_runtime::opa_flags::{Needless, Unsupported, as_in_opa};
 use regogate_runtime::telemetry::{self, LogFormat, LogLevel};
 
-use super::access::{Certificate, Credentials};
-use super::policies::Policies;
-use crate::webhook::{self, Settings};
+use super::access::{CertificateArgs, CredentialArgs};
+use super::policies::PolicyFlags;
+use crate::webhook::{self, WebhookSettings};
 
 /// Half of the API server's default timeout. An object is far larger than a request, and is asked about far less often.
 const EVALUATION_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 #[command(args_override_self = true, mut_args = as_in_opa)]
-pub struct Run {
+pub struct WebhookArgs {
     /// Where to serve reviews, /health and /metrics
     #[arg(short, long, default_value = ":8443", value_delimiter = ',')]
     addr: Vec<Address>,
@@ -47,11 +47,11 @@ pub struct Run {
     #[arg(long, hide = true)]
     v0_compatible: bool,
     #[command(flatten)]
-    policies: Policies,
+    policies: PolicyFlags,
     #[command(flatten)]
-    certificate: Certificate,
+    certificate: CertificateArgs,
     #[command(flatten)]
-    credentials: Credentials,
+    credentials: CredentialArgs,
     #[command(flatten)]
     needless: Needless,
     #[command(flatten)]
@@ -65,11 +65,11 @@ fn plain(address: Address) -> Address {
     }
 }
 
-impl Run {
-    fn settings(self) -> Settings {
+impl WebhookArgs {
+    fn settings(self) -> WebhookSettings {
         let printer: Printer = Arc::new(|place, line| tracing::info!(line = %place, "{line}"));
         let limits = EvalLimits { time: EVALUATION_TIME, ..EvalLimits::default() };
-        Settings {
+        WebhookSettings {
             addresses: self.addr,
             diagnostic_addresses: self.diagnostic_addr.into_iter().chain(self.metrics_addr.map(plain)).collect(),
             min_tls_version: self.certificate.min_tls_version,

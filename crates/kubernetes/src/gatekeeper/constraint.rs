@@ -40,9 +40,9 @@ pub enum Point {
 /// A field that is misspelt or wrongly indented would change what is enforced, so unknown ones are refused.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct ConstraintObject {
     #[serde(default, deserialize_with = "or_empty")]
-    spec: Spec,
+    spec: ConstraintSpec,
     #[serde(rename = "apiVersion")]
     _api_version: IgnoredAny,
     #[serde(rename = "kind")]
@@ -55,7 +55,7 @@ struct Written {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-struct Spec {
+struct ConstraintSpec {
     #[serde(rename = "match", deserialize_with = "or_empty")]
     matcher: Match,
     parameters: serde_json::Value,
@@ -101,7 +101,7 @@ impl Constraint {
     pub fn read(document: &Document, template: &Template, point: Point) -> anyhow::Result<Self> {
         document.expect_group(GROUP)?;
         ensure!(document.kind() == template.kind, "its template is for the kind {}", template.kind);
-        let spec = document.read::<Written>()?.spec;
+        let spec = document.read::<ConstraintObject>()?.spec;
         let actions = match spec.enforcement_action {
             Enforcement::Deny => [Action::Deny].into(),
             Enforcement::Warn => [Action::Warn].into(),

@@ -10,8 +10,8 @@ use regogate_rego::{Call, Environment, EvalError, Value};
 use super::constraint::{Action, Constraint};
 use super::inventory::Inventory;
 use super::matching::Matched;
-use super::review::Review;
-use super::template::Rule;
+use super::review::ReviewInput;
+use super::template::ViolationRule;
 
 /// It displays as Gatekeeper words it: `[constraint] message`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,15 +30,15 @@ impl fmt::Display for Violation {
 }
 
 /// One version of the templates, their Constraints and the inventory.
-pub struct Constraints {
-    pub(super) enforced: Vec<(Constraint, Rule)>,
+pub struct ConstraintSet {
+    pub(super) enforced: Vec<(Constraint, ViolationRule)>,
     pub(super) inventory: Inventory,
 }
 
-impl Constraints {
+impl ConstraintSet {
     /// Whether the answer to this AdmissionRequest depends on its Namespace object.
     pub fn needs_namespace(&self, request: &Value) -> bool {
-        let review = Review::new(request, None, &Inventory::default());
+        let review = ReviewInput::new(request, None, &Inventory::default());
         self.enforced.iter().any(|(constraint, rule)| applies(constraint, rule, &review) == Matched::NeedsNamespace)
     }
 
@@ -51,7 +51,7 @@ impl Constraints {
         environment: &Arc<Environment>,
         call: Call,
     ) -> Vec<Violation> {
-        let review = Review::new(request, namespace, &self.inventory);
+        let review = ReviewInput::new(request, namespace, &self.inventory);
         let mut violations = Vec::new();
         for (constraint, rule) in &self.enforced {
             let (messages, error) = match applies(constraint, rule, &review) {
@@ -75,7 +75,7 @@ impl Constraints {
     }
 }
 
-fn applies(constraint: &Constraint, rule: &Rule, review: &Review) -> Matched {
+fn applies(constraint: &Constraint, rule: &ViolationRule, review: &ReviewInput) -> Matched {
     if constraint.actions.is_empty() || !rule.covers(review.operation()) {
         return Matched::No;
     }
@@ -86,15 +86,15 @@ fn applies(constraint: &Constraint, rule: &Rule, review: &Review) -> Matched {
     }
 }
 
-fn unknown_namespace(review: &Review) -> String {
+fn unknown_namespace(review: &ReviewInput) -> String {
     let name = review.namespace_name().unwrap_or_default();
     format!("unable to match constraints: missing Namespace {name:?}, whose labels are needed")
 }
 
 async fn evaluate(
     constraint: &Constraint,
-    rule: &Rule,
-    review: &Review,
+    rule: &ViolationRule,
+    review: &ReviewInput,
     environment: &Arc<Environment>,
     call: Call,
 ) -> Result<Vec<String>, EvalError> {

@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow, ensure};
 use regogate_rego::Value;
 use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{as_str, yaml};
-use regogate_runtime::watch::File;
+use regogate_runtime::watch::LoadedFile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
@@ -34,7 +34,7 @@ pub fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: 
 
 impl Document {
     /// Each document of the file, with a List's items in its place.
-    pub fn all_in(file: &File) -> anyhow::Result<Vec<Self>> {
+    pub fn all_in(file: &LoadedFile) -> anyhow::Result<Vec<Self>> {
         let name = file.path.display().to_string();
         let content = file.text()?;
         let values = if file.path.extension().is_some_and(|extension| extension == "json") {

@@ -4,10 +4,10 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, bail, ensure};
-use regogate_runtime::watch::File;
+use regogate_runtime::watch::LoadedFile;
 
 use super::constraint::{self, Constraint, Point};
-use super::constraints::Constraints;
+use super::constraints::ConstraintSet;
 use super::document::Document;
 use super::inventory::Inventory;
 use super::template::{self, Template};
@@ -21,8 +21,12 @@ struct Sorted {
     inventory: Inventory,
 }
 
-impl Constraints {
-    pub(super) fn load(policies: &[File], inventory: &[File], looks_up_namespaces: bool) -> anyhow::Result<Self> {
+impl ConstraintSet {
+    pub(super) fn load(
+        policies: &[LoadedFile],
+        inventory: &[LoadedFile],
+        looks_up_namespaces: bool,
+    ) -> anyhow::Result<Self> {
         let mut sorted = Sorted::default();
         for document in policy_documents(policies)? {
             sorted.add(&document).with_context(|| document.to_string())?;
@@ -39,13 +43,13 @@ impl Constraints {
 }
 
 /// An empty file is what a failed `kubectl get … > file` leaves behind.
-fn documents_in(file: &File) -> anyhow::Result<Vec<Document>> {
+fn documents_in(file: &LoadedFile) -> anyhow::Result<Vec<Document>> {
     ensure!(!file.text()?.trim().is_empty(), "{}: the file is empty", file.path.display());
     Document::all_in(file)
 }
 
 /// All but the Suites and the objects of their cases, so that a folder can be mounted with its tests in it.
-fn policy_documents(files: &[File]) -> anyhow::Result<Vec<Document>> {
+fn policy_documents(files: &[LoadedFile]) -> anyhow::Result<Vec<Document>> {
     let mut read = Vec::new();
     let mut of_cases = BTreeSet::new();
     for file in files {
@@ -93,7 +97,7 @@ impl Sorted {
         }
     }
 
-    fn compile(self, looks_up_namespaces: bool) -> anyhow::Result<Constraints> {
+    fn compile(self, looks_up_namespaces: bool) -> anyhow::Result<ConstraintSet> {
         let Self { templates, constraints, inventory } = self;
         let mut by_kind = BTreeMap::new();
         for document in templates.values() {
@@ -116,10 +120,10 @@ impl Sorted {
                 !constraint.matcher.is_for_generated_objects(),
                 "`source: Generated` needs workload expansion, which is not supported"
             );
+            let needs_namespaces = constraint.matcher.needs_namespaces() || rule.reads_namespace;
+            let has_namespaces = looks_up_namespaces || inventory.has_namespaces();
             ensure!(
-                looks_up_namespaces
-                    || inventory.has_namespaces()
-                    || !(constraint.matcher.needs_namespaces() || rule.reads_namespace),
+                has_namespaces || !needs_namespaces,
                 "its namespaceSelector, or its template's namespaceObject, needs the cluster's Namespaces: give \
                  --look-up-namespaces, or put them in --gatekeeper-inventory"
             );
@@ -128,7 +132,7 @@ impl Sorted {
         let enforced = constraints.values().map(|document| enforce(document).with_context(|| document.to_string()));
         let enforced = enforced.collect::<anyhow::Result<_>>()?;
         ensure!(!templates.is_empty(), "no ConstraintTemplate was found in a .yaml, .yml or .json file");
-        Ok(Constraints { enforced, inventory })
+        Ok(ConstraintSet { enforced, inventory })
     }
 }
 

@@ -4,7 +4,7 @@ use regogate_rego::Value;
 use serde::Deserialize;
 
 use super::document::{or_empty, text};
-use super::review::Review;
+use super::review::ReviewInput;
 use super::selector::Selector;
 
 /// In rising order, so that the answer for two objects is the greater.
@@ -29,7 +29,7 @@ pub struct Match {
     #[serde(deserialize_with = "or_empty")]
     kinds: Vec<Kinds>,
     #[serde(deserialize_with = "or_empty")]
-    scope: Scope,
+    scope: MatchScope,
     #[serde(deserialize_with = "or_empty")]
     name: Wildcard,
     #[serde(deserialize_with = "or_empty")]
@@ -41,7 +41,7 @@ pub struct Match {
     #[serde(deserialize_with = "or_empty")]
     namespace_selector: Selector,
     #[serde(deserialize_with = "or_empty")]
-    source: Source,
+    source: ObjectSource,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -54,7 +54,7 @@ struct Kinds {
 }
 
 #[derive(Debug, Default, Deserialize)]
-enum Scope {
+enum MatchScope {
     #[default]
     #[serde(rename = "*", alias = "")]
     Any,
@@ -63,7 +63,7 @@ enum Scope {
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
-enum Source {
+enum ObjectSource {
     #[default]
     All,
     Original,
@@ -109,13 +109,13 @@ impl Wildcard {
 
     /// A generated name has a random end, so only a pattern that leaves the end open can match it.
     fn matches_object(&self, metadata: &Value) -> bool {
-        self.matches(text(&metadata["name"])) || self.any_end && self.matches(text(&metadata["generateName"]))
+        self.matches(text(&metadata["name"])) || (self.any_end && self.matches(text(&metadata["generateName"])))
     }
 }
 
 impl Match {
     pub fn is_for_generated_objects(&self) -> bool {
-        self.source == Source::Generated
+        self.source == ObjectSource::Generated
     }
 
     /// Whether it selects by the labels of a Namespace that is not the object itself.
@@ -125,11 +125,11 @@ impl Match {
     }
 
     /// An update matches if the old object does, so that taking a label off does not escape a Constraint.
-    pub fn test(&self, review: &Review) -> Matched {
+    pub fn test(&self, review: &ReviewInput) -> Matched {
         review.objects().map(|object| self.test_object(object, review)).max().unwrap_or(Matched::Yes)
     }
 
-    fn test_object(&self, object: &Value, review: &Review) -> Matched {
+    fn test_object(&self, object: &Value, review: &ReviewInput) -> Matched {
         let (group, kind) = review.group_and_kind(object);
         let is_namespace = (group, kind) == ("", "Namespace");
         let namespace = if is_namespace { Some(text(&object["metadata"]["name"])) } else { review.namespace_name() };
@@ -138,20 +138,18 @@ impl Match {
         let lists = |names: &[String], name| names.is_empty() || names.iter().any(|one| one == "*" || one == name);
         let is_of_kind = |kinds: &Kinds| lists(&kinds.api_groups, group) && lists(&kinds.kinds, kind);
         let in_scope = match self.scope {
-            Scope::Any => true,
-            Scope::Cluster => !is_namespaced,
-            Scope::Namespaced => is_namespaced,
+            MatchScope::Any => true,
+            MatchScope::Cluster => !is_namespaced,
+            MatchScope::Namespaced => is_namespaced,
         };
         let in_namespaces = namespace.is_none_or(|name| {
             let among = |patterns: &[Wildcard]| patterns.iter().any(|pattern| pattern.matches(name));
             (self.namespaces.is_empty() || among(&self.namespaces)) && !among(&self.excluded_namespaces)
         });
-        let all_else = (self.kinds.is_empty() || self.kinds.iter().any(is_of_kind))
-            && in_scope
-            && in_namespaces
-            && (self.name.is_empty() || self.name.matches_object(&object["metadata"]))
-            && self.label_selector.matches(object)
-            && !self.is_for_generated_objects();
+        let kind_matches = self.kinds.is_empty() || self.kinds.iter().any(is_of_kind);
+        let name_matches = self.name.is_empty() || self.name.matches_object(&object["metadata"]);
+        let is_selected = self.label_selector.matches(object) && !self.is_for_generated_objects();
+        let all_else = kind_matches && in_scope && in_namespaces && name_matches && is_selected;
 
         if !all_else || namespace.is_none() || self.namespace_selector.is_empty() {
             return all_else.into();

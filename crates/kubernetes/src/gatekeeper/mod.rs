@@ -15,9 +15,9 @@ mod verify;
 
 pub use constraint::Action;
 #[cfg(test)]
-use constraints::Constraints;
+use constraints::ConstraintSet;
 pub use constraints::Violation;
-pub use live::{Live, Sources};
+pub use live::{ConstraintSources, LiveConstraints};
 pub use verify::verify;
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use regogate_rego::value::{Object, items, object};
 use super::document::{Document, group_and_version, text};
 use super::inventory::Inventory;
 
-pub struct Review {
+pub struct ReviewInput {
     pub value: Value,
 }
 
@@ -27,7 +27,7 @@ pub fn request_for(document: &Document) -> Value {
     object([("kind", kind), ("object", document.value.clone())].into_iter().chain(names))
 }
 
-impl Review {
+impl ReviewInput {
     /// `namespace` is the request's Namespace. Without it, the inventory's copy is used.
     pub fn new(request: &Value, namespace: Option<&Value>, inventory: &Inventory) -> Self {
         // Gatekeeper passes each request through a Go struct, so these are there even if they were not sent.

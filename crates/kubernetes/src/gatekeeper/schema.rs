@@ -1,6 +1,8 @@
 //! A template's `openAPIV3Schema`: the defaults and the checks of its Constraints' parameters.
 
 use anyhow::{anyhow, ensure};
+use regogate_rego::{JsonSchema, SchemaViolation};
+use regogate_rego_io::HOST;
 use serde_json::{Map, Value, json};
 
 /// How many faults in one Constraint's parameters a message lists.
@@ -11,7 +13,6 @@ const PLAIN_KEYWORDS: &[&str] = &[
     "enum",
     "exclusiveMaximum",
     "exclusiveMinimum",
-    "format",
     "maxItems",
     "maxLength",
     "maxProperties",
@@ -27,16 +28,26 @@ const PLAIN_KEYWORDS: &[&str] = &[
     "uniqueItems",
 ];
 
-pub struct Schema {
+/// The formats that are checked. The validator knows others, such as `uuid`, that Kubernetes reads more loosely.
+const CHECKED_FORMATS: &[&str] =
+    &["date", "date-time", "email", "hostname", "idn-email", "ipv4", "ipv6", "regex", "time", "uri"];
+
+const DRAFT_4: &str = "http://json-schema.org/draft-04/schema#";
+
+pub struct ParameterSchema {
     written: Value,
-    validator: jsonschema::Validator,
+    validator: JsonSchema,
 }
 
-impl Schema {
+impl ParameterSchema {
     /// A `legacy` schema lets through fields that it does not list.
     pub fn new(written: Value, legacy: bool) -> anyhow::Result<Self> {
-        let validator = jsonschema::draft4::new(&to_json_schema(&written, !legacy))
-            .map_err(|error| anyhow!("openAPIV3Schema{}: {error}", dotted(error.instance_path().as_str())))?;
+        let mut translated = to_json_schema(&written, !legacy);
+        if let Value::Object(keywords) = &mut translated {
+            keywords.insert("$schema".into(), DRAFT_4.into());
+        }
+        let validator =
+            JsonSchema::compile(&HOST, &to_rego(&translated)?).map_err(|error| anyhow!("openAPIV3Schema: {error}"))?;
         Ok(Self { written, validator })
     }
 
@@ -48,18 +59,23 @@ impl Schema {
         }
         fill(&mut parameters, &self.written);
         if given {
-            let describe = |error: jsonschema::ValidationError| {
-                format!("spec.parameters{}: {error}", dotted(error.instance_path().as_str()))
-            };
-            let faults: Vec<_> = self.validator.iter_errors(&parameters).take(MAX_FAULTS).map(describe).collect();
+            let violations = self.validator.validate(&to_rego(&parameters)?)?;
+            let faults: Vec<_> = violations.iter().take(MAX_FAULTS).map(describe).collect();
             ensure!(faults.is_empty(), "{}", faults.join("; "));
         }
         Ok(parameters)
     }
 }
 
-fn dotted(pointer: &str) -> String {
-    pointer.replace('/', ".").replace("~1", "/").replace("~0", "~")
+fn to_rego(value: &Value) -> anyhow::Result<regogate_rego::Value> {
+    Ok(regogate_rego::value::json::parse(&serde_json::to_vec(value)?)?)
+}
+
+fn describe(SchemaViolation { field, description }: &SchemaViolation) -> String {
+    match field.as_str() {
+        "(Root)" => format!("spec.parameters: {description}"),
+        _ => format!("spec.parameters.{field}: {description}"),
+    }
 }
 
 fn is_set(schema: &Value, flag: &str) -> bool {
@@ -117,6 +133,7 @@ fn to_json_schema(schema: &Value, closed: bool) -> Value {
             ("allOf" | "anyOf" | "oneOf", Value::Array(all)) => {
                 all.iter().map(|one| to_json_schema(one, false)).collect()
             }
+            ("format", Value::String(format)) if CHECKED_FORMATS.contains(&format.as_str()) => value.clone(),
             (plain, _) if PLAIN_KEYWORDS.contains(&plain) => value.clone(),
             _ => continue,
         };

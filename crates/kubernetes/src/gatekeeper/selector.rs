@@ -19,33 +19,33 @@ pub struct Selector {
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(try_from = "Expression")]
-struct Requirement(Expression);
+#[serde(try_from = "LabelExpression")]
+struct Requirement(LabelExpression);
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Expression {
+struct LabelExpression {
     key: String,
-    operator: Operator,
+    operator: LabelOperator,
     #[serde(default, deserialize_with = "or_empty")]
     values: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
-enum Operator {
+enum LabelOperator {
     In,
     NotIn,
     Exists,
     DoesNotExist,
 }
 
-impl TryFrom<Expression> for Requirement {
+impl TryFrom<LabelExpression> for Requirement {
     type Error = String;
 
-    fn try_from(expression: Expression) -> Result<Self, String> {
+    fn try_from(expression: LabelExpression) -> Result<Self, String> {
         match (expression.operator, expression.values.is_empty()) {
-            (operator @ (Operator::In | Operator::NotIn), true) => Err(format!("{operator:?} needs values")),
-            (operator @ (Operator::Exists | Operator::DoesNotExist), false) => {
+            (operator @ (LabelOperator::In | LabelOperator::NotIn), true) => Err(format!("{operator:?} needs values")),
+            (operator @ (LabelOperator::Exists | LabelOperator::DoesNotExist), false) => {
                 Err(format!("{operator:?} takes no values"))
             }
             _ => Ok(Self(expression)),
@@ -60,13 +60,13 @@ impl Selector {
 
     pub fn matches(&self, object: &Value) -> bool {
         let label = |key: &str| as_str(&object["metadata"]["labels"][key]);
-        let holds = |Requirement(Expression { key, operator, values }): &Requirement| {
+        let holds = |Requirement(LabelExpression { key, operator, values }): &Requirement| {
             let listed = || label(key).is_some_and(|found| values.iter().any(|value| value == found));
             match operator {
-                Operator::In => listed(),
-                Operator::NotIn => !listed(),
-                Operator::Exists => label(key).is_some(),
-                Operator::DoesNotExist => label(key).is_none(),
+                LabelOperator::In => listed(),
+                LabelOperator::NotIn => !listed(),
+                LabelOperator::Exists => label(key).is_some(),
+                LabelOperator::DoesNotExist => label(key).is_none(),
             }
         };
         self.match_labels.iter().all(|(key, value)| label(key) == Some(value))

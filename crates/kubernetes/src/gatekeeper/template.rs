@@ -10,20 +10,20 @@ use serde::Deserialize;
 
 use super::document::{Document, or_empty, text};
 use super::inventory::Inventory;
-use super::schema::Schema;
+use super::schema::ParameterSchema;
 
 pub const GROUP: &str = "templates.gatekeeper.sh";
 const TARGET: &str = "admission.k8s.gatekeeper.sh";
 
 #[derive(Deserialize)]
-struct Written {
-    spec: Spec,
+struct TemplateObject {
+    spec: TemplateSpec,
 }
 
 #[derive(Deserialize)]
-struct Spec {
+struct TemplateSpec {
     crd: Crd,
-    targets: Vec<Target>,
+    targets: Vec<TemplateTarget>,
 }
 
 #[derive(Deserialize)]
@@ -33,19 +33,19 @@ struct Crd {
 
 #[derive(Deserialize)]
 struct CrdSpec {
-    names: Names,
+    names: CrdNames,
     #[serde(default, deserialize_with = "or_empty")]
-    validation: Validation,
+    validation: CrdValidation,
 }
 
 #[derive(Deserialize)]
-struct Names {
+struct CrdNames {
     kind: String,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Validation {
+struct CrdValidation {
     #[serde(rename = "openAPIV3Schema")]
     schema: serde_json::Value,
     #[serde(rename = "legacySchema")]
@@ -53,7 +53,7 @@ struct Validation {
 }
 
 #[derive(Deserialize)]
-struct Target {
+struct TemplateTarget {
     target: String,
     #[serde(default, deserialize_with = "or_empty")]
     rego: String,
@@ -81,7 +81,7 @@ struct Rego {
     libs: Vec<String>,
 }
 
-impl Target {
+impl TemplateTarget {
     /// As in Gatekeeper, the older `rego` field wins over an entry under `code`.
     fn into_rego(self) -> anyhow::Result<Rego> {
         if !self.rego.is_empty() {
@@ -99,7 +99,7 @@ impl Target {
 pub struct Template {
     /// The kind of its Constraints.
     pub kind: String,
-    pub schema: Schema,
+    pub schema: ParameterSchema,
     /// The template's own module, then its libraries.
     sources: Vec<Source>,
     operations: Vec<String>,
@@ -107,14 +107,14 @@ pub struct Template {
 
 /// A template's `violation` rule, compiled with one inventory.
 #[derive(Clone)]
-pub struct Rule {
+pub struct ViolationRule {
     pub violation: Entry,
     /// Whether it reads `input.review.namespaceObject`.
     pub reads_namespace: bool,
     operations: Vec<String>,
 }
 
-impl Rule {
+impl ViolationRule {
     pub fn covers(&self, operation: &str) -> bool {
         self.operations.is_empty() || self.operations.iter().any(|listed| listed == "*" || listed == operation)
     }
@@ -129,14 +129,15 @@ impl Template {
     pub fn read(document: &Document) -> anyhow::Result<Self> {
         document.expect_group(GROUP)?;
         ensure!(document.kind() == "ConstraintTemplate", "kind must be ConstraintTemplate");
-        let Spec { crd: Crd { spec: CrdSpec { names: Names { kind }, validation } }, targets } =
-            document.read::<Written>()?.spec;
+        let TemplateSpec { crd: Crd { spec: CrdSpec { names: CrdNames { kind }, validation } }, targets } =
+            document.read::<TemplateObject>()?.spec;
         ensure!(
             document.name().eq_ignore_ascii_case(&kind),
             "metadata.name must be {:?}, its Constraints' kind in lower case",
             kind.to_lowercase()
         );
-        let [target] = <[Target; 1]>::try_from(targets).ok().context("spec.targets must hold exactly one target")?;
+        let [target] =
+            <[TemplateTarget; 1]>::try_from(targets).ok().context("spec.targets must hold exactly one target")?;
         ensure!(target.target == TARGET, "the target {:?} is not supported, only {TARGET}", target.target);
         let operations = target.operations.clone();
         for operation in &operations {
@@ -150,10 +151,10 @@ impl Template {
         let libs = libs.into_iter().enumerate().map(|(index, text)| Source::new(format!("libs[{index}]"), text));
         let sources = [Source::new("rego", rego)].into_iter().chain(libs).collect();
         let legacy = validation.legacy.unwrap_or(!document.api_version().ends_with("/v1"));
-        Ok(Self { kind, schema: Schema::new(validation.schema, legacy)?, sources, operations })
+        Ok(Self { kind, schema: ParameterSchema::new(validation.schema, legacy)?, sources, operations })
     }
 
-    pub fn compile(&self, inventory: &Inventory) -> anyhow::Result<Rule> {
+    pub fn compile(&self, inventory: &Inventory) -> anyhow::Result<ViolationRule> {
         let policy =
             Policy::compile(&HOST, &self.sources, inventory.data(), &CompileOptions::default()).map_err(explain)?;
         let packages = self.sources.iter().map(package_of).collect::<Result<Vec<_>, _>>()?;
@@ -174,7 +175,7 @@ impl Template {
         // A template that hands all of `input.review` to a function counts as reading every field of it.
         let reads_namespace = violation.reads().touches(["review", "namespaceObject"])
             && self.sources.iter().any(|source| source.text.contains("namespaceObject"));
-        Ok(Rule { violation, reads_namespace, operations: self.operations.clone() })
+        Ok(ViolationRule { violation, reads_namespace, operations: self.operations.clone() })
     }
 }
 

@@ -20,14 +20,14 @@ use super::metrics::ReviewOutcome;
 
 const VERSIONS: [&str; 2] = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"];
 
-pub struct Review {
+pub struct AdmissionReview {
     /// The whole AdmissionReview, which is a policy's `input`.
     pub document: Value,
     pub uid: String,
     version: &'static str,
 }
 
-impl Review {
+impl AdmissionReview {
     pub fn parse(body: &[u8]) -> Result<Self, String> {
         let document = json::parse(body).map_err(|error| format!("the body is not JSON: {error}"))?;
         let version = VERSIONS
@@ -58,7 +58,7 @@ impl Review {
         }
     }
 
-    pub fn answer(&self, verdict: &Verdict) -> Response {
+    pub fn answer(&self, verdict: &AdmissionVerdict) -> Response {
         let uid = self.uid.as_str();
         let version = self.version;
         let kind = self.kind();
@@ -68,13 +68,13 @@ impl Review {
         let patched = verdict.patch.is_some();
         tracing::debug!(uid, version, kind, namespace, allowed, patched, reason, "Reviewed.");
         let patch_type = patched.then_some("JSONPatch");
-        let response = Answer { uid, patch_type, verdict };
+        let response = AdmissionAnswer { uid, patch_type, verdict };
         let review = json!({"apiVersion": self.version, "kind": "AdmissionReview", "response": response});
         (Extension(verdict.outcome()), Json(review)).into_response()
     }
 }
 
-impl<S: Send + Sync> FromRequest<S> for Review {
+impl<S: Send + Sync> FromRequest<S> for AdmissionReview {
     type Rejection = (StatusCode, String);
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Self::Rejection> {
@@ -86,7 +86,7 @@ impl<S: Send + Sync> FromRequest<S> for Review {
 /// What a policy may say in a response. Nothing else that its document holds is sent.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Verdict {
+pub struct AdmissionVerdict {
     pub allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,
@@ -99,15 +99,15 @@ pub struct Verdict {
 }
 
 #[derive(Serialize)]
-struct Answer<'a> {
+struct AdmissionAnswer<'a> {
     uid: &'a str,
     #[serde(rename = "patchType", skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
     #[serde(flatten)]
-    verdict: &'a Verdict,
+    verdict: &'a AdmissionVerdict,
 }
 
-impl Verdict {
+impl AdmissionVerdict {
     /// Reads a policy's whole AdmissionReview.
     pub fn from_review(document: &Value) -> anyhow::Result<Self> {
         let response = at(document, &["response"]).filter(|response| matches!(response, Value::Object(_)));
@@ -161,8 +161,8 @@ impl Verdict {
 mod tests {
     use super::*;
 
-    fn verdict(document: &str) -> anyhow::Result<Verdict> {
-        Verdict::from_review(&json::parse(document.as_bytes()).unwrap())
+    fn verdict(document: &str) -> anyhow::Result<AdmissionVerdict> {
+        AdmissionVerdict::from_review(&json::parse(document.as_bytes()).unwrap())
     }
 
     #[tokio::test]
@@ -171,7 +171,7 @@ mod tests {
             r#"{"apiVersion": "x", "data": 1, "response": {"allowed": true, "uid": "x", "patch": "W10=", "b": 1}}"#;
         for version in VERSIONS {
             let asked = json!({"apiVersion": version, "kind": "AdmissionReview", "request": {"uid": "7"}});
-            let answer = Review::parse(asked.to_string().as_bytes()).unwrap().answer(&verdict(said).unwrap());
+            let answer = AdmissionReview::parse(asked.to_string().as_bytes()).unwrap().answer(&verdict(said).unwrap());
             let body = axum::body::to_bytes(answer.into_body(), usize::MAX).await.unwrap();
             let response = json!({"uid": "7", "allowed": true, "patchType": "JSONPatch", "patch": "W10="});
             assert_eq!(
@@ -205,7 +205,7 @@ mod tests {
             (r#"{"apiVersion": "admission.k8s.io/v2", "kind": "AdmissionReview"}"#, "must be an AdmissionReview"),
             (r#"{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": 1}"#, "request.uid"),
         ] {
-            assert!(Review::parse(body.as_bytes()).err().unwrap().contains(cause), "{body}");
+            assert!(AdmissionReview::parse(body.as_bytes()).err().unwrap().contains(cause), "{body}");
         }
     }
 }

@@ -10,7 +10,7 @@ use axum::{Extension, Json, Router};
 use http::StatusCode;
 use regogate_rego::value::{as_str, items, json};
 use regogate_rego::{Entry, Environment, Policy, Value};
-use regogate_runtime::policy::{Live, Paths, Sources};
+use regogate_runtime::policy::{LivePolicy, PolicyPaths, PolicySources};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -21,7 +21,7 @@ use super::metrics::ReviewOutcome;
 const VERSIONS: [&str; 2] = ["authorization.k8s.io/v1", "authorization.k8s.io/v1beta1"];
 
 #[derive(Clone)]
-enum Plan {
+enum AuthorizationPlan {
     Decision(Entry),
     Rules { deny: Entry, allow: Entry },
 }
@@ -29,7 +29,7 @@ enum Plan {
 /// With neither `allowed` nor `denied` it is no opinion, and the API server asks its next authorizer.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Status {
+struct AccessStatus {
     allowed: bool,
     denied: bool,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -37,27 +37,27 @@ struct Status {
 }
 
 struct Authorizer {
-    policy: Live<Plan>,
+    policy: LivePolicy<AuthorizationPlan>,
     evaluator: Evaluator,
 }
 
-pub fn router(paths: Paths, environment: &Arc<Environment>) -> anyhow::Result<Router> {
-    let policy = Live::start(Sources { paths, ..Sources::default() }, plan)?;
+pub fn router(paths: PolicyPaths, environment: &Arc<Environment>) -> anyhow::Result<Router> {
+    let policy = LivePolicy::start(PolicySources { paths, ..PolicySources::default() }, plan)?;
     let authorizer = Authorizer { policy, evaluator: Evaluator::new("authorization", environment) };
     let router = Router::new().route("/authorize", post(authorize));
     Ok(router.route("/v0/data/k8s/authz/decision", post(authorize)).with_state(Arc::new(authorizer)))
 }
 
-fn plan(policy: &Policy) -> anyhow::Result<Plan> {
+fn plan(policy: &Policy) -> anyhow::Result<AuthorizationPlan> {
     let [decision, deny, allow] = ["decision", "deny", "allow"].map(|rule| policy.entry(&["k8s", "authz", rule]));
     if decision.exists() {
-        return Ok(Plan::Decision(decision));
+        return Ok(AuthorizationPlan::Decision(decision));
     }
     ensure!(
         deny.exists() || allow.exists(),
         "the policy needs `package k8s.authz`, with `allow`, `deny` or `decision`"
     );
-    Ok(Plan::Rules { deny, allow })
+    Ok(AuthorizationPlan::Rules { deny, allow })
 }
 
 /// The review's version, and the policy's input.
@@ -82,31 +82,33 @@ async fn authorize(
     body: Bytes,
 ) -> Result<(Extension<ReviewOutcome>, Json<serde_json::Value>), (StatusCode, String)> {
     let (version, review) = parse(&body).map_err(|cause| (StatusCode::BAD_REQUEST, cause))?;
-    let judged = authorizer.judge(&review).await;
+    let judged = authorizer.decide(&review).await;
     let outcome = match &judged {
-        Ok(Status { denied: false, .. }) => ReviewOutcome::Allowed,
+        Ok(AccessStatus { denied: false, .. }) => ReviewOutcome::Allowed,
         Ok(_) => ReviewOutcome::Refused,
         Err(_) => ReviewOutcome::Failed,
     };
     let status = judged.unwrap_or_else(|error| {
         let reason = authorizer.evaluator.failure(&uuid::Uuid::new_v4().to_string(), &error);
-        Status { allowed: false, denied: true, reason }
+        AccessStatus { allowed: false, denied: true, reason }
     });
-    let Status { allowed, denied, reason } = &status;
+    let AccessStatus { allowed, denied, reason } = &status;
     tracing::debug!(user = text_at(&review, &["spec", "user"]), allowed, denied, reason, "Reviewed access.");
     Ok((Extension(outcome), Json(json!({"apiVersion": version, "kind": "SubjectAccessReview", "status": status}))))
 }
 
 impl Authorizer {
-    async fn judge(&self, review: &Value) -> anyhow::Result<Status> {
+    async fn decide(&self, review: &Value) -> anyhow::Result<AccessStatus> {
         let plan = self.policy.snapshot().plan.clone();
         let call = Evaluator::call();
         match plan {
-            Plan::Decision(decision) => read_decision(self.evaluator.evaluate(&decision, review, call).await?),
-            Plan::Rules { deny, allow } => {
+            AuthorizationPlan::Decision(decision) => {
+                read_decision(self.evaluator.evaluate(&decision, review, call).await?)
+            }
+            AuthorizationPlan::Rules { deny, allow } => {
                 let reasons = messages("deny", self.evaluator.evaluate(&deny, review, call).await?.as_ref())?;
                 if !reasons.is_empty() {
-                    return Ok(Status { allowed: false, denied: true, reason: reasons.join(", ") });
+                    return Ok(AccessStatus { allowed: false, denied: true, reason: reasons.join(", ") });
                 }
                 read_allow(self.evaluator.evaluate(&allow, review, call).await?)
             }
@@ -114,23 +116,23 @@ impl Authorizer {
     }
 }
 
-fn read_decision(decision: Option<Value>) -> anyhow::Result<Status> {
+fn read_decision(decision: Option<Value>) -> anyhow::Result<AccessStatus> {
     let decision = decision.context("data.k8s.authz.decision is undefined")?;
     let status = at(&decision, &["status"]).filter(|status| matches!(status, Value::Object(_)));
     let status = json::to_string(status.context("data.k8s.authz.decision has no status object")?);
-    let status: Status = serde_json::from_str(&status).context("the status of data.k8s.authz.decision")?;
-    Ok(Status { allowed: status.allowed && !status.denied, ..status })
+    let status: AccessStatus = serde_json::from_str(&status).context("the status of data.k8s.authz.decision")?;
+    Ok(AccessStatus { allowed: status.allowed && !status.denied, ..status })
 }
 
 /// Stricter than [`messages`], since a shape that is misread here would let a request in.
-fn read_allow(allow: Option<Value>) -> anyhow::Result<Status> {
+fn read_allow(allow: Option<Value>) -> anyhow::Result<AccessStatus> {
     match allow {
-        None => Ok(Status::default()),
-        Some(Value::Bool(allowed)) => Ok(Status { allowed, ..Status::default() }),
+        None => Ok(AccessStatus::default()),
+        Some(Value::Bool(allowed)) => Ok(AccessStatus { allowed, ..AccessStatus::default() }),
         Some(set @ Value::Set(_)) => {
             let reasons: Option<Vec<_>> = items(&set).map(|(_, reason)| as_str(reason)).collect();
             let reasons = reasons.context("data.k8s.authz.allow holds a reason that is not a string")?;
-            Ok(Status { allowed: !reasons.is_empty(), denied: false, reason: reasons.join(", ") })
+            Ok(AccessStatus { allowed: !reasons.is_empty(), denied: false, reason: reasons.join(", ") })
         }
         Some(_) => bail!("data.k8s.authz.allow must be a boolean or a set of reasons"),
     }

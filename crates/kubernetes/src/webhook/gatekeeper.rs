@@ -10,35 +10,37 @@ use axum::routing::post;
 use regogate_rego::{Environment, Value};
 use regogate_runtime::telemetry::Throttle;
 
-use super::admission::{Review, Verdict};
+use super::admission::{AdmissionReview, AdmissionVerdict};
 use super::document::at;
 use super::evaluator::Evaluator;
-use super::lookup::Lookup;
-use crate::gatekeeper::{Action, Live, Sources, Violation};
+use super::lookup::ClusterReader;
+use crate::gatekeeper::{Action, ConstraintSources, LiveConstraints, Violation};
 
 struct Enforcer {
-    constraints: Live,
-    namespaces: Option<Lookup>,
+    constraints: LiveConstraints,
+    namespaces: Option<ClusterReader>,
     lookup_failures: Throttle,
     evaluator: Evaluator,
 }
 
-pub async fn router(sources: Sources, environment: &Arc<Environment>) -> anyhow::Result<Router> {
+pub async fn router(sources: ConstraintSources, environment: &Arc<Environment>) -> anyhow::Result<Router> {
     let namespaces =
-        if sources.looks_up_namespaces { Some(Lookup::connect("--look-up-namespaces").await?) } else { None };
-    let constraints = Live::start(sources)?;
+        if sources.looks_up_namespaces { Some(ClusterReader::connect("--look-up-namespaces").await?) } else { None };
+    let constraints = LiveConstraints::start(sources)?;
     let evaluator = Evaluator::new("Gatekeeper", environment);
     let enforcer = Enforcer { constraints, namespaces, lookup_failures: Throttle::default(), evaluator };
     Ok(Router::new().route("/v1/admit", post(admit)).with_state(Arc::new(enforcer)))
 }
 
-async fn admit(State(enforcer): State<Arc<Enforcer>>, review: Review) -> Response {
-    let verdict = enforcer.judge(&review).await;
-    review.answer(&verdict.unwrap_or_else(|error| Verdict::failure(enforcer.evaluator.failure(&review.uid, &error))))
+async fn admit(State(enforcer): State<Arc<Enforcer>>, review: AdmissionReview) -> Response {
+    let verdict = enforcer.decide(&review).await;
+    review.answer(
+        &verdict.unwrap_or_else(|error| AdmissionVerdict::failure(enforcer.evaluator.failure(&review.uid, &error))),
+    )
 }
 
 impl Enforcer {
-    async fn judge(&self, review: &Review) -> anyhow::Result<Verdict> {
+    async fn decide(&self, review: &AdmissionReview) -> anyhow::Result<AdmissionVerdict> {
         let constraints = self.constraints.current();
         let call = Evaluator::call();
         let request = at(&review.document, &["request"]).context("the review has no request")?;
@@ -63,11 +65,11 @@ impl Enforcer {
                 }
             }
         }
-        Ok(Verdict::from_messages(denials, "\n", warnings))
+        Ok(AdmissionVerdict::from_messages(denials, "\n", warnings))
     }
 
     /// `None` if it cannot be read, which is logged.
-    async fn namespace(&self, lookup: &Lookup, name: &str) -> Option<Value> {
+    async fn namespace(&self, lookup: &ClusterReader, name: &str) -> Option<Value> {
         let read = lookup.namespace(name).await;
         if let Err(error) = &read
             && let Some(suppressed) = self.lookup_failures.admit()
@@ -77,7 +79,7 @@ impl Enforcer {
         read.ok()
     }
 
-    fn word(&self, mut violation: Violation, review: &Review) -> String {
+    fn word(&self, mut violation: Violation, review: &AdmissionReview) -> String {
         if let Some(error) = violation.error.take() {
             let error = anyhow::Error::new(error).context(violation.constraint.clone());
             violation.message = self.evaluator.failure(&review.uid, &error);

@@ -10,10 +10,10 @@ use axum::response::Response;
 use axum::routing::post;
 use regogate_rego::value::{json, object};
 use regogate_rego::{Call, Entry, Environment, Policy, Source, Value};
-use regogate_runtime::policy::{Files, Live, Paths, Sources};
+use regogate_runtime::policy::{Files, LivePolicy, PolicyPaths, PolicySources};
 use serde::Serialize;
 
-use super::admission::{Review, Verdict};
+use super::admission::{AdmissionReview, AdmissionVerdict};
 use super::evaluator::Evaluator;
 
 pub const BUILT_IN_POLICY: &str = include_str!("inject.rego");
@@ -41,16 +41,17 @@ pub struct Gateway {
 }
 
 struct Injector {
-    policy: Live<Entry>,
+    policy: LivePolicy<Entry>,
     evaluator: Evaluator,
 }
 
 /// Loads the policy at `paths`, or the built-in one if there are none.
-pub fn router(paths: Paths, injection: &Injection, environment: &Arc<Environment>) -> anyhow::Result<Router> {
+pub fn router(paths: PolicyPaths, injection: &Injection, environment: &Arc<Environment>) -> anyhow::Result<Router> {
     let built_in = paths.paths.is_empty();
     let sources = built_in.then(|| Source::new("inject.rego", BUILT_IN_POLICY));
     let data = object([("injector", json::parse(&serde_json::to_vec(injection)?)?)]);
-    let policy = Live::start(Sources { paths, built_in: Files { sources: Vec::from_iter(sources), data } }, plan)?;
+    let policy =
+        LivePolicy::start(PolicySources { paths, built_in: Files { sources: Vec::from_iter(sources), data } }, plan)?;
     if built_in {
         // The policy is what knows the options, so a bad flag shows as a plain pod being refused.
         let pod = json::parse(PLAIN_POD.as_bytes())?;
@@ -70,14 +71,16 @@ fn plan(policy: &Policy) -> anyhow::Result<Entry> {
     Ok(entry)
 }
 
-fn read(document: Option<Value>) -> anyhow::Result<Verdict> {
+fn read(document: Option<Value>) -> anyhow::Result<AdmissionVerdict> {
     let document = document.context("data.istio.inject is undefined")?;
-    Verdict::from_review(&document).context("data.istio.inject is not an AdmissionReview")
+    AdmissionVerdict::from_review(&document).context("data.istio.inject is not an AdmissionReview")
 }
 
-async fn inject(State(injector): State<Arc<Injector>>, review: Review) -> Response {
+async fn inject(State(injector): State<Arc<Injector>>, review: AdmissionReview) -> Response {
     let entry = injector.policy.snapshot().plan.clone();
     let evaluated = injector.evaluator.evaluate(&entry, &review.document, Evaluator::call()).await;
     let verdict = evaluated.map_err(Into::into).and_then(read);
-    review.answer(&verdict.unwrap_or_else(|error| Verdict::failure(injector.evaluator.failure(&review.uid, &error))))
+    review.answer(
+        &verdict.unwrap_or_else(|error| AdmissionVerdict::failure(injector.evaluator.failure(&review.uid, &error))),
+    )
 }

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::routing::post;
 
-use super::admission::{Review, Verdict};
+use super::admission::{AdmissionReview, AdmissionVerdict};
 use super::document::text_at;
 
 /// Istio asks the sidecar only about pods that have it.
@@ -39,11 +39,11 @@ pub fn namespace_router(exempt: ExemptNamespaces) -> Router {
     Router::new().route("/v1/admitlabel", post(guard_ignore)).with_state(Arc::new(exempt))
 }
 
-fn label<'a>(review: &'a Review, object: &str, name: &str) -> Option<&'a str> {
+fn label<'a>(review: &'a AdmissionReview, object: &str, name: &str) -> Option<&'a str> {
     text_at(&review.document, &["request", object, "metadata", "labels", name])
 }
 
-async fn keep_injected(review: Review) -> Response {
+async fn keep_injected(review: AdmissionReview) -> Response {
     let is_injected = |object| label(&review, object, INJECTED) == Some("true");
     let is_lost = review.field("operation") == Some("UPDATE") && is_injected("oldObject") && !is_injected("object");
     let denial = is_lost.then(|| {
@@ -52,10 +52,10 @@ async fn keep_injected(review: Review) -> Response {
              unchecked, create it with the label opa-istio-injection=disabled"
         )
     });
-    review.answer(&Verdict::from_messages(Vec::from_iter(denial), "", Vec::new()))
+    review.answer(&AdmissionVerdict::from_messages(Vec::from_iter(denial), "", Vec::new()))
 }
 
-async fn guard_ignore(State(exempt): State<Arc<ExemptNamespaces>>, review: Review) -> Response {
+async fn guard_ignore(State(exempt): State<Arc<ExemptNamespaces>>, review: AdmissionReview) -> Response {
     let name = text_at(&review.document, &["request", "object", "metadata", "name"]).unwrap_or_default();
     let is_labelled = review.kind() == Some("Namespace") && label(&review, "object", IGNORE).is_some();
     let denial = (is_labelled && !exempt.contains(name)).then(|| {
@@ -64,5 +64,5 @@ async fn guard_ignore(State(exempt): State<Arc<ExemptNamespaces>>, review: Revie
              webhook.admission.exemptNamespaces, or with --exempt-namespace"
         )
     });
-    review.answer(&Verdict::from_messages(Vec::from_iter(denial), "", Vec::new()))
+    review.answer(&AdmissionVerdict::from_messages(Vec::from_iter(denial), "", Vec::new()))
 }

@@ -14,9 +14,9 @@ use serde::de::DeserializeOwned;
 /// Leaves time to answer within the API server's default timeout.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-pub struct Lookup(Client);
+pub struct ClusterReader(Client);
 
-impl Lookup {
+impl ClusterReader {
     /// `flag` is what asks for it.
     pub async fn connect(flag: &str) -> anyhow::Result<Self> {
         let config = Config::infer().await.with_context(|| format!("{flag} needs a service account or KUBECONFIG"))?;

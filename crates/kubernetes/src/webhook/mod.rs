@@ -20,5 +20,5 @@ pub use certificate::Managed;
 pub use configmap::{CheckLimits, ConfigMaps, Mounts, check_standard_input};
 pub use inject::{BUILT_IN_POLICY, Gateway, Injection};
 pub use labels::ExemptNamespaces;
-pub use server::{Identity, Settings, Webhooks, start};
+pub use server::{Identity, WebhookSettings, Webhooks, start};
 pub use validate::Validation;

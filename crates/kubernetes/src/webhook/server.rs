@@ -9,8 +9,8 @@ use axum::{Json, Router};
 use http::StatusCode;
 use regogate_rego::Environment;
 use regogate_runtime::lifecycle::{Lifecycle, Readiness};
-use regogate_runtime::net::{Address, Listener, Tls, TlsFiles, TlsVersion, serve_http};
-use regogate_runtime::policy::Paths;
+use regogate_runtime::net::{Address, Listener, ServerTls, TlsFiles, TlsVersion, serve_http};
+use regogate_runtime::policy::PolicyPaths;
 use serde_json::json;
 
 use super::callers::{AskForCertificate, Callers};
@@ -31,7 +31,7 @@ pub enum Identity {
     Managed(Managed),
 }
 
-pub struct Settings {
+pub struct WebhookSettings {
     pub addresses: Vec<Address>,
     /// These serve only `/health` and `/metrics`.
     pub diagnostic_addresses: Vec<Address>,
@@ -44,13 +44,13 @@ pub struct Settings {
 
 /// Each has a policy of its own, which cannot see the others' rules or data. One that is `None` has no path.
 pub struct Webhooks {
-    pub injection_policy: Paths,
+    pub injection_policy: PolicyPaths,
     pub injection: Injection,
     pub configmaps: Option<ConfigMaps>,
     pub validation: Option<Validation>,
-    pub gatekeeper: Option<crate::gatekeeper::Sources>,
+    pub gatekeeper: Option<crate::gatekeeper::ConstraintSources>,
     pub exempt_namespaces: ExemptNamespaces,
-    pub authorization: Option<Paths>,
+    pub authorization: Option<PolicyPaths>,
 }
 
 impl Webhooks {
@@ -81,15 +81,16 @@ impl Webhooks {
 }
 
 /// Loads the policies and binds every address. Call it on a large stack.
-pub async fn start(settings: Settings) -> anyhow::Result<Lifecycle> {
+pub async fn start(settings: WebhookSettings) -> anyhow::Result<Lifecycle> {
     for address in settings.addresses.iter().chain(&settings.diagnostic_addresses) {
         // The API server speaks only HTTPS, so a review address is plain only when it says so.
+        let serves_reviews = settings.addresses.contains(address);
         ensure!(
-            settings.identity.is_some() || !address.wants_tls(settings.addresses.contains(address)),
+            settings.identity.is_some() || !address.wants_tls(serves_reviews),
             "{address} needs a certificate: give --tls-cert-file and --tls-private-key-file, or --certificate-secret"
         );
     }
-    let mut tls = Tls::new(settings.min_tls_version);
+    let mut tls = ServerTls::new(settings.min_tls_version);
     if settings.callers.client_ca.is_some() {
         ensure!(settings.addresses.iter().all(|address| address.wants_tls(true)), "--client-ca-file needs HTTPS");
         tls = tls.with_verifier(Arc::new(AskForCertificate::default()));
@@ -126,7 +127,7 @@ pub async fn start(settings: Settings) -> anyhow::Result<Lifecycle> {
 }
 
 async fn health(State(readiness): State<Readiness>) -> (StatusCode, Json<serde_json::Value>) {
-    match readiness.check() {
+    match readiness.status() {
         Ok(()) => (StatusCode::OK, Json(json!({}))),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, Json(json!({"error": error}))),
     }

@@ -8,42 +8,44 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::routing::post;
 use regogate_rego::{Entry, Environment, Policy};
-use regogate_runtime::policy::{Live, Paths, Sources};
+use regogate_runtime::policy::{LivePolicy, PolicyPaths, PolicySources};
 
-use super::admission::{Review, Verdict};
+use super::admission::{AdmissionReview, AdmissionVerdict};
 use super::document::messages;
 use super::evaluator::Evaluator;
 
 const USUAL_PACKAGE: &str = "kubernetes.admission";
 
 pub struct Validation {
-    pub paths: Paths,
+    pub paths: PolicyPaths,
     /// Those whose `deny` and `warn` count. With none, `data.system.main` answers, or else the usual package.
     pub packages: Vec<String>,
 }
 
 #[derive(Clone)]
-enum Plan {
+enum AdmissionPlan {
     Main(Entry),
     Rules { deny: Vec<Entry>, warn: Vec<Entry> },
 }
 
-struct Validator {
-    policy: Live<Plan>,
+struct AdmissionValidator {
+    policy: LivePolicy<AdmissionPlan>,
     evaluator: Evaluator,
 }
 
 pub fn router(Validation { paths, packages }: Validation, environment: &Arc<Environment>) -> anyhow::Result<Router> {
-    let policy = Live::start(Sources { paths, ..Sources::default() }, move |policy: &Policy| plan(policy, &packages))?;
-    let validator = Validator { policy, evaluator: Evaluator::new("admission", environment) };
+    let policy = LivePolicy::start(PolicySources { paths, ..PolicySources::default() }, move |policy: &Policy| {
+        plan(policy, &packages)
+    })?;
+    let validator = AdmissionValidator { policy, evaluator: Evaluator::new("admission", environment) };
     // A configuration that was written for OPA has no path.
     Ok(Router::new().route("/validate", post(validate)).route("/", post(validate)).with_state(Arc::new(validator)))
 }
 
-fn plan(policy: &Policy, packages: &[String]) -> anyhow::Result<Plan> {
+fn plan(policy: &Policy, packages: &[String]) -> anyhow::Result<AdmissionPlan> {
     if packages.is_empty() {
         let main = policy.entry(&["system", "main"]);
-        return if main.exists() { Ok(Plan::Main(main)) } else { plan(policy, &[USUAL_PACKAGE.into()]) };
+        return if main.exists() { Ok(AdmissionPlan::Main(main)) } else { plan(policy, &[USUAL_PACKAGE.into()]) };
     }
     let mut deny = Vec::new();
     let mut warn = Vec::new();
@@ -58,24 +60,26 @@ fn plan(policy: &Policy, packages: &[String]) -> anyhow::Result<Plan> {
         deny.extend(denies);
         warn.extend(warns);
     }
-    Ok(Plan::Rules { deny, warn })
+    Ok(AdmissionPlan::Rules { deny, warn })
 }
 
-async fn validate(State(validator): State<Arc<Validator>>, review: Review) -> Response {
-    let verdict = validator.judge(&review).await;
-    review.answer(&verdict.unwrap_or_else(|error| Verdict::failure(validator.evaluator.failure(&review.uid, &error))))
+async fn validate(State(validator): State<Arc<AdmissionValidator>>, review: AdmissionReview) -> Response {
+    let verdict = validator.decide(&review).await;
+    review.answer(
+        &verdict.unwrap_or_else(|error| AdmissionVerdict::failure(validator.evaluator.failure(&review.uid, &error))),
+    )
 }
 
-impl Validator {
-    async fn judge(&self, review: &Review) -> anyhow::Result<Verdict> {
+impl AdmissionValidator {
+    async fn decide(&self, review: &AdmissionReview) -> anyhow::Result<AdmissionVerdict> {
         let plan = self.policy.snapshot().plan.clone();
         let call = Evaluator::call();
         let (deny, warn) = match plan {
-            Plan::Rules { deny, warn } => (deny, warn),
-            Plan::Main(main) => {
+            AdmissionPlan::Rules { deny, warn } => (deny, warn),
+            AdmissionPlan::Main(main) => {
                 let document = self.evaluator.evaluate(&main, &review.document, call).await?;
                 let document = document.context("data.system.main is undefined")?;
-                return Verdict::from_review(&document).context("data.system.main is not an AdmissionReview");
+                return AdmissionVerdict::from_review(&document).context("data.system.main is not an AdmissionReview");
             }
         };
         let mut denials = Vec::new();
@@ -85,6 +89,6 @@ impl Validator {
                 said.extend(messages(name, self.evaluator.evaluate(&rule, &review.document, call).await?.as_ref())?);
             }
         }
-        Ok(Verdict::from_messages(denials, ", ", warnings))
+        Ok(AdmissionVerdict::from_messages(denials, ", ", warnings))
     }
 }

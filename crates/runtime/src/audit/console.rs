@@ -9,7 +9,7 @@ use crate::telemetry::{offer_lines, write_line};
 /// Lines are handed over in pieces of about this size.
 const BATCH_BYTES: usize = 256 << 10;
 /// How long a reader that has been keeping up is waited for.
-const PATIENCE: Duration = Duration::from_millis(250);
+const WRITE_TIMEOUT: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_millis(2);
 
 /// What takes the place of an event's closing brace.
@@ -48,7 +48,7 @@ impl Console {
         if self.events == 0 {
             return Ok(0);
         }
-        let give_up = Instant::now() + if self.is_stalled { Duration::ZERO } else { PATIENCE };
+        let give_up = Instant::now() + if self.is_stalled { Duration::ZERO } else { WRITE_TIMEOUT };
         loop {
             self.is_stalled = !offer_lines(&self.lines);
             if !self.is_stalled || Instant::now() >= give_up {

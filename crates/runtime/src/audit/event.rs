@@ -11,33 +11,43 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
-use super::mask::{self, Rules};
-use super::{Secrets, Writer, printing};
+use super::mask::{self, LogRules};
+use super::{EventWriter, SecretDetector, printing};
 use crate::telemetry::{SpanIds, Throttle};
 
 /// A decision that has been made. Its event is written later, on another thread.
-pub trait Decision: Send + Sync {
-    fn facts(&self) -> Facts<'_>;
+pub trait LoggedDecision: Send + Sync {
+    /// All of the event but its input.
+    fn fields(&self) -> EventFields<'_>;
 
     /// Writes the member `input`, if there was any.
-    fn write_input(&self, writer: &mut Writer);
+    fn write_input(&self, writer: &mut EventWriter);
 }
 
-pub struct Facts<'a> {
+/// What an event says of a decision, apart from its input.
+pub struct EventFields<'a> {
+    /// The `decision_id`.
     pub id: Uuid,
+    /// When the request arrived.
     pub at: SystemTime,
+    /// From the request to its answer.
     pub took: Duration,
+    /// The part of that time that the policy took.
     pub evaluated_in: Duration,
+    /// Its place in a trace, if tracing is on.
     pub span: Option<SpanIds>,
     /// `path` or `query`, and its value.
     pub asked: (&'static str, &'a str),
+    /// The client of the Data API. A Check has none.
     pub requested_by: Option<SocketAddr>,
+    /// `None` if the decision was undefined or failed.
     pub result: Option<&'a Value>,
     /// A code and a message.
     pub error: Option<(&'static str, String)>,
     /// Of the policy that decided.
     pub bundles: &'a [(String, String)],
-    pub rules: &'a Rules,
+    /// The mask and drop rules of the policy that decided.
+    pub rules: &'a LogRules,
 }
 
 #[derive(Serialize)]
@@ -54,17 +64,19 @@ pub(super) enum Omitted {
     RuleFailed,
 }
 
-pub struct Scribe {
+/// Turns decisions into redacted events, for the decision log and the shadow.
+pub struct EventFormatter {
     labels: Box<RawValue>,
-    secrets: Arc<Secrets>,
+    secrets: Arc<SecretDetector>,
     environment: Arc<Environment>,
     failures: Throttle,
 }
 
-impl Scribe {
+impl EventFormatter {
+    /// Every event gets `labels`. Mask and drop rules run in `environment`.
     pub fn new(
         labels: &serde_json::Value,
-        secrets: Arc<Secrets>,
+        secrets: Arc<SecretDetector>,
         environment: Arc<Environment>,
     ) -> serde_json::Result<Self> {
         let labels = serde_json::value::to_raw_value(labels)?;
@@ -73,7 +85,7 @@ impl Scribe {
 
     /// The event as a JSON object, with further members that are redacted as a result is. `None` if the policy's
     /// rules drop it, or fail.
-    pub async fn describe(&self, decision: &dyn Decision, further: &[(&str, Value)]) -> Option<String> {
+    pub async fn describe(&self, decision: &dyn LoggedDecision, further: &[(&str, Value)]) -> Option<String> {
         let mut event = Vec::new();
         self.write(decision, further, &mut event).await.ok()?;
         String::from_utf8(event).ok()
@@ -82,26 +94,26 @@ impl Scribe {
     /// Replaces what `event` holds.
     pub(super) async fn write(
         &self,
-        decision: &dyn Decision,
+        decision: &dyn LoggedDecision,
         further: &[(&str, Value)],
         event: &mut Vec<u8>,
     ) -> Result<(), Omitted> {
-        let facts = decision.facts();
-        let render = |secrets, event: &mut Vec<u8>| self.render(decision, &facts, further, secrets, event);
-        if facts.rules.are_absent() {
+        let fields = decision.fields();
+        let render = |secrets, event: &mut Vec<u8>| self.render(decision, &fields, further, secrets, event);
+        if fields.rules.are_absent() {
             render(Some(&*self.secrets), event);
             return Ok(());
         }
-        let parse = |event: &[u8]| json::parse(event).map_err(|error| self.failed(facts.id, &error));
+        let parse = |event: &[u8]| json::parse(event).map_err(|error| self.failed(fields.id, &error));
         // As in OPA, the rules see the whole request: a mask may want to log a token's hash.
-        let whole = if facts.rules.read_the_event() {
+        let whole = if fields.rules.read_the_event() {
             render(None, event);
             parse(event)?
         } else {
             Value::new_object()
         };
-        let edits = printing(whole.clone(), facts.rules.edits(&whole, &self.environment)).await;
-        let edits = edits.map_err(|error| self.failed(facts.id, &error))?.ok_or(Omitted::ByRule)?;
+        let edits = printing(whole.clone(), fields.rules.edits(&whole, &self.environment)).await;
+        let edits = edits.map_err(|error| self.failed(fields.id, &error))?.ok_or(Omitted::ByRule)?;
         render(Some(&*self.secrets), event);
         if !edits.is_empty() {
             let mut edited = parse(event)?;
@@ -120,40 +132,40 @@ impl Scribe {
 
     fn render(
         &self,
-        decision: &dyn Decision,
-        facts: &Facts,
+        decision: &dyn LoggedDecision,
+        fields: &EventFields,
         further: &[(&str, Value)],
-        secrets: Option<&Secrets>,
+        secrets: Option<&SecretDetector>,
         event: &mut Vec<u8>,
     ) {
         event.clear();
-        let mut writer = Writer::open(event, secrets);
+        let mut writer = EventWriter::open(event, secrets);
         writer.fact("labels", &*self.labels);
-        writer.fact("decision_id", format_args!("{}", facts.id));
-        if let Some(ids) = facts.span {
+        writer.fact("decision_id", format_args!("{}", fields.id));
+        if let Some(ids) = fields.span {
             writer.fact("trace_id", format_args!("{:032x}", ids.trace));
             writer.fact("span_id", format_args!("{:016x}", ids.span));
         }
-        if !facts.bundles.is_empty() {
+        if !fields.bundles.is_empty() {
             let bundle = |(name, revision): &(String, String)| {
                 (name.clone(), if revision.is_empty() { json!({}) } else { json!({"revision": revision}) })
             };
-            writer.fact("bundles", facts.bundles.iter().map(bundle).collect::<serde_json::Map<_, _>>());
+            writer.fact("bundles", fields.bundles.iter().map(bundle).collect::<serde_json::Map<_, _>>());
         }
-        writer.fact(facts.asked.0, facts.asked.1);
+        writer.fact(fields.asked.0, fields.asked.1);
         decision.write_input(&mut writer);
-        match (&facts.error, facts.result) {
+        match (&fields.error, fields.result) {
             (Some((code, message)), _) => writer.fact("error", json!({"code": code, "message": message})),
             (None, Some(result)) => writer.member_value("result", result),
             (None, None) => {}
         }
         further.iter().for_each(|(name, value)| writer.member_value(name, value));
-        if let Some(peer) = facts.requested_by {
+        if let Some(peer) = fields.requested_by {
             writer.fact("requested_by", peer);
         }
-        writer.fact("timestamp", format_args!("{}", jiff::Timestamp::try_from(facts.at).unwrap_or_default()));
-        let evaluation = facts.evaluated_in.as_nanos();
-        let all = facts.took.as_nanos();
+        writer.fact("timestamp", format_args!("{}", jiff::Timestamp::try_from(fields.at).unwrap_or_default()));
+        let evaluation = fields.evaluated_in.as_nanos();
+        let all = fields.took.as_nanos();
         writer.fact("metrics", Timers { timer_rego_query_eval_ns: evaluation, timer_server_handler_ns: all });
         writer.close();
     }

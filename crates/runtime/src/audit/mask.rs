@@ -14,7 +14,7 @@ const MAX_SEGMENTS: usize = 100;
 
 /// Those of the two that a policy defines.
 #[derive(Clone, Default)]
-pub struct Rules {
+pub struct LogRules {
     drop: Option<Entry>,
     mask: Option<Entry>,
 }
@@ -26,7 +26,8 @@ pub(super) struct Edit {
     value: Option<Value>,
 }
 
-impl Rules {
+impl LogRules {
+    /// Finds the rules at the configured paths.
     pub fn of(policy: &Policy, settings: &DecisionLogs) -> Self {
         let find = |path: &[String]| policy.document(path).exists().then(|| policy.entry(path));
         Self { drop: find(&settings.drop_path), mask: find(&settings.mask_path) }

@@ -1,9 +1,11 @@
 //! What is recorded of each decision: its log event and its span, with no credential in either.
 
 mod console;
+mod counters;
 mod event;
 mod log;
 mod mask;
+mod otlp;
 mod print;
 mod secrets;
 mod spans;
@@ -13,10 +15,10 @@ mod upload;
 mod writer;
 
 pub use console::console_line;
-pub use event::{Decision, Facts, Scribe};
+pub use event::{EventFields, EventFormatter, LoggedDecision};
 pub use log::DecisionLog;
-pub use mask::Rules;
+pub use mask::LogRules;
 pub use print::{printer, printing};
-pub use secrets::Secrets;
-pub use spans::{Span, Tracer};
-pub use writer::{Holds, Writer};
+pub use secrets::SecretDetector;
+pub use spans::{DecisionSpan, Tracer};
+pub use writer::{EventWriter, ValueKind};

@@ -8,7 +8,7 @@ use regogate_rego::value::{as_str, items, to_rego};
 use regogate_rego::{Place, Printer, Value};
 
 use super::secrets::hide;
-use super::{Secrets, Writer};
+use super::{EventWriter, SecretDetector};
 
 const MAX_LINE_BYTES: usize = 64 << 10;
 /// So many bytes in a row that a credential also has are taken to be from it. A policy often prints only a part.
@@ -22,17 +22,17 @@ pub fn printing<F: Future>(input: Value, evaluation: F) -> impl Future<Output = 
 }
 
 /// `runtime` is the value of `opa.runtime()`, whose variables and settings hold credentials too.
-pub fn printer(secrets: Arc<Secrets>, runtime: Value) -> Printer {
+pub fn printer(secrets: Arc<SecretDetector>, runtime: Value) -> Printer {
     Arc::new(move |place: &Place, line: &str| {
         let input = INPUT.try_with(Value::clone).unwrap_or(Value::Null);
         tracing::info!(line = %place, "{}", redact(line, &[&input, &runtime], &secrets));
     })
 }
 
-pub(super) fn redact(line: &str, sources: &[&Value], secrets: &Secrets) -> String {
+pub(super) fn redact(line: &str, sources: &[&Value], secrets: &SecretDetector) -> String {
     let line = line.get(..line.floor_char_boundary(MAX_LINE_BYTES)).unwrap_or_default();
     let mut unused = Vec::new();
-    let mut writer = Writer::open(&mut unused, Some(secrets));
+    let mut writer = EventWriter::open(&mut unused, Some(secrets));
     writer.taken = Some(Vec::new());
     sources.iter().for_each(|source| writer.member_value("input", source));
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use percent_encoding::percent_decode_str;
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::config::redaction::{Names, Redaction};
+use crate::config::redaction::{RedactedNames, Redaction};
 
 /// Anywhere in any name.
 const WORDS: &str = "authorization|cookie|token|secret|passw|passphrase|credential|bearer|jwt|assertion|signature|\
@@ -30,7 +30,8 @@ pub(super) enum Treatment {
     Search,
 }
 
-pub struct Secrets {
+/// Tells which headers, parameters, members and pieces of text are credentials.
+pub struct SecretDetector {
     headers: Matcher,
     parameters: Matcher,
     members: Matcher,
@@ -49,7 +50,7 @@ fn compile(pattern: &str) -> Result<Regex, regex::Error> {
 }
 
 impl Matcher {
-    fn new(defaults: &[&str], names: &Names) -> Result<Self, regex::Error> {
+    fn new(defaults: &[&str], names: &RedactedNames) -> Result<Self, regex::Error> {
         let whole = |name: &String| format!("^{}$", regex::escape(name).replace(r"\*", ".*"));
         let erase: Vec<_> = defaults.iter().map(ToString::to_string).chain(names.erase.iter().map(whole)).collect();
         let keep: Vec<_> = names.keep.iter().map(whole).collect();
@@ -68,7 +69,8 @@ impl Matcher {
     }
 }
 
-impl Secrets {
+impl SecretDetector {
+    /// The default patterns, widened and narrowed by `settings`.
     pub fn new(settings: &Redaction) -> Result<Self, regex::Error> {
         // Erasing every header is not meant to erase the method and the path.
         let mut members = settings.headers.clone();
@@ -138,6 +140,7 @@ impl Secrets {
         };
         let looks = self.looks.find_iter(text.as_bytes()).filter(|look| !is_kept(look.start()));
         found.extend(looks.filter_map(|look| match look.as_bytes() {
+            // The first byte tells which pattern matched: `://user:password@`, `eyJ…`, or a scheme and its token.
             [b':', ..] => Some(look.start() + "://".len()..look.end() - "@".len()),
             [b'e', ..] => Some(look.range()),
             phrase => {

@@ -1,52 +1,49 @@
 //! A span for each decision, exported by OTLP. A request only queues a few numbers.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use http::HeaderMap;
-use hyper_util::rt::TokioIo;
 use opentelemetry::trace::{SpanContext, SpanKind, Status, TraceFlags, TraceState};
 use opentelemetry::{InstrumentationScope, KeyValue};
-use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig};
-use opentelemetry_sdk::Resource;
+use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter as _};
-use regogate_rego_io::client::Trust;
-use rustls::ClientConfig;
-use rustls::pki_types::ServerName;
-use tokio_rustls::TlsConnector;
-use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::{Channel, Endpoint};
-use url::Url;
 use uuid::Uuid;
 
-use crate::config::traces::{Protocol, Sampling, Traces};
+use super::otlp::exporter;
+use crate::config::traces::{Sampling, Traces};
 use crate::lifecycle::Background;
-use crate::net::{self, Address};
 use crate::telemetry::{Bounds, Counter, Metrics, Queue, SpanIds};
 
 /// A bound on any one export, whatever `OTEL_EXPORTER_OTLP_TIMEOUT` allows.
 const LONGEST_EXPORT: Duration = Duration::from_secs(30);
 
 /// It holds no text from a request.
-pub struct Span {
+pub struct DecisionSpan {
+    /// From [`Tracer::begin`].
     pub ids: SpanIds,
     /// `SERVICE/METHOD` for a gRPC call.
     pub name: &'static str,
+    /// Whether it gets the `rpc.*` attributes.
     pub is_grpc: bool,
+    /// When the request arrived.
     pub at: SystemTime,
+    /// From the request to its answer.
     pub took: Duration,
+    /// Ties the span to its event in the decision log.
     pub decision_id: Uuid,
+    /// `None` for a query of the Data API.
     pub allowed: Option<bool>,
     /// The code of the fault, if there was one.
     pub error: Option<&'static str>,
 }
 
+/// Samples requests, and queues their spans for export.
 pub struct Tracer {
     sampling: Sampling,
-    queue: Queue<Span>,
+    queue: Queue<DecisionSpan>,
     exported: Counter,
     queue_full: Counter,
     export_failed: Counter,
@@ -77,11 +74,13 @@ impl Tracer {
         Ok(Some((tracer, Background::spawn_with("traces", || exporter(settings).context("traces"), work)?)))
     }
 
+    /// The ids of a new span, under the parent that `headers` name.
     pub fn begin(&self, headers: &HeaderMap) -> SpanIds {
         SpanIds::child_of(headers, self.sampling.share, self.sampling.follows_parent)
     }
 
-    pub fn end(&self, span: Span) {
+    /// Queues the span if it is sampled. It never waits.
+    pub fn end(&self, span: DecisionSpan) {
         if span.ids.sampled && !self.queue.offer(span, 0) {
             self.queue_full.inc();
         }
@@ -96,17 +95,18 @@ impl Tracer {
                 let export = exporter.export(spans.iter().map(|span| span.data(&scope)).collect());
                 let exported = tokio::time::timeout(LONGEST_EXPORT, export).await;
                 let exported = exported.map_err(anyhow::Error::from).and_then(|answer| Ok(answer?));
-                if let (Err(error), false) = (&exported, is_failing) {
+                if !is_failing && let Err(error) = &exported {
                     tracing::error!(err = %error, "Spans are being lost: the collector does not take them.");
                 }
                 is_failing = exported.is_err();
-                if is_failing { &self.export_failed } else { &self.exported }.inc_by(spans.len() as u64);
+                let counter = if is_failing { &self.export_failed } else { &self.exported };
+                counter.inc_by(spans.len() as u64);
             }
         }
     }
 }
 
-impl Span {
+impl DecisionSpan {
     fn data(&self, scope: &InstrumentationScope) -> SpanData {
         let mut attributes = vec![KeyValue::new("opa.decision_id", self.decision_id.to_string())];
         attributes.extend(self.allowed.map(|allowed| KeyValue::new("regogate.allowed", allowed)));
@@ -132,65 +132,4 @@ impl Span {
             instrumentation_scope: scope.clone(),
         }
     }
-}
-
-/// The exporter reads `OTEL_EXPORTER_OTLP_HEADERS` and `_TIMEOUT` itself.
-fn exporter(settings: &Traces) -> anyhow::Result<SpanExporter> {
-    fn timed<B: WithExportConfig>(builder: B, settings: &Traces) -> B {
-        settings.export_timeout.into_iter().fold(builder, B::with_timeout)
-    }
-    let url = Url::parse(settings.endpoint.reveal())?;
-    let tls = trust(settings)?.config(url.scheme() == "https").map_err(anyhow::Error::msg)?;
-    let built = match settings.protocol {
-        Protocol::Grpc => {
-            let builder = SpanExporter::builder().with_tonic().with_protocol(opentelemetry_otlp::Protocol::Grpc);
-            timed(builder.with_channel(channel(&url, tls)?), settings).build()
-        }
-        Protocol::Http => {
-            let client = reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy();
-            let client = client.redirect(reqwest::redirect::Policy::none()).build()?;
-            let builder = SpanExporter::builder().with_http().with_protocol(opentelemetry_otlp::Protocol::HttpBinary);
-            timed(builder.with_http_client(client).with_endpoint(url), settings).build()
-        }
-    };
-    // Its own message would quote the endpoint, which may hold a token.
-    let mut exporter = built.map_err(|_| anyhow!("the exporter does not take the endpoint or an OTEL_ variable"))?;
-    let attributes = settings.resource.iter().map(|(key, value)| KeyValue::new(*key, value.clone()));
-    exporter.set_resource(&Resource::builder().with_attributes(attributes).build());
-    Ok(exporter)
-}
-
-fn trust(settings: &Traces) -> anyhow::Result<Trust> {
-    let read = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-    let identity = settings.tls.identity.as_ref().map(|(chain, key)| anyhow::Ok((read(chain)?, read(key)?)));
-    Ok(Trust {
-        authorities: settings.tls.ca_cert.iter().map(read).collect::<Result<_, _>>()?,
-        identity: identity.transpose()?,
-        use_system_roots: settings.tls.ca_cert.is_none(),
-        skip_verification: settings.tls.insecure,
-    })
-}
-
-/// With our own TLS in place of tonic's, so that certificates are judged as they are for `services`.
-fn channel(url: &Url, mut tls: ClientConfig) -> anyhow::Result<Channel> {
-    let (host, port) = url.host_str().zip(url.port_or_known_default()).context("the endpoint has no host")?;
-    let authority = format!("{host}:{port}");
-    let address: Address = authority.parse()?;
-    let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())?;
-    tls.alpn_protocols = vec![b"h2".to_vec()];
-    let tls = (url.scheme() == "https").then(|| TlsConnector::from(Arc::new(tls)));
-    let connector = tower::service_fn(move |_| {
-        let address = address.clone();
-        let name = name.clone();
-        let tls = tls.clone();
-        async move {
-            let stream = net::connect(&address).await?;
-            std::io::Result::Ok(TokioIo::new(match tls {
-                Some(tls) => Either::Left(tls.connect(name, stream).await?),
-                None => Either::Right(stream),
-            }))
-        }
-    });
-    let origin = format!("{}://{authority}", url.scheme()).parse()?;
-    Ok(Endpoint::from_shared(format!("http://{authority}"))?.origin(origin).connect_with_connector_lazy(connector))
 }

@@ -7,15 +7,15 @@ use regogate_rego_io::HOST;
 use serde_json::{Value as Json, json};
 
 use super::secrets::hide;
-use super::{Decision, Facts, Rules, Scribe, Secrets, Writer, print};
-use crate::config::{Config, Origin};
+use super::{EventFields, EventFormatter, EventWriter, LogRules, LoggedDecision, SecretDetector, print};
+use crate::config::{Config, ConfigSource};
 
 fn config(set: &str) -> Config {
-    Origin { set: vec![set.into()], ..Origin::default() }.load().unwrap()
+    ConfigSource { set: vec![set.into()], ..ConfigSource::default() }.load().unwrap()
 }
 
-fn secrets(set: &str) -> Secrets {
-    Secrets::new(&config(set).redaction).unwrap()
+fn secrets(set: &str) -> SecretDetector {
+    SecretDetector::new(&config(set).redaction).unwrap()
 }
 
 fn value(document: &Json) -> Value {
@@ -25,12 +25,12 @@ fn value(document: &Json) -> Value {
 struct Made {
     input: Value,
     result: Value,
-    rules: Rules,
+    rules: LogRules,
 }
 
-impl Decision for Made {
-    fn facts(&self) -> Facts<'_> {
-        Facts {
+impl LoggedDecision for Made {
+    fn fields(&self) -> EventFields<'_> {
+        EventFields {
             id: uuid::Uuid::nil(),
             at: SystemTime::UNIX_EPOCH,
             took: Duration::ZERO,
@@ -45,7 +45,7 @@ impl Decision for Made {
         }
     }
 
-    fn write_input(&self, writer: &mut Writer) {
+    fn write_input(&self, writer: &mut EventWriter) {
         writer.member_value("input", &self.input);
     }
 }
@@ -55,9 +55,9 @@ async fn event(set: &str, rules: &str, input: Json, result: Json) -> Option<Json
     let source = Source::new("log.rego", format!("package system.log\n{rules}"));
     let policy = Policy::compile(&HOST, &[source], Value::new_object(), &CompileOptions::default()).unwrap();
     let made =
-        Made { input: value(&input), result: value(&result), rules: Rules::of(&policy, &config(set).decision_logs) };
-    let scribe = Scribe::new(&json!({}), Arc::new(secrets(set)), Arc::default()).unwrap();
-    let text = scribe.describe(&made, &[("candidate", made.result.clone())]).await?;
+        Made { input: value(&input), result: value(&result), rules: LogRules::of(&policy, &config(set).decision_logs) };
+    let formatter = EventFormatter::new(&json!({}), Arc::new(secrets(set)), Arc::default()).unwrap();
+    let text = formatter.describe(&made, &[("candidate", made.result.clone())]).await?;
     Some(serde_json::from_str(&text).unwrap())
 }
 

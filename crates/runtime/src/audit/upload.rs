@@ -14,9 +14,9 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::log::Counts;
+use super::counters::LogCounters;
 use crate::config::decision_logs::Upload;
-use crate::services::Client;
+use crate::services::ServiceClient;
 
 const HEADERS: &[(&str, &str)] = &[("content-type", "application/json"), ("content-encoding", "gzip")];
 /// Events shrink by more than this, so that most chunks fit at the first try.
@@ -29,11 +29,11 @@ const RETRY_AT_SHUTDOWN: Duration = Duration::from_millis(250);
 
 pub(super) struct Uploads<'a> {
     settings: Upload,
-    counts: &'a Counts,
+    counters: &'a LogCounters,
     buffer: RefCell<Buffer>,
     /// Cancelled when the network may soon be gone, as when the pod is being deleted.
     prompt: CancellationToken,
-    /// The delay is not to be waited out.
+    /// Notified to send now, without waiting for the rest of the delay.
     due: Notify,
 }
 
@@ -77,18 +77,18 @@ impl Buffer {
 }
 
 impl<'a> Uploads<'a> {
-    pub fn new(settings: Upload, prompt: CancellationToken, counts: &'a Counts) -> Self {
+    pub fn new(settings: Upload, prompt: CancellationToken, counters: &'a LogCounters) -> Self {
         let allowance = (f64::MAX, Instant::now());
         let buffer =
             Buffer { open: Vec::new(), open_bytes: 0, chunks: VecDeque::new(), bytes: 0, events: 0, allowance };
-        Self { settings, counts, buffer: buffer.into(), prompt, due: Notify::new() }
+        Self { settings, counters, buffer: buffer.into(), prompt, due: Notify::new() }
     }
 
     pub fn add(&self, event: &[u8]) {
         let Upload { per_second, chunk_bytes, buffer_bytes, buffer_events, .. } = &self.settings;
         let buffer = &mut *self.buffer.borrow_mut();
         if per_second.is_some_and(|rate| !buffer.admits(rate)) {
-            self.counts.rate_limit.inc();
+            self.counters.rate_limit.inc();
             return;
         }
         buffer.open.push(event.into());
@@ -96,6 +96,7 @@ impl<'a> Uploads<'a> {
         let enough = chunk_bytes.saturating_mul(SHRINKAGE).min(*buffer_bytes).min(MAX_OPEN_BYTES);
         if buffer.open_bytes >= enough || buffer.open.len() > buffer_events / 4 {
             self.seal(buffer);
+            // Sending starts when the buffer is a quarter full, which leaves room for what comes meanwhile.
             if buffer.bytes > buffer_bytes / 4 || buffer.events > buffer_events / 4 {
                 self.due.notify_one();
             }
@@ -116,13 +117,16 @@ impl<'a> Uploads<'a> {
             && (buffer.bytes > self.settings.buffer_bytes || buffer.events > self.settings.buffer_events)
             && let Some(oldest) = buffer.take_oldest()
         {
-            self.counts.buffer_full.inc_by(oldest.events as u64);
+            self.counters.buffer_full.inc_by(oldest.events as u64);
         }
     }
 
     /// An event that is too large by itself is sent by itself: a caller must not escape the log by being verbose.
     fn pack(&self, events: &[Vec<u8>], buffer: &mut Buffer) {
-        let Some(Ok(gzipped)) = (!events.is_empty()).then(|| gzip(events)) else { return };
+        if events.is_empty() {
+            return;
+        }
+        let Ok(gzipped) = gzip(events) else { return };
         if gzipped.len() > self.settings.chunk_bytes && events.len() > 1 {
             return events.chunks(events.len().div_ceil(2)).for_each(|half| self.pack(half, buffer));
         }
@@ -134,7 +138,7 @@ impl<'a> Uploads<'a> {
     /// Returns once `written` is cancelled and everything is delivered.
     pub async fn send_until(&self, written: &CancellationToken) {
         let Upload { service, min_delay, max_delay, .. } = &self.settings;
-        let client = Client::new(service.clone());
+        let client = ServiceClient::new(service.clone());
         let mut was_prompt = false;
         loop {
             let delay = *min_delay + max_delay.saturating_sub(*min_delay).mul_f64(fastrand::f64());
@@ -167,18 +171,18 @@ impl<'a> Uploads<'a> {
     }
 
     /// `None` if nothing waits, and false if the chunk is to be sent again.
-    async fn send_oldest(&self, client: &Client) -> Option<bool> {
+    async fn send_oldest(&self, client: &ServiceClient) -> Option<bool> {
         let chunk = self.buffer.borrow_mut().take_oldest()?;
         let Err(error) = client.post(self.settings.resource.reveal(), HEADERS, chunk.gzipped.clone()).await else {
-            self.counts.to_service.inc_by(chunk.events as u64);
+            self.counters.to_service.inc_by(chunk.events as u64);
             return Some(true);
         };
-        self.counts.failed_uploads.inc();
+        self.counters.failed_uploads.inc();
         let service = client.name();
         let events = chunk.events;
         if error.status() == Some(StatusCode::PAYLOAD_TOO_LARGE) {
             tracing::error!(service, events, err = %error, "Decision logs were refused, and are lost.");
-            self.counts.refused.inc_by(events as u64);
+            self.counters.refused.inc_by(events as u64);
             return Some(true);
         }
         tracing::error!(service, events, err = %error, "Decision logs were not delivered, and will be sent again.");
@@ -198,14 +202,14 @@ fn gzip(events: &[Vec<u8>]) -> io::Result<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Origin;
+    use crate::config::ConfigSource;
     use crate::telemetry::Metrics;
 
     /// The numbers of the events that are kept of 2,000, and the size of each chunk.
-    fn buffered(reporting: &str, counts: &Counts) -> (Vec<u64>, Vec<usize>) {
+    fn buffered(reporting: &str, counters: &LogCounters) -> (Vec<u64>, Vec<usize>) {
         let set = vec![format!("services.s.url=http://s,decision_logs.reporting.{reporting}")];
-        let settings = Origin { set, ..Origin::default() }.load().unwrap().decision_logs.upload.unwrap();
-        let uploads = Uploads::new(settings, CancellationToken::new(), counts);
+        let settings = ConfigSource { set, ..ConfigSource::default() }.load().unwrap().decision_logs.upload.unwrap();
+        let uploads = Uploads::new(settings, CancellationToken::new(), counters);
         let mut rng = fastrand::Rng::with_seed(1);
         (0..2000).for_each(|number| uploads.add(format!("[{number},{}]", rng.u64(..)).as_bytes()));
         let buffer = &mut *uploads.buffer.borrow_mut();
@@ -219,7 +223,8 @@ mod tests {
 
     #[test]
     fn chunks_keep_to_their_size_and_order() {
-        let (numbers, sizes) = buffered("upload_size_limit_bytes=1000", &Counts::register(&mut Metrics::default()));
+        let (numbers, sizes) =
+            buffered("upload_size_limit_bytes=1000", &LogCounters::register(&mut Metrics::default()));
         assert_eq!(numbers, Vec::from_iter(0..2000));
         assert!(sizes.iter().all(|size| *size <= 1000), "{sizes:?}");
     }
@@ -227,17 +232,17 @@ mod tests {
     #[test]
     fn a_full_buffer_loses_its_oldest_events_and_counts_them() {
         for limit in ["buffer_size_limit_events=400", "buffer_size_limit_bytes=5000"] {
-            let counts = Counts::register(&mut Metrics::default());
-            let (numbers, _) = buffered(limit, &counts);
+            let counters = LogCounters::register(&mut Metrics::default());
+            let (numbers, _) = buffered(limit, &counters);
             assert!((100..=400).contains(&numbers.len()), "{limit}: {}", numbers.len());
-            assert_eq!(numbers, Vec::from_iter(counts.buffer_full.get()..2000));
+            assert_eq!(numbers, Vec::from_iter(counters.buffer_full.get()..2000));
         }
     }
 
     #[test]
     fn events_past_the_rate_are_counted() {
-        let counts = Counts::register(&mut Metrics::default());
-        assert_eq!(buffered("max_decisions_per_second=0.001", &counts).0, [0]);
-        assert_eq!(counts.rate_limit.get(), 1999);
+        let counters = LogCounters::register(&mut Metrics::default());
+        assert_eq!(buffered("max_decisions_per_second=0.001", &counters).0, [0]);
+        assert_eq!(counters.rate_limit.get(), 1999);
     }
 }

@@ -9,19 +9,21 @@ use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{as_str, in_order};
 use serde::Serialize;
 
-use super::secrets::{Secrets, Treatment, hide};
+use super::secrets::{SecretDetector, Treatment, hide};
 
 /// Anything deeper is erased, so that no caller can make an event that its readers refuse.
 const MAX_DEPTH: usize = 100;
 /// A list of pointers that grows past this ends with the whole of `/input` or `/result`.
 const MAX_POINTER_BYTES: usize = 64 << 10;
 
+/// What a member holds. Whether its name marks it as a credential depends on that.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Holds {
+pub enum ValueKind {
     /// A string, or a list of them.
     Text,
     /// Null or a boolean.
     NoSecret,
+    /// A number, an object or any other list.
     Other,
 }
 
@@ -34,10 +36,11 @@ enum Zone {
     Verbatim,
 }
 
-pub struct Writer<'a> {
+/// Writes one event, and lists what it erased or masked. A method gives `None` if its value must be erased.
+pub struct EventWriter<'a> {
     out: &'a mut Vec<u8>,
     /// With none, everything is written.
-    secrets: Option<&'a Secrets>,
+    secrets: Option<&'a SecretDetector>,
     zone: Zone,
     depth: usize,
     pointer: String,
@@ -70,11 +73,12 @@ impl Pointers {
     }
 }
 
-impl<'a> Writer<'a> {
+impl<'a> EventWriter<'a> {
     /// Opens an object at the end of `out`.
-    pub fn open(out: &'a mut Vec<u8>, secrets: Option<&'a Secrets>) -> Self {
+    pub fn open(out: &'a mut Vec<u8>, secrets: Option<&'a SecretDetector>) -> Self {
         out.push(b'{');
-        let (erased, masked) = Default::default();
+        let erased = Pointers::default();
+        let masked = Pointers::default();
         let pointer = String::with_capacity(96);
         Self { out, secrets, zone: Zone::Members, depth: 0, pointer, erased, masked, taken: None }
     }
@@ -93,12 +97,13 @@ impl<'a> Writer<'a> {
         self.out.push(b'}');
     }
 
-    /// A member that no caller or policy had a hand in.
+    /// Writes a member without redacting it, so its value must not come from a caller or a policy.
     pub(super) fn fact(&mut self, key: &str, value: impl Serialize) {
         self.key(key);
         _ = serde_json::to_writer(&mut *self.out, &value);
     }
 
+    /// Writes an object, whose members `members` writes.
     pub fn object(&mut self, members: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
         self.out.push(b'{');
         members(self)?;
@@ -107,7 +112,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes a member unless it is secret. One for which `write` gives `None` is erased too.
-    pub fn member(&mut self, key: &str, holds: Holds, write: impl FnOnce(&mut Self) -> Option<()>) -> bool {
+    pub fn member(&mut self, key: &str, holds: ValueKind, write: impl FnOnce(&mut Self) -> Option<()>) -> bool {
         let outer = self.zone;
         let pointer = self.pointer.len();
         let start = self.out.len();
@@ -133,13 +138,14 @@ impl<'a> Writer<'a> {
         written.is_some()
     }
 
+    /// [`EventWriter::member`], for a value that is already built.
     pub fn member_value(&mut self, key: &str, value: &Value) {
         let holds = match value {
-            Value::Null | Value::Bool(_) => Holds::NoSecret,
-            Value::String(_) => Holds::Text,
-            Value::Array(items) if matches!(items.first(), Some(Value::String(_))) => Holds::Text,
-            Value::Set(items) if matches!(items.iter().next(), Some(Value::String(_))) => Holds::Text,
-            _ => Holds::Other,
+            Value::Null | Value::Bool(_) => ValueKind::NoSecret,
+            Value::String(_) => ValueKind::Text,
+            Value::Array(items) if matches!(items.first(), Some(Value::String(_))) => ValueKind::Text,
+            Value::Set(items) if matches!(items.iter().next(), Some(Value::String(_))) => ValueKind::Text,
+            _ => ValueKind::Other,
         };
         if !self.member(key, holds, |writer| writer.value(value))
             && let Some(taken) = &mut self.taken
@@ -148,6 +154,7 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Writes a string, with the parts that look like credentials hidden.
     pub fn text(&mut self, text: &str) -> Option<()> {
         let parts = self.secret_parts(text);
         if parts.is_empty() {
@@ -160,6 +167,7 @@ impl<'a> Writer<'a> {
         serde_json::to_writer(&mut *self.out, &hide(text, &parts)).ok()
     }
 
+    /// Writes any value, redacted at every depth.
     pub fn value(&mut self, value: &Value) -> Option<()> {
         match value {
             Value::String(text) => self.text(&to_text(text)),
@@ -211,20 +219,21 @@ impl<'a> Writer<'a> {
     }
 
     /// `None` if the member is secret.
-    fn zone_under(&self, key: &str, holds: Holds) -> Option<Zone> {
+    fn zone_under(&self, key: &str, holds: ValueKind) -> Option<Zone> {
         let Some(secrets) = self.secrets else { return Some(Zone::Verbatim) };
         let treatment = match (self.zone, key) {
             (Zone::Verbatim, _) => Treatment::Keep,
             (Zone::Headers, _) => secrets.header(key),
             (Zone::Parameters, _) => secrets.parameter(key),
-            _ if holds == Holds::Other && holds_headers(key) => return Some(Zone::Headers),
+            _ if holds == ValueKind::Other && names_headers(key) => return Some(Zone::Headers),
             (_, "parsed_query" | "query_parameters_to_set") => return Some(Zone::Parameters),
             // The same headers again, in base64.
             (_, "headerMap") => Treatment::Erase,
             (_, "body" | "rawBody" | "raw_body" | "parsed_body") if self.is_request_body(holds) => {
                 if secrets.keeps_bodies { Treatment::Keep } else { Treatment::Erase }
             }
-            _ if holds == Holds::Text || holds == Holds::Other && secrets.is_holder(key) => secrets.member(key),
+            _ if holds == ValueKind::Text => secrets.member(key),
+            _ if holds == ValueKind::Other && secrets.is_holder(key) => secrets.member(key),
             _ => Treatment::Search,
         };
         match treatment {
@@ -235,13 +244,13 @@ impl<'a> Writer<'a> {
     }
 
     /// A denial's `body` is the policy's own text.
-    fn is_request_body(&self, holds: Holds) -> bool {
-        holds != Holds::NoSecret && self.pointer.starts_with("/input/")
+    fn is_request_body(&self, holds: ValueKind) -> bool {
+        holds != ValueKind::NoSecret && self.pointer.starts_with("/input/")
     }
 }
 
 /// An application that asks the Data API may call them `Headers` or `request_headers`.
-fn holds_headers(key: &str) -> bool {
+fn names_headers(key: &str) -> bool {
     let ending = key.as_bytes().last_chunk::<7>();
     ending.is_some_and(|ending| ending.eq_ignore_ascii_case(b"headers")) || key == "response_headers_to_add"
 }

@@ -6,40 +6,44 @@ use std::io::{self, Read};
 use flate2::bufread::MultiGzDecoder;
 use tar::{Archive, EntryType};
 
-use super::{Error, clean};
+use super::BundleError;
+use super::names::clean;
 use crate::config::bundles::DEFAULT_SIZE_LIMIT;
-use crate::watch::File;
+use crate::watch::LoadedFile;
 
 const MAX_ENTRIES: usize = 100_000;
-/// Repetitive JSON shrinks to a fiftieth, and a run of one byte to a thousandth.
+/// How many times its own size a tarball may unpack to. Repetitive JSON reaches 50, and a zip bomb 1,000.
 const MAX_RATIO: u64 = 500;
 const ANY_RATIO_UP_TO: u64 = 64 << 20;
 const BLOCK: u64 = 512;
 
 /// What a whole bundle may come to, packed or not, when each of its files may come to `size_limit`.
 pub fn total_limit(size_limit: u64) -> u64 {
-    size_limit.saturating_mul(8).saturating_add(1 << 20).min(size_limit.max(DEFAULT_SIZE_LIMIT))
+    let eight_files_and_headers = size_limit.saturating_mul(8).saturating_add(1 << 20);
+    eight_files_and_headers.min(size_limit.max(DEFAULT_SIZE_LIMIT))
 }
 
-pub fn unpack(tarball: &[u8], size_limit: u64) -> Result<Vec<File>, Error> {
+pub fn unpack(tarball: &[u8], size_limit: u64) -> Result<Vec<LoadedFile>, BundleError> {
     if !tarball.starts_with(&[0x1f, 0x8b]) {
-        return Err(Error("it is not a gzipped tar file".into()));
+        return Err(BundleError("it is not a gzipped tar file".into()));
     }
-    let limit = total_limit(size_limit).min((tarball.len() as u64 * MAX_RATIO).max(ANY_RATIO_UP_TO));
+    let limit_by_ratio = (tarball.len() as u64 * MAX_RATIO).max(ANY_RATIO_UP_TO);
+    let limit = total_limit(size_limit).min(limit_by_ratio);
+    // One byte more than the limit, so that a stream with nothing left to give has gone past it.
     let mut stream = MultiGzDecoder::new(tarball).take(limit + 1);
     let files = read(&mut stream, size_limit, limit);
     if stream.limit() == 0 { Err(too_large(limit)) } else { files }
 }
 
-fn read(stream: &mut impl Read, size_limit: u64, limit: u64) -> Result<Vec<File>, Error> {
+fn read(stream: &mut impl Read, size_limit: u64, limit: u64) -> Result<Vec<LoadedFile>, BundleError> {
     let mut files = BTreeMap::new();
     for (count, entry) in Archive::new(&mut *stream).entries().map_err(damaged)?.enumerate() {
         let mut entry = entry.map_err(damaged)?;
         let name = clean(&String::from_utf8_lossy(&entry.path_bytes()));
         let size = entry.size();
-        let refuse = |problem: &str| Err(Error(format!("{name:.200?} {problem}")));
+        let refuse = |problem: &str| Err(BundleError(format!("{name:.200?} {problem}")));
         match entry.header().entry_type() {
-            _ if count == MAX_ENTRIES => return Err(Error(format!("it has more than {MAX_ENTRIES} entries"))),
+            _ if count == MAX_ENTRIES => return Err(BundleError(format!("it has more than {MAX_ENTRIES} entries"))),
             _ if name.split(['/', '\\']).any(|part| part == "..") => return refuse("leads out of the bundle"),
             EntryType::Directory | EntryType::XGlobalHeader => continue,
             EntryType::Regular | EntryType::Continuous => {}
@@ -60,15 +64,15 @@ fn read(stream: &mut impl Read, size_limit: u64, limit: u64) -> Result<Vec<File>
     if io::copy(stream, &mut io::sink()).map_err(damaged)? < BLOCK {
         return Err(damaged(io::ErrorKind::UnexpectedEof.into()));
     }
-    Ok(files.into_iter().map(|(name, bytes)| File { path: name.into(), bytes }).collect())
+    Ok(files.into_iter().map(|(name, bytes)| LoadedFile { path: name.into(), bytes }).collect())
 }
 
-fn too_large(limit: u64) -> Error {
-    Error(format!("it unpacks to more than the limit of {limit} bytes"))
+fn too_large(limit: u64) -> BundleError {
+    BundleError(format!("it unpacks to more than the limit of {limit} bytes"))
 }
 
 /// The tar reader's own messages quote the bytes that they met.
-fn damaged(cause: io::Error) -> Error {
+fn damaged(cause: io::Error) -> BundleError {
     let how = if cause.kind() == io::ErrorKind::UnexpectedEof { "truncated" } else { "truncated or damaged" };
-    Error(format!("the archive is {how}"))
+    BundleError(format!("the archive is {how}"))
 }

@@ -6,7 +6,7 @@ use http::{StatusCode, header};
 
 use super::archive::total_limit;
 use crate::config::keys::Secret;
-use crate::services::{Client, Error};
+use crate::services::{ServiceClient, ServiceError};
 
 /// The content type by which a server says that it holds requests.
 const LONG_POLLING: &str = "application/vnd.openpolicyagent.bundles";
@@ -17,7 +17,7 @@ pub struct Download {
 }
 
 pub struct Downloader {
-    client: Client,
+    client: ServiceClient,
     resource: Secret,
     size_limit: u64,
     long_wait: Option<Duration>,
@@ -25,7 +25,7 @@ pub struct Downloader {
 }
 
 impl Downloader {
-    pub fn new(client: Client, resource: Secret, size_limit: u64, long_wait: Option<Duration>) -> Self {
+    pub fn new(client: ServiceClient, resource: Secret, size_limit: u64, long_wait: Option<Duration>) -> Self {
         Self { client, resource, size_limit, long_wait, server_waits: true }
     }
 
@@ -35,7 +35,7 @@ impl Downloader {
     }
 
     /// `None` if the server still has the bundle of `etag`.
-    pub async fn fetch(&mut self, etag: Option<&str>) -> Result<Option<Download>, Error> {
+    pub async fn fetch(&mut self, etag: Option<&str>) -> Result<Option<Download>, ServiceError> {
         let wait = self.long_wait.filter(|_| self.server_waits);
         let prefer =
             format!("modes=snapshot{}", wait.map(|wait| format!(";wait={}", wait.as_secs())).unwrap_or_default());
@@ -49,7 +49,7 @@ impl Downloader {
                 Ok(Some(Download { tarball: response.body(total_limit(self.size_limit)).await?, etag }))
             }
             StatusCode::NOT_MODIFIED if etag.is_some() => Ok(None),
-            other => Err(Error::Status(other)),
+            other => Err(ServiceError::Status(other)),
         }
     }
 }

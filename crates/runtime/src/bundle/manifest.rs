@@ -7,14 +7,14 @@ use percent_encoding::percent_decode_str;
 use regogate_rego::Value;
 use regogate_rego::value::{self, as_str, json, object};
 
-use super::Error;
-use crate::watch::File;
+use super::BundleError;
+use crate::watch::LoadedFile;
 
 /// A path under `data`. The empty one is all of it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Root(pub Vec<String>);
+pub struct BundleRoot(pub Vec<String>);
 
-impl Root {
+impl BundleRoot {
     fn parse(text: &str) -> Self {
         let keys = text.trim_matches('/').split_terminator('/');
         Self(keys.map(|key| percent_decode_str(key).decode_utf8_lossy().into()).collect())
@@ -32,7 +32,7 @@ impl Root {
     }
 }
 
-impl fmt::Display for Root {
+impl fmt::Display for BundleRoot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}", self.0.join("/"))
     }
@@ -41,7 +41,7 @@ impl fmt::Display for Root {
 #[derive(Debug, Clone)]
 pub struct Manifest {
     pub revision: String,
-    pub roots: Vec<Root>,
+    pub roots: Vec<BundleRoot>,
     /// As a policy sees it, in `data.system.bundles[NAME].manifest`.
     pub document: Value,
 }
@@ -49,13 +49,13 @@ pub struct Manifest {
 impl Default for Manifest {
     fn default() -> Self {
         let document = object([("revision", "".into()), ("roots", vec![Value::from("")].into())]);
-        Self { revision: String::new(), roots: vec![Root(Vec::new())], document }
+        Self { revision: String::new(), roots: vec![BundleRoot(Vec::new())], document }
     }
 }
 
 impl Manifest {
-    pub(super) fn parse(file: &File) -> Result<Self, Error> {
-        let refuse = |problem: &dyn fmt::Display| Error(format!(".manifest: {problem}"));
+    pub(super) fn parse(file: &LoadedFile) -> Result<Self, BundleError> {
+        let refuse = |problem: &dyn fmt::Display| BundleError(format!(".manifest: {problem}"));
         let parsed = json::parse(file.text().map_err(|error| refuse(&error.cause))?.as_bytes());
         let parsed @ Value::Object(_) = parsed.map_err(|error| refuse(&error))? else {
             return Err(refuse(&"it must hold an object"));
@@ -70,12 +70,12 @@ impl Manifest {
             return Err(refuse(&"Wasm bundles are not supported: build with `opa build -t rego`"));
         }
         let revision = members.get("revision").and_then(as_str).ok_or_else(|| refuse(&"revision must be a string"))?;
-        let roots: Option<Vec<Root>> = match members.get("roots") {
-            Some(Value::Array(roots)) => roots.iter().map(|root| as_str(root).map(Root::parse)).collect(),
+        let roots: Option<Vec<BundleRoot>> = match members.get("roots") {
+            Some(Value::Array(roots)) => roots.iter().map(|root| as_str(root).map(BundleRoot::parse)).collect(),
             _ => None,
         };
         let roots = roots.ok_or_else(|| refuse(&"roots must be a list of strings"))?;
-        if let Some([(one, ()), (other, ())]) = Root::overlap(roots.iter().map(|root| (root, ()))) {
+        if let Some([(one, ()), (other, ())]) = BundleRoot::overlap(roots.iter().map(|root| (root, ()))) {
             return Err(refuse(&format!("the roots {one} and {other} overlap")));
         }
         Ok(Self { revision: revision.into(), roots, document: object(members) })

@@ -3,54 +3,52 @@
 mod archive;
 mod canonical;
 mod download;
+mod error;
 mod manifest;
+mod names;
 mod signature;
 pub mod store;
 
 use std::path::Path;
 
 pub use download::{Download, Downloader};
-pub use manifest::{Manifest, Root};
-pub use signature::Verifier;
+pub use error::BundleError;
+pub use manifest::{BundleRoot, Manifest};
+pub use signature::BundleVerifier;
 
-use crate::watch::File;
-
-const MANIFEST: &str = ".manifest";
-const SIGNATURES: &str = ".signatures.json";
-const PATCH: &str = "patch.json";
-const DATA_FILES: [&str; 3] = ["data.json", "data.yaml", "data.yml"];
-
-/// Why a bundle is refused. Names from the bundle are quoted.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+use self::names::{DATA_FILES, MANIFEST, PATCH, SIGNATURES, base_name};
+use crate::watch::LoadedFile;
 
 /// A bundle that has passed its signature check.
 #[derive(Debug)]
 pub struct Bundle {
     pub manifest: Manifest,
     /// Its Rego and data files in order of name, each path relative to the bundle.
-    pub files: Vec<File>,
+    pub files: Vec<LoadedFile>,
 }
 
 impl Bundle {
-    pub fn unpack(tarball: &[u8], size_limit: u64, verifier: &Verifier) -> Result<Self, Error> {
+    pub fn unpack(tarball: &[u8], size_limit: u64, verifier: &BundleVerifier) -> Result<Self, BundleError> {
         Self::open(archive::unpack(tarball, size_limit)?, "", verifier)
     }
 
-    /// `files` are those under `folder`, with names that end in one of [`Verifier::endings`].
-    pub fn from_folder(folder: &Path, mut files: Vec<File>, verifier: &Verifier) -> Result<Self, Error> {
+    /// `files` are those under `folder`, with names that end in one of [`BundleVerifier::endings`].
+    pub fn from_folder(
+        folder: &Path,
+        mut files: Vec<LoadedFile>,
+        verifier: &BundleVerifier,
+    ) -> Result<Self, BundleError> {
         for file in &mut files {
             file.path = file.path.strip_prefix(folder).unwrap_or(&file.path).into();
         }
         Self::open(files, &folder.to_string_lossy(), verifier)
     }
 
-    fn open(mut files: Vec<File>, folder: &str, verifier: &Verifier) -> Result<Self, Error> {
+    fn open(mut files: Vec<LoadedFile>, folder: &str, verifier: &BundleVerifier) -> Result<Self, BundleError> {
         // macOS's tar adds one of these for each file's attributes.
         files.retain(|file| !base_name(file).starts_with("._"));
         if files.iter().any(is_delta) {
-            return Err(Error("delta bundles are not supported: serve a snapshot".into()));
+            return Err(BundleError("delta bundles are not supported: serve a snapshot".into()));
         }
         let signatures = take_only(&mut files, SIGNATURES)?;
         verifier.verify(signatures.as_ref(), &files, folder)?;
@@ -61,27 +59,18 @@ impl Bundle {
     }
 }
 
-fn base_name(file: &File) -> &str {
-    file.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
-}
-
-fn is_delta(file: &File) -> bool {
+fn is_delta(file: &LoadedFile) -> bool {
     let patch = || serde_json::from_slice::<serde_json::Value>(&file.bytes);
     base_name(file) == PATCH && patch().is_ok_and(|patch| patch.get("data").is_some_and(|data| data.is_array()))
 }
 
 /// As in OPA, the file may be in any folder of the bundle.
-fn take_only(files: &mut Vec<File>, name: &str) -> Result<Option<File>, Error> {
+fn take_only(files: &mut Vec<LoadedFile>, name: &str) -> Result<Option<LoadedFile>, BundleError> {
     let mut found = files.extract_if(.., |file| base_name(file) == name);
     match (found.next(), found.next()) {
-        (Some(one), Some(other)) => Err(Error(format!("it has both {:?} and {:?}", one.path, other.path))),
+        (Some(one), Some(other)) => Err(BundleError(format!("it has both {:?} and {:?}", one.path, other.path))),
         (only, _) => Ok(only),
     }
-}
-
-/// A path without its empty and `.` parts.
-fn clean(path: &str) -> String {
-    path.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
 }
 
 #[cfg(test)]

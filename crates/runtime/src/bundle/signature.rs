@@ -6,42 +6,44 @@ use std::sync::Arc;
 
 use aws_lc_rs::digest;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use regogate_rego::decode_text;
 use regogate_rego::value::{json, yaml};
 use regogate_rego_io::jws::{Algorithm, Compact, KeySet, Material, PrivateKey, PublicKey, encoding};
 use serde::Deserialize;
 use x509_parser::prelude::FromDer;
 use x509_parser::public_key::RSAPublicKey;
 
-use super::{DATA_FILES, Error, MANIFEST, PATCH, SIGNATURES, base_name, canonical, clean};
+use super::names::{DATA_FILES, MANIFEST, PATCH, SIGNATURES, base_name, clean};
+use super::{BundleError, canonical};
 use crate::config::bundles::Signing;
-use crate::config::keys;
-use crate::watch::File;
+use crate::config::keys::ConfiguredKey;
+use crate::watch::LoadedFile;
 
 /// What a bundle's signature is held to. The default does not look at signatures. Cheap to clone.
 #[derive(Clone, Default)]
-pub struct Verifier(Option<Arc<Rules>>);
+pub struct BundleVerifier(Option<Arc<SigningRules>>);
 
-impl fmt::Debug for Verifier {
+impl fmt::Debug for BundleVerifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.0.iter().flat_map(|rules| rules.keys.keys())).finish()
     }
 }
 
-struct Rules {
-    keys: BTreeMap<String, Key>,
+struct SigningRules {
+    keys: BTreeMap<String, VerifyingKey>,
     key_id: Option<String>,
     scope: Option<String>,
     excluded: GlobSet,
 }
 
-struct Key {
+struct VerifyingKey {
     /// The key's own, never the one that a token claims.
     algorithm: Algorithm,
-    material: Checker,
+    material: VerifyingMaterial,
     scope: String,
 }
 
-enum Checker {
+enum VerifyingMaterial {
     Set(KeySet),
     One(Material),
 }
@@ -74,19 +76,20 @@ struct Listed {
     algorithm: String,
 }
 
-impl Verifier {
+impl BundleVerifier {
     /// With keys, a bundle must be signed by one. With none, as in OPA, it must not be signed.
-    pub fn new(signing: &Signing) -> Result<Self, Error> {
+    pub fn new(signing: &Signing) -> Result<Self, BundleError> {
         let mut excluded = GlobSetBuilder::new();
-        let bad_glob = |error| Error(format!("the files to exclude from verification: {error}"));
+        let bad_glob = |error| BundleError(format!("the files to exclude from verification: {error}"));
         for glob in &signing.exclude_files {
             excluded.add(GlobBuilder::new(glob).literal_separator(true).build().map_err(bad_glob)?);
         }
-        let key = |(id, key): (&String, &keys::Key)| {
-            let problem = || Error(format!("the key {id:?} is not a PEM key or certificate for {}", key.algorithm));
-            Ok((id.clone(), Key::parse(key).ok_or_else(problem)?))
+        let key = |(id, key): (&String, &ConfiguredKey)| {
+            let problem =
+                || BundleError(format!("the key {id:?} is not a PEM key or certificate for {}", key.algorithm));
+            Ok((id.clone(), VerifyingKey::parse(key).ok_or_else(problem)?))
         };
-        Ok(Self(Some(Arc::new(Rules {
+        Ok(Self(Some(Arc::new(SigningRules {
             keys: signing.keys.iter().map(key).collect::<Result<_, _>>()?,
             key_id: signing.key_id.clone(),
             scope: signing.scope.clone(),
@@ -95,48 +98,57 @@ impl Verifier {
     }
 
     /// The files to read from a bundle that is a folder. A signature covers files of every kind.
-    pub fn endings(&self) -> &'static [&'static str] {
+    pub(crate) fn endings(&self) -> &'static [&'static str] {
         match &self.0 {
             Some(rules) if !rules.keys.is_empty() => &[""],
             _ => &[".rego", DATA_FILES[0], DATA_FILES[1], DATA_FILES[2], MANIFEST, SIGNATURES, PATCH],
         }
     }
 
-    pub(super) fn verify(&self, signatures: Option<&File>, files: &[File], folder: &str) -> Result<(), Error> {
+    pub(super) fn verify(
+        &self,
+        signatures: Option<&LoadedFile>,
+        files: &[LoadedFile],
+        folder: &str,
+    ) -> Result<(), BundleError> {
         let Some(rules) = &self.0 else { return Ok(()) };
         match (signatures, rules.keys.is_empty()) {
             (None, true) => Ok(()),
-            (None, false) => Err(Error(format!("keys are configured, but it is not signed: it has no {SIGNATURES}"))),
-            (Some(_), true) => Err(Error("it is signed, but no verification key is configured".into())),
+            (None, false) => {
+                Err(BundleError(format!("keys are configured, but it is not signed: it has no {SIGNATURES}")))
+            }
+            (Some(_), true) => Err(BundleError("it is signed, but no verification key is configured".into())),
             (Some(signatures), false) => {
-                let listed = rules.signed_list(signatures).map_err(|cause| Error(format!("{SIGNATURES}: {cause}")))?;
+                let listed =
+                    rules.signed_list(signatures).map_err(|cause| BundleError(format!("{SIGNATURES}: {cause}")))?;
                 rules.compare(listed, files, folder)
             }
         }
     }
 }
 
-impl Key {
-    fn parse(key: &keys::Key) -> Option<Self> {
+impl VerifyingKey {
+    fn parse(key: &ConfiguredKey) -> Option<Self> {
         let algorithm = Algorithm::named(key.algorithm)?;
         let text = key.verifying.as_ref()?.reveal().as_bytes();
         let material = if matches!(algorithm, Algorithm::Hmac(_)) {
-            Checker::Set(KeySet::secret(text))
+            VerifyingMaterial::Set(KeySet::secret(text))
         } else {
-            let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+            let text = decode_text(text).ok()?.as_bytes();
             let block = encoding::pem_blocks(text).into_iter().find(|block| block.label != "EC PARAMETERS")?;
-            let public = |key| Checker::One(Material::Public(key));
+            let public = |key| VerifyingMaterial::One(Material::Public(key));
             match (PrivateKey::from_block(&block), block.label) {
                 (Some(private), _) => public(private.ok()?.public),
                 (None, "RSA PUBLIC KEY") => {
                     let (_, key) = RSAPublicKey::from_der(&block.der).ok()?;
+                    // DER puts a zero before a number whose top bit is set.
                     let [n, e] =
                         [key.modulus, key.exponent].map(|number| number.strip_prefix(&[0]).unwrap_or(number).to_vec());
                     public(PublicKey::Rsa { n, e })
                 }
-                (None, label) => {
-                    Checker::Set(KeySet::parse(pem::encode(&pem::Pem::new(label, block.der)).as_bytes()).ok()?)
-                }
+                (None, label) => VerifyingMaterial::Set(
+                    KeySet::parse(pem::encode(&pem::Pem::new(label, block.der)).as_bytes()).ok()?,
+                ),
             }
         };
         Some(Self { algorithm, material, scope: key.scope.clone() })
@@ -146,14 +158,14 @@ impl Key {
         let message = token.signed.as_bytes();
         let signature = token.signature()?;
         Ok(match &self.material {
-            Checker::Set(keys) => keys.verify("", self.algorithm, message, &signature)?,
-            Checker::One(key) => key.verify(self.algorithm, message, &signature)?,
+            VerifyingMaterial::Set(keys) => keys.verify("", self.algorithm, message, &signature)?,
+            VerifyingMaterial::One(key) => key.verify(self.algorithm, message, &signature)?,
         })
     }
 }
 
-impl Rules {
-    fn signed_list(&self, file: &File) -> anyhow::Result<Vec<Listed>> {
+impl SigningRules {
+    fn signed_list(&self, file: &LoadedFile) -> anyhow::Result<Vec<Listed>> {
         use anyhow::{Context, bail, ensure};
         let Signatures { signatures, plugin } = read(file.text()?.as_bytes()).context("it is not in OPA's format")?;
         ensure!(matches!(plugin.as_str(), "" | "_default"), "the signing plugin {plugin:.100?} is not supported");
@@ -171,7 +183,7 @@ impl Rules {
         Ok(claims.files.unwrap_or_default())
     }
 
-    fn compare(&self, listed: Vec<Listed>, files: &[File], folder: &str) -> Result<(), Error> {
+    fn compare(&self, listed: Vec<Listed>, files: &[LoadedFile], folder: &str) -> Result<(), BundleError> {
         let mut listed: BTreeMap<_, _> = listed.into_iter().map(|file| (clean(&file.name), file)).collect();
         // `opa sign FOLDER` starts each name with the folder's path.
         let prefix = format!("{}/", clean(folder));
@@ -183,35 +195,36 @@ impl Rules {
             if self.excluded.is_match(&name) || self.excluded.is_match(&file.path) {
                 continue;
             }
-            let entry = entry.ok_or_else(|| Error(format!("{name:.200?} is not covered by the signature")))?;
+            let entry = entry.ok_or_else(|| BundleError(format!("{name:.200?} is not covered by the signature")))?;
             if !entry.matches(file)? {
-                return Err(Error(format!("{name:?} has changed since it was signed: digest mismatch")));
+                return Err(BundleError(format!("{name:?} has changed since it was signed: digest mismatch")));
             }
         }
-        listed.keys().next().map_or(Ok(()), |name| Err(Error(format!("{name:?} was signed, but is missing"))))
+        listed.keys().next().map_or(Ok(()), |name| Err(BundleError(format!("{name:?} was signed, but is missing"))))
     }
 }
 
 impl Listed {
-    fn matches(&self, file: &File) -> Result<bool, Error> {
+    fn matches(&self, file: &LoadedFile) -> Result<bool, BundleError> {
         let algorithm = match self.algorithm.as_str() {
             "SHA-224" => &digest::SHA224,
             "SHA-256" => &digest::SHA256,
             "SHA-384" => &digest::SHA384,
             "SHA-512" => &digest::SHA512,
             "SHA-512-256" => &digest::SHA512_256,
-            other => return Err(Error(format!("the hash algorithm {other:?} is not supported"))),
+            other => return Err(BundleError(format!("the hash algorithm {other:?} is not supported"))),
         };
         let is_signed = |bytes: &[u8]| {
             data_encoding::HEXLOWER.encode(digest::digest(algorithm, bytes).as_ref()).eq_ignore_ascii_case(&self.hash)
         };
         let is_structured = DATA_FILES.contains(&base_name(file)) || base_name(file) == MANIFEST;
-        Ok(is_structured && structure(file).is_some_and(|form| is_signed(&form)) || is_signed(&file.bytes))
+        let meaning_is_signed = is_structured && structure(file).is_some_and(|form| is_signed(&form));
+        Ok(meaning_is_signed || is_signed(&file.bytes))
     }
 }
 
 /// A data file is signed for what it means, however it is laid out.
-fn structure(file: &File) -> Option<Vec<u8>> {
+fn structure(file: &LoadedFile) -> Option<Vec<u8>> {
     let text = file.text().ok()?;
     canonical::json(text.as_bytes()).or_else(|| canonical::json(json::to_string(&yaml::parse(text).ok()?).as_bytes()))
 }

@@ -8,7 +8,7 @@ use tar::{EntryType, Header};
 use super::store::Store;
 use super::*;
 use crate::config::bundles::{DEFAULT_SIZE_LIMIT, Signing};
-use crate::config::keys::Key;
+use crate::config::keys::ConfiguredKey;
 
 const POLICY: (&str, &str) = ("/p/policy.rego", "package p\nallow := true\n");
 const DATA: (&str, &str) = ("/data.json", r#"{"a":1,"b":2}"#);
@@ -31,7 +31,7 @@ pub fn pack(files: &[(&str, &str)]) -> Vec<u8> {
     pack_as(&files.iter().map(|(name, text)| (*name, *text, EntryType::Regular)).collect::<Vec<_>>())
 }
 
-fn refusal(tarball: &[u8], verifier: &Verifier) -> String {
+fn refusal(tarball: &[u8], verifier: &BundleVerifier) -> String {
     Bundle::unpack(tarball, 1000, verifier).unwrap_err().to_string()
 }
 
@@ -46,21 +46,26 @@ fn signatures(files: &[(&str, &str)], secret: &str, algorithm: &str, scope: &str
     json!({"signatures": [format!("{signed}.{signature}")]}).to_string()
 }
 
-fn verifier(exclude_files: &[&str]) -> Verifier {
-    let key = Key { algorithm: "HS256", verifying: Some("secret".to_owned().into()), signing: None, scope: "".into() };
+fn verifier(exclude_files: &[&str]) -> BundleVerifier {
+    let key = ConfiguredKey {
+        algorithm: "HS256",
+        verifying: Some("secret".to_owned().into()),
+        signing: None,
+        scope: "".into(),
+    };
     let exclude_files = exclude_files.iter().map(ToString::to_string).collect();
-    Verifier::new(&Signing { keys: [("k".into(), key)].into(), exclude_files, ..Signing::default() }).unwrap()
+    BundleVerifier::new(&Signing { keys: [("k".into(), key)].into(), exclude_files, ..Signing::default() }).unwrap()
 }
 
 #[test]
 fn takes_only_rego_and_files_named_data() {
     let manifest = ("./.manifest", "\u{feff}{\"Revision\": \"r1\", \"roots\": [\"/p/\", \"a%2Fb\"]}\r\n");
     let tarball = pack(&[POLICY, ("x/data.yml", "1"), ("other.json", "{"), ("p/._policy.rego", "\0"), manifest]);
-    let bundle = Bundle::unpack(&tarball, 1000, &Verifier::default()).unwrap();
+    let bundle = Bundle::unpack(&tarball, 1000, &BundleVerifier::default()).unwrap();
     let names: Vec<_> = bundle.files.iter().map(|file| file.path.to_str().unwrap()).collect();
     assert_eq!(names, ["p/policy.rego", "x/data.yml"]);
     assert_eq!(bundle.manifest.revision, "r1");
-    assert_eq!(bundle.manifest.roots, [Root(vec!["p".into()]), Root(vec!["a/b".into()])]);
+    assert_eq!(bundle.manifest.roots, [BundleRoot(vec!["p".into()]), BundleRoot(vec!["a/b".into()])]);
 }
 
 #[test]
@@ -77,30 +82,32 @@ fn refusals_name_the_cause() {
         (pack(&[(".manifest", r#"{"roots": ["a", "a-b", "a/b"]}"#)]), r#"the roots "a" and "a/b" overlap"#),
         (pack(&[(".manifest", "{}"), ("a/.manifest", "{}")]), "it has both"),
     ] {
-        let error = refusal(&tarball, &Verifier::default());
+        let error = refusal(&tarball, &BundleVerifier::default());
         assert!(error.contains(message), "{error}");
     }
 }
 
 #[test]
 fn many_small_files_are_held_to_the_limit_on_the_whole() {
-    let (names, text): (Vec<_>, _) = ((0..800).map(|n| format!("{n}.txt")).collect(), " ".repeat(1000));
+    let names: Vec<_> = (0..800).map(|n| format!("{n}.txt")).collect();
+    let text = " ".repeat(1000);
     let files: Vec<_> = names.iter().map(|name| (name.as_str(), text.as_str())).collect();
-    assert!(refusal(&pack(&files), &Verifier::default()).contains("it unpacks to more than the limit"));
+    assert!(refusal(&pack(&files), &BundleVerifier::default()).contains("it unpacks to more than the limit"));
 }
 
 #[test]
 fn no_part_of_a_bundle_passes_for_the_whole() {
     let whole = pack(&[POLICY, DATA]);
     for length in 0..whole.len() {
-        assert!(Bundle::unpack(&whole[..length], 1000, &Verifier::default()).is_err(), "{length}");
+        assert!(Bundle::unpack(&whole[..length], 1000, &BundleVerifier::default()).is_err(), "{length}");
     }
 }
 
 #[test]
 fn a_flipped_bit_is_refused_or_changes_nothing() {
     let whole = pack(&[POLICY, DATA]);
-    let files = |tarball: &[u8]| Bundle::unpack(tarball, 1000, &Verifier::default()).ok().map(|bundle| bundle.files);
+    let files =
+        |tarball: &[u8]| Bundle::unpack(tarball, 1000, &BundleVerifier::default()).ok().map(|bundle| bundle.files);
     let expected = files(&whole).unwrap();
     for at in 0..whole.len() {
         let mut damaged = whole.clone();
@@ -135,7 +142,7 @@ fn a_bundle_must_be_exactly_what_was_signed() {
         assert!(error.contains(message), "{error}");
     }
     assert!(refusal(&pack(&[POLICY]), &verifier(&[])).contains("it is not signed"));
-    let keyless = Verifier::new(&Signing::default()).unwrap();
+    let keyless = BundleVerifier::new(&Signing::default()).unwrap();
     assert!(refusal(&pack(&[POLICY, DATA, (SIGNATURES, &good)]), &keyless).contains("no verification key"));
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::keys::{Keys, Secret};
+use super::keys::{ConfiguredKeys, Secret};
 use super::section::Section;
 use super::services::{Service, Services};
 
@@ -13,12 +13,12 @@ pub const DEFAULT_SIZE_LIMIT: u64 = 1 << 30;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Bundles {
-    pub sources: Vec<Source>,
+    pub sources: Vec<BundleSource>,
     pub reports: Option<Reports>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Source {
+pub struct BundleSource {
     pub name: String,
     pub location: Location,
     pub signing: Signing,
@@ -36,11 +36,14 @@ pub enum Location {
     Path(PathBuf),
 }
 
+/// What a bundle's signature is checked against.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Signing {
     /// Those that can verify. With any, a bundle must be signed.
-    pub keys: Keys,
+    pub keys: ConfiguredKeys,
+    /// The key to use, whichever one the signature names.
     pub key_id: Option<String>,
+    /// The scope that the signature must have, in place of its key's.
     pub scope: Option<String>,
     /// Globs of files that a signature need not cover.
     pub exclude_files: Vec<String>,
@@ -61,7 +64,7 @@ pub struct Reports {
     pub console: bool,
 }
 
-pub fn read(root: &mut Section, services: &Services, keys: &Keys) -> Bundles {
+pub fn read(root: &mut Section, services: &Services, keys: &ConfiguredKeys) -> Bundles {
     let folder = root.text("persistence_directory").unwrap_or(".opa");
     if root.section("bundle").is_given() {
         root.error("bundle", "is not supported: write its newer form, bundles.NAME");
@@ -76,7 +79,7 @@ pub fn read(root: &mut Section, services: &Services, keys: &Keys) -> Bundles {
         let size_limit = size_limit.map_or(DEFAULT_SIZE_LIMIT, |bytes| bytes as u64);
         let persist_in = section.flag("persist").then(|| folder.into());
         section.finish();
-        Some(Source { name: name.into(), location: location?, signing, polling, size_limit, persist_in })
+        Some(BundleSource { name: name.into(), location: location?, signing, polling, size_limit, persist_in })
     };
     let sources = root.named("bundles").into_iter().filter_map(source).collect();
     Bundles { sources, reports: reports(root.section("status"), services) }
@@ -104,7 +107,7 @@ fn location(name: &str, section: &mut Section, services: &Services) -> Option<Lo
     Some(Location::Service(service?.into(), resource.into()))
 }
 
-fn signing(mut section: Section, keys: &Keys) -> Signing {
+fn signing(mut section: Section, keys: &ConfiguredKeys) -> Signing {
     let mut signing = Signing {
         keys: keys.clone(),
         key_id: section.word("keyid"),

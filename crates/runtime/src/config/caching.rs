@@ -18,13 +18,13 @@ pub fn read(mut caching: Section) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use crate::config::Origin;
+    use crate::config::ConfigSource;
 
     #[test]
     fn reads_the_size_of_the_response_cache() {
         let read = |size| {
             let text = format!("caching: {{inter_query_builtin_cache: {{max_size_bytes: {size}}}}}");
-            Origin::default().parse(&text).map(|config| (config.http_cache_bytes, config.warnings.len()))
+            ConfigSource::default().parse(&text).map(|config| (config.http_cache_bytes, config.warnings.len()))
         };
         assert_eq!(read("1000").unwrap(), (Some(1000), 0));
         assert_eq!(read("0").unwrap(), (None, 0));

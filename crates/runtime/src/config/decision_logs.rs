@@ -76,10 +76,10 @@ fn upload(section: &mut Section, service: Option<Service>) -> Option<Upload> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Origin;
+    use crate::config::ConfigSource;
 
     fn parse(section: &str) -> Result<DecisionLogs, String> {
-        let config = Origin::default().parse(&format!("services: [{{name: s, url: 'http://s'}}]\n{section}"));
+        let config = ConfigSource::default().parse(&format!("services: [{{name: s, url: 'http://s'}}]\n{section}"));
         config.map(|config| config.decision_logs).map_err(|error| error.to_string())
     }
 

@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use regogate_rego::decode_text;
 use serde_json::{Map, Value};
 
 use super::plugin::{OLDER_NAME, PLUGIN_NAME};
-use super::{Config, ConfigError, overrides};
-use crate::watch::{self, File, ReadError, Root};
+use super::{Config, ConfigError, overrides, yaml};
+use crate::watch::{self, LoadedFile, ReadError, WatchRoot};
 
 /// Where the configuration comes from.
 #[derive(Debug, Clone, Default)]
-pub struct Origin {
+pub struct ConfigSource {
+    /// The value of `--config-file`.
     pub file: Option<PathBuf>,
     /// YAML, for the sections that the file lacks. With it, there need be no file at the start.
     pub default: Option<String>,
@@ -21,12 +22,13 @@ pub struct Origin {
     pub set_file: Vec<String>,
 }
 
-impl Origin {
+impl ConfigSource {
+    /// Reads the file once, and applies the default and the overrides.
     pub fn load(&self) -> Result<Config, ConfigError> {
         if self.does_without_file() {
             return self.parse("");
         }
-        let roots: Vec<Root> = self.file.iter().map(Root::file).collect();
+        let roots: Vec<WatchRoot> = self.file.iter().map(WatchRoot::file).collect();
         self.interpret(&watch::read(&roots).pop().unwrap_or(Ok(Vec::new())))
     }
 
@@ -36,16 +38,16 @@ impl Origin {
     }
 
     /// `files` is the configuration file, if there is one.
-    pub fn interpret(&self, files: &Result<Vec<File>, ReadError>) -> Result<Config, ConfigError> {
+    pub fn interpret(&self, files: &Result<Vec<LoadedFile>, ReadError>) -> Result<Config, ConfigError> {
         let file = files.as_ref().map_err(ConfigError::one)?.first();
-        self.parse(file.map_or(Ok(""), File::text).map_err(ConfigError::one)?)
+        self.parse(file.map_or(Ok(""), LoadedFile::text).map_err(ConfigError::one)?)
     }
 
     pub(super) fn parse(&self, text: &str) -> Result<Config, ConfigError> {
         let name = self.file.clone().unwrap_or_default();
-        let mut document = parse_yaml(&expand_variables(text))
+        let mut document = yaml::parse(&expand_variables(text))
             .map_err(|cause| ConfigError::one(format!("{}: {cause}", name.display())))?;
-        let default = parse_yaml(&expand_variables(self.default.as_deref().unwrap_or_default()))
+        let default = yaml::parse(&expand_variables(self.default.as_deref().unwrap_or_default()))
             .map_err(|cause| ConfigError::one(format!("--default-config: {cause}")))?;
         add_missing(&mut document, default);
         let mut overriding = Value::Object(Map::new());
@@ -53,12 +55,8 @@ impl Origin {
             overrides::apply(&expand_variables(list), &mut overriding, |text| Ok(overrides::typed(text)))
                 .map_err(|cause| ConfigError::one(format!("--set: {cause}")))?;
         }
-        let content = |path: &str| match std::fs::read_to_string(path) {
-            Ok(text) => Ok(text.trim().into()),
-            Err(cause) => Err(format!("{path}: {cause}")),
-        };
         for list in &self.set_file {
-            overrides::apply(&expand_variables(list), &mut overriding, content)
+            overrides::apply(&expand_variables(list), &mut overriding, read_setting)
                 .map_err(|cause| ConfigError::one(format!("--set-file: {cause}")))?;
         }
         spell_plugin_alike(&document, &mut overriding);
@@ -67,19 +65,11 @@ impl Origin {
     }
 }
 
-fn parse_yaml(text: &str) -> anyhow::Result<Value> {
-    let mut documents = Vec::new();
-    for document in yaml_serde::Deserializer::from_str(text) {
-        let mut value = yaml_serde::Value::deserialize(document)?;
-        value.apply_merge()?;
-        documents.extend((!value.is_null()).then_some(value));
-    }
-    match documents.as_slice() {
-        [] => Ok(Value::Object(Map::new())),
-        [only] if only.is_mapping() => Ok(serde_json::to_value(only)?),
-        [_] => anyhow::bail!("expected a mapping of settings, such as `plugins:`"),
-        _ => anyhow::bail!("expected one YAML document, but found {}", documents.len()),
-    }
+/// The value that `--set-file` takes from a file.
+fn read_setting(path: &str) -> Result<Value, String> {
+    let bytes = std::fs::read(path).map_err(|cause| format!("{path}: {cause}"))?;
+    let text = decode_text(&bytes).map_err(|_| format!("{path}: it is not UTF-8 text; save the file as UTF-8"))?;
+    Ok(text.trim().into())
 }
 
 /// Replaces `${NAME}`. As in OPA, one that is not set stays as written.
@@ -96,7 +86,8 @@ fn expand_variables(text: &str) -> String {
 }
 
 fn add_missing(document: &mut Value, default: Value) {
-    let (Value::Object(sections), Value::Object(default)) = (document, default) else { return };
+    let Value::Object(sections) = document else { return };
+    let Value::Object(default) = default else { return };
     for (name, section) in default {
         if !sections.iter().any(|(given, value)| given.eq_ignore_ascii_case(&name) && !value.is_null()) {
             sections.insert(name, section);
@@ -129,6 +120,18 @@ fn merge(base: &mut Value, overriding: Value) {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn set_file_takes_a_file_as_an_editor_saves_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let load = |bytes: &[u8]| {
+            std::fs::write(&file, bytes).unwrap();
+            let set_file = vec![format!("labels.team={}", file.path().display())];
+            super::ConfigSource { set_file, ..Default::default() }.load()
+        };
+        assert_eq!(load("\u{feff}shop\r\n".as_bytes()).unwrap().labels["team"], "shop");
+        assert!(load(b"\xFF\xFEs\0").unwrap_err().to_string().contains("not UTF-8"));
+    }
+
     #[test]
     fn only_variables_that_are_set_expand() {
         assert_eq!(

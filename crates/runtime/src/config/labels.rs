@@ -7,7 +7,7 @@ use super::section::Section;
 /// An object of strings, with this process's `id` and `version`.
 pub fn read(root: &mut Section) -> Value {
     let text = |value: &Value| match value {
-        // As a variable that is set to nothing leaves it.
+        // `zone: ${ZONE}` is null if the variable is empty.
         Value::Null => Some(String::new()),
         Value::String(text) => Some(text.clone()),
         Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
@@ -24,11 +24,11 @@ pub fn read(root: &mut Section) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use crate::config::Origin;
+    use crate::config::ConfigSource;
 
     #[test]
     fn a_label_may_be_empty_or_a_number() {
-        let labels = Origin::default().parse("labels:\n  zone:\n  shard: 3\n").unwrap().labels;
+        let labels = ConfigSource::default().parse("labels:\n  zone:\n  shard: 3\n").unwrap().labels;
         assert_eq!([&labels["zone"], &labels["shard"]], ["", "3"]);
     }
 }

@@ -6,27 +6,30 @@ use super::section::Section;
 use crate::net;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Limits {
+pub struct LimitSettings {
     pub evaluation_time: Option<Duration>,
     pub evaluation_memory: Option<usize>,
-    pub listener: net::Limits,
+    pub listener: net::ListenerLimits,
 }
 
 /// The HTTP port.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Server {
+pub struct HttpSettings {
+    /// Whether the Data API and the status are served beyond loopback and Unix addresses.
     pub allow_remote_queries: bool,
+    /// Of a body as it arrives.
     pub max_body_bytes: usize,
+    /// Of a gzipped body once it is unpacked.
     pub max_unzipped_bytes: usize,
 }
 
-pub fn read(mut section: Section) -> Limits {
+pub fn read(mut section: Section) -> LimitSettings {
     let evaluation_time = section.seconds("evaluation_seconds");
     if evaluation_time.is_some_and(|time| time.is_zero()) {
         section.error("evaluation_seconds", "must be above 0");
     }
-    let default = net::Limits::default();
-    let listener = net::Limits {
+    let default = net::ListenerLimits::default();
+    let listener = net::ListenerLimits {
         connections: section.size("connections").unwrap_or(default.connections),
         streams: section.size("streams").map_or(default.streams, |streams| streams.try_into().unwrap_or(u32::MAX)),
     };
@@ -37,14 +40,14 @@ pub fn read(mut section: Section) -> Limits {
     }
     let evaluation_memory = section.size("evaluation_memory_bytes");
     section.finish();
-    Limits { evaluation_time, evaluation_memory, listener }
+    LimitSettings { evaluation_time, evaluation_memory, listener }
 }
 
-pub fn read_server(mut section: Section) -> Server {
+pub fn read_server(mut section: Section) -> HttpSettings {
     let mut decoding = section.section("decoding");
     let mut gzip = decoding.section("gzip");
     let max_body_bytes = decoding.size("max_length").unwrap_or(16 << 20);
-    let server = Server {
+    let server = HttpSettings {
         allow_remote_queries: section.flag("allow_remote_queries"),
         max_unzipped_bytes: gzip.size("max_length").unwrap_or(max_body_bytes),
         max_body_bytes,

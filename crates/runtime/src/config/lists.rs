@@ -1,9 +1,12 @@
-//! Settings that are lists, mappings by name, or lengths of time.
+//! Settings that are lists, mappings by name, URLs, headers or lengths of time.
 
 use std::time::Duration;
 
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
+use url::Url;
 
+use super::keys::Secret;
 use super::section::Section;
 
 /// Longer than any wait that is meant, and short enough to add to a clock.
@@ -53,9 +56,33 @@ impl<'a> Section<'a> {
         self.typed(name, "a string", scalar).filter(|word| !word.is_empty())
     }
 
+    pub fn url(&mut self, name: &'static str, schemes: &[&str]) -> Secret {
+        let text = self.text(name).unwrap_or_default().trim();
+        if !Url::parse(text).is_ok_and(|url| schemes.contains(&url.scheme())) {
+            self.error(name, format!("must be a URL that starts with {}://", schemes.join(":// or ")));
+        }
+        text.to_owned().into()
+    }
+
+    pub fn headers(&mut self, name: &'static str) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        for (key, value) in self.pairs(name) {
+            match (HeaderName::try_from(&key), HeaderValue::try_from(value.trim())) {
+                (Ok(key), Ok(mut value)) => {
+                    value.set_sensitive(true);
+                    headers.append(key, value);
+                }
+                (Ok(_), Err(_)) => self.error(name, format!("gives {key:?} a value that no header can have")),
+                (Err(_), _) => self.error(name, "holds a name that no header can have"),
+            }
+        }
+        headers
+    }
+
     pub fn seconds(&mut self, name: &'static str) -> Option<Duration> {
         self.typed(name, "a number of seconds, 0 or more", |value| {
             let seconds = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+            // A negative number stays negative, and so is refused.
             Duration::try_from_secs_f64(seconds.clamp(-1.0, MAX_SECONDS)).ok()
         })
     }
@@ -76,7 +103,7 @@ fn scalar(value: &Value) -> Option<String> {
 /// Reads `text` as a whole configuration of which only `read` takes anything.
 #[cfg(test)]
 pub(super) fn parse<T>(text: &str, read: impl FnOnce(&mut Section) -> T) -> Result<(T, Vec<String>), String> {
-    let document = yaml_serde::from_str(text).unwrap();
+    let document = crate::config::yaml::parse(text).unwrap();
     let findings = super::section::Findings::default();
     let settings = read(&mut Section::root(&document, &findings));
     findings.into_warnings().map(|warnings| (settings, warnings)).map_err(|error| error.to_string())

@@ -1,28 +1,38 @@
 //! OPA's configuration file and `--set` overrides, as typed settings.
 
-pub mod bundles;
+pub(crate) mod bundles;
 mod caching;
-pub mod decision_logs;
+pub(crate) mod credentials;
+pub(crate) mod decision_logs;
 mod document;
-pub mod keys;
+mod error;
+pub(crate) mod keys;
 mod labels;
-pub mod limits;
-pub mod lists;
+pub(crate) mod limits;
+mod lists;
 mod overrides;
 mod plugin;
-pub mod redaction;
+pub(crate) mod redaction;
 mod section;
-pub mod services;
-pub mod shadow;
-pub mod source_principal;
-pub mod test_gate;
-pub mod traces;
+pub(crate) mod services;
+pub(crate) mod shadow;
+pub(crate) mod source_principal;
+pub(crate) mod test_gate;
+pub(crate) mod traces;
+mod yaml;
 
-pub use document::Origin;
-pub use plugin::{BODY_PATHS, Deciding, PLUGIN_NAME, Serving};
+pub use bundles::Signing;
+pub use document::ConfigSource;
+pub use error::ConfigError;
+pub use keys::{ConfiguredKey, DEFAULT_ALGORITHM, parse_algorithm};
+pub use limits::HttpSettings;
+pub use plugin::{BODY_PATHS, DecisionSettings, GrpcSettings, PLUGIN_NAME};
 use section::Section;
 use serde_json::Value;
+pub use shadow::ShadowSettings;
+pub use source_principal::SourcePrincipal;
 
+/// OPA's name for the plugin that loads bundles.
 pub const BUNDLE_PLUGIN: &str = "bundle";
 
 /// OPA's top-level keys that ask for something regogate does not do.
@@ -48,19 +58,30 @@ const READ_ONCE: &[&str] = &[
     "test_gate",
 ];
 
+/// A configuration that has been checked. Most fields hold the section of the same name.
 #[derive(Debug, Clone)]
 pub struct Config {
     /// Read again whenever the file changes, unlike the rest.
-    pub deciding: Deciding,
-    pub serving: Serving,
-    pub server: limits::Server,
-    pub limits: limits::Limits,
+    pub deciding: DecisionSettings,
+    /// The gRPC port.
+    pub serving: GrpcSettings,
+    /// The HTTP port.
+    pub server: limits::HttpSettings,
+    /// On evaluations and listeners.
+    pub limits: limits::LimitSettings,
+    /// Where bundles come from, and where their status goes.
     pub bundles: bundles::Bundles,
+    /// Whether a policy's own tests must pass.
     pub test_gate: test_gate::TestGate,
-    pub shadow: shadow::Shadow,
+    /// The candidate policy.
+    pub shadow: shadow::ShadowSettings,
+    /// What a Check that names no caller means.
     pub source_principal: source_principal::SourcePrincipal,
+    /// The sinks and rules of the decision log.
     pub decision_logs: decision_logs::DecisionLogs,
+    /// What logs leave out.
     pub redaction: redaction::Redaction,
+    /// `distributed_tracing`, if it or a variable asks for traces.
     pub traces: Option<traces::Traces>,
     /// An object of strings, with this process's `id` and `version`.
     pub labels: Value,
@@ -68,18 +89,8 @@ pub struct Config {
     pub http_cache_bytes: Option<u64>,
     /// The whole configuration, with variables and overrides applied.
     pub document: Value,
+    /// Of settings that have no effect, or are risky.
     pub warnings: Vec<String>,
-}
-
-/// Every bad setting that was found, one to a line.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{}", .0.join("\n"))]
-pub struct ConfigError(Vec<String>);
-
-impl ConfigError {
-    fn one(message: impl ToString) -> Self {
-        Self(vec![message.to_string()])
-    }
 }
 
 impl Config {
@@ -126,6 +137,7 @@ impl Config {
         plugins.into_iter().filter_map(|(name, runs)| runs.then_some(name)).collect()
     }
 
+    /// Logs each of [`Config::warnings`].
     pub fn log_warnings(&self) {
         for warning in &self.warnings {
             tracing::warn!("{warning}");
@@ -149,7 +161,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str, set: &[&str]) -> Result<Config, ConfigError> {
-        let origin = Origin { set: set.iter().map(ToString::to_string).collect(), ..Origin::default() };
+        let origin = ConfigSource { set: set.iter().map(ToString::to_string).collect(), ..ConfigSource::default() };
         origin.parse(text)
     }
 
@@ -191,7 +203,10 @@ mod tests {
 
     #[test]
     fn the_default_supplies_the_sections_that_the_file_lacks() {
-        let origin = Origin { default: Some("plugins: {envoy_ext_authz_grpc: {path: a}}".into()), ..Origin::default() };
+        let origin = ConfigSource {
+            default: Some("plugins: {envoy_ext_authz_grpc: {path: a}}".into()),
+            ..ConfigSource::default()
+        };
         let path = |text| origin.parse(text).unwrap().deciding.path.join("/");
         assert_eq!(path("decision_logs: {console: true}"), "a");
         assert_eq!(path("Plugins: {envoy_ext_authz_grpc: {}}"), "envoy/authz/allow");

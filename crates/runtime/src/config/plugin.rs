@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::section::{Section, number};
 use crate::net::{Address, TlsFiles};
 
+/// The plugin's key under `plugins`.
 pub const PLUGIN_NAME: &str = "envoy_ext_authz_grpc";
 pub const OLDER_NAME: &str = "envoy.ext_authz.grpc";
 
@@ -12,34 +13,46 @@ pub const OLDER_NAME: &str = "envoy.ext_authz.grpc";
 pub const BODY_PATHS: [&[&str]; 3] =
     [&["parsed_body"], &["attributes", "request", "http", "body"], &["attributes", "request", "http", "rawBody"]];
 
-/// OPA-Envoy's.
+/// The bounds of OPA-Envoy's histogram of durations, in seconds.
 const BUCKETS: [f64; 11] = [1e-6, 5e-6, 1e-5, 5e-5, 1e-4, 5e-4, 1e-3, 3e-3, 5e-3, 0.1, 1.0];
 
+/// The plugin's settings that only a restart applies.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Serving {
+pub struct GrpcSettings {
+    /// `addr`.
     pub address: Address,
+    /// With none, the port speaks plain HTTP/2.
     pub tls: Option<TlsFiles>,
+    /// The upper bounds of the histogram of durations, in seconds.
     pub duration_buckets: Vec<f64>,
+    /// Whether gRPC reflection is served.
     pub reflection: bool,
+    /// The file of descriptors by which gRPC bodies are decoded.
     pub proto_descriptor: Option<PathBuf>,
+    /// A larger CheckRequest is denied.
     pub max_request_bytes: usize,
 }
 
+/// The plugin's settings that follow the configuration file while it runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Deciding {
+pub struct DecisionSettings {
     /// The decision's place under `data`.
     pub path: Vec<String>,
     /// The setting that names it, `path` or `query`, and its text.
     pub written_as: (&'static str, String),
+    /// Every request is let through, whatever is decided.
     pub dry_run: bool,
+    /// The input has no `parsed_body` or `truncated_body`.
     pub skip_body_parse: bool,
+    /// A path with a `.` or `..` segment reaches the policy, and is not refused.
     pub allow_dot_segments: bool,
-    /// So a Check with neither a body nor a `content-length` is about a request that has no body.
+    /// Envoy sends every body, so a Check with neither a body nor a `content-length` has no body.
     pub envoy_sends_bodies: bool,
+    /// A larger CheckResponse becomes a denial.
     pub max_response_bytes: usize,
 }
 
-impl Serving {
+impl GrpcSettings {
     pub(super) fn differences(&self, other: &Self) -> Vec<&'static str> {
         let settings = [
             ("addr", self.address != other.address),
@@ -53,7 +66,7 @@ impl Serving {
     }
 }
 
-pub fn read(mut plugins: Section) -> (Serving, Deciding) {
+pub fn read(mut plugins: Section) -> (GrpcSettings, DecisionSettings) {
     let current = plugins.section(PLUGIN_NAME);
     let older = plugins.section(OLDER_NAME);
     if current.is_given() && older.is_given() {
@@ -62,7 +75,7 @@ pub fn read(mut plugins: Section) -> (Serving, Deciding) {
     plugins.finish_strictly();
 
     let mut plugin = if older.is_given() { older } else { current };
-    let serving = Serving {
+    let serving = GrpcSettings {
         address: address(&mut plugin).unwrap_or(Address::Tcp { host: String::new(), port: 9191, tls: None }),
         tls: tls(&mut plugin),
         duration_buckets: buckets(&mut plugin),
@@ -71,7 +84,7 @@ pub fn read(mut plugins: Section) -> (Serving, Deciding) {
         max_request_bytes: plugin.size("grpc-max-recv-msg-size").unwrap_or(4 << 20),
     };
     let (path, written_as) = decision_path(&mut plugin);
-    let deciding = Deciding {
+    let deciding = DecisionSettings {
         path,
         written_as,
         dry_run: plugin.flag("dry-run"),
@@ -80,7 +93,7 @@ pub fn read(mut plugins: Section) -> (Serving, Deciding) {
         envoy_sends_bodies: plugin.flag("envoy-sends-bodies"),
         max_response_bytes: plugin.size("grpc-max-send-msg-size").unwrap_or(i32::MAX as usize),
     };
-    // They are always on.
+    // Accepted and ignored: the metrics are always on.
     plugin.flag("enable-performance-metrics");
     plugin.finish();
     (serving, deciding)

@@ -4,20 +4,20 @@ use super::section::Section;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Redaction {
-    pub headers: Names,
-    pub query_parameters: Names,
+    pub headers: RedactedNames,
+    pub query_parameters: RedactedNames,
     pub keep_bodies: bool,
 }
 
 /// Names in any letter case, in which `*` stands for any text.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Names {
+pub struct RedactedNames {
     pub erase: Vec<String>,
     pub keep: Vec<String>,
 }
 
 pub fn read(mut section: Section) -> Redaction {
-    let mut names = |erase, keep| Names { erase: list(&mut section, erase), keep: list(&mut section, keep) };
+    let mut names = |erase, keep| RedactedNames { erase: list(&mut section, erase), keep: list(&mut section, keep) };
     let headers = names("headers", "keep_headers");
     let query_parameters = names("query_parameters", "keep_query_parameters");
     let keep_bodies = section.flag("keep_bodies");

@@ -7,14 +7,14 @@ use url::Url;
 
 use super::keys::Secret;
 use super::section::Section;
-use super::services::Tls;
+use super::services::ClientTls;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Traces {
     pub protocol: Protocol,
     /// A URL. Over HTTP, with its whole path.
     pub endpoint: Secret,
-    pub tls: Tls,
+    pub tls: ClientTls,
     /// Attributes of the process, over those of `OTEL_RESOURCE_ATTRIBUTES`.
     pub resource: Vec<(&'static str, String)>,
     pub sampling: Sampling,
@@ -40,21 +40,21 @@ pub struct Sampling {
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-struct Reader<'a> {
+struct TraceSettingsReader<'a> {
     section: Section<'a>,
     variables: Variables<'a>,
 }
 
 /// `None` if nothing asks for traces.
 pub fn read<'a>(section: Section<'a>, variables: Variables<'a>) -> Option<Traces> {
-    let mut reader = Reader { section, variables };
+    let mut reader = TraceSettingsReader { section, variables };
     let protocol = reader.protocol();
     let traces = reader.traces(protocol);
     reader.section.finish();
     traces
 }
 
-impl Reader<'_> {
+impl TraceSettingsReader<'_> {
     fn variable(&self, name: &str) -> Option<String> {
         (self.variables)(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
@@ -84,7 +84,9 @@ impl Reader<'_> {
         }
         named.flatten().or_else(|| {
             let is_chosen = |exporters: String| exporters.split(',').any(|name| name.trim() == "otlp");
-            if !self.word("OTEL_TRACES_EXPORTER").map_or(self.exporter("ENDPOINT").is_some(), is_chosen) {
+            let has_endpoint = self.exporter("ENDPOINT").is_some();
+            let is_wanted = self.word("OTEL_TRACES_EXPORTER").map_or(has_endpoint, is_chosen);
+            if !is_wanted {
                 return None;
             }
             match self.exporter("PROTOCOL").map(|name| name.to_ascii_lowercase()).as_deref() {
@@ -160,7 +162,7 @@ impl Reader<'_> {
         Some(url.into())
     }
 
-    fn tls(&mut self) -> Tls {
+    fn tls(&mut self) -> ClientTls {
         let mut file = |name, variable| {
             self.section.text(name).map(String::from).or_else(|| self.exporter(variable)).map(PathBuf::from)
         };
@@ -170,7 +172,12 @@ impl Reader<'_> {
         if chain.is_some() != key.is_some() {
             self.section.error("tls_cert_file", "and tls_private_key_file must both be given");
         }
-        Tls { ca_cert, identity: chain.zip(key), insecure: self.section.flag("allow_insecure_tls"), ..Tls::default() }
+        ClientTls {
+            ca_cert,
+            identity: chain.zip(key),
+            insecure: self.section.flag("allow_insecure_tls"),
+            ..ClientTls::default()
+        }
     }
 
     fn resource(&mut self) -> Vec<(&'static str, String)> {
@@ -217,7 +224,7 @@ mod tests {
             let prefix = format!("{}=", name.strip_prefix("OTEL_")?);
             variables.iter().find_map(|pair| pair.strip_prefix(&prefix)).map(String::from)
         };
-        let document = yaml_serde::from_str(text).unwrap();
+        let document = crate::config::yaml::parse(text).unwrap();
         let findings = Findings::default();
         let traces = read(Section::root(&document, &findings), &variable);
         findings.into_warnings().map(|_| traces).map_err(|error| error.to_string())

@@ -7,7 +7,7 @@ mod runtime;
 mod shutdown;
 
 pub use background::Background;
-pub use priority::give_way;
+pub use priority::yield_to_requests;
 pub use readiness::{Readiness, Wait};
 pub use runtime::{STACK_BYTES, on_large_stack, runtime};
 pub use shutdown::{Drain, Lifecycle, Periods, Signals};

@@ -7,7 +7,7 @@ const LONG_SLICE_NS: u64 = 20_000_000;
 
 /// Makes this thread, and those that it starts, yield at once to a request. Unlike a lower priority this leaves
 /// them their share of the core, so a reload still finishes under full load. A kernel that refuses changes nothing.
-pub fn give_way() {
+pub fn yield_to_requests() {
     let attributes = libc::sched_attr {
         size: size_of::<libc::sched_attr>() as u32,
         sched_policy: libc::SCHED_BATCH as u32,

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+/// Ready while no [`Wait`] is held. Clones share one state.
 #[derive(Debug, Clone, Default)]
 pub struct Readiness(Arc<Mutex<Vec<&'static str>>>);
 
@@ -14,13 +15,14 @@ pub struct Wait {
 }
 
 impl Readiness {
+    /// Holds readiness back until the result is dropped.
     pub fn wait_for(&self, name: &'static str) -> Wait {
         self.names().push(name);
         Wait { readiness: self.clone(), name }
     }
 
     /// `Err` says what is being waited for.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn status(&self) -> Result<(), String> {
         let names = self.names();
         if names.is_empty() { Ok(()) } else { Err(format!("not ready: waiting for {}", names.join(", "))) }
     }

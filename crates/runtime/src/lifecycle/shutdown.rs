@@ -15,10 +15,12 @@ use super::Readiness;
 pub struct Signals([Signal; 2]);
 
 impl Signals {
+    /// Starts to catch both signals.
     pub fn new() -> io::Result<Self> {
         Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
     }
 
+    /// Waits for either signal.
     pub async fn next(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! {
@@ -47,6 +49,7 @@ impl Drain {
     }
 }
 
+/// The two stages of shutdown.
 #[derive(Debug, Clone, Copy)]
 pub struct Periods {
     /// How long to keep serving, while not ready, after being told to stop.
@@ -55,9 +58,12 @@ pub struct Periods {
     pub grace: Duration,
 }
 
+/// A server's tasks, and the order in which they stop.
 #[derive(Default)]
 pub struct Lifecycle {
+    /// Fails from the moment that shutdown begins.
     pub readiness: Readiness,
+    /// Starts once the wait period is over.
     pub drain: Drain,
     vital: JoinSet<anyhow::Result<()>>,
 }

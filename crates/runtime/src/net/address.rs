@@ -4,19 +4,25 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+/// Where to listen or connect.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Address {
     /// An empty host is every interface. `tls` is set by an `http://` or `https://` prefix.
     Tcp {
+        /// A name or an IP address, with no brackets.
         host: String,
+        /// With 0, the system picks one.
         port: u16,
+        /// `None` leaves it to whether a certificate is configured.
         tls: Option<bool>,
     },
+    /// A Unix socket's file.
     Unix(PathBuf),
     /// A Linux abstract socket, named without its `@`.
     Abstract(String),
 }
 
+/// The text is not an [`Address`].
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0:?} is not an address: write HOST:PORT, :PORT, unix:///PATH or unix://@NAME")]
 pub struct AddressError(String);

@@ -10,6 +10,7 @@ use super::{Address, connect};
 
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
+/// Sends the request on a new connection, and gives the response's status and text.
 pub async fn exchange(address: &Address, request: Builder, body: Bytes) -> anyhow::Result<(StatusCode, String)> {
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(connect(address).await?)).await?;
     tokio::spawn(connection);

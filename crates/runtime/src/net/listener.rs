@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio_util::either::Either;
 
-use super::{Address, Connection};
+use super::Address;
 
+/// An open connection.
 pub type Stream = Either<TcpStream, UnixStream>;
 
+/// A listener could not be opened.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {cause}")]
 pub struct BindError {
@@ -19,24 +21,36 @@ pub struct BindError {
     cause: io::Error,
 }
 
+/// How much one listener takes on at once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Limits {
+pub struct ListenerLimits {
     /// Open connections to one listener. A further one is closed at once.
     pub connections: usize,
     /// Calls in flight on one gRPC connection.
     pub streams: u32,
 }
 
-impl Default for Limits {
+impl Default for ListenerLimits {
     fn default() -> Self {
         Self { connections: 4096, streams: 4096 }
     }
 }
 
+/// In the extensions of every request that [`serve_http`](super::serve_http) passes on.
+#[derive(Debug, Clone, Copy)]
+pub struct ConnectionInfo {
+    /// Whether it was made to a loopback or Unix address. The peer's address cannot tell: Istio forwards
+    /// the mesh's traffic from 127.0.0.6.
+    pub local: bool,
+    /// `None` on a Unix socket.
+    pub peer: Option<SocketAddr>,
+}
+
+/// A bound socket, ready to be served.
 pub struct Listener {
     socket: Socket,
     address: Address,
-    pub(super) limits: Limits,
+    pub(super) limits: ListenerLimits,
 }
 
 enum Socket {
@@ -45,6 +59,7 @@ enum Socket {
 }
 
 impl Listener {
+    /// Binds, with the default limits. The Unix socket of a process that is gone is replaced.
     pub async fn bind(address: &Address) -> Result<Self, BindError> {
         Self::open(address.clone()).await.map_err(|cause| BindError { address: address.clone(), cause })
     }
@@ -62,10 +77,11 @@ impl Listener {
             }
             Address::Abstract(name) => Socket::Unix(UnixListener::bind(abstract_path(name))?),
         };
-        Ok(Self { socket, address, limits: Limits::default() })
+        Ok(Self { socket, address, limits: ListenerLimits::default() })
     }
 
-    pub fn limited(self, limits: Limits) -> Self {
+    /// Replaces the limits.
+    pub fn limited(self, limits: ListenerLimits) -> Self {
         Self { limits, ..self }
     }
 
@@ -74,20 +90,18 @@ impl Listener {
         &self.address
     }
 
-    pub(super) async fn accept(&self) -> io::Result<(Stream, Connection)> {
+    pub(super) async fn accept(&self) -> io::Result<(Stream, ConnectionInfo)> {
         match &self.socket {
             Socket::Tcp(listener) => {
                 let (stream, peer) = listener.accept().await?;
                 // Fails only on a connection that is already gone.
                 _ = stream.set_nodelay(true);
                 let local = stream.local_addr().is_ok_and(|ours| ours.ip().to_canonical().is_loopback());
-                Ok((
-                    Either::Left(stream),
-                    Connection { local, peer: Some(SocketAddr::new(peer.ip().to_canonical(), peer.port())) },
-                ))
+                let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+                Ok((Either::Left(stream), ConnectionInfo { local, peer: Some(peer) }))
             }
             Socket::Unix(listener) => {
-                Ok((Either::Right(listener.accept().await?.0), Connection { local: true, peer: None }))
+                Ok((Either::Right(listener.accept().await?.0), ConnectionInfo { local: true, peer: None }))
             }
         }
     }

@@ -8,6 +8,6 @@ mod tls;
 
 pub use address::{Address, AddressError};
 pub use exchange::exchange;
-pub use listener::{BindError, Limits, Listener, Stream, connect};
-pub use serve::{ClientChain, Connection, open_connections, refused_connections, serve_grpc, serve_http};
-pub use tls::{Tls, TlsError, TlsFiles, TlsVersion};
+pub use listener::{BindError, ConnectionInfo, Listener, ListenerLimits, Stream, connect};
+pub use serve::{ClientChain, open_connections, refused_connections, serve_grpc, serve_http};
+pub use tls::{ServerTls, TlsError, TlsFiles, TlsVersion};

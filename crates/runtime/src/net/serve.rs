@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
+
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,7 +22,7 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tower::Layer;
 
-use super::{Limits, Listener, Stream, Tls};
+use super::{ConnectionInfo, Listener, ListenerLimits, ServerTls, Stream};
 use crate::lifecycle::Drain;
 use crate::telemetry::Throttle;
 
@@ -46,22 +46,12 @@ pub fn refused_connections() -> u64 {
     REFUSED.load(Ordering::Relaxed)
 }
 
-/// In the extensions of every request that [`serve_http`] passes on.
-#[derive(Debug, Clone, Copy)]
-pub struct Connection {
-    /// Whether it was made to a loopback or Unix address. The peer's address cannot tell: Istio forwards
-    /// the mesh's traffic from 127.0.0.6.
-    pub local: bool,
-    /// `None` on a Unix socket.
-    pub peer: Option<SocketAddr>,
-}
-
-/// The chain that the client showed in the handshake, beside [`Connection`]. It may be empty.
+/// The chain that the client showed in the handshake, beside [`ConnectionInfo`]. It may be empty.
 #[derive(Clone)]
 pub struct ClientChain(pub Arc<[CertificateDer<'static>]>);
 
 /// Serves HTTP/1.1 and HTTP/2 until the drain starts.
-pub async fn serve_http(listener: Listener, router: Router, tls: Option<Tls>, drain: Drain) -> io::Result<()> {
+pub async fn serve_http(listener: Listener, router: Router, tls: Option<ServerTls>, drain: Drain) -> io::Result<()> {
     accept(listener, tls, drain, move |stream, connection, drain| {
         let chain = match &stream {
             Either::Left(_) => None,
@@ -80,7 +70,7 @@ pub async fn serve_http(listener: Listener, router: Router, tls: Option<Tls>, dr
 }
 
 /// Serves HTTP/2 alone, with nothing between the connection and `service`, until the drain starts.
-pub async fn serve_grpc<S, B>(listener: Listener, service: S, tls: Option<Tls>, drain: Drain) -> io::Result<()>
+pub async fn serve_grpc<S, B>(listener: Listener, service: S, tls: Option<ServerTls>, drain: Drain) -> io::Result<()>
 where
     S: Service<http::Request<Incoming>, Response = http::Response<B>, Error = Infallible> + Clone + Send + 'static,
     S::Future: Send + 'static,
@@ -93,7 +83,7 @@ where
             .max_concurrent_streams(streams)
             .max_header_list_size(MAX_METADATA_BYTES)
             // Envoy resets a Check whose client went away; a burst of those must not cost the others their connection.
-            .max_pending_accept_reset_streams(streams.max(Limits::default().streams) as usize)
+            .max_pending_accept_reset_streams(streams.max(ListenerLimits::default().streams) as usize)
             .serve_connection(TokioIo::new(stream), service.clone());
         async move { finish(serving, |serving| serving.graceful_shutdown(), &drain).await }
     })
@@ -112,9 +102,9 @@ async fn finish<C: Future>(serving: C, wind_down: impl FnOnce(Pin<&mut C>), drai
 
 async fn accept<F: Future<Output = ()> + Send + 'static>(
     listener: Listener,
-    tls: Option<Tls>,
+    tls: Option<ServerTls>,
     drain: Drain,
-    serve: impl FnOnce(Either<Stream, Box<TlsStream<Stream>>>, Connection, Drain) -> F + Clone + Send + 'static,
+    serve: impl FnOnce(Either<Stream, Box<TlsStream<Stream>>>, ConnectionInfo, Drain) -> F + Clone + Send + 'static,
 ) -> io::Result<()> {
     let throttle = Throttle::default();
     let places = Arc::new(Semaphore::new(listener.limits.connections.min(Semaphore::MAX_PERMITS)));

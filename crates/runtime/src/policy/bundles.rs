@@ -6,9 +6,9 @@ use regogate_rego::value::{self, as_str, object};
 use regogate_rego::{Value, package_of};
 
 use super::files::merge;
-use super::{Error, Files};
-use crate::bundle::{Bundle, Manifest, Root};
-use crate::watch::File;
+use super::{Files, PolicyError};
+use crate::bundle::{Bundle, BundleRoot, Manifest};
+use crate::watch::LoadedFile;
 
 #[derive(Debug, Clone)]
 pub struct Bundled {
@@ -19,16 +19,16 @@ pub struct Bundled {
 
 impl Bundled {
     /// Messages put `shown` before the name of each file.
-    pub fn parse(name: &str, shown: &Path, Bundle { manifest, files: packed }: Bundle) -> Result<Self, Error> {
+    pub fn parse(name: &str, shown: &Path, Bundle { manifest, files: packed }: Bundle) -> Result<Self, PolicyError> {
         let mut files = Files::default();
-        for File { path, bytes } in packed {
+        for LoadedFile { path, bytes } in packed {
             let folders = path.parent().and_then(Path::to_str).unwrap_or_default().trim_start_matches(['.', '/']);
             let place = folders.split_terminator('/').map(Value::from).collect();
-            files.add(&File { path: shown.join(&path), bytes }, place)?;
+            files.add(&LoadedFile { path: shown.join(&path), bytes }, place)?;
         }
         let outside = |what: String| {
-            let roots: Vec<_> = manifest.roots.iter().map(Root::to_string).collect();
-            Err(Error::bundle(name, format!("the manifest's roots [{}] do not permit {what}", roots.join(", "))))
+            let roots: Vec<_> = manifest.roots.iter().map(BundleRoot::to_string).collect();
+            Err(PolicyError::bundle(name, format!("the manifest's roots [{}] do not permit {what}", roots.join(", "))))
         };
         for source in &files.sources {
             let package = package_of(source)?;
@@ -44,7 +44,7 @@ impl Bundled {
 }
 
 /// The first path in `data` that no root holds.
-fn stray_data(data: &Value, path: &mut Vec<String>, roots: &[Root]) -> Option<Vec<String>> {
+fn stray_data(data: &Value, path: &mut Vec<String>, roots: &[BundleRoot]) -> Option<Vec<String>> {
     if roots.iter().any(|root| root.holds(path)) {
         return None;
     }
@@ -61,12 +61,12 @@ fn stray_data(data: &Value, path: &mut Vec<String>, roots: &[Root]) -> Option<Ve
 }
 
 /// One policy from loose files and bundles. As in OPA, a bundle replaces what the files hold under its roots.
-pub fn combine(mut files: Files, bundles: &[&Bundled]) -> Result<Files, Error> {
+pub fn combine(mut files: Files, bundles: &[&Bundled]) -> Result<Files, PolicyError> {
     let roots = || bundles.iter().flat_map(|bundle| bundle.manifest.roots.iter().map(|root| (root, &bundle.name)));
-    if let Some([(root, name), (other_root, other)]) = Root::overlap(roots()) {
+    if let Some([(root, name), (other_root, other)]) = BundleRoot::overlap(roots()) {
         let cause =
             format!("its root {root} overlaps the root {other_root} of bundle {other}: set `roots` in .manifest");
-        return Err(Error::bundle(name, cause));
+        return Err(PolicyError::bundle(name, cause));
     }
     if !bundles.is_empty() {
         let replaced = |what: &str, bundle: &str| {
@@ -88,7 +88,7 @@ pub fn combine(mut files: Files, bundles: &[&Bundled]) -> Result<Files, Error> {
         let about = object([("manifest", bundle.manifest.document.clone())]);
         let about = ["system", "bundles", &bundle.name].into_iter().rfold(about, |inner, key| object([(key, inner)]));
         remove(&mut files.data, &["system", "bundles", &bundle.name].map(String::from));
-        let conflict = |path| Error::bundle(&bundle.name, format!("another file also gives data{path} a value"));
+        let conflict = |path| PolicyError::bundle(&bundle.name, format!("another file also gives data{path} a value"));
         merge(&mut files.data, &bundle.files.data).and_then(|()| merge(&mut files.data, &about)).map_err(conflict)?;
     }
     Ok(files)

@@ -10,12 +10,12 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::bundles::Bundled;
-use super::loader::{Loader, Origin};
-use super::sources::{Version, digest_of};
-use super::status::Board;
-use super::{BundleStatus, Error, Failure, Planner};
+use super::loader::{Loader, VersionOrigin};
+use super::sources::{SourceVersion, digest_of};
+use super::status::StatusTracker;
+use super::{BundleStatus, Failure, Planner, PolicyError};
 use crate::bundle::store::Store;
-use crate::bundle::{Bundle, Download, Downloader, Verifier};
+use crate::bundle::{Bundle, BundleVerifier, Download, Downloader};
 use crate::config::bundles::Polling;
 use crate::lifecycle::on_large_stack;
 use crate::services;
@@ -27,12 +27,12 @@ const SHORTEST_LONG_POLL: Duration = Duration::from_secs(1);
 
 pub struct Feed<T: Planner> {
     pub name: String,
-    pub verifier: Verifier,
+    pub verifier: BundleVerifier,
     pub size_limit: u64,
     pub polling: Polling,
     pub store: Option<Store>,
     pub loader: Arc<Mutex<Loader<T>>>,
-    pub board: watch::Sender<Board>,
+    pub tracker: watch::Sender<StatusTracker>,
 }
 
 /// What is known of the last download that became active.
@@ -55,7 +55,7 @@ impl<T: Planner> Feed<T> {
         let Some(store) = &self.store else { return };
         let restored = match store.load(self.size_limit) {
             Ok(tarball) => tarball.map_or(Ok(()), |tarball| self.offer(&tarball, &digest_of([&*tarball]))),
-            Err(cause) => Err(Error::bundle(&self.name, cause)),
+            Err(cause) => Err(PolicyError::bundle(&self.name, cause)),
         };
         if let Err(error) = restored {
             let folder = store.folder.display();
@@ -93,9 +93,9 @@ impl<T: Planner> Feed<T> {
     async fn poll(self: &Arc<Self>, downloader: &mut Downloader, current: &mut Current) -> Option<Polled> {
         let requested = Some(SystemTime::now());
         let fetched = downloader.fetch(current.etag.as_deref()).await;
-        // The outcome is announced as a whole, further on.
-        self.board.send_if_modified(|board| {
-            let status = board.bundle(&self.name);
+        // Returning false wakes no reader, so that one status report covers the whole poll.
+        self.tracker.send_if_modified(|tracker| {
+            let status = tracker.bundle(&self.name);
             status.last_request = requested;
             if let Ok(download) = &fetched {
                 status.last_successful_request = requested;
@@ -106,14 +106,14 @@ impl<T: Planner> Feed<T> {
             }
             false
         });
-        let http_code = fetched.as_ref().err().and_then(services::Error::status).map(|status| status.as_u16());
+        let http_code = fetched.as_ref().err().and_then(services::ServiceError::status).map(|status| status.as_u16());
         let polled = match fetched {
             Ok(Some(download)) => self.take(download, current).await,
             Ok(None) => Ok(Polled::Unchanged),
-            Err(cause) => Err(Error::bundle(&self.name, cause)),
+            Err(cause) => Err(PolicyError::bundle(&self.name, cause)),
         };
         if let Err(error) = &polled {
-            let is_ready = self.board.borrow().is_ready();
+            let is_ready = self.tracker.borrow().is_ready();
             let outcome =
                 if is_ready { "the last good one keeps serving" } else { "every request is denied until it loads" };
             tracing::error!(name = self.name, err = %error, "Bundle load failed; {outcome}.");
@@ -124,7 +124,7 @@ impl<T: Planner> Feed<T> {
         polled.ok()
     }
 
-    async fn take(self: &Arc<Self>, download: Download, current: &mut Current) -> Result<Polled, Error> {
+    async fn take(self: &Arc<Self>, download: Download, current: &mut Current) -> Result<Polled, PolicyError> {
         // Until this one is active and saved, the server must not think that we have it.
         current.etag = None;
         let Download { tarball, etag } = download;
@@ -134,12 +134,12 @@ impl<T: Planner> Feed<T> {
                 feed.offer(&tarball, &digest).map(|()| (tarball, digest))
             })
             .await
-            .inspect_err(|_| self.board.send_modify(Board::count_refusal))?;
+            .inspect_err(|_| self.tracker.send_modify(StatusTracker::count_refusal))?;
 
-        let mut board = self.board.subscribe();
-        if !board.borrow().is_active(&self.name, &digest) {
+        let mut tracker = self.tracker.subscribe();
+        if !tracker.borrow().is_active(&self.name, &digest) {
             self.note(|status| status.set_failure(None, None));
-            let activated = async { board.wait_for(|board| board.is_active(&self.name, &digest)).await.is_ok() };
+            let activated = async { tracker.wait_for(|tracker| tracker.is_active(&self.name, &digest)).await.is_ok() };
             if timeout(self.delay(), activated).await != Ok(true) {
                 return Ok(Polled::Waiting);
             }
@@ -152,21 +152,21 @@ impl<T: Planner> Feed<T> {
         Ok(if is_new { Polled::New } else { Polled::Unchanged })
     }
 
-    fn offer(&self, tarball: &[u8], digest: &str) -> Result<(), Error> {
+    fn offer(&self, tarball: &[u8], digest: &str) -> Result<(), PolicyError> {
         let parse = |_: &_| {
             let bundle = Bundle::unpack(tarball, self.size_limit, &self.verifier);
-            let bundle = bundle.map_err(|cause| Error::bundle(&self.name, cause))?;
+            let bundle = bundle.map_err(|cause| PolicyError::bundle(&self.name, cause))?;
             let bundles = vec![Bundled::parse(&self.name, Path::new(&self.name), bundle)?];
-            Ok(Version { digest: digest.into(), bundles, ..Version::default() })
+            Ok(SourceVersion { digest: digest.into(), bundles, ..SourceVersion::default() })
         };
         let mut loader = self.loader.lock().unwrap_or_else(PoisonError::into_inner);
-        loader.offer(&Origin::Service(self.name.clone()), digest, parse).map(drop)
+        loader.offer(&VersionOrigin::Service(self.name.clone()), digest, parse).map(drop)
     }
 
-    fn save(&self, tarball: &[u8]) -> Result<(), Error> {
+    fn save(&self, tarball: &[u8]) -> Result<(), PolicyError> {
         let Some(store) = &self.store else { return Ok(()) };
         store.save(tarball).map_err(|cause| {
-            Error::bundle(
+            PolicyError::bundle(
                 &self.name,
                 format!("it is active, but cannot be persisted in {}: {cause}", store.folder.display()),
             )
@@ -176,18 +176,18 @@ impl<T: Planner> Feed<T> {
     /// On a thread that then ends, so that what it allocated can be given back by whichever thread frees it.
     async fn off_the_runtime<R: Send + 'static>(
         self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> Result<R, Error> + Send + 'static,
-    ) -> Result<R, Error> {
+        work: impl FnOnce(&Self) -> Result<R, PolicyError> + Send + 'static,
+    ) -> Result<R, PolicyError> {
         let feed = self.clone();
         let run = move || {
             let outcome = on_large_stack(|| work(&feed));
             memory::release_freed();
-            outcome.map_err(|cause| Error::bundle(&feed.name, cause))?
+            outcome.map_err(|cause| PolicyError::bundle(&feed.name, cause))?
         };
-        tokio::task::spawn_blocking(run).await.unwrap_or(Err(Error::Panic))
+        tokio::task::spawn_blocking(run).await.unwrap_or(Err(PolicyError::Panic))
     }
 
     fn note(&self, change: impl FnOnce(&mut BundleStatus)) {
-        self.board.send_modify(|board| change(board.bundle(&self.name)));
+        self.tracker.send_modify(|tracker| change(tracker.bundle(&self.name)));
     }
 }

@@ -30,8 +30,11 @@ impl Default for Gate {
 /// One test that did not pass.
 #[derive(Debug, Clone)]
 pub struct FailedTest {
+    /// Such as `data.authz.test_admin`.
     pub name: String,
+    /// The file that defines it.
     pub file: String,
+    /// What it reads, which tells whose change may have broken it.
     pub dependencies: TestDependencies,
     /// Where it is, and what became of it.
     description: String,
@@ -39,7 +42,8 @@ pub struct FailedTest {
 
 /// It displays the first few, one to a line.
 #[derive(Debug, Clone, Default, thiserror::Error)]
-pub struct FailedTests {
+pub struct FailedTestsError {
+    /// In the order in which they ran.
     pub tests: Vec<FailedTest>,
     off_switch: Option<&'static str>,
 }
@@ -70,8 +74,8 @@ impl Gate {
     }
 
     /// Fails unless `tests` is empty.
-    pub fn refuse(&self, tests: Vec<FailedTest>) -> Result<(), FailedTests> {
-        if tests.is_empty() { Ok(()) } else { Err(FailedTests { tests, off_switch: self.off_switch }) }
+    pub(super) fn refuse(&self, tests: Vec<FailedTest>) -> Result<(), FailedTestsError> {
+        if tests.is_empty() { Ok(()) } else { Err(FailedTestsError { tests, off_switch: self.off_switch }) }
     }
 
     fn verdict(&self, result: &TestResult) -> Option<String> {
@@ -91,20 +95,20 @@ fn is_late(outcome: &TestOutcome) -> bool {
     matches!(outcome, TestOutcome::Error(EvalError::Deadline | EvalError::TimeLimit(_)))
 }
 
-impl From<Vec<FailedTest>> for FailedTests {
+impl From<Vec<FailedTest>> for FailedTestsError {
     fn from(tests: Vec<FailedTest>) -> Self {
         Self { tests, off_switch: None }
     }
 }
 
-impl FailedTests {
+impl FailedTestsError {
     /// At most ten.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         self.tests.iter().take(MAX_LISTED).map(|test| test.name.as_str())
     }
 }
 
-impl fmt::Display for FailedTests {
+impl fmt::Display for FailedTestsError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines: Vec<String> = self.tests.iter().take(MAX_LISTED).map(|test| test.description.clone()).collect();
         let unlisted = self.tests.len().saturating_sub(MAX_LISTED);

@@ -7,19 +7,19 @@ use regogate_rego::Policy;
 use regogate_rego::value::{Value, at, object};
 
 use super::files::merge;
-use super::sources::{Version, digest_of};
+use super::sources::{SourceVersion, digest_of};
 use super::{FailedTest, Files};
 
 /// A version that is to become active, and the one that it replaces.
 #[derive(Clone, Copy)]
-pub struct Change<'a> {
-    pub new: &'a Version,
+pub struct VersionChange<'a> {
+    pub new: &'a SourceVersion,
     /// `None` at start-up.
-    pub old: Option<&'a Version>,
+    pub old: Option<&'a SourceVersion>,
 }
 
 /// Each source's files, by the bundle's name.
-fn sources(version: &Version) -> impl Iterator<Item = (Option<&str>, &Files)> {
+fn sources(version: &SourceVersion) -> impl Iterator<Item = (Option<&str>, &Files)> {
     let bundles = version.bundles.iter().map(|bundle| (Some(bundle.name.as_str()), &bundle.files));
     [(None, &version.loose)].into_iter().chain(bundles)
 }
@@ -28,7 +28,7 @@ fn has_file(source: &Files, name: &str) -> bool {
     source.sources.iter().any(|file| file.name == name)
 }
 
-impl<'a> Change<'a> {
+impl<'a> VersionChange<'a> {
     /// Each source as it is to be, and as it was.
     fn sources(self) -> impl Iterator<Item = (&'a Files, Option<&'a Files>)> {
         sources(self.new).map(move |(name, new)| {
@@ -51,7 +51,7 @@ impl<'a> Change<'a> {
 
     /// The new version, but with the old Rego in each source that has one of the failing `tests`. `None` if that
     /// is what serves already. `serving` and `refused` are the old and the new version, compiled.
-    pub fn without_held_rego(self, tests: &[FailedTest], serving: &Policy, refused: &Policy) -> Option<Version> {
+    pub fn without_held_rego(self, tests: &[FailedTest], serving: &Policy, refused: &Policy) -> Option<SourceVersion> {
         let mut kept = self.new.clone();
         let only_read_by_old = &serving.data_paths() - &refused.data_paths();
         let kept_sources = [&mut kept.loose].into_iter().chain(kept.bundles.iter_mut().map(|one| &mut one.files));

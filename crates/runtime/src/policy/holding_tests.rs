@@ -1,5 +1,6 @@
 //! What a failing test holds back, and what it lets through.
 
+use regogate_rego::Policy;
 use tempfile::TempDir;
 
 use super::tests::{document, paths, status_when};
@@ -12,9 +13,9 @@ const BOTH: &str = r#"{"users": ["alice", "bob"]}"#;
 const ONLY_ALICE: &str = r#"{"users": ["alice"]}"#;
 
 /// One source, which is a tarball so that its Rego and data change at the same moment.
-struct Source(TempDir);
+struct Tarball(TempDir);
 
-impl Source {
+impl Tarball {
     fn with(files: &[(&str, &str)]) -> Self {
         let source = Self(tempfile::tempdir().unwrap());
         source.write(files);
@@ -32,18 +33,18 @@ impl Source {
     }
 }
 
-fn start(all: &[&std::path::Path]) -> Result<Live<()>, Error> {
-    Live::start(Sources { paths: paths(all), ..Sources::default() }, |_: &Policy| Ok(()))
+fn start(all: &[&std::path::Path]) -> Result<LivePolicy<()>, PolicyError> {
+    LivePolicy::start(PolicySources { paths: paths(all), ..PolicySources::default() }, |_: &Policy| Ok(()))
 }
 
-fn allowed(live: &Live<()>) -> String {
+fn allowed(live: &LivePolicy<()>) -> String {
     document(&live.snapshot().policy, &["p", "allowed"])
 }
 
 #[test]
 fn a_revocation_is_served_and_the_test_is_reported() {
     let rego = format!("{RULES}{NAMES_BOB}");
-    let source = Source::with(&[("p.rego", &rego), ("data.json", BOTH)]);
+    let source = Tarball::with(&[("p.rego", &rego), ("data.json", BOTH)]);
     // As a bundle, and as loose files that are only packed.
     for path in [source.path(), source.0.path().into()] {
         source.write(&[("p.rego", &rego), ("data.json", BOTH)]);
@@ -61,7 +62,7 @@ fn a_revocation_is_served_and_the_test_is_reported() {
 
 #[test]
 fn data_is_served_while_rego_beside_it_is_held_back() {
-    let source = Source::with(&[("p.rego", RULES), ("data.json", BOTH)]);
+    let source = Tarball::with(&[("p.rego", RULES), ("data.json", BOTH)]);
     let live = start(&[&source.path()]).unwrap();
     let broken = "package p\nallowed := [\"anyone\"]\ntest_closed if not \"anyone\" in allowed\n";
     source.write(&[("p.rego", broken), ("data.json", BOTH)]);
@@ -77,7 +78,7 @@ fn data_is_served_while_rego_beside_it_is_held_back() {
 fn held_rego_keeps_the_data_that_the_edit_moved_away_from_it() {
     let old = "package p\nallowed := {user | some user in data.users; not data.blocked[user]}\n";
     let source =
-        Source::with(&[("p.rego", old), ("data.json", r#"{"users": ["a", "b", "c"], "blocked": {"b": true}}"#)]);
+        Tarball::with(&[("p.rego", old), ("data.json", r#"{"users": ["a", "b", "c"], "blocked": {"b": true}}"#)]);
     let live = start(&[&source.path()]).unwrap();
     let new = format!("{}test_broken if false\n", old.replace("data.blocked", "data.lists.blocked"));
     source.write(&[("p.rego", &new), ("data.json", r#"{"users": ["a", "b"], "lists": {"blocked": {"b": true}}}"#)]);
@@ -88,8 +89,8 @@ fn held_rego_keeps_the_data_that_the_edit_moved_away_from_it() {
 #[test]
 fn a_test_holds_back_nothing_of_another_source() {
     let manifest = (".manifest", r#"{"roots": ["p"]}"#);
-    let rules = Source::with(&[manifest, ("p.rego", "package p\nallowed := [\"bob\"]\n")]);
-    let tests = Source::with(&[("t.rego", "package t\ntest_bob if \"bob\" in data.p.allowed\n")]);
+    let rules = Tarball::with(&[manifest, ("p.rego", "package p\nallowed := [\"bob\"]\n")]);
+    let tests = Tarball::with(&[("t.rego", "package t\ntest_bob if \"bob\" in data.p.allowed\n")]);
     let all = [rules.path(), tests.0.path().into()];
     let live = start(&[&all[0], &all[1]]).unwrap();
     rules.write(&[manifest, ("p.rego", "package p\nallowed := [\"alice\"]\n")]);
@@ -102,7 +103,7 @@ fn a_test_holds_back_nothing_of_another_source() {
 fn only_a_failing_test_that_reads_no_data_stops_the_start() {
     let start_with = |test: &str| {
         let rego = format!("{RULES}roles[name] := 1 if some name in [\"a\"]\n{test}");
-        let source = Source::with(&[("p.rego", &rego), ("data.json", ONLY_ALICE)]);
+        let source = Tarball::with(&[("p.rego", &rego), ("data.json", ONLY_ALICE)]);
         start(&[&source.path()]).map(|live| live.status().failing_tests).map_err(|error| error.to_string())
     };
     assert_eq!(start_with(NAMES_BOB).unwrap(), ["data.p.test_bob"]);

@@ -4,25 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use arc_swap::ArcSwap;
 use regogate_rego::{CompileOptions, Policy};
 use tokio::sync::watch;
 
 use super::bundles::{Bundled, combine};
-use super::holding::Change;
-use super::retire::retire;
-use super::sources::{Local, Version, digest_of, digest_of_generation};
-use super::status::Board;
-use super::{Error, FailedTest, FailedTests, Files, Gate, Loading, Planner, Snapshot, surviving_panics};
+use super::error::surviving_panics;
+use super::holding::VersionChange;
+use super::sources::{Local, SourceVersion, digest_of, digest_of_generation};
+use super::status::StatusTracker;
+use super::{FailedTest, FailedTestsError, Files, Gate, LoadOptions, Planner, PolicyError, Snapshot};
 use crate::config::bundles::Location;
-use crate::watch::{Generation, ReadError};
+use crate::watch::{Active, Generation, ReadError};
 
 const REVISION_LENGTH: usize = 16;
 
-pub type Active<P> = Arc<ArcSwap<Snapshot<P>>>;
-
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Origin {
+pub enum VersionOrigin {
     Disk,
     /// The bundle of this name.
     Service(String),
@@ -30,14 +27,14 @@ pub enum Origin {
 
 #[derive(Default)]
 struct Slot {
-    active: Option<Version>,
+    active: Option<SourceVersion>,
     /// A later version that is not active: it may need another bundle's next version, as a new rule needs its data.
-    held: Option<Version>,
+    held: Option<SourceVersion>,
 }
 
 impl Slot {
-    fn change(&self) -> Option<Change<'_>> {
-        Some(Change { new: self.held.as_ref()?, old: self.active.as_ref() })
+    fn change(&self) -> Option<VersionChange<'_>> {
+        Some(VersionChange { new: self.held.as_ref()?, old: self.active.as_ref() })
     }
 }
 
@@ -47,16 +44,16 @@ pub struct Loader<T: Planner> {
     options: CompileOptions,
     is_candidate: bool,
     planner: T,
-    slots: BTreeMap<Origin, Slot>,
+    slots: BTreeMap<VersionOrigin, Slot>,
     /// `None` only while starting.
-    active: Option<Active<T::Plan>>,
-    board: watch::Sender<Board>,
+    active: Option<Active<Snapshot<T::Plan>>>,
+    tracker: watch::Sender<StatusTracker>,
 }
 
 impl<T: Planner> Loader<T> {
-    pub fn new(local: Local, loading: &Loading, planner: T, board: watch::Sender<Board>) -> Self {
+    pub fn new(local: Local, loading: &LoadOptions, planner: T, tracker: watch::Sender<StatusTracker>) -> Self {
         let awaited = loading.bundles.iter().filter(|source| matches!(source.location, Location::Service(..)));
-        let origins = awaited.map(|source| Origin::Service(source.name.clone())).chain([Origin::Disk]);
+        let origins = awaited.map(|source| VersionOrigin::Service(source.name.clone())).chain([VersionOrigin::Disk]);
         let slots = origins.map(|origin| (origin, Slot::default())).collect();
         let options = CompileOptions { withholdable: loading.withholdable.clone(), ..CompileOptions::default() };
         Self {
@@ -67,18 +64,18 @@ impl<T: Planner> Loader<T> {
             planner,
             slots,
             active: None,
-            board,
+            tracker,
         }
     }
 
     /// Loads the first generation. If bundles are yet to come, an empty policy serves until they have.
-    pub fn start(&mut self, first: Result<Generation, ReadError>) -> Result<Active<T::Plan>, Error> {
-        let loaded = first.map_err(Error::from).and_then(|mut generation| {
+    pub fn start(&mut self, first: Result<Generation, ReadError>) -> Result<Active<Snapshot<T::Plan>>, PolicyError> {
+        let loaded = first.map_err(PolicyError::from).and_then(|mut generation| {
             self.reconfigure(&mut generation);
             self.offer_files(generation)
         });
         match loaded {
-            Err(error) if self.is_candidate => self.settle(Some(&error), "policy", ""),
+            Err(error) if self.is_candidate => self.record_outcome(Some(&error), "policy", ""),
             other => _ = other?,
         }
         match &self.active {
@@ -87,9 +84,9 @@ impl<T: Planner> Loader<T> {
         }
     }
 
-    fn serve_nothing(&mut self) -> Result<Active<T::Plan>, Error> {
+    fn serve_nothing(&mut self) -> Result<Active<Snapshot<T::Plan>>, PolicyError> {
         let policy = Files::default().compile(&self.options)?;
-        let plan = surviving_panics(|| self.planner.plan_waiting(&policy).map_err(Error::Plan))?;
+        let plan = surviving_panics(|| self.planner.plan_waiting(&policy).map_err(PolicyError::Plan))?;
         Ok(self.swap(Snapshot {
             policy,
             plan,
@@ -102,20 +99,21 @@ impl<T: Planner> Loader<T> {
     pub fn reload(&mut self, mut generation: Generation) {
         let reconfigured = self.reconfigure(&mut generation);
         let loaded = self.offer_files(generation);
-        let Some(serving) = self.active.as_ref().map(|active| active.load_full()) else { return };
-        self.settle(loaded.as_ref().err(), "policy", &serving.revision);
-        if reconfigured
-            && !matches!(loaded, Ok(true))
-            && let Err(error) = self.plan_again(&serving)
-        {
-            self.settle(Some(&error), "configuration", &serving.revision);
+        let Some(serving) = self.active.as_ref().map(|active| Arc::clone(&active.get())) else { return };
+        self.record_outcome(loaded.as_ref().err(), "policy", &serving.revision);
+        // A policy that has just become active was planned with the new settings already.
+        let needs_new_plan = reconfigured && !matches!(loaded, Ok(true));
+        if needs_new_plan && let Err(error) = self.plan_again(&serving) {
+            self.record_outcome(Some(&error), "configuration", &serving.revision);
         }
     }
 
-    fn settle(&self, error: Option<&Error>, what: &str, revision: &str) {
-        self.board.send_modify(|board| {
-            board.local_failure = error.map(Into::into);
-            error.inspect(|_| board.count_refusal());
+    fn record_outcome(&self, error: Option<&PolicyError>, what: &str, revision: &str) {
+        self.tracker.send_modify(|tracker| {
+            tracker.local_failure = error.map(Into::into);
+            if error.is_some() {
+                tracker.count_refusal();
+            }
         });
         if let Some(error) = error.filter(|_| !self.is_candidate) {
             tracing::error!(err = %error, revision, "The new {what} did not load; the last good one keeps serving.");
@@ -128,36 +126,35 @@ impl<T: Planner> Loader<T> {
         self.planner.reconfigure(settings.into_iter().collect::<Result<Vec<_>, _>>().map(|roots| roots.concat()))
     }
 
-    fn plan_again(&mut self, serving: &Snapshot<T::Plan>) -> Result<(), Error> {
-        if !self.board.borrow().is_ready() {
+    fn plan_again(&mut self, serving: &Snapshot<T::Plan>) -> Result<(), PolicyError> {
+        if !self.tracker.borrow().is_ready() {
             // The new settings may be what the waiting bundles lacked.
-            return if self.is_complete() && self.activate(Instant::now(), |_| true).is_ok() {
-                Ok(())
-            } else {
-                self.serve_nothing().map(drop)
-            };
+            if self.is_complete() && self.activate(Instant::now(), |_| true).is_ok() {
+                return Ok(());
+            }
+            return self.serve_nothing().map(drop);
         }
         let began = Instant::now();
         let policy = serving.policy.clone();
-        let plan = surviving_panics(|| self.planner.plan(&policy).map_err(Error::Plan))?;
+        let plan = surviving_panics(|| self.planner.plan(&policy).map_err(PolicyError::Plan))?;
         let revision = serving.revision.clone();
         let bundles = serving.bundles.clone();
         self.publish(Snapshot { policy, plan, revision, bundles, loaded_at: SystemTime::now() }, began);
         Ok(())
     }
 
-    fn offer_files(&mut self, generation: Generation) -> Result<bool, Error> {
+    fn offer_files(&mut self, generation: Generation) -> Result<bool, PolicyError> {
         let digest = digest_of_generation(&generation);
-        self.offer(&Origin::Disk, &digest.clone(), |local| local.parse(digest, generation))
+        self.offer(&VersionOrigin::Disk, &digest.clone(), |local| local.parse(digest, generation))
     }
 
     /// True if a new policy became active. If not, this version is active already or waits for other bundles.
     pub fn offer(
         &mut self,
-        origin: &Origin,
+        origin: &VersionOrigin,
         digest: &str,
-        parse: impl FnOnce(&Local) -> Result<Version, Error>,
-    ) -> Result<bool, Error> {
+        parse: impl FnOnce(&Local) -> Result<SourceVersion, PolicyError>,
+    ) -> Result<bool, PolicyError> {
         let began = Instant::now();
         let slot = self.slots.entry(origin.clone()).or_default();
         if let Some(active) = &slot.active {
@@ -172,13 +169,16 @@ impl<T: Planner> Loader<T> {
         }
         let others_hold = self.slots.iter().any(|(other, slot)| other != origin && slot.held.is_some());
         let mut activated = self.activate(began, |_| true);
-        if activated.is_err() && others_hold && self.board.borrow().is_ready() {
+        // What another source holds back may be what fails, so try this version with the active ones.
+        if activated.is_err() && others_hold && self.tracker.borrow().is_ready() {
             activated = self.activate(began, |other| other == origin);
         }
-        if let Err(Error::Tests { failed, refused }) = &activated {
+        if let Err(PolicyError::Tests { failed, refused }) = &activated {
             self.activate_data(began, origin, failed, refused);
         }
-        if let (1, Some(only)) = (self.slots.len(), self.slots.get_mut(origin)) {
+        if self.slots.len() == 1
+            && let Some(only) = self.slots.get_mut(origin)
+        {
             // Nothing else will come that could make it load.
             only.held = None;
         }
@@ -186,8 +186,8 @@ impl<T: Planner> Loader<T> {
     }
 
     /// Serves the data of a version whose Rego is held back by its tests.
-    fn activate_data(&mut self, began: Instant, origin: &Origin, failed: &FailedTests, refused: &Policy) {
-        let Some(serving) = self.active.as_ref().map(|active| active.load_full()) else { return };
+    fn activate_data(&mut self, began: Instant, origin: &VersionOrigin, failed: &FailedTestsError, refused: &Policy) {
+        let Some(serving) = self.active.as_ref().map(|active| Arc::clone(&active.get())) else { return };
         let Some(slot) = self.slots.get_mut(origin) else { return };
         let kept = slot.change().and_then(|change| change.without_held_rego(&failed.tests, &serving.policy, refused));
         let Some(kept) = kept else { return };
@@ -206,19 +206,19 @@ impl<T: Planner> Loader<T> {
     }
 
     /// Compiles the held versions of the `chosen` origins with the active versions of the rest.
-    fn activate(&mut self, began: Instant, chosen: impl Fn(&Origin) -> bool) -> Result<(), Error> {
+    fn activate(&mut self, began: Instant, chosen: impl Fn(&VersionOrigin) -> bool) -> Result<(), PolicyError> {
         let versions = self
             .slots
             .iter()
             .filter_map(|(origin, slot)| slot.held.as_ref().filter(|_| chosen(origin)).or(slot.active.as_ref()));
-        let versions: Vec<&Version> = versions.collect();
+        let versions: Vec<&SourceVersion> = versions.collect();
         let bundles: Vec<_> = versions.iter().flat_map(|version| &version.bundles).collect();
         // The disk comes first, and it alone has loose files.
         let loose = versions.first().map(|disk| disk.loose.clone()).unwrap_or_default();
         let policy = surviving_panics(|| combine(loose, &bundles))?.compile(&self.options)?;
         let changes = self.slots.iter().filter(|(origin, _)| chosen(origin)).filter_map(|(_, slot)| slot.change());
         let failed = self.pass_gate(&policy, &changes.collect::<Vec<_>>())?;
-        let plan = surviving_panics(|| self.planner.plan(&policy).map_err(Error::Plan))?;
+        let plan = surviving_panics(|| self.planner.plan(&policy).map_err(PolicyError::Plan))?;
         let mut revision = digest_of(versions.iter().map(|version| version.digest.as_bytes()));
         revision.truncate(REVISION_LENGTH);
         let bundles = bundles.iter().map(|bundle| (bundle.name.clone(), bundle.manifest.revision.clone())).collect();
@@ -226,7 +226,7 @@ impl<T: Planner> Loader<T> {
 
         for (origin, slot) in self.slots.iter_mut().filter(|(origin, _)| chosen(origin)) {
             let Some(version) = slot.held.take() else { continue };
-            self.board.send_modify(|board| note_activation(board, origin, &version));
+            self.tracker.send_modify(|tracker| note_activation(tracker, origin, &version));
             for Bundled { name, manifest, .. } in version.bundles.iter().filter(|_| !self.is_candidate) {
                 tracing::info!(name, revision = manifest.revision, "Bundle loaded and activated successfully.");
             }
@@ -237,13 +237,13 @@ impl<T: Planner> Loader<T> {
     }
 
     /// The tests that fail without holding the policy back. `None` if only data changes: that does not wait for them.
-    fn pass_gate(&self, policy: &Policy, changes: &[Change]) -> Result<Option<Vec<FailedTest>>, Error> {
+    fn pass_gate(&self, policy: &Policy, changes: &[VersionChange]) -> Result<Option<Vec<FailedTest>>, PolicyError> {
         let Some(gate) = self.gate.filter(|_| changes.iter().any(|change| change.changes_rego())) else {
             return Ok(None);
         };
         let holds_back = |test: &FailedTest| changes.iter().any(|change| change.is_held_by(test));
         let (holding, others) = self.run_tests(policy).into_iter().partition(holds_back);
-        gate.refuse(holding).map_err(|failed| Error::Tests { failed, refused: policy.clone() })?;
+        gate.refuse(holding).map_err(|failed| PolicyError::Tests { failed, refused: policy.clone() })?;
         Ok(Some(others))
     }
 
@@ -251,8 +251,8 @@ impl<T: Planner> Loader<T> {
         self.gate.map(|gate| gate.run(policy)).unwrap_or_default()
     }
 
-    fn report_tests(&self, failed: FailedTests) {
-        self.board.send_modify(|board| board.set_failing_tests(&failed));
+    fn report_tests(&self, failed: FailedTestsError) {
+        self.tracker.send_modify(|tracker| tracker.set_failing_tests(&failed));
         if !failed.tests.is_empty() {
             let which = if self.is_candidate { "candidate" } else { "active" };
             tracing::error!(err = %failed, "Tests of the {which} policy fail. It is in use all the same.");
@@ -264,29 +264,29 @@ impl<T: Planner> Loader<T> {
         let loaded_at = snapshot.loaded_at;
         let took = began.elapsed();
         self.swap(snapshot);
-        self.board.send_modify(|board| board.activated(&revision, loaded_at, took));
+        self.tracker.send_modify(|tracker| tracker.activated(&revision, loaded_at, took));
         if !self.is_candidate {
             tracing::info!(revision, took_ms = took.as_millis() as u64, "Policy loaded.");
         }
     }
 
-    fn swap(&mut self, snapshot: Snapshot<T::Plan>) -> Active<T::Plan> {
+    fn swap(&mut self, snapshot: Snapshot<T::Plan>) -> Active<Snapshot<T::Plan>> {
         match &self.active {
             Some(active) => {
-                retire(active.swap(Arc::new(snapshot)));
+                active.replace(snapshot);
                 active.clone()
             }
-            None => self.active.insert(Arc::new(ArcSwap::from_pointee(snapshot))).clone(),
+            None => self.active.insert(Active::new(snapshot)).clone(),
         }
     }
 }
 
-fn note_activation(board: &mut Board, origin: &Origin, version: &Version) {
-    if *origin == Origin::Disk {
-        board.local_failure = None;
+fn note_activation(tracker: &mut StatusTracker, origin: &VersionOrigin, version: &SourceVersion) {
+    if *origin == VersionOrigin::Disk {
+        tracker.local_failure = None;
     }
     for bundle in &version.bundles {
-        let status = board.bundle(&bundle.name);
+        let status = tracker.bundle(&bundle.name);
         status.active_revision.clone_from(&bundle.manifest.revision);
         status.digest.clone_from(&version.digest);
         status.kind = Some("snapshot");

@@ -6,27 +6,27 @@ use regogate_rego_io::client::Backoff;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::Status;
-use super::status::Board;
+use super::PolicyStatus;
+use super::status::StatusTracker;
 use crate::audit::console_line;
 use crate::config::PLUGIN_NAME;
 use crate::config::bundles::Reports;
-use crate::services::Client;
+use crate::services::ServiceClient;
 
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 /// Changes that come closer together than this make one report.
 const SETTLE: Duration = Duration::from_millis(50);
 
 /// Only the latest state is ever sent, so a server that is down costs no memory.
-pub async fn send(settings: Reports, labels: Value, mut board: watch::Receiver<Board>) {
-    let client = settings.service.map(Client::new);
+pub async fn send(settings: Reports, labels: Value, mut tracker: watch::Receiver<StatusTracker>) {
+    let client = settings.service.map(ServiceClient::new);
     let resource = format!("status/{}", settings.partition);
     let mut backoff = Backoff::up_to(LONGEST_RETRY);
     let mut is_news = true;
     loop {
         tokio::time::sleep(SETTLE).await;
-        is_news |= board.has_changed().unwrap_or(false);
-        let report = report(&labels, &board.borrow_and_update().status()).to_string();
+        is_news |= tracker.has_changed().unwrap_or(false);
+        let report = report(&labels, &tracker.borrow_and_update().status()).to_string();
         if settings.console && std::mem::take(&mut is_news) {
             console_line(&report, "Status Log", "openpolicyagent.org/status");
         }
@@ -37,7 +37,7 @@ pub async fn send(settings: Reports, labels: Value, mut board: watch::Receiver<B
             tokio::time::sleep(backoff.next_wait()).await;
             continue;
         }
-        if board.changed().await.is_err() {
+        if tracker.changed().await.is_err() {
             return;
         }
         backoff.reset();
@@ -45,7 +45,7 @@ pub async fn send(settings: Reports, labels: Value, mut board: watch::Receiver<B
     }
 }
 
-fn report(labels: &Value, status: &Status) -> Value {
+fn report(labels: &Value, status: &PolicyStatus) -> Value {
     let state = |is_ready| json!({"state": if is_ready { "OK" } else { "NOT_READY" }});
     let plugins = json!({"bundle": state(status.ready), "status": state(true), PLUGIN_NAME: state(true)});
     json!({"labels": labels, "bundles": status.bundles, "plugins": plugins})

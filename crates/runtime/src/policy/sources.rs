@@ -6,42 +6,45 @@ use aws_lc_rs::digest;
 use regogate_rego::Withholdable;
 
 use super::bundles::{Bundled, combine};
-use super::files::{ignoring, split};
-use super::{Error, Files, Gate, Paths};
-use crate::bundle::{Bundle, Verifier};
-use crate::config::bundles::{DEFAULT_SIZE_LIMIT, Source};
-use crate::watch::{self, File, Generation, Root};
+use super::paths::{ignoring, split};
+use super::{Files, Gate, PolicyError, PolicyPaths};
+use crate::bundle::{Bundle, BundleVerifier};
+use crate::config::bundles::{BundleSource, DEFAULT_SIZE_LIMIT};
+use crate::watch::{self, Generation, LoadedFile, WatchRoot};
 
+/// The loose files of a policy.
 #[derive(Debug, Clone, Default)]
-pub struct Sources {
-    pub paths: Paths,
+pub struct PolicySources {
+    /// Those on disk.
+    pub paths: PolicyPaths,
     /// Rego and data that come from the program itself, loaded together with the files.
     pub built_in: Files,
 }
 
-/// What a server loads besides its [`Sources`], and what it holds each version to.
+/// What a server loads besides its [`PolicySources`], and what it holds each version to.
 #[derive(Debug, Clone)]
-pub struct Loading {
+pub struct LoadOptions {
+    /// With `None`, the policy's tests are not run.
     pub gate: Option<Gate>,
     /// A candidate serves nothing. It starts even if it does not load, and only its status tells how loading went.
     pub is_candidate: bool,
     /// As with `--bundle`, every path is a bundle. Without it, only a tarball is.
     pub paths_are_bundles: bool,
     /// For the paths that are bundles.
-    pub verifier: Verifier,
+    pub verifier: BundleVerifier,
     /// Those of the configuration.
-    pub bundles: Vec<Source>,
+    pub bundles: Vec<BundleSource>,
     /// The parts of the input that callers may lack.
     pub withholdable: Vec<&'static Withholdable>,
 }
 
-impl Default for Loading {
+impl Default for LoadOptions {
     fn default() -> Self {
         Self {
             gate: Some(Gate::default()),
             is_candidate: false,
             paths_are_bundles: false,
-            verifier: Verifier::default(),
+            verifier: BundleVerifier::default(),
             bundles: Vec::new(),
             withholdable: Vec::new(),
         }
@@ -52,48 +55,48 @@ impl Default for Loading {
 pub struct LocalBundle {
     pub name: String,
     pub path: PathBuf,
-    pub verifier: Verifier,
+    pub verifier: BundleVerifier,
     pub size_limit: u64,
 }
 
 impl LocalBundle {
-    fn at(argument: &str, verifier: &Verifier) -> Self {
+    fn at(argument: &str, verifier: &BundleVerifier) -> Self {
         let path = argument.strip_prefix("file://").unwrap_or(argument).into();
         Self { name: argument.into(), path, verifier: verifier.clone(), size_limit: DEFAULT_SIZE_LIMIT }
     }
 
-    fn parse(&self, files: Vec<File>) -> Result<Bundled, Error> {
+    fn parse(&self, files: Vec<LoadedFile>) -> Result<Bundled, PolicyError> {
         let bundle = match files.as_slice() {
             [tarball] if tarball.path == self.path => Bundle::unpack(&tarball.bytes, self.size_limit, &self.verifier),
             _ => Bundle::from_folder(&self.path, files, &self.verifier),
         };
-        Bundled::parse(&self.name, &self.path, bundle.map_err(|cause| Error::bundle(&self.name, cause))?)
+        Bundled::parse(&self.name, &self.path, bundle.map_err(|cause| PolicyError::bundle(&self.name, cause))?)
     }
 }
 
 /// All that is on disk, which is read as one generation.
 pub(super) struct Local {
-    sources: Sources,
+    sources: PolicySources,
     pub bundles: Vec<LocalBundle>,
 }
 
 /// What the disk, or one service's bundle, held at one moment.
 #[derive(Clone, Default)]
-pub(super) struct Version {
+pub(super) struct SourceVersion {
     pub digest: String,
     pub loose: Files,
     pub bundles: Vec<Bundled>,
 }
 
 impl Local {
-    pub fn new(mut sources: Sources, paths_are_bundles: bool, verifier: &Verifier) -> Self {
+    pub fn new(mut sources: PolicySources, paths_are_bundles: bool, verifier: &BundleVerifier) -> Self {
         let bundles = sources.paths.paths.extract_if(.., |argument| paths_are_bundles || is_tarball(argument));
         Self { bundles: bundles.map(|argument| LocalBundle::at(&argument, verifier)).collect(), sources }
     }
 
-    pub fn roots(&self) -> Result<Vec<Root>, Error> {
+    pub fn roots(&self) -> Result<Vec<WatchRoot>, PolicyError> {
         let ignore = ignoring(&self.sources.paths.ignore)?;
-        let root = |bundle: &LocalBundle| Root {
+        let root = |bundle: &LocalBundle| WatchRoot {
             path: bundle.path.clone(),
             endings: bundle.verifier.endings(),
             ignore: ignore.clone(),
@@ -106,11 +109,11 @@ impl Local {
         generation.split_off(self.sources.paths.paths.len() + self.bundles.len())
     }
 
-    pub fn parse(&self, digest: String, mut generation: Generation) -> Result<Version, Error> {
+    pub fn parse(&self, digest: String, mut generation: Generation) -> Result<SourceVersion, PolicyError> {
         let bundled = generation.split_off(self.sources.paths.paths.len());
         let loose = self.sources.paths.parse(generation, self.sources.built_in.clone())?;
         let bundles = self.bundles.iter().zip(bundled).map(|(bundle, files)| bundle.parse(files?));
-        Ok(Version { digest, loose, bundles: bundles.collect::<Result<_, _>>()? })
+        Ok(SourceVersion { digest, loose, bundles: bundles.collect::<Result<_, _>>()? })
     }
 }
 
@@ -119,20 +122,25 @@ fn is_tarball(argument: &str) -> bool {
     argument.ends_with(".tar.gz") && split(argument).0.is_empty()
 }
 
-impl Paths {
+impl PolicyPaths {
     /// Reads the files once.
-    pub fn read(&self) -> Result<Files, Error> {
+    pub fn read(&self) -> Result<Files, PolicyError> {
         self.read_with_bundles(&[])
     }
 
     /// Reads the files once, with `bundles`: folders or tarballs. As in `opa eval`, signatures are not checked.
-    pub fn read_with_bundles(&self, bundles: &[String]) -> Result<Files, Error> {
-        let mut local = Local::new(Sources { paths: self.clone(), ..Sources::default() }, false, &Verifier::default());
-        local.bundles.extend(bundles.iter().map(|argument| LocalBundle::at(argument, &Verifier::default())));
+    pub fn read_with_bundles(&self, bundles: &[String]) -> Result<Files, PolicyError> {
+        let mut local = Local::new(
+            PolicySources { paths: self.clone(), ..PolicySources::default() },
+            false,
+            &BundleVerifier::default(),
+        );
+        local.bundles.extend(bundles.iter().map(|argument| LocalBundle::at(argument, &BundleVerifier::default())));
         let version = local.parse(String::new(), watch::read(&local.roots()?))?;
         combine(version.loose, &version.bundles.iter().collect::<Vec<_>>())
     }
 
+    /// Whether each is a bundle even without `--bundle`.
     pub fn are_all_tarballs(&self) -> bool {
         self.paths.iter().all(|argument| is_tarball(argument))
     }

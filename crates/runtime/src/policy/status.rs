@@ -5,14 +5,17 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Serialize, Serializer};
 
-use super::{Error, FailedTests};
+use super::{FailedTestsError, PolicyError};
 
+/// The active policy, and what has become of attempts to replace it.
 #[derive(Debug, Clone, Serialize)]
-pub struct Status {
+pub struct PolicyStatus {
     /// Of the active policy. Empty until it is ready.
     pub revision: String,
+    /// When the active policy took over.
     #[serde(serialize_with = "time")]
     pub loaded_at: SystemTime,
+    /// How long it took to compile and test.
     #[serde(rename = "load_time_seconds", serialize_with = "seconds")]
     pub load_time: Duration,
     /// False until every bundle of the configuration is active.
@@ -25,12 +28,16 @@ pub struct Status {
     pub last_error: Option<Failure>,
     /// Up to ten tests that fail in the active policy, as when its data no longer has a user whom they name.
     pub failing_tests: Vec<String>,
+    /// By name.
     pub bundles: BTreeMap<String, BundleStatus>,
 }
 
+/// A load that failed.
 #[derive(Debug, Clone, Serialize)]
 pub struct Failure {
+    /// The error's text.
     pub message: String,
+    /// When it failed.
     #[serde(serialize_with = "time")]
     pub at: SystemTime,
     /// At most ten.
@@ -40,27 +47,36 @@ pub struct Failure {
 /// In OPA's schema.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct BundleStatus {
+    /// Its key under `bundles`, or its path.
     pub name: String,
+    /// From the manifest of the active version.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub active_revision: String,
+    /// `snapshot`, once a version is active.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub kind: Option<&'static str>,
     /// Of the last download, in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<usize>,
+    /// When a version last became active.
     #[serde(serialize_with = "time_or_never")]
     pub last_successful_activation: Option<SystemTime>,
+    /// When the service last sent a tarball.
     #[serde(serialize_with = "time_or_never")]
     pub last_successful_download: Option<SystemTime>,
+    /// When the service last answered, if only that nothing had changed.
     #[serde(serialize_with = "time_or_never")]
     pub last_successful_request: Option<SystemTime>,
+    /// When the service was last asked.
     #[serde(serialize_with = "time_or_never")]
     pub last_request: Option<SystemTime>,
     /// `bundle_error`, while the last attempt has failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<&'static str>,
+    /// Why the last attempt failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// The service's status code, if that was the failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http_code: Option<u16>,
     /// Of the active version's bytes.
@@ -76,10 +92,10 @@ impl Failure {
     }
 }
 
-impl From<&Error> for Failure {
-    fn from(error: &Error) -> Self {
+impl From<&PolicyError> for Failure {
+    fn from(error: &PolicyError) -> Self {
         match error {
-            Error::Tests { failed: tests, .. } => {
+            PolicyError::Tests { failed: tests, .. } => {
                 Self { failing_tests: tests.names().map(String::from).collect(), ..Self::new(error) }
             }
             other => Self::new(other),
@@ -88,15 +104,15 @@ impl From<&Error> for Failure {
 }
 
 /// The status, and what it takes to keep `last_error` right.
-pub(super) struct Board {
-    status: Status,
+pub(super) struct StatusTracker {
+    status: PolicyStatus,
     /// Of the files on disk.
     pub local_failure: Option<Failure>,
 }
 
-impl Board {
+impl StatusTracker {
     pub fn new() -> Self {
-        let status = Status {
+        let status = PolicyStatus {
             revision: String::new(),
             loaded_at: SystemTime::now(),
             load_time: Duration::ZERO,
@@ -110,9 +126,9 @@ impl Board {
         Self { status, local_failure: None }
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> PolicyStatus {
         let failures = self.status.bundles.values().flat_map(|bundle| &bundle.failure).chain(&self.local_failure);
-        Status { last_error: failures.max_by_key(|failure| failure.at).cloned(), ..self.status.clone() }
+        PolicyStatus { last_error: failures.max_by_key(|failure| failure.at).cloned(), ..self.status.clone() }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -137,7 +153,7 @@ impl Board {
         status.ready = true;
     }
 
-    pub fn set_failing_tests(&mut self, tests: &FailedTests) {
+    pub fn set_failing_tests(&mut self, tests: &FailedTestsError) {
         self.status.failing_tests = tests.names().map(String::from).collect();
     }
 

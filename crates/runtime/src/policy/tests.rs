@@ -26,15 +26,19 @@ pub(super) fn document(policy: &Policy, path: &[&str]) -> String {
     json::to_string(&value.unwrap().unwrap_or(Value::Null))
 }
 
-pub(super) fn paths(paths: &[&Path]) -> Paths {
-    Paths { paths: paths.iter().map(|path| path.display().to_string()).collect(), ignore: Vec::new() }
+pub(super) fn paths(paths: &[&Path]) -> PolicyPaths {
+    PolicyPaths { paths: paths.iter().map(|path| path.display().to_string()).collect(), ignore: Vec::new() }
 }
 
-fn start(folder: &Path, loading: Loading) -> Result<Live<()>, Error> {
-    Live::start_with(Sources { paths: paths(&[folder]), ..Sources::default() }, loading, |_: &Policy| Ok(()))
+fn start(folder: &Path, loading: LoadOptions) -> Result<LivePolicy<()>, PolicyError> {
+    LivePolicy::start_with(
+        PolicySources { paths: paths(&[folder]), ..PolicySources::default() },
+        loading,
+        |_: &Policy| Ok(()),
+    )
 }
 
-pub(super) fn status_when(live: &Live<()>, is_met: impl Fn(&Status) -> bool) -> Status {
+pub(super) fn status_when(live: &LivePolicy<()>, is_met: impl Fn(&PolicyStatus) -> bool) -> PolicyStatus {
     let began = Instant::now();
     loop {
         match live.status() {
@@ -90,7 +94,7 @@ fn the_status_follows_a_refused_edit_and_its_undoing() {
     let folder = tempfile::tempdir().unwrap();
     let write = |rego: &str| std::fs::write(folder.path().join("p.rego"), rego).unwrap();
     write(PASSING);
-    let live = start(folder.path(), Loading::default()).unwrap();
+    let live = start(folder.path(), LoadOptions::default()).unwrap();
     let first = live.status();
 
     write(&PASSING.replace("== 1", "== 2"));
@@ -108,14 +112,14 @@ fn the_status_follows_a_refused_edit_and_its_undoing() {
 fn only_a_candidate_starts_without_loading() {
     let root = tempfile::tempdir().unwrap();
     let folder = root.path().join("later");
-    assert!(start(&folder, Loading::default()).is_err());
-    let live = start(&folder, Loading { is_candidate: true, ..Loading::default() }).unwrap();
+    assert!(matches!(start(&folder, LoadOptions::default()), Err(PolicyError::Read(_))));
+    let live = start(&folder, LoadOptions { is_candidate: true, ..LoadOptions::default() }).unwrap();
     assert!(live.status().last_error.is_some());
     std::fs::create_dir(&folder).unwrap();
     status_when(&live, |status| status.ready && status.last_error.is_none());
 }
 
-fn read_with(loose: &[(&str, &str)], bundles: &[&[(&str, &str)]]) -> Result<Policy, Error> {
+fn read_with(loose: &[(&str, &str)], bundles: &[&[(&str, &str)]]) -> Result<Policy, PolicyError> {
     let folder = tempfile::tempdir().unwrap();
     let packed = tempfile::tempdir().unwrap();
     loose.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());

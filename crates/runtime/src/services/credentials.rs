@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::transport::{Request, Transport};
-use super::{Error, read_file};
-use crate::config::services::{Credentials, OAuth2, Proof, Signer, Tls, Token};
+use super::transport::{ServiceRequest, Transport};
+use super::{ServiceError, read_file};
+use crate::config::credentials::{OAuth2, Proof, ServiceCredentials, Signer, TokenSetting};
+use crate::config::services::ClientTls;
 
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TOKEN_BYTES: u64 = 1 << 20;
@@ -20,8 +21,8 @@ const MAX_TOKEN_BYTES: u64 = 1 << 20;
 const MARGIN: Duration = Duration::from_secs(10);
 const ASSERTION_SECONDS: i64 = 600;
 
-pub struct Authorizer {
-    credentials: Credentials,
+pub struct TokenProvider {
+    credentials: ServiceCredentials,
     token_endpoint: Transport,
     granted: Mutex<Option<Granted>>,
 }
@@ -32,23 +33,23 @@ struct Granted {
     lifetime: Duration,
 }
 
-impl Authorizer {
-    pub fn new(credentials: Credentials, tls: &Tls) -> Self {
+impl TokenProvider {
+    pub fn new(credentials: ServiceCredentials, tls: &ClientTls) -> Self {
         // The token endpoint is often a public one, beside a service with a CA of its own.
-        let token_endpoint = Transport::new(Tls { system_ca_required: true, ..tls.clone() });
+        let token_endpoint = Transport::new(ClientTls { system_ca_required: true, ..tls.clone() });
         Self { credentials, token_endpoint, granted: Mutex::default() }
     }
 
-    pub async fn header(&self) -> Result<HeaderValue, Error> {
+    pub async fn header(&self) -> Result<HeaderValue, ServiceError> {
         let oauth2 = match &self.credentials {
-            Credentials::Bearer { scheme, token } => return authorization(scheme, &read(token).await?),
-            Credentials::OAuth2(oauth2) => oauth2,
+            ServiceCredentials::Bearer { scheme, token } => return authorization(scheme, &read(token).await?),
+            ServiceCredentials::OAuth2(oauth2) => oauth2,
         };
         let mut granted = self.granted.lock().await;
         if let Some(fresh) = granted.as_ref().filter(|token| token.at.elapsed() + MARGIN < token.lifetime) {
             return Ok(fresh.header.clone());
         }
-        let token = self.request_token(oauth2).await.map_err(|cause| Error::Token(cause.into()))?;
+        let token = self.request_token(oauth2).await.map_err(|cause| ServiceError::Token(cause.into()))?;
         Ok(granted.insert(token).header.clone())
     }
 
@@ -57,16 +58,16 @@ impl Authorizer {
         self.granted.lock().await.take();
     }
 
-    async fn request_token(&self, oauth2: &OAuth2) -> Result<Granted, Error> {
+    async fn request_token(&self, oauth2: &OAuth2) -> Result<Granted, ServiceError> {
         let mut private_headers = oauth2.headers.clone();
         if let Proof::ClientSecret(secret) = &oauth2.proof {
             let pair = format!("{}:{}", oauth2.client_id.as_deref().unwrap_or_default(), secret.reveal());
             private_headers.insert(header::AUTHORIZATION, authorization("Basic", &BASE64.encode(pair.as_bytes()))?);
         }
         let form_type = HeaderValue::from_static("application/x-www-form-urlencoded");
-        let request = Request {
+        let request = ServiceRequest {
             method: Method::POST,
-            url: Url::parse(oauth2.token_url.reveal()).map_err(|_| Error::Invalid("token_url is not a URL"))?,
+            url: Url::parse(oauth2.token_url.reveal()).map_err(|_| ServiceError::Invalid("token_url is not a URL"))?,
             private_headers,
             headers: HeaderMap::from_iter([(header::CONTENT_TYPE, form_type)]),
             body: Some(form(oauth2).await?.into()),
@@ -74,31 +75,31 @@ impl Authorizer {
         };
         let at = Instant::now();
         let body = self.token_endpoint.send(request).await?.successful()?.body(MAX_TOKEN_BYTES).await?;
-        let reply: Value = serde_json::from_slice(&body).map_err(|_| Error::Invalid("the reply is not JSON"))?;
+        let reply: Value = serde_json::from_slice(&body).map_err(|_| ServiceError::Invalid("the reply is not JSON"))?;
         let text = |name| reply.get(name).and_then(Value::as_str);
         let is_bearer = text("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("bearer"));
         let token =
-            text("access_token").filter(|_| is_bearer).ok_or(Error::Invalid("the reply has no bearer token"))?;
+            text("access_token").filter(|_| is_bearer).ok_or(ServiceError::Invalid("the reply has no bearer token"))?;
         let seconds = reply.get("expires_in").and_then(Value::as_u64).or_else(|| text("expires_in")?.parse().ok());
         Ok(Granted { header: authorization("Bearer", token)?, at, lifetime: Duration::from_secs(seconds.unwrap_or(0)) })
     }
 }
 
-fn authorization(scheme: &str, token: &str) -> Result<HeaderValue, Error> {
+fn authorization(scheme: &str, token: &str) -> Result<HeaderValue, ServiceError> {
     let header = HeaderValue::try_from(format!("{scheme} {}", token.trim()));
-    let mut header = header.map_err(|_| Error::Invalid("the token holds a character that no header can"))?;
+    let mut header = header.map_err(|_| ServiceError::Invalid("the token holds a character that no header can"))?;
     header.set_sensitive(true);
     Ok(header)
 }
 
-async fn read(token: &Token) -> Result<String, Error> {
+async fn read(token: &TokenSetting) -> Result<String, ServiceError> {
     Ok(match token {
-        Token::Given(text) => text.reveal().into(),
-        Token::File(path) => String::from_utf8_lossy(&read_file(path).await?).trim().into(),
+        TokenSetting::Given(text) => text.reveal().into(),
+        TokenSetting::File(path) => read_file(path).await?.trim().into(),
     })
 }
 
-async fn form(oauth2: &OAuth2) -> Result<String, Error> {
+async fn form(oauth2: &OAuth2) -> Result<String, ServiceError> {
     let scope = (!oauth2.scopes.is_empty()).then(|| oauth2.scopes.join(" "));
     let by_assertion = |kind: &str, assertion| {
         let fields = [
@@ -123,7 +124,7 @@ async fn form(oauth2: &OAuth2) -> Result<String, Error> {
     Ok(form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish())
 }
 
-fn assertion(signer: &Signer, scope: Option<&str>) -> Result<String, Error> {
+fn assertion(signer: &Signer, scope: Option<&str>) -> Result<String, ServiceError> {
     let now = jiff::Timestamp::now().as_second();
     let mut claims = signer.claims.clone();
     claims.entry("iat").or_insert(now.into());
@@ -136,7 +137,8 @@ fn assertion(signer: &Signer, scope: Option<&str>) -> Result<String, Error> {
     };
     let signed = [header, claims.into()].map(|part| BASE64URL_NOPAD.encode(part.to_string().as_bytes())).join(".");
     let signature = sign(signer, signed.as_bytes());
-    let signature = signature.ok_or(Error::Invalid("the signing_key is not a PEM private key for its algorithm"))?;
+    let signature =
+        signature.ok_or(ServiceError::Invalid("the signing_key is not a PEM private key for its algorithm"))?;
     Ok(format!("{signed}.{}", BASE64URL_NOPAD.encode(&signature)))
 }
 

@@ -7,12 +7,13 @@ mod transport;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use client::Client;
+pub use client::ServiceClient;
 use http::StatusCode;
-pub use transport::Response;
+
+use crate::text::decode_lossy;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ServiceError {
     #[error("the server replied with HTTP {0}")]
     Status(StatusCode),
     #[error("the server did not answer within {0:?}")]
@@ -24,12 +25,12 @@ pub enum Error {
     #[error("cannot read {path}: {1}", path = .0.display())]
     File(PathBuf, std::io::Error),
     #[error("no OAuth2 token: {0}")]
-    Token(Box<Error>),
+    Token(Box<ServiceError>),
     #[error("{0}")]
     Invalid(&'static str),
 }
 
-impl Error {
+impl ServiceError {
     /// The service's own reply, if that was the failure.
     pub fn status(&self) -> Option<StatusCode> {
         match self {
@@ -39,13 +40,13 @@ impl Error {
     }
 }
 
-impl From<reqwest::Error> for Error {
+impl From<reqwest::Error> for ServiceError {
     fn from(error: reqwest::Error) -> Self {
         Self::Request(regogate_rego_io::client::root_cause(error))
     }
 }
 
-async fn read_file(path: &std::path::Path) -> Result<Vec<u8>, Error> {
-    let bytes = tokio::fs::read(path).await.map_err(|cause| Error::File(path.into(), cause))?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+async fn read_file(path: &std::path::Path) -> Result<String, ServiceError> {
+    let bytes = tokio::fs::read(path).await.map_err(|cause| ServiceError::File(path.into(), cause))?;
+    Ok(decode_lossy(&bytes).into_owned())
 }

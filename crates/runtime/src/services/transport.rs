@@ -8,15 +8,15 @@ use regogate_rego_io::client::{BodyError, ClientPool, Connection, Route, Trust, 
 use tokio::time::timeout;
 use url::Url;
 
-use super::{Error, read_file};
-use crate::config::services::Tls;
+use super::{ServiceError, read_file};
+use crate::config::services::ClientTls;
 
 const MAX_REDIRECTS: usize = 10;
 /// How long a body may stall, and how long all of it may take.
 const BODY_STALL: Duration = Duration::from_secs(30);
 const BODY_TIME: Duration = Duration::from_secs(600);
 
-pub struct Request {
+pub struct ServiceRequest {
     pub method: Method,
     pub url: Url,
     /// Sent to the URL's origin only.
@@ -28,22 +28,22 @@ pub struct Request {
 }
 
 pub struct Transport {
-    tls: Tls,
+    tls: ClientTls,
     clients: ClientPool,
 }
 
 impl Transport {
-    pub fn new(tls: Tls) -> Self {
+    pub fn new(tls: ClientTls) -> Self {
         Self { tls, clients: ClientPool::default() }
     }
 
-    pub async fn send(&self, request: Request) -> Result<Response, Error> {
+    pub async fn send(&self, request: ServiceRequest) -> Result<ServiceResponse, ServiceError> {
         timeout(request.header_timeout, self.follow(&request))
             .await
-            .map_err(|_| Error::Timeout(request.header_timeout))?
+            .map_err(|_| ServiceError::Timeout(request.header_timeout))?
     }
 
-    async fn follow(&self, request: &Request) -> Result<Response, Error> {
+    async fn follow(&self, request: &ServiceRequest) -> Result<ServiceResponse, ServiceError> {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let is_same_origin = url.origin() == request.url.origin();
@@ -63,18 +63,18 @@ impl Transport {
             };
             let location = response.headers().get(header::LOCATION).filter(|_| moved);
             let Some(next) = location.and_then(|location| url.join(location.to_str().ok()?).ok()) else {
-                return Ok(Response(response));
+                return Ok(ServiceResponse(response));
             };
             if url.scheme() == "https" && next.scheme() != "https" {
-                return Err(Error::Invalid("the server redirected from https to plain http"));
+                return Err(ServiceError::Invalid("the server redirected from https to plain http"));
             }
             url = next;
         }
-        Err(Error::Invalid("the server redirected too many times"))
+        Err(ServiceError::Invalid("the server redirected too many times"))
     }
 
     /// The files are read each time, so that a rotated certificate is taken up.
-    async fn client(&self, url: &Url, is_same_origin: bool) -> Result<reqwest::Client, Error> {
+    async fn client(&self, url: &Url, is_same_origin: bool) -> Result<reqwest::Client, ServiceError> {
         let mut trust = Trust {
             authorities: Vec::new(),
             identity: None,
@@ -82,20 +82,20 @@ impl Transport {
             skip_verification: self.tls.insecure,
         };
         if let Some(path) = &self.tls.ca_cert {
-            trust.authorities.push(read_file(path).await?);
+            trust.authorities.push(read_file(path).await?.into());
         }
         if let Some((certificate, key)) = self.tls.identity.as_ref().filter(|_| is_same_origin) {
-            trust.identity = Some((read_file(certificate).await?, read_file(key).await?));
+            trust.identity = Some((read_file(certificate).await?.into(), read_file(key).await?.into()));
         }
         let connection = Connection { trust, is_https: url.scheme() == "https", route: Route::to(url) };
-        self.clients.get(&connection).await.map_err(Error::Request)
+        self.clients.get(&connection).await.map_err(ServiceError::Request)
     }
 }
 
 /// A response whose body has yet to be read.
-pub struct Response(reqwest::Response);
+pub struct ServiceResponse(reqwest::Response);
 
-impl Response {
+impl ServiceResponse {
     pub fn status(&self) -> StatusCode {
         self.0.status()
     }
@@ -104,19 +104,19 @@ impl Response {
         self.0.headers().get(name)?.to_str().ok()
     }
 
-    pub fn successful(self) -> Result<Self, Error> {
-        if self.status().is_success() { Ok(self) } else { Err(Error::Status(self.status())) }
+    pub fn successful(self) -> Result<Self, ServiceError> {
+        if self.status().is_success() { Ok(self) } else { Err(ServiceError::Status(self.status())) }
     }
 
-    pub async fn body(self, limit: u64) -> Result<Vec<u8>, Error> {
+    pub async fn body(self, limit: u64) -> Result<Vec<u8>, ServiceError> {
         if self.0.content_length().is_some_and(|length| length > limit) {
-            return Err(Error::TooLarge(limit));
+            return Err(ServiceError::TooLarge(limit));
         }
         let read = timeout(BODY_TIME, read_body(self.0, limit, BODY_STALL)).await;
-        read.map_err(|_| Error::Timeout(BODY_TIME))?.map_err(|error| match error {
-            BodyError::TooLarge => Error::TooLarge(limit),
-            BodyError::Stalled => Error::Timeout(BODY_STALL),
-            BodyError::Broken(cause) => Error::Request(cause),
+        read.map_err(|_| ServiceError::Timeout(BODY_TIME))?.map_err(|error| match error {
+            BodyError::TooLarge => ServiceError::TooLarge(limit),
+            BodyError::Stalled => ServiceError::Timeout(BODY_STALL),
+            BodyError::Broken(cause) => ServiceError::Request(cause),
         })
     }
 }

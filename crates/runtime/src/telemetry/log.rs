@@ -14,7 +14,9 @@ use super::output;
 
 const FLUSH_LIMIT: Duration = Duration::from_secs(2);
 
+/// The least severe lines to log.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[expect(missing_docs, reason = "clap would print a value's doc comment in --help")]
 pub enum LogLevel {
     Debug,
     #[default]
@@ -23,7 +25,9 @@ pub enum LogLevel {
     Error,
 }
 
+/// How log lines are written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[expect(missing_docs, reason = "clap would print a value's doc comment in --help")]
 pub enum LogFormat {
     #[default]
     Json,
@@ -75,7 +79,7 @@ impl Subscriber for Logger {
     }
 
     fn event(&self, event: &Event<'_>) {
-        let mut fields = Fields::default();
+        let mut fields = LogFields::default();
         event.record(&mut fields);
         output::write_line(fields.render(*event.metadata().level(), self.format).as_bytes());
     }
@@ -90,9 +94,9 @@ impl Subscriber for Logger {
 }
 
 #[derive(Default)]
-struct Fields(BTreeMap<&'static str, Value>);
+struct LogFields(BTreeMap<&'static str, Value>);
 
-impl Fields {
+impl LogFields {
     fn render(self, level: Level, format: LogFormat) -> String {
         let Self(mut fields) = self;
         let message = fields.remove("message").unwrap_or_default();
@@ -119,7 +123,7 @@ impl Fields {
     }
 }
 
-impl Visit for Fields {
+impl Visit for LogFields {
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
         self.0.insert(field.name(), format!("{value:?}").into());
     }
@@ -146,7 +150,7 @@ mod tests {
 
     #[test]
     fn a_newline_in_an_event_cannot_start_a_line() {
-        let fields = || Fields([("message", "a\nb".into()), ("err", "c\nd".into())].into());
+        let fields = || LogFields([("message", "a\nb".into()), ("err", "c\nd".into())].into());
         assert_eq!(fields().render(Level::WARN, LogFormat::Text), r#"[WARNING] a\nb err="c\nd""#);
         let json = fields().render(Level::WARN, LogFormat::Json);
         assert!(json.starts_with(r#"{"err":"c\nd","level":"warning","msg":"a\nb","time":"2"#), "{json}");

@@ -9,8 +9,10 @@ pub use prometheus_client::metrics::counter::Counter;
 pub use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+/// The names and values of one series' labels.
 pub type Labels = Vec<(&'static str, String)>;
 
+/// All that `/metrics` shows.
 #[derive(Default)]
 pub struct Metrics(Registry);
 
@@ -47,9 +49,10 @@ impl Metrics {
 
     /// Adds values that are read when they are asked for.
     pub fn on_scrape(&mut self, read: impl Fn(&mut Scrape) -> fmt::Result + Send + Sync + 'static) {
-        self.0.register_collector(Box::new(Reader(read)));
+        self.0.register_collector(Box::new(ScrapeCollector(read)));
     }
 
+    /// The page, in the format of [`Metrics::CONTENT_TYPE`].
     pub fn render(&self) -> Result<String, fmt::Error> {
         let mut page = String::new();
         text::encode_registry(&mut page, &self.0).map(|()| page)
@@ -60,14 +63,17 @@ impl Metrics {
 pub struct Scrape<'a>(DescriptorEncoder<'a>);
 
 impl Scrape<'_> {
+    /// Writes a gauge with no labels.
     pub fn gauge(&mut self, name: &str, help: &str, value: impl EncodeGaugeValue) -> fmt::Result {
         self.0.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)
     }
 
+    /// Writes a counter with no labels.
     pub fn counter(&mut self, name: &str, help: &str, value: impl EncodeGaugeValue) -> fmt::Result {
         self.0.encode_descriptor(name, help, None, MetricType::Counter)?.encode_gauge(&value)
     }
 
+    /// Writes a gauge with several series.
     pub fn gauges<V: EncodeGaugeValue>(
         &mut self,
         name: &str,
@@ -77,10 +83,12 @@ impl Scrape<'_> {
         self.numbers(name, help, MetricType::Gauge, series)
     }
 
+    /// Writes a counter with several series.
     pub fn counters(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (Labels, u64)>) -> fmt::Result {
         self.numbers(name, help, MetricType::Counter, series)
     }
 
+    /// Writes a histogram with several series.
     pub fn histograms<'h>(
         &mut self,
         name: &str,
@@ -103,15 +111,15 @@ impl Scrape<'_> {
     }
 }
 
-struct Reader<F>(F);
+struct ScrapeCollector<F>(F);
 
-impl<F> fmt::Debug for Reader<F> {
+impl<F> fmt::Debug for ScrapeCollector<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Reader")
     }
 }
 
-impl<F: Fn(&mut Scrape) -> fmt::Result + Send + Sync + 'static> Collector for Reader<F> {
+impl<F: Fn(&mut Scrape) -> fmt::Result + Send + Sync + 'static> Collector for ScrapeCollector<F> {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         self.0(&mut Scrape(encoder))
     }

@@ -12,17 +12,17 @@ const MAX_BULK_BYTES: usize = 1 << 20;
 /// What a buffer keeps of its capacity between writes.
 const KEPT_BYTES: usize = 512 << 10;
 
-struct Queue {
+struct LineBuffer {
     bytes: Vec<u8>,
     writing: bool,
 }
 
-static QUEUE: Mutex<Queue> = Mutex::new(Queue { bytes: Vec::new(), writing: false });
+static QUEUE: Mutex<LineBuffer> = Mutex::new(LineBuffer { bytes: Vec::new(), writing: false });
 static FILLED: Condvar = Condvar::new();
 static EMPTIED: Condvar = Condvar::new();
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
-fn queue() -> MutexGuard<'static, Queue> {
+fn queue() -> MutexGuard<'static, LineBuffer> {
     QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -52,6 +52,7 @@ fn append(pieces: &[&[u8]], limit: usize) -> bool {
     true
 }
 
+/// How many lines have been lost since the process started.
 pub fn dropped_lines() -> u64 {
     DROPPED.load(Ordering::Relaxed)
 }

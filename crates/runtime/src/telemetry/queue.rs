@@ -6,8 +6,10 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+/// How much a [`Queue`] holds, and when it wakes its reader.
 #[derive(Debug, Clone, Copy)]
 pub struct Bounds {
+    /// The most that may wait.
     pub items: usize,
     /// An item is taken while fewer bytes than this are queued, so that no item is too large for an empty queue.
     pub bytes: usize,
@@ -17,6 +19,7 @@ pub struct Bounds {
     pub linger: Duration,
 }
 
+/// Items on their way from many requests to one reader.
 pub struct Queue<T> {
     bounds: Bounds,
     waiting: Mutex<Waiting<T>>,
@@ -37,6 +40,7 @@ impl<T> Waiting<T> {
 }
 
 impl<T> Queue<T> {
+    /// An empty queue.
     pub fn new(bounds: Bounds) -> Self {
         let waiting = Mutex::new(Waiting { items: Vec::new(), bytes: 0 });
         Self { bounds, waiting, filled: Notify::new(), prompt: CancellationToken::new() }

@@ -1,13 +1,21 @@
 //! A call's place in a trace, from the W3C or B3 headers that its caller sent.
+//!
+//! OpenTelemetry's propagators cannot give these answers. Their span context has no way to say that a B3 caller left
+//! the choice of sampling to us, but for a flag that is private to the Zipkin crate. They also allocate on the request
+//! path, and parse a `tracestate` that the client chooses and that we never use.
 
 use http::HeaderMap;
 
+/// The ids of one span, and whether it is to be exported.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SpanIds {
+    /// Shared by every span of the trace.
     pub trace: u128,
+    /// This span's own.
     pub span: u64,
     /// Zero for the root of a trace.
     pub parent: u64,
+    /// Whether it is exported.
     pub sampled: bool,
 }
 

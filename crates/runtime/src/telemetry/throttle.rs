@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 const LINES_PER_SECOND: u32 = 20;
 
+/// Admits twenty lines a second.
 #[derive(Default)]
 pub struct Throttle(Mutex<Window>);
 

@@ -80,13 +80,13 @@ impl Inbox {
     }
 }
 
-pub struct Events {
+pub struct FileEvents {
     pub inbox: Arc<Inbox>,
     notifier: Option<RecommendedWatcher>,
     watched: BTreeSet<PathBuf>,
 }
 
-impl Events {
+impl FileEvents {
     pub fn new() -> Self {
         let inbox = Arc::new(Inbox::default());
         let receiver = inbox.clone();

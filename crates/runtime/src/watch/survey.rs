@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::{File, Generation, ReadError, Root};
+use super::{Generation, LoadedFile, ReadError, WatchRoot};
 
 /// The link that the kubelet renames to update a mounted ConfigMap or Secret.
 const DATA_LINK: &str = "..data";
@@ -15,14 +15,14 @@ const MAX_LINKS: usize = 40;
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Version {
+struct FileVersion {
     inode: (u64, u64),
     size: u64,
     modified: (i64, i64),
     changed: (i64, i64),
 }
 
-impl From<&Metadata> for Version {
+impl From<&Metadata> for FileVersion {
     fn from(found: &Metadata) -> Self {
         Self {
             inode: (found.dev(), found.ino()),
@@ -37,21 +37,21 @@ impl From<&Metadata> for Version {
 struct Found {
     shown: PathBuf,
     real: PathBuf,
-    version: Version,
+    version: FileVersion,
 }
 
 /// Two equal surveys mean that nothing under the roots changed between them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Survey {
     roots: Vec<Result<Vec<Found>, ReadError>>,
-    links: BTreeMap<PathBuf, Version>,
+    links: BTreeMap<PathBuf, FileVersion>,
     /// Where each path led, or the first name on its way that was missing.
     ends: BTreeSet<PathBuf>,
     listed: BTreeSet<PathBuf>,
 }
 
 impl Survey {
-    pub fn take(roots: &[Root]) -> Self {
+    pub fn take(roots: &[WatchRoot]) -> Self {
         let mut survey = Self::default();
         for root in roots {
             let mut found = Vec::new();
@@ -68,7 +68,7 @@ impl Survey {
             let mut bytes = Vec::new();
             let size =
                 fs::File::open(&found.real).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-            size.map(|_| File { path: found.shown.clone(), bytes }).map_err(ReadError::at(&found.shown))
+            size.map(|_| LoadedFile { path: found.shown.clone(), bytes }).map_err(ReadError::at(&found.shown))
         };
         self.roots.iter().map(|root| root.as_ref().map_err(Clone::clone)?.iter().map(read).collect()).collect()
     }
@@ -92,7 +92,7 @@ impl Survey {
 
     fn visit(
         &mut self,
-        root: &Root,
+        root: &WatchRoot,
         shown: &Path,
         path: &Path,
         above: &mut Vec<PathBuf>,
@@ -102,7 +102,7 @@ impl Survey {
         if metadata.is_file() && metadata.len() > MAX_FILE_BYTES {
             return Err(ReadError::new(shown, "the file is larger than the limit of 1 GiB"));
         } else if metadata.is_file() {
-            found.push(Found { shown: shown.into(), real, version: Version::from(&metadata) });
+            found.push(Found { shown: shown.into(), real, version: FileVersion::from(&metadata) });
             return Ok(());
         } else if !metadata.is_dir() || root.endings.is_empty() {
             return Err(ReadError::new(shown, "it is not a regular file"));
@@ -154,7 +154,7 @@ impl Survey {
                 real.push(component);
                 let metadata = real.symlink_metadata().inspect_err(|_| _ = self.ends.insert(real.clone()))?;
                 if metadata.is_symlink() {
-                    self.links.insert(real.clone(), Version::from(&metadata));
+                    self.links.insert(real.clone(), FileVersion::from(&metadata));
                     pending = real.with_file_name(real.read_link()?).join(components.as_path());
                     continue 'links;
                 }

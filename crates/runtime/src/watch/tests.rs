@@ -1,21 +1,23 @@
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
+use std::path::Path;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
+use super::watcher::{Watcher, Watching};
 use super::*;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// Long enough for a change that should be held back to have slipped through.
 const WHILE: Duration = Duration::from_millis(400);
 
-fn root(path: &Path) -> Root {
-    Root { endings: &[".rego"], ..Root::file(path) }
+fn root(path: &Path) -> WatchRoot {
+    WatchRoot { endings: &[".rego"], ..WatchRoot::file(path) }
 }
 
 fn contents(generation: Generation) -> String {
-    let texts = |files: Vec<File>| files.iter().map(|file| file.text().unwrap()).collect::<Vec<_>>().join("+");
+    let texts = |files: Vec<LoadedFile>| files.iter().map(|file| file.text().unwrap()).collect::<Vec<_>>().join("+");
     generation.into_iter().map(|root| root.map_or("error".into(), texts)).collect()
 }
 
@@ -26,7 +28,10 @@ struct Followed {
 
 impl Followed {
     fn new(path: &Path, first: &str) -> Self {
-        let mut watcher = Watcher::new(vec![root(path)]);
+        Self::by(Watcher::new(vec![root(path)]), first)
+    }
+
+    fn by(mut watcher: Watcher, first: &str) -> Self {
         assert_eq!(contents(watcher.read().unwrap()), first);
         let (sender, changes) = channel();
         Self { changes, _watching: watcher.follow(move |generation| _ = sender.send(contents(generation))).unwrap() }
@@ -34,7 +39,7 @@ impl Followed {
 
     #[track_caller]
     fn reaches(&self, wanted: &str) {
-        while self.changes.recv_timeout(PATIENCE).unwrap() != wanted {}
+        while self.changes.recv_timeout(TIMEOUT).unwrap() != wanted {}
     }
 }
 
@@ -65,6 +70,60 @@ fn follows_writes_renames_additions_and_deletions() {
 
     fs::write(at("notes.txt"), "not a policy").unwrap();
     assert!(followed.changes.recv_timeout(WHILE).is_err());
+    // The silence was not that of a watch that had died.
+    fs::write(at("a.rego"), "6").unwrap();
+    followed.reaches("6");
+}
+
+#[test]
+fn a_swapped_mount_is_noticed_without_the_poll() {
+    for watched in ["", "a.rego"] {
+        let mount = tempfile::tempdir().unwrap();
+        let at = |name: &str| mount.path().join(name);
+        let swap = |generation: &str| {
+            let folder = format!("..{generation}");
+            fs::create_dir(at(&folder)).unwrap();
+            fs::write(at(&folder).join("a.rego"), generation).unwrap();
+            symlink(folder, at("..data_tmp")).unwrap();
+            fs::rename(at("..data_tmp"), at("..data")).unwrap();
+        };
+        swap("0");
+        symlink("..data/a.rego", at("a.rego")).unwrap();
+        let mut watcher = Watcher::new(vec![root(&at(watched))]);
+        watcher.poll = Duration::from_secs(3600);
+        let followed = Followed::by(watcher, "0");
+        for generation in ["1", "2", "3"] {
+            swap(generation);
+            followed.reaches(generation);
+        }
+    }
+}
+
+#[test]
+fn a_version_that_does_not_load_leaves_the_last_good_one_or_the_fallback() {
+    let keep: fn() -> Option<u8> = || None;
+    for (fallback, expected) in [(keep, 1), (|| Some(0), 0)] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("number");
+        let write = |text: &str| {
+            fs::write(folder.path().join("next"), text).unwrap();
+            fs::rename(folder.path().join("next"), &path).unwrap();
+        };
+        write("1");
+        let (sender, failures) = channel();
+        let (reloaded, reloads) = channel();
+        let on_reload = move |_: &u8, _| _ = reloaded.send(());
+        let load = |generation| anyhow::Ok(contents(generation).parse::<u8>()?);
+        let on_error = move |_| _ = sender.send(());
+        let watched = Watched::start(vec![WatchRoot::file(&path)], load, on_reload, fallback, on_error).unwrap();
+
+        write("not a number");
+        failures.recv_timeout(TIMEOUT).unwrap();
+        assert_eq!(**watched.get(), expected);
+        write("2");
+        reloads.recv_timeout(TIMEOUT).unwrap();
+        assert_eq!(**watched.get(), 2);
+    }
 }
 
 #[test]
@@ -80,7 +139,7 @@ fn a_file_is_not_handed_over_while_its_writer_has_it_open() {
     assert!(followed.changes.recv_timeout(WHILE).is_err());
     writer.write_all(b" and half").unwrap();
     drop(writer);
-    assert_eq!(followed.changes.recv_timeout(PATIENCE).unwrap(), "half and half");
+    assert_eq!(followed.changes.recv_timeout(TIMEOUT).unwrap(), "half and half");
 }
 
 /// What is relied on when the file belongs to another user.
@@ -89,10 +148,10 @@ fn a_file_is_not_handed_over_while_its_writer_has_it_open() {
 fn events_alone_tell_that_a_write_is_unclosed() {
     let folder = tempfile::tempdir().unwrap();
     let at = |name: &str| folder.path().canonicalize().unwrap().join(name);
-    let mut events = events::Events::new();
+    let mut events = events::FileEvents::new();
     events.listen(&survey::Survey::take(&[root(folder.path())]));
     let until = |name: &str, unclosed: bool| {
-        let mut waits = 0..PATIENCE.as_millis() / 10;
+        let mut waits = 0..TIMEOUT.as_millis() / 10;
         while events.inbox.is_unclosed(&at(name)) != unclosed {
             assert!(waits.next().is_some() && events.inbox.wait(Duration::from_millis(10)), "{name} {unclosed}");
         }
@@ -116,7 +175,7 @@ fn a_mount_is_read_from_behind_its_data_link() {
     symlink("..2", at("..data")).unwrap();
     symlink("..data/removed.rego", at("removed.rego")).unwrap();
     let files = read(&[root(mount.path())]).remove(0).unwrap();
-    assert_eq!(files, [File { path: at("added.rego"), bytes: b"new".into() }]);
+    assert_eq!(files, [LoadedFile { path: at("added.rego"), bytes: b"new".into() }]);
 }
 
 #[test]

@@ -5,23 +5,25 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::events::{Events, Inbox};
+use super::events::{FileEvents, Inbox};
 use super::survey::Survey;
 use super::writers::is_open_for_writing;
-use super::{Generation, ReadError, Root};
-use crate::lifecycle::{STACK_BYTES, give_way};
+use super::{Generation, ReadError, WatchRoot};
+use crate::lifecycle::{STACK_BYTES, yield_to_requests};
 
 /// How long a change must stand still. An editor's save is several steps, with the file missing between two.
 const SETTLE: Duration = Duration::from_millis(40);
-/// The look that finds what events missed.
+/// Polling finds the changes that file events miss.
 const POLL: Duration = Duration::from_secs(2);
 const FIRST_READ_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Watcher {
-    roots: Vec<Root>,
-    events: Events,
+    roots: Vec<WatchRoot>,
+    events: FileEvents,
     /// Of the generation last handed over.
     current: Survey,
+    /// How often to look when no event comes.
+    pub(super) poll: Duration,
 }
 
 /// Stops the watch when dropped.
@@ -40,8 +42,8 @@ enum Unsettled {
 }
 
 impl Watcher {
-    pub fn new(roots: Vec<Root>) -> Self {
-        Self { roots, events: Events::new(), current: Survey::default() }
+    pub fn new(roots: Vec<WatchRoot>) -> Self {
+        Self { roots, events: FileEvents::new(), current: Survey::default(), poll: POLL }
     }
 
     /// The first generation. It waits only if the files are being written, and not for long.
@@ -70,13 +72,14 @@ impl Watcher {
     }
 
     fn run(mut self, mut changed: impl FnMut(Generation)) {
-        give_way();
-        let mut pause = POLL;
+        yield_to_requests();
+        let mut pause = self.poll;
         let mut open_since: Option<Instant> = None;
         let mut warned = false;
         while self.events.inbox.wait(pause) {
             let survey = Survey::take(&self.roots);
-            if survey == self.current && pause == POLL {
+            let is_retry = pause != self.poll;
+            if survey == self.current && !is_retry {
                 // Paces the surveys when some other file in a watched folder is busy.
                 thread::sleep(SETTLE);
                 continue;
@@ -86,7 +89,7 @@ impl Watcher {
                     open_since = None;
                     warned = false;
                     changed(generation);
-                    POLL
+                    self.poll
                 }
                 Err(Unsettled::Changing) => Duration::ZERO,
                 Err(Unsettled::Open(path)) => {

@@ -4,23 +4,23 @@ use prost::Message;
 use regogate_rego::value::json;
 use regogate_rego::{Reads, Value};
 
-use super::super::{InputBuilder, Options};
+use super::super::{InputBuilder, InputOptions};
 use super::pool;
-use crate::authz::{Fault, Question};
+use crate::authz::{CheckError, Question};
 
 fn request(path: &str, content_type: &str, body: &[u8]) -> Vec<u8> {
     let headers = vec![("content-type".into(), content_type.into())];
     Question { method: "POST".into(), path: path.into(), headers, body: body.into(), ..Question::default() }.encode()
 }
 
-fn read(paths: &[&str], request: &[u8]) -> Result<String, Fault> {
+fn read(paths: &[&str], request: &[u8]) -> Result<String, CheckError> {
     let mut reads = Reads::default();
     paths.iter().for_each(|path| reads.add(&path.split('.').map(Value::from).collect::<Vec<_>>(), true));
-    let builder = InputBuilder::new(&reads, Options { descriptors: Some(pool()), ..Options::default() });
+    let builder = InputBuilder::new(&reads, InputOptions { descriptors: Some(pool()), ..InputOptions::default() });
     builder.build(request).map(|input| json::to_string(&input))
 }
 
-fn body(content_type: &str, body: &[u8]) -> Result<String, Fault> {
+fn body(content_type: &str, body: &[u8]) -> Result<String, CheckError> {
     let input = read(&["parsed_body"], &request("/", content_type, body))?;
     Ok(input["{\"parsed_body\":".len()..input.len() - 1].into())
 }
@@ -42,12 +42,12 @@ fn a_header_that_is_not_text_is_refused_even_unread() {
     assert!(read(&[], &request).is_ok());
     let at = request.windows(6).position(|window| window == b"text/~").unwrap();
     request[at] = 0xFF;
-    assert!(matches!(read(&[], &request), Err(Fault::Request(_))));
+    assert!(matches!(read(&[], &request), Err(CheckError::Request(_))));
 }
 
 #[test]
 fn dot_segments_are_refused_unless_allowed() {
-    let lenient = InputBuilder::new(&Reads::All, Options { allow_dot_segments: true, ..Options::default() });
+    let lenient = InputBuilder::new(&Reads::All, InputOptions { allow_dot_segments: true, ..InputOptions::default() });
     for path in ["/a/..", "/a/.", "/a/.%2E?x", "/a\\..\\b", "/a/%2e;/b", "/a/..#b", "/a/..%00", "../a"] {
         assert!(read(&[], &request(path, "", b"")).is_err(), "{path}");
         assert!(lenient.build(&request(path, "", b"")).is_ok(), "{path}");

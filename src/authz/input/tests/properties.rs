@@ -7,10 +7,10 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 use prost_reflect::{DynamicMessage, Kind, MessageDescriptor, ReflectMessage};
 use regogate_rego::value::{as_str, json, object};
 use regogate_rego::{Reads, Value};
-use regogate_runtime::audit::Writer;
+use regogate_runtime::audit::EventWriter;
 use serde_json::{Value as Json, json};
 
-use super::super::{InputBuilder, Options};
+use super::super::{InputBuilder, InputOptions};
 use super::descriptor;
 
 const ROUNDS: u64 = 800;
@@ -79,7 +79,7 @@ fn reflected(value: &prost_reflect::Value) -> Json {
 }
 
 fn build(reads: &Reads, request: &[u8]) -> Value {
-    InputBuilder::new(reads, Options::default()).build(request).unwrap()
+    InputBuilder::new(reads, InputOptions::default()).build(request).unwrap()
 }
 
 #[test]
@@ -105,11 +105,11 @@ fn the_whole_input_is_what_envoy_types_decodes() {
 
 #[test]
 fn the_logged_input_is_the_whole_input() {
-    let builder = InputBuilder::new(&Reads::All, Options::default());
+    let builder = InputBuilder::new(&Reads::All, InputOptions::default());
     for seed in 0..ROUNDS {
         let request = random_request(&mut Rng::with_seed(seed));
         let mut event = Vec::new();
-        let mut writer = Writer::open(&mut event, None);
+        let mut writer = EventWriter::open(&mut event, None);
         builder.write_whole(&request, &mut writer);
         writer.close();
         let expected = object([("input", builder.build(&request).unwrap())]);
@@ -151,7 +151,7 @@ fn the_pruned_input_is_the_whole_input_pruned() {
 
 #[test]
 fn damaged_bytes_that_prost_takes_give_the_same_input_and_the_rest_no_panic() {
-    let builder = InputBuilder::new(&Reads::All, Options::default());
+    let builder = InputBuilder::new(&Reads::All, InputOptions::default());
     let mut refused = 0;
     for seed in 0..ROUNDS {
         let rng = &mut Rng::with_seed(seed);

@@ -11,7 +11,7 @@ use prost_reflect::{DynamicMessage, Value};
 use regogate_rego::value::json;
 
 use super::descriptor;
-use crate::authz::decision;
+use crate::authz::response;
 
 /// Every string holds the name of its field.
 fn request(address: address::Address) -> CheckRequest {
@@ -110,7 +110,8 @@ fn the_response_has_every_field_that_a_decision_sets() {
             "request_headers_to_remove": ["f"], "response_headers_to_add": {"g": "h"},
             "query_parameters_to_set": {"i": "j"}, "query_parameters_to_remove": ["k"],
         });
-        let bytes = decision::response(&json::parse(decision.to_string().as_bytes()).unwrap()).unwrap().encode_to_vec();
+        let bytes =
+            response::from_decision(&json::parse(decision.to_string().as_bytes()).unwrap()).unwrap().encode_to_vec();
         serde_json::to_value(DynamicMessage::decode(descriptor("CheckResponse"), bytes.as_slice()).unwrap()).unwrap()
     };
     let headers = |key, value| serde_json::json!([{"header": {"key": key, "value": value}}]);

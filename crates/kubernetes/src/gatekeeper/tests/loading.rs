@@ -1,7 +1,7 @@
 use super::*;
 
 #[track_caller]
-fn assert_refused(loaded: anyhow::Result<Constraints>, cause: &str) {
+fn assert_refused(loaded: anyhow::Result<ConstraintSet>, cause: &str) {
     let error = format!("{:#}", loaded.err().unwrap_or_else(|| panic!("it loaded, despite: {cause}")));
     assert!(error.contains(cause), "{error}");
 }
@@ -53,7 +53,7 @@ fn a_namespace_selector_needs_a_source_of_namespaces() {
     let selecting = |kind, inventory: Json| {
         let matcher = json!({"kinds": [{"kinds": [kind]}], "namespaceSelector": {"matchLabels": {"a": "b"}}});
         let policies = yaml(&[template("A", ALWAYS), constraint("A", json!({"match": matcher}))]);
-        Constraints::load(&[file(&policies)], &[file(&yaml(&[inventory]))], false)
+        ConstraintSet::load(&[file(&policies)], &[file(&yaml(&[inventory]))], false)
     };
     assert_refused(selecting("Pod", pod()), "--look-up-namespaces");
     assert!(selecting("Namespace", pod()).is_ok());
@@ -63,7 +63,7 @@ fn a_namespace_selector_needs_a_source_of_namespaces() {
 #[test]
 fn files_as_people_save_them() {
     let clean = yaml(&[constraint("A", json!({})), template("A", ALWAYS)]);
-    let load = |text: &str| Constraints::load(&[file(text)], &[], false);
+    let load = |text: &str| ConstraintSet::load(&[file(text)], &[], false);
     let saved = format!("\u{feff}# ours\n---\n{clean}---\n").replace('\n', "\r\n");
     assert_eq!(messages(&load(&saved).unwrap(), &creating(pod())), ["no"]);
     assert_refused(load(&clean.replace("---\n", "")), "put a line of `---`");
@@ -73,7 +73,8 @@ fn files_as_people_save_them() {
 
 #[test]
 fn the_shipped_folder_loads_with_its_suite_in_it() {
-    let sources = crate::gatekeeper::Sources { policies: vec!["../../config/gatekeeper".into()], ..Default::default() };
-    let constraints = crate::gatekeeper::Live::start(sources).unwrap().current();
+    let sources =
+        crate::gatekeeper::ConstraintSources { policies: vec!["../../config/gatekeeper".into()], ..Default::default() };
+    let constraints = crate::gatekeeper::LiveConstraints::start(sources).unwrap().current();
     assert_eq!(messages(&constraints, &creating(pod())), ["the label app.kubernetes.io/name is missing"]);
 }

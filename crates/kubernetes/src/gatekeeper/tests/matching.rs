@@ -1,6 +1,6 @@
 use super::*;
 
-fn matching(matcher: &Json) -> Constraints {
+fn matching(matcher: &Json) -> ConstraintSet {
     let shop = object("v1", "Namespace", json!({"name": "shop", "labels": {"env": "prod"}}));
     load(&[template("A", ALWAYS), constraint("A", json!({"match": matcher}))], &[shop]).unwrap()
 }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use regogate_rego::value::json;
 use regogate_rego::{Call, Value};
-use regogate_runtime::watch::File;
+use regogate_runtime::watch::LoadedFile;
 use serde_json::{Value as Json, json};
 
-use super::{Constraints, Violation};
+use super::{ConstraintSet, Violation};
 
 const ALWAYS: &str = r#"violation[{"msg": "no"}] { true }"#;
 
@@ -53,23 +53,27 @@ fn creating(object: Json) -> Json {
 }
 
 fn yaml(documents: &[Json]) -> String {
-    documents.iter().map(|document| yaml_serde::to_string(document).unwrap()).collect::<Vec<_>>().join("---\n")
+    // Each top-level key is on a line of its own, with its value in JSON, which is YAML too.
+    let block = |document: &Json| -> String {
+        document.as_object().unwrap().iter().map(|(key, value)| format!("{key}: {value}\n")).collect()
+    };
+    documents.iter().map(block).collect::<Vec<_>>().join("---\n")
 }
 
-fn file(text: &str) -> File {
-    File { path: "policy.yaml".into(), bytes: text.into() }
+fn file(text: &str) -> LoadedFile {
+    LoadedFile { path: "policy.yaml".into(), bytes: text.into() }
 }
 
-fn load(documents: &[Json], inventory: &[Json]) -> anyhow::Result<Constraints> {
+fn load(documents: &[Json], inventory: &[Json]) -> anyhow::Result<ConstraintSet> {
     let inventory = (!inventory.is_empty()).then(|| file(&yaml(inventory)));
-    Constraints::load(&[file(&yaml(documents))], inventory.as_slice(), true)
+    ConstraintSet::load(&[file(&yaml(documents))], inventory.as_slice(), true)
 }
 
 fn value(json: &Json) -> Value {
     json::parse(json.to_string().as_bytes()).unwrap()
 }
 
-fn review(constraints: &Constraints, request: &Json, namespace: Option<&Json>) -> Vec<Violation> {
+fn review(constraints: &ConstraintSet, request: &Json, namespace: Option<&Json>) -> Vec<Violation> {
     let request = value(request);
     let namespace = namespace.map(value);
     let environment = Arc::default();
@@ -77,6 +81,6 @@ fn review(constraints: &Constraints, request: &Json, namespace: Option<&Json>) -
     regogate_runtime::lifecycle::runtime().unwrap().block_on(violations)
 }
 
-fn messages(constraints: &Constraints, request: &Json) -> Vec<String> {
+fn messages(constraints: &ConstraintSet, request: &Json) -> Vec<String> {
     review(constraints, request, None).into_iter().map(|violation| violation.message).collect()
 }

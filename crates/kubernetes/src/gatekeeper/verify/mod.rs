@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use globset::GlobSet;
-use regogate_runtime::watch::{self, Root};
-use run::{Outcome, Runner};
+use regogate_runtime::watch::{self, WatchRoot};
+use run::{CaseOutcome, Runner};
 use suite::Suite;
 
 use super::document::Document;
@@ -21,12 +21,12 @@ pub fn verify(paths: &[PathBuf], out: &mut impl Write) -> anyhow::Result<bool> {
     let mut passed = 0;
     let mut failed = 0;
     let mut report = |name: &str, outcome| match outcome {
-        Outcome::Passed => {
+        CaseOutcome::Passed => {
             passed += 1;
             writeln!(out, "ok    {name}")
         }
-        Outcome::Skipped => writeln!(out, "skip  {name}"),
-        Outcome::Failed(cause) => {
+        CaseOutcome::Skipped => writeln!(out, "skip  {name}"),
+        CaseOutcome::Failed(cause) => {
             failed += 1;
             writeln!(out, "FAIL  {name}\n      {}", cause.replace('\n', "\n      "))
         }
@@ -57,7 +57,7 @@ pub fn verify(paths: &[PathBuf], out: &mut impl Write) -> anyhow::Result<bool> {
 /// A folder is searched to any depth, with or without the `/...` that `gator` wants for that.
 fn suites_at(path: &Path) -> anyhow::Result<Vec<Document>> {
     let path = if path.ends_with("...") { path.with_file_name(".") } else { path.into() };
-    let root = Root { path, endings: &[".yaml", ".yml"], ignore: GlobSet::empty() };
+    let root = WatchRoot { path, endings: &[".yaml", ".yml"], ignore: GlobSet::empty() };
     let mut suites = Vec::new();
     for files in watch::read(&[root]) {
         // Other YAML in a folder need not parse: it may be a Helm template.

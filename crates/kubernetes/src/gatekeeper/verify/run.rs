@@ -7,28 +7,28 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use regogate_rego::{Call, Environment, EvalError, EvalLimits, Value};
 use regogate_runtime::lifecycle;
-use regogate_runtime::watch::{self, Root};
+use regogate_runtime::watch::{self, WatchRoot};
 use tokio::runtime::Runtime;
 
 use super::suite::{Case, Suite, Test};
 use crate::gatekeeper::constraint::{self, Action, Constraint, Point};
-use crate::gatekeeper::constraints::Constraints;
+use crate::gatekeeper::constraints::ConstraintSet;
 use crate::gatekeeper::document::{Document, text};
 use crate::gatekeeper::inventory::Inventory;
 use crate::gatekeeper::review::request_for;
-use crate::gatekeeper::template::{self, Rule, Template};
+use crate::gatekeeper::template::{self, Template, ViolationRule};
 
 /// Longer than a review gets, so that a busy build machine fails no case.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub enum Outcome {
+pub enum CaseOutcome {
     Passed,
     Skipped,
     Failed(String),
 }
 
-impl From<anyhow::Error> for Outcome {
+impl From<anyhow::Error> for CaseOutcome {
     fn from(error: anyhow::Error) -> Self {
         Self::Failed(format!("{error:#}"))
     }
@@ -40,13 +40,13 @@ pub struct Runner {
 }
 
 /// A test's template and Constraint.
-struct Subject {
+struct TestSubject {
     template: Template,
-    without_inventory: Rule,
+    without_inventory: ViolationRule,
     constraint: Document,
 }
 
-impl Subject {
+impl TestSubject {
     fn load(folder: &Path, test: &Test) -> anyhow::Result<Self> {
         ensure!(test.expansion.is_none(), "workload expansion is not supported");
         let document = only_of_group(&folder.join(&test.template), template::GROUP)?;
@@ -61,7 +61,7 @@ impl Subject {
         Constraint::read(&self.constraint, &self.template, Point::Gator).with_context(|| self.constraint.to_string())
     }
 
-    fn with(&self, inventory: Inventory) -> anyhow::Result<Constraints> {
+    fn with(&self, inventory: Inventory) -> anyhow::Result<ConstraintSet> {
         let mut constraint = self.constraint()?;
         // A violation is counted once, whatever it leads to.
         if !constraint.actions.is_empty() {
@@ -69,7 +69,7 @@ impl Subject {
         }
         let rule =
             if inventory.is_supplied() { self.template.compile(&inventory)? } else { self.without_inventory.clone() };
-        Ok(Constraints { enforced: vec![(constraint, rule.as_in_gator())], inventory })
+        Ok(ConstraintSet { enforced: vec![(constraint, rule.as_in_gator())], inventory })
     }
 }
 
@@ -84,30 +84,32 @@ impl Runner {
     }
 
     /// The name and outcome of each case. A test that has no cases counts as one.
-    pub fn run(&self, suite: &Suite) -> Vec<(String, Outcome)> {
+    pub fn run(&self, suite: &Suite) -> Vec<(String, CaseOutcome)> {
         let mut outcomes = Vec::new();
         for test in &suite.tests {
             if suite.skip || test.skip {
-                outcomes.push((test.name.clone(), Outcome::Skipped));
+                outcomes.push((test.name.clone(), CaseOutcome::Skipped));
                 continue;
             }
-            let subject = Subject::load(&suite.folder, test).map_err(Outcome::from);
+            let subject = TestSubject::load(&suite.folder, test).map_err(CaseOutcome::from);
             if test.invalid || test.cases.is_empty() {
                 let outcome = match subject.map(|subject| subject.constraint()) {
                     Err(failed) => failed,
-                    Ok(Ok(_)) if test.invalid => Outcome::Failed("the constraint is valid, but want it invalid".into()),
+                    Ok(Ok(_)) if test.invalid => {
+                        CaseOutcome::Failed("the constraint is valid, but want it invalid".into())
+                    }
                     Ok(Err(error)) if !test.invalid => error.into(),
-                    Ok(_) => Outcome::Passed,
+                    Ok(_) => CaseOutcome::Passed,
                 };
                 outcomes.push((test.name.clone(), outcome));
                 continue;
             }
             for case in &test.cases {
                 let outcome = match &subject {
-                    _ if case.skip => Outcome::Skipped,
+                    _ if case.skip => CaseOutcome::Skipped,
                     Err(failed) => failed.clone(),
                     Ok(subject) => {
-                        self.check(&suite.folder, subject, case).map_or_else(Into::into, |()| Outcome::Passed)
+                        self.check(&suite.folder, subject, case).map_or_else(Into::into, |()| CaseOutcome::Passed)
                     }
                 };
                 outcomes.push((format!("{}/{}", test.name, case.name), outcome));
@@ -116,7 +118,7 @@ impl Runner {
         outcomes
     }
 
-    fn check(&self, folder: &Path, subject: &Subject, case: &Case) -> anyhow::Result<()> {
+    fn check(&self, folder: &Path, subject: &TestSubject, case: &Case) -> anyhow::Result<()> {
         ensure!(!case.assertions.is_empty(), "the case has no assertions");
         let mut inventory = Inventory::default();
         for path in &case.inventory {
@@ -154,7 +156,7 @@ fn request_in(document: &Document) -> anyhow::Result<Value> {
 
 fn documents_at(path: &Path) -> anyhow::Result<Vec<Document>> {
     let mut documents = Vec::new();
-    for files in watch::read(&[Root::file(path)]) {
+    for files in watch::read(&[WatchRoot::file(path)]) {
         for file in files? {
             documents.extend(Document::all_in(&file)?);
         }

@@ -1,7 +1,7 @@
 //! Who may call: the three kinds of credential that the API server's kubeconfig for a webhook can hold.
 
 mod certificate;
-mod followed;
+mod file;
 mod secrets;
 
 use std::path::PathBuf;
@@ -18,8 +18,8 @@ use regogate_runtime::telemetry::Throttle;
 
 pub use self::certificate::AskForCertificate;
 use self::certificate::Authorities;
-use self::followed::Followed;
-use self::secrets::Secrets;
+use self::file::CredentialFile;
+use self::secrets::SecretDigests;
 
 /// A caller needs any one of the credentials that are configured. With none configured, anyone may call.
 pub struct Callers {
@@ -30,11 +30,11 @@ pub struct Callers {
     pub passwords: Option<PathBuf>,
 }
 
-struct Guard {
-    authorities: Option<Followed<Authorities>>,
+struct CallerGuard {
+    authorities: Option<CredentialFile<Authorities>>,
     client_names: Vec<String>,
-    tokens: Option<Followed<Secrets>>,
-    passwords: Option<Followed<Secrets>>,
+    tokens: Option<CredentialFile<SecretDigests>>,
+    passwords: Option<CredentialFile<SecretDigests>>,
     log: Throttle,
 }
 
@@ -44,19 +44,19 @@ impl Callers {
         if self.client_ca.is_none() && self.tokens.is_none() && self.passwords.is_none() {
             return Ok(router);
         }
-        let guard = Guard {
-            authorities: self.client_ca.map(|path| Followed::start(path, Authorities::parse)).transpose()?,
+        let guard = CallerGuard {
+            authorities: self.client_ca.map(|path| CredentialFile::start(path, Authorities::parse)).transpose()?,
             client_names: self.client_names,
-            tokens: self.tokens.map(|path| Followed::start(path, Secrets::tokens)).transpose()?,
-            passwords: self.passwords.map(|path| Followed::start(path, Secrets::passwords)).transpose()?,
+            tokens: self.tokens.map(|path| CredentialFile::start(path, SecretDigests::tokens)).transpose()?,
+            passwords: self.passwords.map(|path| CredentialFile::start(path, SecretDigests::passwords)).transpose()?,
             log: Throttle::default(),
         };
         Ok(router.route_layer(middleware::from_fn_with_state(Arc::new(guard), admit)))
     }
 }
 
-async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let Err(cause) = guard.check(&request) else { return next.run(request).await };
+async fn admit(State(guard): State<Arc<CallerGuard>>, request: Request, next: Next) -> Response {
+    let Err(cause) = guard.authenticate(&request) else { return next.run(request).await };
     if let Some(suppressed) = guard.log.admit() {
         tracing::warn!(path = request.uri().path(), cause, suppressed, "Refused a caller.");
     }
@@ -65,9 +65,9 @@ async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) ->
     (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, challenge)], "this webhook does not know the caller").into_response()
 }
 
-impl Guard {
+impl CallerGuard {
     /// The error is for the log, and holds no secret.
-    fn check(&self, request: &Request) -> Result<(), String> {
+    fn authenticate(&self, request: &Request) -> Result<(), String> {
         let mut causes = Vec::new();
         if let Some(header) = request.headers().get(AUTHORIZATION) {
             let (scheme, shown) = header.to_str().ok().and_then(|text| text.split_once(' ')).unwrap_or_default();
@@ -77,7 +77,7 @@ impl Guard {
                 "basic" => (self.passwords.as_ref(), data_encoding::BASE64.decode(shown).unwrap_or_default()),
                 _ => (None, Vec::new()),
             };
-            match known.and_then(Followed::current) {
+            match known.and_then(CredentialFile::current) {
                 Some(known) if known.contains(&shown) => return Ok(()),
                 Some(_) => causes.push("its token or password is not in the file".into()),
                 None => causes.push("no file is loaded for its Authorization scheme".into()),
@@ -86,7 +86,7 @@ impl Guard {
         if let Some(ClientChain(chain)) = request.extensions().get()
             && let Some((leaf, intermediates)) = chain.split_first()
         {
-            let authorities = self.authorities.as_ref().and_then(Followed::current);
+            let authorities = self.authorities.as_ref().and_then(CredentialFile::current);
             match authorities.map(|authorities| authorities.verify(leaf, intermediates, &self.client_names)) {
                 Some(Ok(())) => return Ok(()),
                 Some(Err(error)) => causes.push(format!("{error:#}")),

@@ -8,9 +8,9 @@ use aws_lc_rs::digest::{Digest, SHA256, digest};
 const HASHES: [&str; 7] = ["$apr1$", "$2a$", "$2b$", "$2y$", "$5$", "$6$", "{SHA}"];
 
 /// Digests, so that a comparison takes the same time whatever the secrets' lengths.
-pub struct Secrets(Vec<Digest>);
+pub struct SecretDigests(Vec<Digest>);
 
-impl Secrets {
+impl SecretDigests {
     pub fn tokens(text: &str) -> anyhow::Result<Self> {
         Self::parse(text, |line| {
             let is_token = line.chars().all(|letter| letter.is_ascii_graphic() && letter != ',');
@@ -43,6 +43,7 @@ impl Secrets {
     /// In constant time: every entry is compared.
     pub fn contains(&self, shown: &[u8]) -> bool {
         let shown = digest(&SHA256, shown);
+        // `|` and not `||`, which would stop at the first match.
         self.0
             .iter()
             .fold(false, |found, known| found | verify_slices_are_equal(known.as_ref(), shown.as_ref()).is_ok())
@@ -55,22 +56,25 @@ mod tests {
 
     #[test]
     fn only_a_whole_line_matches() {
-        let tokens = Secrets::tokens("# old\r\n\r\n first \r\nsecond").unwrap();
+        let tokens = SecretDigests::tokens("# old\r\n\r\n first \r\nsecond").unwrap();
         assert!(tokens.contains(b"first") && tokens.contains(b"second"));
         for wrong in ["", "# old", "firs", "firstx", "FIRST"] {
             assert!(!tokens.contains(wrong.as_bytes()), "{wrong}");
         }
-        assert!(Secrets::passwords("api:a b:c\n").unwrap().contains(b"api:a b:c"));
+        assert!(SecretDigests::passwords("api:a b:c\n").unwrap().contains(b"api:a b:c"));
     }
 
     #[test]
     fn a_bad_line_is_named_and_not_quoted() {
         for (parsed, message) in [
-            (Secrets::tokens("\n# none\n"), "it holds no credential"),
-            (Secrets::tokens("a\nhidden,user,1"), "line 2: write one token to a line, in ASCII with no space or comma"),
-            (Secrets::passwords("hidden"), "line 1: write USER:PASSWORD"),
-            (Secrets::passwords("api:"), "line 1: write USER:PASSWORD"),
-            (Secrets::passwords("api:$2y$05$hidden"), "line 1: write the password, not its hash"),
+            (SecretDigests::tokens("\n# none\n"), "it holds no credential"),
+            (
+                SecretDigests::tokens("a\nhidden,user,1"),
+                "line 2: write one token to a line, in ASCII with no space or comma",
+            ),
+            (SecretDigests::passwords("hidden"), "line 1: write USER:PASSWORD"),
+            (SecretDigests::passwords("api:"), "line 1: write USER:PASSWORD"),
+            (SecretDigests::passwords("api:$2y$05$hidden"), "line 1: write the password, not its hash"),
         ] {
             assert_eq!(parsed.err().unwrap().to_string(), message);
         }

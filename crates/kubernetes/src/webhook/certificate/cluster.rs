@@ -73,7 +73,7 @@ impl Cluster {
         self.secrets.patch(&self.secret, &PatchParams::apply(MANAGER), &Patch::Apply(empty)).await.map_err(brief)
     }
 
-    /// Fails with [`LostRace`] if the Secret is no longer as it was `read`.
+    /// Fails with [`WriteConflictError`] if the Secret is no longer as it was `read`.
     pub async fn write_secret(&self, read: &Secret, data: Data) -> anyhow::Result<()> {
         let patch = json!({"metadata": {"resourceVersion": read.metadata.resource_version}, "data": data});
         self.secrets.patch(&self.secret, &as_manager(), &Patch::Merge(patch)).await.map(drop).map_err(brief)
@@ -81,7 +81,7 @@ impl Cluster {
 }
 
 impl Configuration {
-    /// Sets every `caBundle`, and says whether any differed. Fails with [`LostRace`] if the object has changed.
+    /// Sets every `caBundle`, and says whether any differed. Fails with [`WriteConflictError`] if the object has changed.
     pub async fn trust(&self, bundle: &str) -> anyhow::Result<bool> {
         let stale = self.webhooks.iter().filter(|webhook| webhook.bundle() != bundle.as_bytes());
         let client_config = json!({"caBundle": ByteString(bundle.into())});
@@ -112,7 +112,7 @@ impl Webhook {
 
 #[derive(Debug, thiserror::Error)]
 #[error("another writer came first")]
-pub struct LostRace;
+pub struct WriteConflictError;
 
 fn as_manager() -> PatchParams {
     PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() }
@@ -120,7 +120,7 @@ fn as_manager() -> PatchParams {
 
 fn brief(error: kube::Error) -> anyhow::Error {
     match error {
-        kube::Error::Api(status) if status.code == http::StatusCode::CONFLICT => LostRace.into(),
+        kube::Error::Api(status) if status.code == http::StatusCode::CONFLICT => WriteConflictError.into(),
         kube::Error::Api(status) => anyhow::Error::msg(status.message),
         other => other.into(),
     }

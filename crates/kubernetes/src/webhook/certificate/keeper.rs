@@ -4,18 +4,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use regogate_runtime::lifecycle::Wait;
-use regogate_runtime::net::Tls;
+use regogate_runtime::net::ServerTls;
 use time::OffsetDateTime;
 
-use super::cluster::{Cluster, LostRace, Webhook};
-use super::keyring::{Keyring, Names};
+use super::cluster::{Cluster, Webhook, WriteConflictError};
+use super::keyring::{HostNames, Keyring};
 use super::{Managed, secret};
 
 const ROUND_LIMIT: Duration = Duration::from_secs(20);
 const SOON: Duration = Duration::from_millis(250);
 
 /// Together these fit into the last third of a certificate's life, however short that is.
-struct Pace {
+struct RotationTiming {
     /// Between rounds.
     poll: Duration,
     /// For every API server to learn of a new CA, while the old certificate still works.
@@ -26,7 +26,7 @@ struct Pace {
     overlap: Duration,
 }
 
-impl Pace {
+impl RotationTiming {
     fn new(lifetime: Duration) -> Self {
         let part = |divisor: u32, at_most: u64| (lifetime / divisor).min(Duration::from_secs(at_most));
         Self { poll: part(48, 5), settle: part(12, 60), hurried: part(12, 1), overlap: part(6, 3600) }
@@ -47,9 +47,9 @@ impl Since {
 
 pub struct Keeper {
     cluster: Cluster,
-    tls: Tls,
+    tls: ServerTls,
     lifetime: Duration,
-    pace: Pace,
+    timing: RotationTiming,
     waiting: Option<Wait>,
     serving: Option<Since>,
     /// The stored keyring, while it is trusted but not yet served.
@@ -58,11 +58,11 @@ pub struct Keeper {
 
 impl Keeper {
     /// `waiting` is dropped when `tls` first has a certificate.
-    pub async fn connect(managed: Managed, tls: Tls, waiting: Wait) -> anyhow::Result<Self> {
+    pub async fn connect(managed: Managed, tls: ServerTls, waiting: Wait) -> anyhow::Result<Self> {
         let lifetime = managed.lifetime;
         let cluster = Cluster::connect(managed).await?;
-        let pace = Pace::new(lifetime);
-        Ok(Self { cluster, tls, lifetime, pace, waiting: Some(waiting), serving: None, published: None })
+        let timing = RotationTiming::new(lifetime);
+        Ok(Self { cluster, tls, lifetime, timing, waiting: Some(waiting), serving: None, published: None })
     }
 
     /// Never returns: whatever fails is logged and tried again, and the last certificate keeps serving.
@@ -70,15 +70,15 @@ impl Keeper {
         loop {
             let round = tokio::time::timeout(ROUND_LIMIT, self.round()).await;
             let pause = match round.context("the API server did not answer").flatten() {
-                Ok(()) if self.serving.is_some() => self.pace.poll,
+                Ok(()) if self.serving.is_some() => self.timing.poll,
                 Ok(()) => SOON,
-                Err(error) if error.is::<LostRace>() => SOON,
+                Err(error) if error.is::<WriteConflictError>() => SOON,
                 Err(error) => {
                     tracing::error!(err = format!("{error:#}"), "Cannot keep the certificate up to date.");
-                    self.pace.poll
+                    self.timing.poll
                 }
             };
-            tokio::time::sleep(pause.min(self.pace.poll)).await;
+            tokio::time::sleep(pause.min(self.timing.poll)).await;
         }
     }
 
@@ -99,12 +99,12 @@ impl Keeper {
 
     /// The Secret's keyring, after any change that is due.
     async fn stored(&self, webhooks: &[&Webhook]) -> anyhow::Result<Keyring> {
-        let names: Names = webhooks.iter().filter_map(|webhook| webhook.host()).collect();
+        let names: HostNames = webhooks.iter().filter_map(|webhook| webhook.host()).collect();
         ensure!(!names.is_empty(), "what --mutating-webhook or --validating-webhook names is missing or empty");
         let read = self.cluster.read_secret().await?;
         let stored = read.data.as_ref().map_or(Ok(None), secret::decode);
         let now = OffsetDateTime::now_utc();
-        let issue = |names: &Names, trusted: &[u8]| Keyring::issue(names, self.lifetime, now, trusted);
+        let issue = |names: &HostNames, trusted: &[u8]| Keyring::issue(names, self.lifetime, now, trusted);
         let (keyring, change) = match stored.with_context(|| format!("Secret {}", self.cluster.secret))? {
             // Replicas may still be serving what a deleted Secret held, so what is trusted now stays so.
             None => (issue(&names, webhooks.first().map_or(&[], |webhook| webhook.bundle()))?, "Issued a certificate."),
@@ -124,20 +124,22 @@ impl Keeper {
     }
 
     fn has_long_served(&self, keyring: &Keyring) -> bool {
-        self.serving.as_ref().is_some_and(|serving| serving.is(keyring) && serving.at.elapsed() >= self.pace.overlap)
+        self.serving.as_ref().is_some_and(|serving| serving.is(keyring) && serving.at.elapsed() >= self.timing.overlap)
+    }
+
+    /// Whether the old certificate will do while API servers learn of the new one's CA.
+    fn can_keep_serving(&self, old: &Keyring, new: &Keyring) -> bool {
+        let is_trusted = new.retiring.contains(&old.authority);
+        let has_every_name = new.names.is_subset(&old.names);
+        let lasts_another_round = old.expires_at > OffsetDateTime::now_utc() + self.timing.poll;
+        is_trusted && has_every_name && lasts_another_round
     }
 
     fn serve_when_trusted(&mut self, keyring: Keyring) -> anyhow::Result<()> {
         let settle = match &self.serving {
             Some(serving) if serving.is(&keyring) => return Ok(()),
-            Some(Since { keyring: old, .. })
-                if keyring.retiring.contains(&old.authority)
-                    && keyring.names.is_subset(&old.names)
-                    && old.expires_at > OffsetDateTime::now_utc() + self.pace.poll =>
-            {
-                self.pace.settle
-            }
-            _ => self.pace.hurried,
+            Some(serving) if self.can_keep_serving(&serving.keyring, &keyring) => self.timing.settle,
+            _ => self.timing.hurried,
         };
         let at = self.published.take().filter(|since| since.is(&keyring)).map_or_else(Instant::now, |since| since.at);
         if at.elapsed() < settle {

@@ -17,7 +17,7 @@ use x509_parser::parse_x509_certificate;
 /// Certificates start this far in the past, for API servers whose clocks are behind.
 const BACKDATING: Duration = Duration::from_secs(3600);
 
-pub type Names = BTreeSet<String>;
+pub type HostNames = BTreeSet<String>;
 
 #[derive(Clone)]
 pub struct Keyring {
@@ -27,7 +27,7 @@ pub struct Keyring {
     pub authority: Pem,
     /// Earlier CAs, whose certificates other replicas may still be serving.
     pub retiring: Vec<Pem>,
-    pub names: Names,
+    pub names: HostNames,
     pub renew_at: OffsetDateTime,
     pub expires_at: OffsetDateTime,
 }
@@ -35,7 +35,7 @@ pub struct Keyring {
 impl Keyring {
     /// Makes a CA that signs one certificate. The CA's key is not kept, so it can never sign another.
     /// What has not expired in the PEM bundle `trusted` stays trusted.
-    pub fn issue(names: &Names, lifetime: Duration, now: OffsetDateTime, trusted: &[u8]) -> anyhow::Result<Self> {
+    pub fn issue(names: &HostNames, lifetime: Duration, now: OffsetDateTime, trusted: &[u8]) -> anyhow::Result<Self> {
         let params = |names: Vec<String>, common_name: String| {
             let mut params = CertificateParams::new(names)?;
             params.distinguished_name.push(DnType::CommonName, common_name);
@@ -135,8 +135,9 @@ mod tests {
     fn parts_of_different_keyrings_do_not_open() {
         let a = issue(10, "");
         let b = issue(10, "");
-        assert!(Keyring::open(&a.certificate, &b.key, &a.bundle()).is_err());
-        assert!(Keyring::open(&a.certificate, &a.key, &b.bundle()).is_err());
+        let refusal = |key: &str, bundle: &str| Keyring::open(&a.certificate, key, bundle).err().unwrap().to_string();
+        assert_eq!(refusal(&b.key, &a.bundle()), "the key is not the certificate's");
+        assert_eq!(refusal(&a.key, &b.bundle()), "no CA signed the certificate");
         assert_eq!(Keyring::open(&a.certificate, &a.key, &(b.bundle() + &a.bundle())).unwrap().authority, a.authority);
     }
 }

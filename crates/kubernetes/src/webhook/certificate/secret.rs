@@ -68,7 +68,8 @@ mod tests {
     fn only_an_empty_or_damaged_secret_may_be_replaced() {
         assert!(decode(&data(&[])).unwrap().is_none());
         assert!(decode(&data(&[("format", "1"), ("tls.crt", "x")])).unwrap().is_none());
-        assert!(decode(&data(&[("tls.crt", "x")])).is_err());
-        assert!(decode(&data(&[("format", "2")])).is_err());
+        let refusal = |entries: &[(&str, &str)]| decode(&data(entries)).err().unwrap().to_string();
+        assert!(refusal(&[("tls.crt", "x")]).contains("regogate did not write"));
+        assert!(refusal(&[("format", "2")]).contains(r#"its format is "2""#));
     }
 }

@@ -4,17 +4,17 @@ use std::io;
 
 use anyhow::{Context, bail, ensure};
 use regogate_rego::{CompileOptions, Policy};
-use regogate_runtime::audit::Secrets;
-use regogate_runtime::bundle::Verifier;
-use regogate_runtime::config::{BODY_PATHS, Config, Origin, PLUGIN_NAME};
-use regogate_runtime::policy::{FailedTests, Files, Gate};
-use regogate_runtime::watch::File;
+use regogate_runtime::BundleVerifier;
+use regogate_runtime::audit::SecretDetector;
+use regogate_runtime::config::{BODY_PATHS, Config, ConfigSource, PLUGIN_NAME};
+use regogate_runtime::policy::{FailedTestsError, Files, Gate};
+use regogate_runtime::watch::LoadedFile;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::json;
 
 use super::job::{
-    CheckLimits, ConfigMap, Content, DECISION_ANNOTATION, Finding, Job, NO_DECISION, OVERRIDE_ANNOTATION, PolicyMap,
-    Role,
+    CheckJob, CheckLimits, ConfigMap, Content, DECISION_ANNOTATION, Finding, NO_DECISION, OVERRIDE_ANNOTATION,
+    PolicyMap, Role,
 };
 
 const CONFIG_KEY: &str = "config.yaml";
@@ -22,10 +22,10 @@ const CONFIG_KEY: &str = "config.yaml";
 const CONFIG_MOUNT: &str = "/config";
 
 /// The place of the decision under `data`. `None` where the policy ConfigMap need not hold it.
-type Decision = Option<Vec<String>>;
+type DecisionPath = Option<Vec<String>>;
 
-struct Check<'a> {
-    job: &'a Job,
+struct LoadCheck<'a> {
+    job: &'a CheckJob,
     warnings: Vec<String>,
 }
 
@@ -33,19 +33,19 @@ fn compile(content: &Content) -> anyhow::Result<Policy> {
     Ok(Files::from_memory(content.files()?)?.compile(&CompileOptions::default())?)
 }
 
-fn decision_at(path: &str) -> Decision {
+fn decision_at(path: &str) -> DecisionPath {
     (path != NO_DECISION).then(|| path.split('/').filter(|key| !key.is_empty()).map(String::from).collect())
 }
 
-fn defines(policy: &Policy, decision: &Decision) -> bool {
+fn defines(policy: &Policy, decision: &DecisionPath) -> bool {
     decision.as_ref().is_none_or(|path| policy.document(path).exists())
 }
 
-fn undefined(decision: &Decision) -> String {
+fn undefined(decision: &DecisionPath) -> String {
     format!("data.{} is not defined", decision.as_deref().unwrap_or_default().join("."))
 }
 
-impl Check<'_> {
+impl LoadCheck<'_> {
     fn run(&mut self) -> anyhow::Result<()> {
         let configured = match &self.job.config {
             Some(config) => self.configured_decision(config)?,
@@ -58,7 +58,7 @@ impl Check<'_> {
         }
     }
 
-    fn configured_decision(&mut self, map: &ConfigMap) -> anyhow::Result<Decision> {
+    fn configured_decision(&mut self, map: &ConfigMap) -> anyhow::Result<DecisionPath> {
         let default = decision_at(&self.job.default_decision);
         let files = map.content.files()?;
         let Some((_, bytes)) = files.iter().find(|(key, _)| key == CONFIG_KEY) else {
@@ -91,16 +91,16 @@ impl Check<'_> {
 
     /// With the flags that the injected sidecar has, and every check of its start that needs no other file.
     fn load_config(&self, bytes: &[u8], mounted: &[(String, Vec<u8>)]) -> anyhow::Result<Config> {
-        let origin = Origin {
+        let origin = ConfigSource {
             file: Some(CONFIG_KEY.into()),
             default: Some(json!({"plugins": {PLUGIN_NAME: {"path": self.job.default_decision}}}).to_string()),
             set: vec![format!("plugins.{PLUGIN_NAME}.addr=127.0.0.1:9191")],
             set_file: Vec::new(),
         };
-        let config = origin.interpret(&Ok(vec![File { path: CONFIG_KEY.into(), bytes: bytes.into() }]))?;
-        Secrets::new(&config.redaction).context("redaction")?;
+        let config = origin.interpret(&Ok(vec![LoadedFile { path: CONFIG_KEY.into(), bytes: bytes.into() }]))?;
+        SecretDetector::new(&config.redaction).context("redaction")?;
         for bundle in &config.bundles.sources {
-            Verifier::new(&bundle.signing).with_context(|| format!("bundle {}", bundle.name))?;
+            BundleVerifier::new(&bundle.signing).with_context(|| format!("bundle {}", bundle.name))?;
         }
         if let Some(Ok(key)) = config.serving.proto_descriptor.as_ref().map(|path| path.strip_prefix(CONFIG_MOUNT)) {
             let is_mounted = mounted.iter().any(|(name, _)| key == name.as_str());
@@ -109,7 +109,7 @@ impl Check<'_> {
         Ok(config)
     }
 
-    fn stored_policy(&mut self, map: &PolicyMap, configured: &Decision) -> anyhow::Result<()> {
+    fn stored_policy(&mut self, map: &PolicyMap, configured: &DecisionPath) -> anyhow::Result<()> {
         if configured.is_none() || map.decision.as_deref() == Some(NO_DECISION) {
             return Ok(());
         }
@@ -128,7 +128,7 @@ impl Check<'_> {
         Ok(())
     }
 
-    fn applied_policy(&mut self, map: &PolicyMap, configured: &Decision) -> anyhow::Result<()> {
+    fn applied_policy(&mut self, map: &PolicyMap, configured: &DecisionPath) -> anyhow::Result<()> {
         let annotated = map.decision.as_deref().map(decision_at);
         let is_empty = annotated.as_ref().is_some_and(|decision| decision.as_ref().is_some_and(Vec::is_empty));
         ensure!(!is_empty, "{DECISION_ANNOTATION} is empty: set it to a path such as istio/authz/allow");
@@ -161,7 +161,7 @@ impl Check<'_> {
     }
 
     fn run_tests(&mut self, policy: &Policy, allows_failing_tests: bool) -> anyhow::Result<()> {
-        let failed = FailedTests::from(Gate::default().run(policy));
+        let failed = FailedTestsError::from(Gate::default().run(policy));
         if failed.tests.is_empty() {
             return Ok(());
         }
@@ -180,7 +180,7 @@ impl Check<'_> {
         Ok(())
     }
 
-    fn warn_of_bodies(&mut self, policy: &Policy, decision: &Decision) {
+    fn warn_of_bodies(&mut self, policy: &Policy, decision: &DecisionPath) {
         let Some(advice) = &self.job.body_advice else { return };
         let Some(path) = decision else { return };
         let reads = policy.document(path).reads_to_decide();
@@ -191,9 +191,9 @@ impl Check<'_> {
     }
 }
 
-/// Reads [`CheckLimits`] and a [`Job`], and prints a [`Finding`]. Call it on a large stack.
+/// Reads [`CheckLimits`] and a [`CheckJob`], and prints a [`Finding`]. Call it on a large stack.
 pub fn check_standard_input() -> anyhow::Result<()> {
-    let (limits, job): (CheckLimits, Job) = serde_json::from_reader(io::stdin().lock())?;
+    let (limits, job): (CheckLimits, CheckJob) = serde_json::from_reader(io::stdin().lock())?;
     for (resource, limit) in [
         (Resource::Data, limits.mebibytes << 20),
         // Ends a child whose parent was killed.
@@ -204,7 +204,7 @@ pub fn check_standard_input() -> anyhow::Result<()> {
     ] {
         setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     }
-    let mut check = Check { job: &job, warnings: Vec::new() };
+    let mut check = LoadCheck { job: &job, warnings: Vec::new() };
     let finding = match check.run() {
         Ok(()) => Finding { refusal: None, warnings: check.warnings },
         Err(error) => Finding::refused(format!("{error:#}")),

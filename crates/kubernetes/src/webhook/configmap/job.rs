@@ -31,7 +31,7 @@ pub struct Content {
 
 /// A policy and a configuration that a sidecar would load together. At least one is being applied.
 #[derive(Serialize, Deserialize)]
-pub struct Job {
+pub struct CheckJob {
     pub policy: Option<PolicyMap>,
     pub config: Option<ConfigMap>,
     /// The decision where the configuration has no `plugins` section, such as `istio/authz/allow`.
@@ -86,7 +86,7 @@ impl Content {
     }
 }
 
-impl Job {
+impl CheckJob {
     /// One that passes under any usable limits.
     pub fn trial() -> Self {
         let text = vec![("trial.rego".into(), "package trial\ntest_sum if 1 + 1 == 2\n".into())];

@@ -19,14 +19,14 @@ use http::StatusCode;
 
 pub use self::check::check_standard_input;
 pub use self::job::CheckLimits;
-use self::job::{Finding, Job};
+use self::job::{CheckJob, Finding};
 pub use self::pairing::Mounts;
-use self::pairing::{Kind, POLICY_LABEL};
-use self::queue::Queue;
+use self::pairing::{ConfigMapKind, POLICY_LABEL};
+use self::queue::CheckQueue;
 use self::sandbox::Sandbox;
-use super::admission::{Review, Verdict};
+use super::admission::{AdmissionReview, AdmissionVerdict};
 use super::document::at;
-use super::lookup::Lookup;
+use super::lookup::ClusterReader;
 
 pub struct ConfigMaps {
     pub sidecars: Mounts,
@@ -40,55 +40,59 @@ pub struct ConfigMaps {
     pub concurrency: usize,
 }
 
-struct Checker {
+struct ConfigMapValidator {
     settings: ConfigMaps,
-    lookup: Option<Lookup>,
+    lookup: Option<ClusterReader>,
     sandbox: Sandbox,
-    queue: Queue,
+    queue: CheckQueue,
 }
 
 pub async fn router(settings: ConfigMaps) -> anyhow::Result<Router> {
     let sandbox = Sandbox::new(settings.limits)?;
-    let trial = sandbox.run(&Job::trial()).await.context("cannot start a process to check ConfigMaps in")?;
+    let trial = sandbox.run(&CheckJob::trial()).await.context("cannot start a process to check ConfigMaps in")?;
     ensure!(trial.refusal.is_none(), "no ConfigMap could pass: {}", trial.refusal.unwrap_or_default());
-    let lookup = if settings.looks_up_partners { Some(Lookup::connect("--look-up-configmaps").await?) } else { None };
-    let queue = Queue::new(settings.concurrency, settings.limits.time);
-    let checker = Checker { settings, lookup, sandbox, queue };
-    Ok(Router::new().route("/validate-configmap", post(validate)).with_state(Arc::new(checker)))
+    let lookup =
+        if settings.looks_up_partners { Some(ClusterReader::connect("--look-up-configmaps").await?) } else { None };
+    let queue = CheckQueue::new(settings.concurrency, settings.limits.time);
+    let validator = ConfigMapValidator { settings, lookup, sandbox, queue };
+    Ok(Router::new().route("/validate-configmap", post(validate)).with_state(Arc::new(validator)))
 }
 
-async fn validate(State(checker): State<Arc<Checker>>, mut review: Review) -> Response {
-    let verdict = checker.judge(&mut review).await.unwrap_or_else(|error| {
+async fn validate(State(validator): State<Arc<ConfigMapValidator>>, mut review: AdmissionReview) -> Response {
+    let verdict = validator.decide(&mut review).await.unwrap_or_else(|error| {
         tracing::error!(uid = review.uid, err = format!("{error:#}"), "Cannot check a ConfigMap.");
-        Verdict::failure(format!("the ConfigMap was not checked: see the webhook's log for uid {}", review.uid))
+        AdmissionVerdict::failure(format!(
+            "the ConfigMap was not checked: see the webhook's log for uid {}",
+            review.uid
+        ))
     });
     review.answer(&verdict)
 }
 
-impl Checker {
-    async fn judge(&self, review: &mut Review) -> anyhow::Result<Verdict> {
+impl ConfigMapValidator {
+    async fn decide(&self, review: &mut AdmissionReview) -> anyhow::Result<AdmissionVerdict> {
         let Some((kind, job)) = self.job(review).await? else {
-            return Ok(Verdict { allowed: true, ..Verdict::default() });
+            return Ok(AdmissionVerdict { allowed: true, ..AdmissionVerdict::default() });
         };
         review.drop_objects();
         let Some(_turn) = self.queue.turn(review.field("namespace").unwrap_or_default()).await else {
             let message = "too many policies are waiting to be checked: try again".into();
-            return Ok(Verdict::refusal(StatusCode::TOO_MANY_REQUESTS, message));
+            return Ok(AdmissionVerdict::refusal(StatusCode::TOO_MANY_REQUESTS, message));
         };
         let Finding { refusal, warnings } = self.sandbox.run(&job).await?;
-        let Some(cause) = refusal else { return Ok(Verdict::from_messages(Vec::new(), "", warnings)) };
+        let Some(cause) = refusal else { return Ok(AdmissionVerdict::from_messages(Vec::new(), "", warnings)) };
         let message = match kind {
-            Kind::Policy => format!("the policy would not load: {cause}"),
-            Kind::Config => format!("the configuration would not load: {cause}"),
-            Kind::LikelyPolicy => format!(
+            ConfigMapKind::Policy => format!("the policy would not load: {cause}"),
+            ConfigMapKind::Config => format!("the configuration would not load: {cause}"),
+            ConfigMapKind::LikelyPolicy => format!(
                 "the policy would not load: {cause}\nIf no sidecar loads this ConfigMap, label it {POLICY_LABEL}=false."
             ),
         };
-        Ok(Verdict::refusal(StatusCode::BAD_REQUEST, message))
+        Ok(AdmissionVerdict::refusal(StatusCode::BAD_REQUEST, message))
     }
 
     /// `None` if there is nothing to check.
-    async fn job(&self, review: &Review) -> anyhow::Result<Option<(Kind, Job)>> {
+    async fn job(&self, review: &AdmissionReview) -> anyhow::Result<Option<(ConfigMapKind, CheckJob)>> {
         let namespace = review.field("namespace").unwrap_or_default();
         let mounts = match &self.settings.authorizer {
             Some((home, mounts)) if home == namespace => mounts,

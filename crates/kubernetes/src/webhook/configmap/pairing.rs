@@ -3,7 +3,7 @@
 use regogate_rego::Value;
 use regogate_rego::value::{as_str, items};
 
-use super::job::{ConfigMap, Content, DECISION_ANNOTATION, Job, OVERRIDE_ANNOTATION, PolicyMap, Role};
+use super::job::{CheckJob, ConfigMap, Content, DECISION_ANNOTATION, OVERRIDE_ANNOTATION, PolicyMap, Role};
 use crate::webhook::document::{at, text_at};
 
 /// `true` marks a ConfigMap as a policy, and `false` as nothing that a sidecar loads.
@@ -23,7 +23,7 @@ pub struct Mounts {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum ConfigMapKind {
     Policy,
     /// It only holds Rego.
     LikelyPolicy,
@@ -32,20 +32,20 @@ pub enum Kind {
 
 impl Mounts {
     /// An edit of metadata alone has no kind, so that a finalizer can be removed from a policy that is already broken.
-    pub fn kind_of_change(&self, new: &Value, old: Option<&Value>) -> Option<Kind> {
+    pub fn kind_of_change(&self, new: &Value, old: Option<&Value>) -> Option<ConfigMapKind> {
         let is_same = |old: &Value| FIELDS.iter().all(|field| at(old, &[field]) == at(new, &[field]));
         let was_checked = old.is_some_and(|old| self.kind(old).is_some() && is_same(old));
         self.kind(new).filter(|_| !was_checked)
     }
 
-    fn kind(&self, object: &Value) -> Option<Kind> {
+    fn kind(&self, object: &Value) -> Option<ConfigMapKind> {
         let mut keys = FIELDS.into_iter().filter_map(|field| at(object, &[field])).flat_map(items);
         match label(object, POLICY_LABEL) {
             Some("false") => None,
-            Some("true") => Some(Kind::Policy),
-            _ if name(object) == self.policy => Some(Kind::Policy),
-            _ if self.is_config(object) || label(object, CONFIG_LABEL) == Some("true") => Some(Kind::Config),
-            _ => keys.any(|(key, _)| as_str(&key).is_some_and(is_rego)).then_some(Kind::LikelyPolicy),
+            Some("true") => Some(ConfigMapKind::Policy),
+            _ if name(object) == self.policy => Some(ConfigMapKind::Policy),
+            _ if self.is_config(object) || label(object, CONFIG_LABEL) == Some("true") => Some(ConfigMapKind::Config),
+            _ => keys.any(|(key, _)| as_str(&key).is_some_and(is_rego)).then_some(ConfigMapKind::LikelyPolicy),
         }
     }
 
@@ -54,28 +54,37 @@ impl Mounts {
     }
 
     /// The name of the ConfigMap to check it with.
-    pub fn partner(&self, object: &Value, kind: Kind) -> Option<&str> {
+    pub fn partner(&self, object: &Value, kind: ConfigMapKind) -> Option<&str> {
         match (kind, self.is_config(object)) {
-            (Kind::Config, true) => Some(&self.policy),
-            (Kind::Policy | Kind::LikelyPolicy, false) => self.config.as_deref(),
+            (ConfigMapKind::Config, true) => Some(&self.policy),
+            (ConfigMapKind::Policy | ConfigMapKind::LikelyPolicy, false) => self.config.as_deref(),
             _ => None,
         }
     }
 
-    pub fn job(&self, kind: Kind, new: &Value, old: Option<&Value>, partner: Option<&Value>, decision: &str) -> Job {
+    pub fn job(
+        &self,
+        kind: ConfigMapKind,
+        new: &Value,
+        old: Option<&Value>,
+        partner: Option<&Value>,
+        decision: &str,
+    ) -> CheckJob {
         let partner = partner.filter(|partner| label(partner, POLICY_LABEL) != Some("false"));
         let (policy, config) = match kind {
-            Kind::Config => (partner.map(|stored| policy_map(stored, Role::Stored)), Some(config_map(new, true))),
+            ConfigMapKind::Config => {
+                (partner.map(|stored| policy_map(stored, Role::Stored)), Some(config_map(new, true)))
+            }
             _ if self.is_config(new) => (Some(policy_map(new, Role::Usual)), Some(config_map(new, true))),
             _ => (Some(policy_map(new, self.role(kind, new, old))), partner.map(|stored| config_map(stored, false))),
         };
-        Job { policy, config, default_decision: decision.into(), body_advice: self.body_advice.clone() }
+        CheckJob { policy, config, default_decision: decision.into(), body_advice: self.body_advice.clone() }
     }
 
-    fn role(&self, kind: Kind, new: &Value, old: Option<&Value>) -> Role {
+    fn role(&self, kind: ConfigMapKind, new: &Value, old: Option<&Value>) -> Role {
         if name(new) == self.policy {
             Role::Usual
-        } else if kind == Kind::Policy || annotation(new, DECISION_ANNOTATION).is_some() {
+        } else if kind == ConfigMapKind::Policy || annotation(new, DECISION_ANNOTATION).is_some() {
             Role::Declared
         } else {
             Role::Guessed { replaced: old.map(content).unwrap_or_default() }

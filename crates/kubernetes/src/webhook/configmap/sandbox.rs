@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::job::{CheckLimits, Finding, Job};
+use super::job::{CheckJob, CheckLimits, Finding};
 
 pub struct Sandbox {
     program: PathBuf,
@@ -22,7 +22,7 @@ impl Sandbox {
     }
 
     /// The process is killed when its time is up, or when the caller stops waiting.
-    pub async fn run(&self, job: &Job) -> anyhow::Result<Finding> {
+    pub async fn run(&self, job: &CheckJob) -> anyhow::Result<Finding> {
         let CheckLimits { time, mebibytes } = self.limits;
         let mut child = self.command().spawn()?;
         let mut input = child.stdin.take().context("no pipe")?;

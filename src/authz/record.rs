@@ -5,54 +5,54 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use regogate_rego::Value;
-use regogate_runtime::audit::{Decision, DecisionLog, Facts, Holds, Span, Tracer, Writer};
+use regogate_runtime::audit::{DecisionLog, DecisionSpan, EventFields, EventWriter, LoggedDecision, Tracer, ValueKind};
 use regogate_runtime::policy::Snapshot;
 use regogate_runtime::telemetry::SpanIds;
 use uuid::Uuid;
 
-use super::{Fault, Plan};
+use super::{CheckError, CheckPlan};
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct Checked {
+pub struct CheckRecord {
     pub id: Uuid,
     pub at: SystemTime,
     pub took: Duration,
     pub evaluated_in: Duration,
     /// The encoded CheckRequest, unless it was too large or none arrived.
     pub request: Option<Bytes>,
-    pub snapshot: Arc<Snapshot<Plan>>,
+    pub snapshot: Arc<Snapshot<CheckPlan>>,
     pub result: Option<Value>,
-    pub fault: Option<Fault>,
-    /// Whatever a dry run then made of it.
+    pub fault: Option<CheckError>,
+    /// What the policy decided, even if a dry run let the request through.
     pub allowed: bool,
     pub span: Option<SpanIds>,
 }
 
 pub trait Observer: Send + Sync {
     /// Called before the answer is sent, so it may do no more than queue something.
-    fn observe(&self, checked: &Checked);
+    fn observe(&self, record: &CheckRecord);
 }
 
 impl Observer for DecisionLog {
-    fn observe(&self, checked: &Checked) {
-        self.offer(Box::new(checked.clone()), size_of::<Checked>() + checked.request.as_ref().map_or(0, Bytes::len));
+    fn observe(&self, record: &CheckRecord) {
+        self.offer(Box::new(record.clone()), size_of::<CheckRecord>() + record.request.as_ref().map_or(0, Bytes::len));
     }
 }
 
 impl Observer for Tracer {
-    fn observe(&self, checked: &Checked) {
-        let Checked { id, at, took, allowed, span: Some(ids), .. } = *checked else { return };
+    fn observe(&self, record: &CheckRecord) {
+        let CheckRecord { id, at, took, allowed, span: Some(ids), .. } = *record else { return };
         let name = "envoy.service.auth.v3.Authorization/Check";
-        let error = checked.fault.as_ref().map(Fault::code);
-        self.end(Span { ids, name, is_grpc: true, at, took, decision_id: id, allowed: Some(allowed), error });
+        let error = record.fault.as_ref().map(CheckError::code);
+        self.end(DecisionSpan { ids, name, is_grpc: true, at, took, decision_id: id, allowed: Some(allowed), error });
     }
 }
 
-impl Decision for Checked {
-    fn facts(&self) -> Facts<'_> {
+impl LoggedDecision for CheckRecord {
+    fn fields(&self) -> EventFields<'_> {
         let plan = &self.snapshot.plan;
-        Facts {
+        EventFields {
             id: self.id,
             at: self.at,
             took: self.took,
@@ -67,10 +67,11 @@ impl Decision for Checked {
         }
     }
 
-    fn write_input(&self, writer: &mut Writer) {
+    fn write_input(&self, writer: &mut EventWriter) {
         // The mask rules have not loaded either, so what they would hide is not known.
         if self.snapshot.plan.is_waiting {
-            writer.member("input", Holds::Other, |_| None);
+            // This lists the input as erased.
+            writer.member("input", ValueKind::Other, |_| None);
         } else if let Some(request) = &self.request {
             self.snapshot.plan.input.write_whole(request, writer);
         }

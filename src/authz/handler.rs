@@ -5,43 +5,39 @@ use std::time::{Duration, Instant, SystemTime};
 
 use arc_swap::Guard;
 use bytes::Bytes;
-use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
 use regogate_rego::{Call, Environment, Value};
-use regogate_runtime::policy::{Live, Snapshot};
+use regogate_runtime::policy::{LivePolicy, Snapshot};
 use regogate_runtime::telemetry::{SpanIds, Throttle};
 use uuid::Uuid;
 
-use super::metrics::Counts;
-use super::{Checked, Decided, Fault, Observer, Plan, decision, tcp};
+use super::codec::CheckAnswer;
+use super::metrics::CheckCounters;
+use super::{CheckError, CheckPlan, CheckRecord, Evaluation, Observer, response, tcp};
 
-pub struct Answer {
-    /// Without the decision's id, which is added to its dynamic metadata as it is encoded.
-    pub response: CheckResponse,
-    pub decision_id: Uuid,
-}
-
-pub struct Checker {
-    policy: Live<Plan>,
+/// Answers each Check from the active policy, and records it.
+pub struct CheckHandler {
+    policy: LivePolicy<CheckPlan>,
     environment: Arc<Environment>,
-    counts: Counts,
+    counters: CheckCounters,
     observers: Vec<Arc<dyn Observer>>,
-    /// Apart, so that a flood of bad requests cannot hide a fault in the policy.
+    /// The throttles are separate, so that a flood of bad requests cannot hide a fault in the policy.
     request_faults: Throttle,
     policy_faults: Throttle,
     tcp_denials: Throttle,
 }
 
-impl Checker {
+impl CheckHandler {
+    /// `observers` are told of every Check when it ends.
     pub fn new(
-        policy: Live<Plan>,
+        policy: LivePolicy<CheckPlan>,
         environment: Arc<Environment>,
-        counts: Counts,
+        counters: CheckCounters,
         observers: Vec<Arc<dyn Observer>>,
     ) -> Self {
         Self {
             policy,
             environment,
-            counts,
+            counters,
             observers,
             request_faults: Throttle::default(),
             policy_faults: Throttle::default(),
@@ -50,45 +46,45 @@ impl Checker {
     }
 
     /// `request` is an encoded CheckRequest, or why none arrived.
-    pub async fn check(&self, request: Result<Bytes, Fault>, call: Call, span: Option<SpanIds>) -> Answer {
-        let mut record = Record {
-            checker: self,
+    pub async fn handle(&self, request: Result<Bytes, CheckError>, call: Call, span: Option<SpanIds>) -> CheckAnswer {
+        let mut in_flight = CheckInFlight {
+            handler: self,
             snapshot: self.policy.snapshot(),
             id: Uuid::new_v4(),
             began: Instant::now(),
             span,
             request,
             result: None,
-            allowed: Err(Fault::Cancelled),
+            allowed: Err(CheckError::Cancelled),
             evaluated_in: Duration::ZERO,
         };
-        let plan = &record.snapshot.plan;
-        let decision_id = record.id;
-        let Decided { result, response, evaluated_in } = match &record.request {
-            Ok(request) => plan.decide(request, &self.environment, call).await,
+        let plan = &in_flight.snapshot.plan;
+        let decision_id = in_flight.id;
+        let Evaluation { result, response, evaluated_in } = match &in_flight.request {
+            Ok(request) => plan.evaluate(request, &self.environment, call).await,
             Err(fault) => fault.clone().into(),
         };
         let dry_run = plan.settings.dry_run;
-        record.result = result;
-        record.evaluated_in = evaluated_in;
-        record.allowed = response.as_ref().map(decision::is_allowed).map_err(Fault::clone);
+        in_flight.result = result;
+        in_flight.evaluated_in = evaluated_in;
+        in_flight.allowed = response.as_ref().map(response::is_allowed).map_err(CheckError::clone);
         let mut response = response.unwrap_or_else(|fault| {
             self.log(&fault, decision_id, dry_run);
-            decision::refusal(&fault)
+            response::refusal(&fault)
         });
-        let allowed = decision::is_allowed(&response);
+        let allowed = response::is_allowed(&response);
         tracing::debug!(%decision_id, allowed, "dry-run" = dry_run, "Returning policy decision.");
-        if !allowed && let Ok(request) = &record.request {
+        if !allowed && let Ok(request) = &in_flight.request {
             self.log_if_tcp(request, decision_id, dry_run);
         }
         if dry_run && !allowed {
-            decision::let_through(&mut response);
+            response::let_through(&mut response);
         }
-        Answer { response, decision_id }
+        CheckAnswer { response, decision_id }
     }
 
-    fn log(&self, fault: &Fault, decision_id: Uuid, dry_run: bool) {
-        let is_callers = matches!(fault, Fault::Request(_) | Fault::Oversized);
+    fn log(&self, fault: &CheckError, decision_id: Uuid, dry_run: bool) {
+        let is_callers = matches!(fault, CheckError::Request(_) | CheckError::Oversized);
         let throttle = if is_callers { &self.request_faults } else { &self.policy_faults };
         let Some(suppressed) = throttle.admit() else { return };
         let code = fault.code();
@@ -102,7 +98,7 @@ impl Checker {
     }
 
     fn log_if_tcp(&self, request: &[u8], decision_id: Uuid, dry_run: bool) {
-        let Some(tcp::Connection { port, principal }) = tcp::Connection::of(request) else { return };
+        let Some(tcp::TcpConnection { port, principal }) = tcp::TcpConnection::of(request) else { return };
         let Some(suppressed) = self.tcp_denials.admit() else { return };
         tracing::warn!(
             %decision_id,
@@ -121,27 +117,27 @@ fn denial(dry_run: bool) -> &'static str {
 }
 
 /// Counts the Check and tells the observers when it is dropped, so that a cancelled one is recorded too.
-struct Record<'a> {
-    checker: &'a Checker,
-    snapshot: Guard<Arc<Snapshot<Plan>>>,
+struct CheckInFlight<'a> {
+    handler: &'a CheckHandler,
+    snapshot: Guard<Arc<Snapshot<CheckPlan>>>,
     id: Uuid,
     began: Instant,
     span: Option<SpanIds>,
-    request: Result<Bytes, Fault>,
+    request: Result<Bytes, CheckError>,
     result: Option<Value>,
-    allowed: Result<bool, Fault>,
+    allowed: Result<bool, CheckError>,
     evaluated_in: Duration,
 }
 
-impl Drop for Record<'_> {
+impl Drop for CheckInFlight<'_> {
     fn drop(&mut self) {
-        let Checker { counts, observers, .. } = self.checker;
+        let CheckHandler { counters, observers, .. } = self.handler;
         let took = self.began.elapsed();
-        counts.add(&self.allowed, took);
+        counters.add(&self.allowed, took);
         if observers.is_empty() {
             return;
         }
-        let checked = Checked {
+        let record = CheckRecord {
             id: self.id,
             at: SystemTime::now() - took,
             took,
@@ -153,6 +149,6 @@ impl Drop for Record<'_> {
             allowed: self.allowed == Ok(true),
             span: self.span,
         };
-        observers.iter().for_each(|observer| observer.observe(&checked));
+        observers.iter().for_each(|observer| observer.observe(&record));
     }
 }

@@ -7,7 +7,7 @@ use regogate_runtime::telemetry::{Counter, Metrics};
 
 use crate::authz::Change;
 
-pub struct Tally {
+pub struct ShadowCounters {
     /// Of the candidate, while one is shadowed.
     revision: ArcSwapOption<String>,
     compared: [Counter; 4],
@@ -16,7 +16,7 @@ pub struct Tally {
     pub no_decision: Counter,
 }
 
-impl Tally {
+impl ShadowCounters {
     pub fn register(metrics: &mut Metrics) -> Arc<Self> {
         let compared = metrics.counters(
             "regogate_shadow_decisions",
@@ -30,15 +30,15 @@ impl Tally {
             "reason",
             ["overload", "network", "no_decision"],
         );
-        let tally = Arc::new(Self { revision: ArcSwapOption::empty(), compared, overload, network, no_decision });
-        let read = tally.clone();
+        let counters = Arc::new(Self { revision: ArcSwapOption::empty(), compared, overload, network, no_decision });
+        let read = counters.clone();
         metrics.on_scrape(move |scrape| {
             let revision = read.revision.load_full();
             let labels = vec![("revision", revision.as_deref().cloned().unwrap_or_default())];
             let series = [(labels, i64::from(revision.is_some()))];
             scrape.gauges("regogate_shadow_active", "1 while a candidate policy is shadowed.", series)
         });
-        tally
+        counters
     }
 
     pub fn is_active(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Freeing a policy that has been replaced. With large data that takes long enough to stall a thread that serves.
+//! Freeing a value that has been replaced. A large policy takes long enough to free to stall a thread that serves.
 
 use std::sync::Arc;
 use std::thread;
@@ -9,14 +9,14 @@ use regogate_rego_io::memory;
 use crate::lifecycle::STACK_BYTES;
 
 /// Longer than a request or a queued record holds a snapshot. Past it, whoever has it last frees it.
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(20);
 
 /// Outlives every other user of `old` on a thread of its own, frees it there, and gives the memory back.
 pub fn retire<T: Send + Sync + 'static>(old: Arc<T>) {
     let work = move || {
         let began = Instant::now();
-        while Arc::strong_count(&old) > 1 && began.elapsed() < PATIENCE {
+        while Arc::strong_count(&old) > 1 && began.elapsed() < MAX_WAIT {
             thread::sleep(PAUSE);
         }
         drop(old);

@@ -10,34 +10,28 @@ use prost::Message;
 use regogate_rego::{Call, Environment, Value};
 use regogate_runtime::audit::printing;
 
-use super::{Fault, Plan, codec, decision};
+use super::{CheckError, CheckPlan, codec, response};
 
-pub struct Decided {
+pub struct Evaluation {
     /// The policy's decision, even if it is ill-typed.
     pub result: Option<Value>,
-    pub response: Result<CheckResponse, Fault>,
+    pub response: Result<CheckResponse, CheckError>,
     pub evaluated_in: Duration,
 }
 
-impl Decided {
-    pub fn is_allowed(&self) -> bool {
-        self.response.as_ref().is_ok_and(decision::is_allowed)
-    }
-}
-
-impl From<Fault> for Decided {
-    fn from(fault: Fault) -> Self {
+impl From<CheckError> for Evaluation {
+    fn from(fault: CheckError) -> Self {
         Self { result: None, response: Err(fault), evaluated_in: Duration::ZERO }
     }
 }
 
-fn surviving_panics<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Fault::Panic))
+fn surviving_panics<T>(work: impl FnOnce() -> Result<T, CheckError>) -> Result<T, CheckError> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(CheckError::Panic))
 }
 
-impl Plan {
+impl CheckPlan {
     /// `request` is an encoded CheckRequest. A panic is a fault.
-    pub async fn decide(&self, request: &[u8], environment: &Arc<Environment>, call: Call) -> Decided {
+    pub async fn evaluate(&self, request: &[u8], environment: &Arc<Environment>, call: Call) -> Evaluation {
         let input = match self.input_for(request) {
             Ok(input) => input,
             Err(fault) => return fault.into(),
@@ -46,19 +40,24 @@ impl Plan {
         let evaluation = printing(input.clone(), regogate_rego_io::evaluate(&self.entry, &input, environment, call));
         let evaluated = AssertUnwindSafe(evaluation).catch_unwind().await;
         let evaluated_in = began.elapsed();
-        match evaluated.map_err(|_| Fault::Panic).and_then(|evaluated| evaluated?.ok_or(Fault::Undefined)) {
+        match evaluated.map_err(|_| CheckError::Panic).and_then(|evaluated| evaluated?.ok_or(CheckError::Undefined)) {
             Ok(result) => {
-                Decided { response: surviving_panics(|| self.respond(&result)), result: Some(result), evaluated_in }
+                Evaluation { response: surviving_panics(|| self.respond(&result)), result: Some(result), evaluated_in }
             }
-            Err(fault) => Decided { evaluated_in, ..fault.into() },
+            Err(fault) => Evaluation { evaluated_in, ..fault.into() },
         }
     }
 
-    /// The decision, if [`Plan::decide`] would answer with it. It is evaluated on this thread, which it blocks.
-    pub fn decide_here(&self, request: &[u8], environment: &Arc<Environment>, call: Call) -> Result<Value, Fault> {
+    /// The decision, if [`CheckPlan::decide`] would answer with it. It is evaluated on this thread, which it blocks.
+    pub fn evaluate_here(
+        &self,
+        request: &[u8],
+        environment: &Arc<Environment>,
+        call: Call,
+    ) -> Result<Value, CheckError> {
         let input = self.input_for(request)?;
         surviving_panics(|| {
-            let result = self.entry.evaluate_here(&input, environment, call)?.ok_or(Fault::Undefined)?;
+            let result = self.entry.evaluate_here(&input, environment, call)?.ok_or(CheckError::Undefined)?;
             self.respond(&result).map(|_| result)
         })
     }
@@ -70,11 +69,14 @@ impl Plan {
             Err(fault) => return format!("The policy was not asked: {fault}."),
         };
         let explanation = self.entry.explain(&input, environment, Call::default());
-        let decided =
-            explanation.outcome.clone().map_err(Fault::from).and_then(|result| result.ok_or(Fault::Undefined));
+        let decided = explanation
+            .outcome
+            .clone()
+            .map_err(CheckError::from)
+            .and_then(|result| result.ok_or(CheckError::Undefined));
         let mut lines = vec![explanation.to_string().trim_end().to_owned()];
         match decided.and_then(|result| self.respond(&result)) {
-            Ok(response) if decision::is_allowed(&response) => return lines.concat(),
+            Ok(response) if response::is_allowed(&response) => return lines.concat(),
             Ok(_) => {}
             Err(fault) => lines.push(format!("Denied because {fault}.")),
         }
@@ -82,14 +84,14 @@ impl Plan {
         lines.join("\n").trim_start().into()
     }
 
-    fn input_for(&self, request: &[u8]) -> Result<Value, Fault> {
-        if self.is_waiting { Err(Fault::NotReady) } else { surviving_panics(|| self.input.build(request)) }
+    fn input_for(&self, request: &[u8]) -> Result<Value, CheckError> {
+        if self.is_waiting { Err(CheckError::NotReady) } else { surviving_panics(|| self.input.build(request)) }
     }
 
-    fn respond(&self, result: &Value) -> Result<CheckResponse, Fault> {
-        let response = decision::response(result)?;
+    fn respond(&self, result: &Value) -> Result<CheckResponse, CheckError> {
+        let response = response::from_decision(result)?;
         if response.encoded_len() + codec::DECISION_ID_BYTES > self.settings.max_response_bytes {
-            return Err(Fault::decision("its response is larger than grpc-max-send-msg-size"));
+            return Err(CheckError::decision("its response is larger than grpc-max-send-msg-size"));
         }
         Ok(response)
     }

@@ -6,9 +6,9 @@ use axum::response::{IntoResponse, Response};
 use regogate_rego::EvalError;
 use serde_json::{Value, json};
 
-pub struct Problem(StatusCode, Value);
+pub struct ApiError(StatusCode, Value);
 
-impl Problem {
+impl ApiError {
     pub fn new(status: StatusCode, code: &str, message: impl ToString) -> Self {
         Self(status, json!({"code": code, "message": message.to_string()}))
     }
@@ -26,7 +26,7 @@ impl Problem {
     }
 }
 
-impl From<EvalError> for Problem {
+impl From<EvalError> for ApiError {
     fn from(error: EvalError) -> Self {
         let cause = json!({"code": error.code(), "message": error.to_string()});
         let message = "error(s) occurred while evaluating query";
@@ -37,7 +37,7 @@ impl From<EvalError> for Problem {
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.0, Json(self.1)).into_response()
     }

@@ -8,7 +8,7 @@ use regogate_rego::EvalError;
 
 /// No message holds a value from the request.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
+pub enum CheckError {
     #[error("{0}")]
     Request(Cow<'static, str>),
     #[error("the CheckRequest is larger than grpc-max-recv-msg-size")]
@@ -27,7 +27,7 @@ pub enum Fault {
     Cancelled,
 }
 
-impl Fault {
+impl CheckError {
     pub(super) const CANCELLED: &str = "check_cancelled";
 
     pub(super) fn request(cause: impl Into<Cow<'static, str>>) -> Self {

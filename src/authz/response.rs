@@ -10,12 +10,12 @@ use regogate_rego::value::bytes::to_text;
 use regogate_rego::value::{Object, as_str, type_name};
 use tonic::Code;
 
-use super::{Fault, metadata};
+use super::{CheckError, metadata};
 
-pub fn response(decision: &Value) -> Result<CheckResponse, Fault> {
+pub fn from_decision(decision: &Value) -> Result<CheckResponse, CheckError> {
     let keys = match decision {
         Value::Bool(allowed) => return Ok(CheckResponse { status: status(*allowed), ..CheckResponse::default() }),
-        Value::Object(members) => Keys(members),
+        Value::Object(members) => DecisionMembers(members),
         other => return Err(mistyped("it", "a boolean or an object", other)),
     };
     let allowed = match keys.get("allowed") {
@@ -44,11 +44,12 @@ pub fn response(decision: &Value) -> Result<CheckResponse, Fault> {
     Ok(CheckResponse { status: status(allowed), dynamic_metadata, http_response: Some(http_response) })
 }
 
-pub fn refusal(fault: &Fault) -> CheckResponse {
+pub fn refusal(fault: &CheckError) -> CheckResponse {
     let (code, body) = fault.public();
     CheckResponse { status: status(false), dynamic_metadata: None, http_response: Some(denied(code, Vec::new(), body)) }
 }
 
+/// Whether Envoy lets the request through.
 pub fn is_allowed(response: &CheckResponse) -> bool {
     response.status.as_ref().is_some_and(|status| status.code == Code::Ok as i32)
 }
@@ -67,26 +68,26 @@ fn denied(code: StatusCode, headers: Vec<HeaderValueOption>, body: String) -> Ht
     HttpResponse::DeniedResponse(DeniedHttpResponse { status: Some(HttpStatus { code: code as i32 }), headers, body })
 }
 
-struct Keys<'a>(&'a Object);
+struct DecisionMembers<'a>(&'a Object);
 
-impl Keys<'_> {
+impl DecisionMembers<'_> {
     fn get(&self, name: &str) -> Option<&Value> {
         self.0.iter().find(|(key, _)| as_str(key) == Some(name)).map(|(_, value)| value)
     }
 
-    fn http_status(&self) -> Result<StatusCode, Fault> {
+    fn http_status(&self) -> Result<StatusCode, CheckError> {
         match self.get("http_status") {
             None => Ok(StatusCode::Forbidden),
             Some(Value::Number(number)) => number
                 .as_i64()
                 .and_then(|code| StatusCode::try_from(i32::try_from(code).ok()?).ok())
                 .filter(|code| *code != StatusCode::Empty)
-                .ok_or(Fault::decision("http_status is not a status that Envoy knows")),
+                .ok_or(CheckError::decision("http_status is not a status that Envoy knows")),
             Some(other) => Err(mistyped("http_status", "a number", other)),
         }
     }
 
-    fn strings(&self, name: &str) -> Result<Vec<String>, Fault> {
+    fn strings(&self, name: &str) -> Result<Vec<String>, CheckError> {
         let Some(value) = self.get(name) else { return Ok(Vec::new()) };
         if !matches!(value, Value::Array(_) | Value::Set(_)) {
             return Err(mistyped(name, "an array of strings", value));
@@ -94,14 +95,14 @@ impl Keys<'_> {
         each(value).map(|item| text(name, item)).collect()
     }
 
-    fn headers(&self, name: &str) -> Result<Vec<HeaderValueOption>, Fault> {
+    fn headers(&self, name: &str) -> Result<Vec<HeaderValueOption>, CheckError> {
         let mut headers = Vec::new();
         for group in self.get(name).into_iter().flat_map(each) {
             for (key, value) in pairs(name, group)? {
                 let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
                 let token = key.strip_prefix(':').unwrap_or(&key);
                 if token.is_empty() || !token.bytes().all(is_token) {
-                    return Err(Fault::decision(format!("{name} holds a name that is not a header's")));
+                    return Err(CheckError::decision(format!("{name} holds a name that is not a header's")));
                 }
                 let header = HeaderValue { key, value, raw_value: Vec::new() };
                 headers.push(HeaderValueOption { header: Some(header), ..HeaderValueOption::default() });
@@ -110,7 +111,7 @@ impl Keys<'_> {
         Ok(headers)
     }
 
-    fn query_parameters(&self, name: &str) -> Result<Vec<QueryParameter>, Fault> {
+    fn query_parameters(&self, name: &str) -> Result<Vec<QueryParameter>, CheckError> {
         let Some(value) = self.get(name) else { return Ok(Vec::new()) };
         // Envoy writes these into the URL as they are, where `&` would start a parameter of the caller's choosing.
         let escape = |text: String| text.replace('&', "%26").replace('#', "%23");
@@ -120,7 +121,7 @@ impl Keys<'_> {
 }
 
 /// The members of an object whose values are each a string, or an array of strings.
-fn pairs(name: &str, object: &Value) -> Result<Vec<(String, String)>, Fault> {
+fn pairs(name: &str, object: &Value) -> Result<Vec<(String, String)>, CheckError> {
     let Value::Object(members) = object else { return Err(mistyped(name, "an object", object)) };
     let mut pairs = Vec::with_capacity(members.len());
     for (key, values) in members.iter() {
@@ -128,7 +129,7 @@ fn pairs(name: &str, object: &Value) -> Result<Vec<(String, String)>, Fault> {
             let key = metadata::key_text(key);
             let value = text(name, value)?;
             if key.bytes().chain(value.bytes()).any(|byte| byte.is_ascii_control() && byte != b'\t') {
-                return Err(Fault::decision(format!("{name} holds a line break or another control character")));
+                return Err(CheckError::decision(format!("{name} holds a line break or another control character")));
             }
             pairs.push((key, value));
         }
@@ -138,6 +139,7 @@ fn pairs(name: &str, object: &Value) -> Result<Vec<(String, String)>, Fault> {
 
 /// The items of an array or a set; any other value is its own one item.
 fn each(value: &Value) -> impl Iterator<Item = &Value> {
+    // Exactly one of the three is set. Chaining them gives one type of iterator, with no allocation.
     let (array, set, only) = match value {
         Value::Array(items) => (Some(items.iter()), None, None),
         Value::Set(items) => (None, Some(items.iter()), None),
@@ -146,13 +148,13 @@ fn each(value: &Value) -> impl Iterator<Item = &Value> {
     array.into_iter().flatten().chain(set.into_iter().flatten()).chain(only)
 }
 
-fn text(name: &str, value: &Value) -> Result<String, Fault> {
+fn text(name: &str, value: &Value) -> Result<String, CheckError> {
     let text = as_str(value).ok_or_else(|| mistyped(&format!("a value of {name}"), "a string", value))?;
     Ok(to_text(text).into_owned())
 }
 
-fn mistyped(what: &str, wanted: &str, found: &Value) -> Fault {
-    Fault::decision(format!("{what} must be {wanted}, not {}", type_name(found)))
+fn mistyped(what: &str, wanted: &str, found: &Value) -> CheckError {
+    CheckError::decision(format!("{what} must be {wanted}, not {}", type_name(found)))
 }
 
 #[cfg(test)]
@@ -162,8 +164,8 @@ mod tests {
 
     use super::*;
 
-    fn respond(decision: &str) -> Result<CheckResponse, Fault> {
-        response(&json::parse(decision.as_bytes()).unwrap())
+    fn respond(decision: &str) -> Result<CheckResponse, CheckError> {
+        from_decision(&json::parse(decision.as_bytes()).unwrap())
     }
 
     #[test]
@@ -184,7 +186,7 @@ mod tests {
             r#"{"allowed": false, "http_status": 418}"#,
             r#"{"allowed": false, "body": {}}"#,
         ] {
-            assert!(matches!(respond(decision), Err(Fault::Decision(_))), "{decision}");
+            assert!(matches!(respond(decision), Err(CheckError::Decision(_))), "{decision}");
         }
     }
 

@@ -1,0 +1,138 @@
+//! OPA's path arguments: which files they name, and where under `data` each one goes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use globset::{Glob, GlobSet, GlobSetBuilder};
+use regogate_rego::Value;
+use regogate_rego::value::bytes::from_bytes;
+
+use super::bundles::Bundled;
+use super::error::surviving_panics;
+use super::{Files, PolicyError};
+use crate::bundle::{Bundle, BundleVerifier};
+use crate::config::bundles::DEFAULT_SIZE_LIMIT;
+use crate::watch::{Generation, LoadedFile, WatchRoot};
+
+const ENDINGS: &[&str] = &[".rego", ".json", ".yaml", ".yml", ".tar.gz"];
+
+/// Files and folders to load. `a.b:PATH` puts the data of `PATH` under `data.a.b`.
+#[derive(Debug, Clone, Default)]
+pub struct PolicyPaths {
+    /// As they were given on the command line.
+    pub paths: Vec<String>,
+    /// Globs of base names to leave out of folders.
+    pub ignore: Vec<String>,
+}
+
+impl PolicyPaths {
+    pub(super) fn roots(&self) -> Result<Vec<WatchRoot>, PolicyError> {
+        let ignore = ignoring(&self.ignore)?;
+        let root =
+            |argument: &String| WatchRoot { path: split(argument).1.into(), endings: ENDINGS, ignore: ignore.clone() };
+        Ok(self.paths.iter().map(root).collect())
+    }
+
+    /// Adds a generation of [`PolicyPaths::roots`] to `files`.
+    pub(super) fn parse(&self, generation: Generation, mut files: Files) -> Result<Files, PolicyError> {
+        for (argument, found) in self.paths.iter().zip(generation) {
+            let (prefix, root) = split(argument);
+            for file in found? {
+                let folders = file.path.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
+                let place = prefix.split_terminator('.').map(Value::from);
+                files.add_or_unpack(
+                    &file,
+                    place.chain(folders.map(|name| from_bytes(name.as_encoded_bytes()))).collect(),
+                )?;
+            }
+        }
+        // A file may be named outright and also lie in a folder that is named.
+        let mut seen = BTreeSet::new();
+        files.sources.retain(|source| seen.insert(source.name.clone()));
+        Ok(files)
+    }
+}
+
+pub(super) fn ignoring(globs: &[String]) -> Result<GlobSet, PolicyError> {
+    let mut ignore = GlobSetBuilder::new();
+    for glob in globs {
+        ignore.add(Glob::new(glob)?);
+    }
+    Ok(ignore.build()?)
+}
+
+/// An argument's place under `data`, and its path.
+pub(super) fn split(argument: &str) -> (&str, &str) {
+    let (prefix, path) = match argument.split_once(':') {
+        Some((prefix, path)) if !path.starts_with("//") && !prefix.contains('/') => (prefix, path),
+        _ => ("", argument),
+    };
+    (prefix, path.strip_prefix("file://").unwrap_or(path))
+}
+
+impl Files {
+    /// Takes the keys and values of a ConfigMap as a sidecar would take its mount.
+    pub fn from_memory(given: impl IntoIterator<Item = (String, Vec<u8>)>) -> Result<Self, PolicyError> {
+        let is_loaded = |name: &str| ENDINGS.iter().any(|ending| name.ends_with(ending));
+        let given: BTreeMap<_, _> = given.into_iter().filter(|(name, _)| is_loaded(name)).collect();
+        let mut files = Self::default();
+        for (name, bytes) in given {
+            surviving_panics(|| files.add_or_unpack(&LoadedFile { path: name.into(), bytes }, Vec::new()))?;
+        }
+        Ok(files)
+    }
+
+    /// A tarball that is found in a folder is only a way to pack files: it owns no roots.
+    fn add_or_unpack(&mut self, file: &LoadedFile, place: Vec<Value>) -> Result<(), PolicyError> {
+        let name = file.path.display().to_string();
+        if !name.ends_with(".tar.gz") {
+            return self.add(file, place);
+        }
+        let refuse = |cause: String| PolicyError::File { file: name.clone(), cause };
+        let bundle = Bundle::unpack(&file.bytes, DEFAULT_SIZE_LIMIT, &BundleVerifier::default());
+        let bundle = bundle.map_err(|cause| refuse(cause.to_string()))?;
+        let packed = Bundled::parse(&name, &file.path, bundle)?.files;
+        self.sources.extend(packed.sources);
+        self.add_data(packed.data, place).map_err(refuse)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use regogate_rego::value::json;
+
+    use super::*;
+
+    fn load(files: &[(&str, &str)], prefix: &str) -> Result<Files, PolicyError> {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = folder.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        PolicyPaths { paths: vec![format!("{prefix}{}", folder.path().display())], ignore: vec!["skip*".into()] }.read()
+    }
+
+    #[test]
+    fn data_lands_at_its_folders_path() {
+        let files = [("x.json", "\u{feff}{\"a\": {\"b\": 1}}"), ("a/c/any.yml", "- 2\r\n"), ("skip/y.json", "{")];
+        assert_eq!(json::to_string(&load(&files, "").unwrap().data), r#"{"a":{"b":1,"c":[2]}}"#);
+        assert_eq!(json::to_string(&load(&files, "p.q:").unwrap().data), r#"{"p":{"q":{"a":{"b":1,"c":[2]}}}}"#);
+    }
+
+    #[test]
+    fn refusals_name_the_file_and_cause() {
+        for (files, message) in [
+            (
+                &[("a.json", r#"{"k": 1}"#), ("b.json", r#"{"k": 1}"#)][..],
+                r#"b.json: merge error: another file also gives data["k"]"#,
+            ),
+            (&[("a.json", "[]")], "a.json: a data file at the root"),
+            (&[("a.rego", " \n")], "a.rego:1: the file is empty"),
+            (&[("b.tar.gz", "x")], "b.tar.gz: it is not a gzipped tar file"),
+        ] {
+            let error = load(files, "").unwrap_err().to_string();
+            assert!(error.contains(message), "{error}");
+        }
+    }
+}
