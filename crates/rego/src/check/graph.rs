@@ -3,7 +3,7 @@
 use super::keys::KnownKeys;
 use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::CompileError;
-use crate::ir::core::{self, Body, Callee, Definitions, Op, Operand, Replacement, Step};
+use crate::ir::core::{self, Body, Callee, Definition, Definitions, Op, Operand, Replacement, Step, Target};
 use crate::ir::table::{RuleId, Table};
 use crate::ir::tree::{RuleKind, Tree};
 use crate::value::Value;
@@ -36,6 +36,28 @@ pub fn dependencies(tree: &Tree, step: &Step) -> Vec<RuleId> {
         }
         _ => Vec::new(),
     }
+}
+
+/// The rules that a `with` on `target` replaces, wholly or in part.
+pub fn rules_at(tree: &Tree, target: &Target) -> Vec<RuleId> {
+    match target {
+        Target::Data(path) => tree.reachable(&Vec::from_iter(path.iter().map(Some)), false),
+        Target::Call(Callee::Function(rule)) => vec![*rule],
+        Target::Input(_) | Target::Call(Callee::Builtin(_)) => Vec::new(),
+    }
+}
+
+/// The rules that any `with` in these definitions replaces.
+pub fn replaced_by(tree: &Tree, definitions: &[Definition]) -> Vec<RuleId> {
+    let mut replaced = Vec::new();
+    for body in definitions.iter().flat_map(|definition| &definition.branches) {
+        core::walk(&body.steps, &mut |step| {
+            if let Op::With { changes, .. } = &step.op {
+                replaced.extend(changes.iter().flat_map(|(target, _)| rules_at(tree, target)));
+            }
+        });
+    }
+    replaced
 }
 
 /// The rules that the body can evaluate. `is_read` says which of those on the way to a document count.
@@ -82,16 +104,10 @@ impl Graph {
             }
             needs
         });
-        let mut search = Search {
-            tree,
-            needs: &needs,
-            reads_itself: &reads_itself,
-            chain: needs.map(|_, _| None),
-            path: Vec::new(),
-            order: Vec::new(),
-        };
-        needs.iter().try_for_each(|(rule, _)| search.visit(rule).map(drop))?;
-        let order = search.order;
+        // To OPA, a rule that replaces another by `with` also depends on it, though it never evaluates it.
+        let with_replaced = needs.map(|rule, needed| [needed.clone(), replaced_by(tree, &definitions[rule])].concat());
+        Search::order(tree, &with_replaced, &reads_itself)?;
+        let order = Search::order(tree, &needs, &reads_itself)?;
         Ok(Self { needs, order, reads_itself })
     }
 
@@ -130,7 +146,19 @@ struct Search<'a> {
     order: Vec<RuleId>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    /// The rules, each after those that it needs.
+    fn order(
+        tree: &'a Tree,
+        needs: &'a Table<RuleId, Vec<RuleId>>,
+        reads_itself: &'a Table<RuleId, bool>,
+    ) -> Result<Vec<RuleId>, CompileError> {
+        let chain = needs.map(|_, _| None);
+        let mut search = Self { tree, needs, reads_itself, chain, path: Vec::new(), order: Vec::new() };
+        needs.iter().try_for_each(|(rule, _)| search.visit(rule).map(drop))?;
+        Ok(search.order)
+    }
+
     fn visit(&mut self, rule: RuleId) -> Result<usize, CompileError> {
         let tree = self.tree;
         let known = self.chain[rule];

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::Graph;
+use super::graph::{replaced_by, rules_at};
 use crate::builtins::signatures;
 use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::{CompileError, SourceFiles};
@@ -31,54 +32,31 @@ pub fn check_types(
     query: Option<&Body>,
 ) -> Vec<CompileError> {
     let mut rules = definitions.map(|_, _| RuleType { params: Vec::new(), value: Type::Any });
-    let replaced = replaced_rules(tree, definitions);
+    let replaced: HashSet<RuleId> = definitions.iter().flat_map(|(_, own)| replaced_by(tree, own)).collect();
     let mut errors = Vec::new();
     for rule in &graph.order {
-        let inferred = definitions[*rule].iter().flat_map(|definition| {
-            definition
-                .branches
-                .iter()
-                .map(|body| Inference::new(files, tree, graph, &rules, body).branch(definition, body))
-        });
+        // A rule such as `default limits := {}` may be there to be replaced, so its keys are not known.
+        let is_open = replaced.contains(rule) && !matches!(tree.rules[*rule].kind, RuleKind::Function(_));
         let mut types = Vec::new();
         let errors_before = errors.len();
-        for result in inferred {
-            match result {
-                Ok(found) => types.push(found),
-                Err(error) => errors.push(error),
+        for definition in &definitions[*rule] {
+            for (position, body) in definition.branches.iter().enumerate() {
+                match Inference::new(files, tree, graph, &rules, body).branch(definition, body) {
+                    // OPA does not extend that to an `else`.
+                    Ok(found) if is_open && position == 0 => {
+                        types.push(RuleType { value: found.value.with_empties_open(), ..found });
+                    }
+                    Ok(found) => types.push(found),
+                    Err(error) => errors.push(error),
+                }
             }
         }
         if errors.len() == errors_before {
-            // A rule such as `default limits := {}` is there to be replaced, so its keys are not known.
-            if replaced.contains(rule) && !matches!(tree.rules[*rule].kind, RuleKind::Function(_)) {
-                types.iter_mut().for_each(|found| found.value = found.value.with_empties_open());
-            }
             rules[*rule] = merge(tree.rules[*rule].kind, &types);
         }
     }
     errors.extend(query.and_then(|body| Inference::new(files, tree, graph, &rules, body).block(&body.steps).err()));
     errors
-}
-
-/// The rules that a `with` on `target` replaces, wholly or in part.
-fn rules_at(tree: &Tree, target: &Target) -> Vec<RuleId> {
-    match target {
-        Target::Data(path) => tree.reachable(&Vec::from_iter(path.iter().map(Some)), false),
-        Target::Call(Callee::Function(rule)) => vec![*rule],
-        Target::Input(_) | Target::Call(Callee::Builtin(_)) => Vec::new(),
-    }
-}
-
-fn replaced_rules(tree: &Tree, definitions: &Definitions) -> HashSet<RuleId> {
-    let mut replaced = HashSet::default();
-    for body in definitions.iter().flat_map(|(_, all)| all).flat_map(|definition| &definition.branches) {
-        core::walk(&body.steps, &mut |step| {
-            if let Op::With { changes, .. } = &step.op {
-                replaced.extend(changes.iter().flat_map(|(target, _)| rules_at(tree, target)));
-            }
-        });
-    }
-    replaced
 }
 
 /// One type for a rule from those of its bodies.
@@ -108,6 +86,8 @@ struct Inference<'a> {
     locals: Table<Local, Option<Type>>,
     /// In the body of an `every`, `and`, `or` or new `not`, where OPA checks only references and comprehensions.
     loose: bool,
+    /// The parameters that are patterns, such as `[x, _]`, and their parts.
+    patterns: HashSet<Local>,
     /// The variables in each literal.
     members: HashMap<Local, Vec<Local>>,
 }
@@ -129,6 +109,7 @@ impl<'a> Inference<'a> {
             targets: Vec::new(),
             locals: body.locals.map(|_, _| None),
             loose: false,
+            patterns: body.params.iter().copied().filter(|param| body.locals[*param].is_none()).collect(),
             members: HashMap::default(),
         }
     }
@@ -225,6 +206,12 @@ impl<'a> Inference<'a> {
     fn step(&mut self, step: &Step) -> Result<(), CompileError> {
         let refuse = |message: String| step.span.error(ErrorCode::Type, message);
         let found = match &step.op {
+            // A variable in such a pattern is a parameter like any other.
+            Op::Get(part, Origin::Value(Operand::Local(of)), _) if self.patterns.contains(of) => {
+                self.patterns.insert(*part);
+                return Ok(());
+            }
+            Op::Copy(_, Operand::Local(part)) if self.patterns.contains(part) => return Ok(()),
             Op::Copy(..)
             | Op::Array(..)
             | Op::Set(..)

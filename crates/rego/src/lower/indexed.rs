@@ -77,7 +77,19 @@ pub fn indexed(body: &Body) -> Vec<Requirements> {
     notes.block(&body.steps);
     let mut alternatives = notes.alternatives();
     alternatives.iter_mut().for_each(drop_unreached);
+    drop_unshared_reads(&mut alternatives);
     alternatives
+}
+
+/// A place that only has to be defined counts if every alternative reads it.
+fn drop_unshared_reads(alternatives: &mut [Requirements]) {
+    let all = alternatives.to_vec();
+    for requirements in alternatives {
+        requirements.retain(|lookup, wanted| {
+            wanted.iter().any(|one| !matches!(one, Wanted::Defined(_)))
+                || all.iter().all(|other| other.contains_key(lookup))
+        });
+    }
 }
 
 /// OPA looks no further than a place with several choices of which one is an affix or an array. With two such

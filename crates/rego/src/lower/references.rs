@@ -25,6 +25,16 @@ impl<'a> Lowerer<'a> {
         Ok(Reference { root, keys: self.patterns(path)?, span })
     }
 
+    /// Whether it goes into `data`, and names no rule on its way.
+    pub(super) fn is_stored(&self, reference: &Reference) -> bool {
+        let constant = |key: &Pattern| match key {
+            Pattern::Value(key) => key.constant().cloned(),
+            _ => None,
+        };
+        let path: Vec<Value> = reference.keys.iter().map_while(constant).collect();
+        matches!(reference.root, Root::Data) && self.tree.first_rule(&path).is_none()
+    }
+
     pub(super) fn follow(&mut self, Reference { root, keys, span }: Reference) -> Lowered<Operand> {
         let outer = std::mem::replace(&mut self.span, span);
         let mut keys = keys.into_iter().peekable();

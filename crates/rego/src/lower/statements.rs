@@ -5,6 +5,7 @@ use super::{Lowered, Lowerer, UnboundError};
 use crate::builtins::signatures;
 use crate::ir::core::{Block, Callee, Items, Negation, Op, Operand, Replacement};
 use crate::resolve::flat::{self, Closure, Statement, StatementKind, Term};
+use crate::syntax::ast::Collection;
 
 /// An operand of the statement itself. A reference there is evaluated inside a `not`, and after the rest.
 enum Outermost<'a> {
@@ -147,24 +148,39 @@ impl<'a> Lowerer<'a> {
         })
     }
 
-    /// A comprehension is not evaluated where the other side is undefined, or of another kind.
+    /// As in OPA, a comprehension is not evaluated where the other side is undefined. Nor is it after a value of
+    /// another kind, unless that is a set or comes from base data.
     fn sides(&mut self, left: Outermost<'a>, right: Outermost<'a>) -> Lowered<(Pattern, Pattern)> {
-        use Outermost::Comprehension;
+        use Outermost::{Comprehension, Reference};
         match (left, right) {
-            (left @ Comprehension(_), right @ (Outermost::Reference(_) | Outermost::Other(_))) => {
+            (left @ Comprehension(_), right @ Reference(_)) => {
                 self.sides(right, left).map(|(right, left)| (left, right))
             }
             (left, Comprehension(right @ Term::Comprehension(written))) => {
+                let is_stored = matches!(&left, Reference(reference) if self.is_stored(reference));
                 let mut left = self.evaluate(left)?;
-                if self.unbound(&left).is_none() {
+                if self.unbound(&left).is_none() && !is_stored {
                     let value = self.value(left)?;
-                    self.emit(Op::Shape(value.clone(), written.collection, None));
+                    self.is_set_or(&value, written.collection);
                     left = Pattern::Value(value);
                 }
                 Ok((left, self.pattern(right)?))
             }
             (left, right) => Ok((self.evaluate(left)?, self.evaluate(right)?)),
         }
+    }
+
+    fn is_set_or(&mut self, value: &Operand, collection: Collection) {
+        if collection == Collection::Set {
+            return self.emit(Op::Shape(value.clone(), collection, None));
+        }
+        let (alternatives, ()) = self.block(|lowerer| {
+            for kind in [collection, Collection::Set] {
+                let (test, ()) = lowerer.block(|lowerer| lowerer.emit(Op::Shape(value.clone(), kind, None)));
+                lowerer.emit(Op::Exists(test));
+            }
+        });
+        self.emit(Op::Or(alternatives));
     }
 
     fn evaluate(&mut self, term: Outermost<'a>) -> Lowered<Pattern> {

@@ -59,7 +59,7 @@ impl Block {
         if document.trim().is_empty() {
             return Err("it is empty".into());
         }
-        let written = yaml::parse_first(&document).map_err(|error| format!("{error} of the block"))?;
+        let written = yaml::parse_annotations(&document).map_err(|error| format!("{error} of the block"))?;
         let written = mapping("the block", &written)?;
         check_compile(&mapping("`compile`", &written["compile"])?)?;
         let fields = vec![

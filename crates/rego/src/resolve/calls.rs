@@ -92,7 +92,14 @@ impl Resolver<'_> {
         }
     }
 
+    /// As in OPA, a body that has called `time.now_ns` cannot go on to declare `time`.
+    fn note_call(&mut self, name: &[String]) {
+        let first = name.first().filter(|first| self.global(first).is_none() && self.declared(first).is_none());
+        self.scope.seen.extend(first.cloned());
+    }
+
     pub fn call_value(&mut self, name: &[String], args: &[ast::Term], span: Span) -> Term {
+        self.note_call(name);
         if let Some(annotations) = self.metadata_call(name) {
             if !args.is_empty() {
                 return self.wrong_arity(name, 0, args.len(), span);
@@ -113,6 +120,7 @@ impl Resolver<'_> {
     }
 
     pub fn call_statement(&mut self, name: &[String], written: &[ast::Term], span: Span) -> StatementKind {
+        self.note_call(name);
         match written {
             _ if self.is_builtin(name, "print") => {
                 return StatementKind::Print(written.iter().map(|arg| self.optional(arg, &[])).collect());

@@ -1,7 +1,7 @@
 //! A file: its package, imports and rules.
 
 use super::ast::{Body, Branch, Expr, ExprKind, Import, Module, Rule, Term, TermKind};
-use super::scan::{FUTURE_KEYWORDS, Keywords, Parsed, Parser, V2_KEYWORDS};
+use super::scan::{FUTURE_KEYWORDS, KEYWORDS, Keywords, Parsed, Parser, V2_KEYWORDS};
 use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::Span;
 use crate::value::Value;
@@ -41,6 +41,11 @@ impl Parser<'_> {
                 used => format!("{needs}, since this file uses `{used}`"),
             };
             return Err(span.error(ErrorCode::Parse, message));
+        }
+        let is_keyword =
+            |name: &str| KEYWORDS.contains(&name) || self.position.v1_only.is_some() && FUTURE_KEYWORDS.contains(&name);
+        if let Some(import) = imports.iter().find(|import| is_keyword(&import.alias)) {
+            return Err(import.span.error(ErrorCode::Parse, "an import cannot end with a keyword: give it an alias"));
         }
         Ok(Module {
             package,

@@ -6,7 +6,7 @@ use crate::diagnostics::source::{CompileError, RegoVersion, Span};
 /// How deep terms, bodies and chains of operators may nest.
 pub const MAX_DEPTH: u32 = 256;
 
-const KEYWORDS: [&str; 11] =
+pub const KEYWORDS: [&str; 11] =
     ["as", "default", "else", "false", "import", "not", "null", "package", "some", "true", "with"];
 /// Keywords in v1, and in v0 once imported.
 pub const FUTURE_KEYWORDS: [&str; 4] = ["contains", "every", "if", "in"];

@@ -113,8 +113,7 @@ impl Parser<'_> {
             return self.string();
         }
         if self.eat("(") {
-            let inner = self.term()?;
-            return self.expect(")").map(|()| inner.kind);
+            return self.parenthesized();
         }
         if self.eat("[") {
             return self.array();
@@ -127,6 +126,19 @@ impl Parser<'_> {
             Some((_, value)) => Ok(TermKind::Scalar(value)),
             None => self.name("a value").map(TermKind::Var),
         }
+    }
+
+    fn parenthesized(&mut self) -> Parsed<TermKind> {
+        let inner = self.term()?;
+        self.expect(")")?;
+        let is_reference = match &inner.kind {
+            TermKind::Var(name) => name == "input" || name == "data",
+            other => matches!(other, TermKind::Ref(..)),
+        };
+        if is_reference && self.adjacent() && self.rest().starts_with(['.', '[']) {
+            return Err(inner.span.error(ErrorCode::Parse, "a reference in parentheses cannot go on: remove them"));
+        }
+        Ok(inner.kind)
     }
 
     /// The `.key`, `[key]` and `(arguments)` that follow a term with no space between.

@@ -10,7 +10,7 @@ pub(crate) use scalar::{Scalar, old_boolean};
 use self::events::{Event, Events, Mark};
 use super::decode::without_bom;
 use super::json::MAX_DEPTH;
-use super::{Object, Value};
+use super::{Object, Set, Value};
 
 /// How many values and bytes of text aliases may add to a file, beyond ten times its size.
 const MAX_ALIAS_EXPANSION: usize = 10_000_000;
@@ -60,6 +60,12 @@ pub fn parse_first(text: &str) -> Result<Value, YamlError> {
     Ok(first.map_or(Value::Null, |(value, _)| value))
 }
 
+/// The first document of a `# METADATA` block, in which a key may not repeat.
+pub(crate) fn parse_annotations(text: &str) -> Result<Value, YamlError> {
+    let mut reader = Reader { refuses_repeated_keys: true, ..Reader::new(text) };
+    Ok(reader.document()?.map_or(Value::Null, |(value, _)| value))
+}
+
 fn error_at(message: &str, at: Mark) -> YamlError {
     YamlError { message: message.into(), line: at.line, column: at.column, past_limit: false }
 }
@@ -84,6 +90,7 @@ struct Anchor {
 struct Reader<'a> {
     events: Events<'a>,
     as_kubernetes: bool,
+    refuses_repeated_keys: bool,
     anchors: HashMap<String, Anchor>,
     /// Values and bytes of text read so far, with aliases written out.
     size: usize,
@@ -97,6 +104,7 @@ impl<'a> Reader<'a> {
         Self {
             events: Events::new(without_bom(text)),
             as_kubernetes: false,
+            refuses_repeated_keys: false,
             anchors: HashMap::new(),
             size: 0,
             max_size: text.len().saturating_mul(10).saturating_add(MAX_ALIAS_EXPANSION),
@@ -210,6 +218,7 @@ impl<'a> Reader<'a> {
     fn mapping(&mut self, depth: usize) -> Result<Value, YamlError> {
         self.deepest = depth;
         let mut members = Object::new();
+        let mut written = Set::new();
         loop {
             let (event, key_at) = self.next()?;
             let merges = match &event {
@@ -222,6 +231,9 @@ impl<'a> Reader<'a> {
                 Node::Scalar(scalar) => scalar.into_key().map_err(|why| error_at(why, key_at))?,
                 Node::Collection(_) => return Err(error_at("a key cannot be a list or a mapping", key_at)),
             };
+            if self.refuses_repeated_keys && !written.insert(key.clone()) {
+                return Err(error_at("a key is repeated", key_at));
+            }
             let (event, at) = self.next()?;
             let is_list = matches!(event, Event::Sequence { .. });
             let value = self.value(event, at, depth)?;
