@@ -1,6 +1,7 @@
 """Bundles from the real `opa`: on disk and from a service, signed, persisted and reported on."""
 
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -49,6 +50,50 @@ def test_a_folder_that_opa_signed_loads_until_it_is_edited(spawn, tmp_path, sign
     write(folder, files_of("r2"))
     sidecar.process.wait_for_output("has changed since it was signed")
     assert served_revision(sidecar) == "r1"
+
+
+MANIFEST = '{"revision": "r1"}'
+LAYOUTS = {
+    "at the root": {".manifest": MANIFEST, "a/data.json": "1"},
+    "no manifest": {"a/b/data.json": "1"},
+    "nested": {"in/.manifest": MANIFEST, "in/a/data.json": "1", "out/data.json": "2", "p.rego": "package p\nq := 3"},
+    "two manifests": {".manifest": MANIFEST, "a/.manifest": MANIFEST},
+    "other name": {"a.manifest": '{"roots": ["b"]}', "a/data.json": "1"},
+    "nested patch": {".manifest": MANIFEST, "a/patch.json": "{}", "a/data.json": "1"},
+    "nested signatures": {".manifest": MANIFEST, "a/.signatures.json": "{}", "a/data.json": "1"},
+    "root as written": {".manifest": '{"roots": ["p/a%2Fb"]}', "p.rego": 'package p["a%2Fb"]\nq := 3'},
+    "root not decoded": {".manifest": '{"roots": ["p/a%2Fb"]}', "p.rego": 'package p["a/b"]\nq := 3'},
+    "generated": {".manifest": '{"generated": true}', "p.rego": "package p\nq := 3"},
+}
+
+
+@pytest.mark.parametrize("is_packed", [False, True], ids=["folder", "tarball"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_bundle_has_the_root_that_opa_gives_it(regogate, tmp_path, layout, is_packed):
+    path = write(tmp_path / "bundle", LAYOUTS[layout])
+    if is_packed:
+        path = shutil.make_archive(path, "gztar", path)
+
+    def loaded(program):
+        command = [program, "eval", "--format=json", "--bundle", path, "data"]
+        done = subprocess.run(command, capture_output=True, timeout=60, check=False)
+        if done.returncode != 0:
+            return "refused"
+        data = json.loads(done.stdout)["result"][0]["expressions"][0]["value"]
+        return {key: value for key, value in data.items() if key != "system"}
+
+    assert loaded(regogate) == loaded(tool("opa"))
+
+
+def test_a_served_or_persisted_bundle_may_have_its_manifest_out_of_place(spawn, tmp_path, server):
+    server.publish(repack(build(tmp_path, "r1"), {"/.manifest": None, "/access/.manifest": MANIFEST.encode()}))
+    arguments = configure(tmp_path, server.url, bundle={"persist": True}, persistence_directory=str(tmp_path / "store"))
+    sidecar = Sidecar(spawn, arguments)
+    sidecar.process.wait_for_output("is out of place")
+    eventually((tmp_path / "store/bundles/authz/format").exists, "the copy")
+    sidecar.process.stop()
+    server.answer = lambda handler: handler.reply(503)
+    assert served_revision(Sidecar(spawn, arguments)) == "r1"
 
 
 def test_flags_about_signatures_are_never_ignored(regogate, spawn, tmp_path):

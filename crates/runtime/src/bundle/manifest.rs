@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use percent_encoding::percent_decode_str;
 use regogate_rego::Value;
 use regogate_rego::value::{self, as_str, json, object};
 
@@ -16,8 +15,7 @@ pub struct BundleRoot(pub Vec<String>);
 
 impl BundleRoot {
     fn parse(text: &str) -> Self {
-        let keys = text.trim_matches('/').split_terminator('/');
-        Self(keys.map(|key| percent_decode_str(key).decode_utf8_lossy().into()).collect())
+        Self(text.trim_matches('/').split_terminator('/').map(String::from).collect())
     }
 
     pub fn holds(&self, path: &[String]) -> bool {

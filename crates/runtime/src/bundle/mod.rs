@@ -9,14 +9,15 @@ mod names;
 mod signature;
 pub mod store;
 
-use std::path::Path;
+use std::borrow::Borrow;
+use std::path::{Path, PathBuf};
 
 pub use download::{Download, Downloader};
 pub use error::BundleError;
 pub use manifest::{BundleRoot, Manifest};
 pub use signature::BundleVerifier;
 
-use self::names::{DATA_FILES, MANIFEST, PATCH, SIGNATURES, base_name};
+use self::names::{MANIFEST, PATCH, PROTOBUF_MANIFEST, SIGNATURES, base_name, is_misplaced, is_rego_or_data};
 use crate::watch::LoadedFile;
 
 /// A bundle that has passed its signature check.
@@ -28,33 +29,83 @@ pub struct Bundle {
 }
 
 impl Bundle {
+    /// A tarball on disk. Its manifest and its signature must be at its root.
     pub fn unpack(tarball: &[u8], size_limit: u64, verifier: &BundleVerifier) -> Result<Self, BundleError> {
-        Self::open(archive::unpack(tarball, size_limit)?, "", verifier)
+        Self::open_strictly(archive::unpack(tarball, size_limit)?, verifier)
     }
 
-    /// `files` are those under `folder`, with names that end in one of [`BundleVerifier::endings`].
-    pub fn from_folder(
-        folder: &Path,
-        mut files: Vec<LoadedFile>,
+    /// A tarball from the service of the bundle `name`, or its persisted copy. As in OPA, a manifest or a signature
+    /// that is not at its root is still used, with a warning.
+    pub fn unpack_served(
+        name: &str,
+        tarball: &[u8],
+        size_limit: u64,
         verifier: &BundleVerifier,
     ) -> Result<Self, BundleError> {
-        for file in &mut files {
-            file.path = file.path.strip_prefix(folder).unwrap_or(&file.path).into();
+        let files = archive::unpack(tarball, size_limit)?;
+        // OPA takes `authz.manifest` for the manifest here. To ignore it would give the bundle every root.
+        let is_manifest = |file: &LoadedFile| base_name(file).ends_with(MANIFEST) && !base_name(file).starts_with("._");
+        let is_odd = |file: &&LoadedFile| is_misplaced(file) || (is_manifest(file) && base_name(file) != MANIFEST);
+        if let Some(file) = files.iter().find(is_odd) {
+            let file = format!("{:.200}", file.path.to_string_lossy());
+            tracing::warn!(
+                bundle = name,
+                file,
+                "A bundle's file is out of place. Rebuild the bundle with `opa build`."
+            );
         }
-        Self::open(files, &folder.to_string_lossy(), verifier)
+        Self::open(files, is_manifest, verifier)
     }
 
-    fn open(mut files: Vec<LoadedFile>, folder: &str, verifier: &BundleVerifier) -> Result<Self, BundleError> {
+    /// The folder that holds the manifest among `files`, which is the bundle's root. With none, `folder` itself.
+    pub fn root_in(folder: &Path, files: &[LoadedFile]) -> Result<PathBuf, BundleError> {
+        let manifest = only(files.iter().filter(|file| base_name(file) == MANIFEST))?;
+        Ok(manifest.and_then(|file| file.path.parent()).unwrap_or(folder).into())
+    }
+
+    /// Those of `files` that are under `root`. Their names end in one of [`BundleVerifier::endings`].
+    pub fn from_folder(root: &Path, files: Vec<LoadedFile>, verifier: &BundleVerifier) -> Result<Self, BundleError> {
+        let mut inside = Vec::new();
+        for file in files {
+            match file.path.strip_prefix(root) {
+                Ok(path) => inside.push(LoadedFile { path: path.into(), bytes: file.bytes }),
+                Err(_) if is_rego_or_data(&file) => {
+                    let file = file.path.display().to_string();
+                    tracing::warn!(file, "A file is outside the folder of its bundle's .manifest, and is left out.");
+                }
+                Err(_) => {}
+            }
+        }
+        Self::open_strictly(inside, verifier)
+    }
+
+    fn open_strictly(mut files: Vec<LoadedFile>, verifier: &BundleVerifier) -> Result<Self, BundleError> {
+        files.retain(|file| verifier.reads_signatures() || base_name(file) != SIGNATURES);
+        if let Some(file) = files.iter().find(|file| is_misplaced(file)) {
+            let name = file.path.to_string_lossy();
+            return Err(BundleError(format!("{name:.200?} must be at the bundle's root: rebuild it with `opa build`")));
+        }
+        Self::open(files, |file| base_name(file) == MANIFEST, verifier)
+    }
+
+    fn open(
+        mut files: Vec<LoadedFile>,
+        is_manifest: impl Fn(&LoadedFile) -> bool,
+        verifier: &BundleVerifier,
+    ) -> Result<Self, BundleError> {
         // macOS's tar adds one of these for each file's attributes.
         files.retain(|file| !base_name(file).starts_with("._"));
         if files.iter().any(is_delta) {
             return Err(BundleError("delta bundles are not supported: serve a snapshot".into()));
         }
-        let signatures = take_only(&mut files, SIGNATURES)?;
-        verifier.verify(signatures.as_ref(), &files, folder)?;
-        let manifest = take_only(&mut files, MANIFEST)?;
+        if files.iter().any(|file| base_name(file) == PROTOBUF_MANIFEST) {
+            return Err(BundleError(format!("{PROTOBUF_MANIFEST} is not supported: build with `opa build -t rego`")));
+        }
+        let signatures = only(files.extract_if(.., |file| base_name(file) == SIGNATURES))?;
+        verifier.verify(signatures.as_ref(), &files)?;
+        let manifest = only(files.extract_if(.., |file| is_manifest(file)))?;
         let manifest = manifest.map_or_else(|| Ok(Manifest::default()), |file| Manifest::parse(&file))?;
-        files.retain(|file| base_name(file).ends_with(".rego") || DATA_FILES.contains(&base_name(file)));
+        files.retain(is_rego_or_data);
         Ok(Self { manifest, files })
     }
 }
@@ -64,11 +115,12 @@ fn is_delta(file: &LoadedFile) -> bool {
     base_name(file) == PATCH && patch().is_ok_and(|patch| patch.get("data").is_some_and(|data| data.is_array()))
 }
 
-/// As in OPA, the file may be in any folder of the bundle.
-fn take_only(files: &mut Vec<LoadedFile>, name: &str) -> Result<Option<LoadedFile>, BundleError> {
-    let mut found = files.extract_if(.., |file| base_name(file) == name);
+/// Of a kind of file that a bundle has at most one of.
+fn only<File: Borrow<LoadedFile>>(mut found: impl Iterator<Item = File>) -> Result<Option<File>, BundleError> {
     match (found.next(), found.next()) {
-        (Some(one), Some(other)) => Err(BundleError(format!("it has both {:?} and {:?}", one.path, other.path))),
+        (Some(one), Some(other)) => {
+            Err(BundleError(format!("it has both {:?} and {:?}", one.borrow().path, other.borrow().path)))
+        }
         (only, _) => Ok(only),
     }
 }

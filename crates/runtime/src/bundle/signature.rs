@@ -13,7 +13,7 @@ use serde::Deserialize;
 use x509_parser::prelude::FromDer;
 use x509_parser::public_key::RSAPublicKey;
 
-use super::names::{DATA_FILES, MANIFEST, PATCH, SIGNATURES, base_name, clean};
+use super::names::{DATA_FILES, MANIFEST, PATCH, PROTOBUF_MANIFEST, SIGNATURES, base_name, clean};
 use super::{BundleError, canonical};
 use crate::config::bundles::Signing;
 use crate::config::keys::ConfiguredKey;
@@ -101,16 +101,17 @@ impl BundleVerifier {
     pub(crate) fn endings(&self) -> &'static [&'static str] {
         match &self.0 {
             Some(rules) if !rules.keys.is_empty() => &[""],
-            _ => &[".rego", DATA_FILES[0], DATA_FILES[1], DATA_FILES[2], MANIFEST, SIGNATURES, PATCH],
+            _ => {
+                &[".rego", DATA_FILES[0], DATA_FILES[1], DATA_FILES[2], MANIFEST, PROTOBUF_MANIFEST, SIGNATURES, PATCH]
+            }
         }
     }
 
-    pub(super) fn verify(
-        &self,
-        signatures: Option<&LoadedFile>,
-        files: &[LoadedFile],
-        folder: &str,
-    ) -> Result<(), BundleError> {
+    pub(super) fn reads_signatures(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub(super) fn verify(&self, signatures: Option<&LoadedFile>, files: &[LoadedFile]) -> Result<(), BundleError> {
         let Some(rules) = &self.0 else { return Ok(()) };
         match (signatures, rules.keys.is_empty()) {
             (None, true) => Ok(()),
@@ -121,7 +122,7 @@ impl BundleVerifier {
             (Some(signatures), false) => {
                 let listed =
                     rules.signed_list(signatures).map_err(|cause| BundleError(format!("{SIGNATURES}: {cause}")))?;
-                rules.compare(listed, files, folder)
+                rules.compare(listed, files)
             }
         }
     }
@@ -183,16 +184,12 @@ impl SigningRules {
         Ok(claims.files.unwrap_or_default())
     }
 
-    fn compare(&self, listed: Vec<Listed>, files: &[LoadedFile], folder: &str) -> Result<(), BundleError> {
+    fn compare(&self, listed: Vec<Listed>, files: &[LoadedFile]) -> Result<(), BundleError> {
         let mut listed: BTreeMap<_, _> = listed.into_iter().map(|file| (clean(&file.name), file)).collect();
-        // `opa sign FOLDER` starts each name with the folder's path.
-        let prefix = format!("{}/", clean(folder));
-        let prefix = if listed.keys().all(|name| name.starts_with(&prefix)) { prefix.as_str() } else { "" };
-        let prefix = prefix.trim_start_matches('/');
         for file in files {
-            let name = format!("{prefix}{}", file.path.display());
+            let name = file.path.display().to_string();
             let entry = listed.remove(&name);
-            if self.excluded.is_match(&name) || self.excluded.is_match(&file.path) {
+            if self.excluded.is_match(&name) {
                 continue;
             }
             let entry = entry.ok_or_else(|| BundleError(format!("{name:.200?} is not covered by the signature")))?;

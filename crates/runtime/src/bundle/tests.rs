@@ -65,7 +65,7 @@ fn takes_only_rego_and_files_named_data() {
     let names: Vec<_> = bundle.files.iter().map(|file| file.path.to_str().unwrap()).collect();
     assert_eq!(names, ["p/policy.rego", "x/data.yml"]);
     assert_eq!(bundle.manifest.revision, "r1");
-    assert_eq!(bundle.manifest.roots, [BundleRoot(vec!["p".into()]), BundleRoot(vec!["a/b".into()])]);
+    assert_eq!(bundle.manifest.roots, [BundleRoot(vec!["p".into()]), BundleRoot(vec!["a%2Fb".into()])]);
 }
 
 #[test]
@@ -80,11 +80,25 @@ fn refusals_name_the_cause() {
         (pack(&[("patch.json", r#"{"data": []}"#)]), "delta bundles are not supported"),
         (pack(&[(".manifest", r#"{"wasm": [{}]}"#)]), "Wasm bundles are not supported"),
         (pack(&[(".manifest", r#"{"roots": ["a", "a-b", "a/b"]}"#)]), r#"the roots "a" and "a/b" overlap"#),
-        (pack(&[(".manifest", "{}"), ("a/.manifest", "{}")]), "it has both"),
+        (pack(&[("a/.manifest", "{}")]), r#""a/.manifest" must be at the bundle's root"#),
+        (pack(&[("a/patch.json", "{}")]), r#""a/patch.json" must be at the bundle's root"#),
+        (pack(&[(".manifest.pb", "")]), ".manifest.pb is not supported"),
     ] {
         let error = refusal(&tarball, &BundleVerifier::default());
         assert!(error.contains(message), "{error}");
     }
+}
+
+/// A copy that an earlier release persisted may be laid out like this too.
+#[test]
+fn a_served_bundle_may_have_its_manifest_out_of_place() {
+    let served = |files: &[_]| Bundle::unpack_served("b", &pack(files), 1000, &BundleVerifier::default());
+    for name in ["p/.manifest", "authz.manifest"] {
+        let bundle = served(&[POLICY, (name, r#"{"revision": "r1"}"#)]).unwrap();
+        assert_eq!(bundle.manifest.revision, "r1");
+        assert_eq!(bundle.files[0].path, Path::new("p/policy.rego"));
+    }
+    assert!(served(&[(".manifest", "{}"), ("a/.manifest", "{}")]).unwrap_err().to_string().contains("it has both"));
 }
 
 #[test]
@@ -133,6 +147,8 @@ fn a_bundle_must_be_exactly_what_was_signed() {
         (vec![POLICY], &good, r#""data.json" was signed, but is missing"#),
         (vec![POLICY, DATA, ("q.rego", "package q")], &good, r#""q.rego" is not covered"#),
         (vec![POLICY, DATA, (".manifest", "{}")], &good, r#"".manifest" is not covered"#),
+        (vec![POLICY, DATA, ("more.signatures.json", "{}")], &good, r#""more.signatures.json" is not covered"#),
+        (vec![POLICY, DATA, ("p/.signatures.json", "{}")], &good, "must be at the bundle's root"),
         (vec![POLICY, DATA], &sign("other", "HS256", ""), "does not verify"),
         (vec![POLICY, DATA], &sign("secret", "none", ""), "does not verify"),
         (vec![POLICY, DATA], &sign("secret", "HS256", "staging"), r#"its scope is "staging""#),

@@ -72,7 +72,7 @@ pub fn read(root: &mut Section, services: &Services, keys: &ConfiguredKeys) -> B
     let source = |(name, mut section): (&str, Section)| {
         periodic_only(&mut section);
         let location = location(name, &mut section, services);
-        let signing = signing(section.section("signing"), keys);
+        let signing = signing(&mut section, keys);
         let polling = polling(section.section("polling"));
         let is_zero = section.get("size_limit_bytes").is_some_and(|size| size == 0);
         let size_limit = if is_zero { None } else { section.size("size_limit_bytes") };
@@ -107,7 +107,9 @@ fn location(name: &str, section: &mut Section, services: &Services) -> Option<Lo
     Some(Location::Service(service?.into(), resource.into()))
 }
 
-fn signing(mut section: Section, keys: &ConfiguredKeys) -> Signing {
+fn signing(bundle: &mut Section, keys: &ConfiguredKeys) -> Signing {
+    let mut section = bundle.section("signing");
+    section.unsupported("allow_unsigned_delta_bundles");
     let mut signing = Signing {
         keys: keys.clone(),
         key_id: section.word("keyid"),
@@ -117,8 +119,8 @@ fn signing(mut section: Section, keys: &ConfiguredKeys) -> Signing {
     signing.keys.retain(|_, key| key.verifying.is_some());
     if signing.key_id.as_ref().is_some_and(|id| !signing.keys.contains_key(id)) {
         section.error("keyid", "must name one of `keys` that has a key");
-    } else if signing.keys.is_empty() && signing.scope.is_some() {
-        section.error("scope", "cannot be checked, since `keys` has no key");
+    } else if signing.keys.is_empty() && section.is_given() {
+        bundle.error("signing", "calls for a signature, but `keys` has no key to check one with");
     }
     section.finish_strictly();
     signing
@@ -135,6 +137,7 @@ fn polling(mut section: Section) -> Polling {
     if min_delay > max_delay {
         section.error("max_delay_seconds", "must be at least min_delay_seconds");
     }
+    section.unsupported("superseded_etag_ttl_seconds");
     let long = section.seconds("long_polling_timeout_seconds");
     if long.is_some_and(|wait| wait.as_secs() == 0) {
         section.error("long_polling_timeout_seconds", "must be at least 1");
@@ -200,6 +203,9 @@ mod tests {
             ("bundles: {a: {trigger: manual}}", "bundles.a.trigger is not supported"),
             ("bundles: {a: {signing: {keyid: k}}}", "bundles.a.signing.keyid must name one of `keys`"),
             ("bundles: {a: {signing: {key_id: k}}}", r#"key_id is not supported; did you mean "keyid"?"#),
+            ("bundles: {a: {signing: {}}}", "bundles.a.signing calls for a signature"),
+            ("bundles: {a: {signing: {allow_unsigned_delta_bundles: true}}}", "delta_bundles is not supported"),
+            ("bundles: {a: {polling: {superseded_etag_ttl_seconds: 60}}}", "ttl_seconds is not supported"),
             ("bundles: {a: {polling: {min_delay_seconds: 2, max_delay_seconds: 1}}}", "must be at least min_delay"),
             ("bundles: {a: {polling: {min_delay_seconds: -1}}}", "must be a number of seconds"),
             ("keys: {k: {key: x, algorithm: none}}", "keys.k.algorithm must be one of"),

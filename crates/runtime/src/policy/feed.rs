@@ -154,7 +154,7 @@ impl<T: Planner> Feed<T> {
 
     fn offer(&self, tarball: &[u8], digest: &str) -> Result<(), PolicyError> {
         let parse = |_: &_| {
-            let bundle = Bundle::unpack(tarball, self.size_limit, &self.verifier);
+            let bundle = Bundle::unpack_served(&self.name, tarball, self.size_limit, &self.verifier);
             let bundle = bundle.map_err(|cause| PolicyError::bundle(&self.name, cause))?;
             let bundles = vec![Bundled::parse(&self.name, Path::new(&self.name), bundle)?];
             Ok(SourceVersion { digest: digest.into(), bundles, ..SourceVersion::default() })

@@ -66,11 +66,15 @@ impl LocalBundle {
     }
 
     fn parse(&self, files: Vec<LoadedFile>) -> Result<Bundled, PolicyError> {
-        let bundle = match files.as_slice() {
-            [tarball] if tarball.path == self.path => Bundle::unpack(&tarball.bytes, self.size_limit, &self.verifier),
-            _ => Bundle::from_folder(&self.path, files, &self.verifier),
-        };
-        Bundled::parse(&self.name, &self.path, bundle.map_err(|cause| PolicyError::bundle(&self.name, cause))?)
+        let refuse = |cause| PolicyError::bundle(&self.name, cause);
+        if let [tarball] = files.as_slice()
+            && tarball.path == self.path
+        {
+            let bundle = Bundle::unpack(&tarball.bytes, self.size_limit, &self.verifier).map_err(refuse)?;
+            return Bundled::parse(&self.name, &self.path, bundle);
+        }
+        let root = Bundle::root_in(&self.path, &files).map_err(refuse)?;
+        Bundled::parse(&self.name, &root, Bundle::from_folder(&root, files, &self.verifier).map_err(refuse)?)
     }
 }
 
