@@ -22,6 +22,9 @@ pub struct Needless {
     disable_telemetry: bool,
     #[arg(long, hide = true)]
     h2c: bool,
+    /// There is no access log.
+    #[arg(long, hide = true)]
+    log_level_request: Option<String>,
     #[arg(long, short, hide = true, allow_negative_numbers = true)]
     max_errors: Option<i64>,
     #[arg(long, hide = true)]
@@ -51,6 +54,9 @@ pub struct Unsupported {
     pprof: bool,
     #[arg(long, hide = true)]
     tls_cipher_suites: Option<String>,
+    /// It promises that every setting reloads, and here only some do.
+    #[arg(long, hide = true)]
+    watch_config: bool,
 }
 
 impl Unsupported {
@@ -61,6 +67,7 @@ impl Unsupported {
             ("--log-timestamp-format", self.log_timestamp_format.is_some()),
             ("--pprof", self.pprof),
             ("--tls-cipher-suites", self.tls_cipher_suites.is_some()),
+            ("--watch-config", self.watch_config),
         ];
         flags.into_iter().filter_map(|(name, given)| given.then_some(name))
     }

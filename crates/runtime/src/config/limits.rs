@@ -55,6 +55,8 @@ pub fn read_server(mut section: Section) -> HttpSettings {
     // These tune a compression and a histogram that are not here, and change no answer.
     section.get("encoding");
     section.get("metrics");
+    // This guards the API that writes policies, which is not here either.
+    section.get("apis");
     [gzip, decoding, section].into_iter().for_each(Section::finish);
     server
 }

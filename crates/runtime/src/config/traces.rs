@@ -109,6 +109,11 @@ impl TraceSettingsReader<'_> {
             _ => super::section::truth(value).filter(|truth| !truth),
         });
         let percentage = self.section.number("sample_percentage", "from 0 to 100", |n| (0.0..=100.0).contains(&n));
+        // Health and metrics, which is what users leave out, are never traced.
+        let is_untraced = |glob: &String| glob.starts_with("/health") || glob.starts_with("/metrics");
+        if !self.section.texts("exclude_paths").iter().all(is_untraced) {
+            self.section.error("exclude_paths", "is not supported, other than for /health and /metrics");
+        }
         let mut batching = self.section.section("batch_span_processor_options");
         batching.unsupported("blocking");
         let mut count = |name, variable| batching.size(name).or_else(|| self.variable(variable)?.parse().ok());
@@ -260,6 +265,7 @@ mod tests {
     fn refusals_name_the_setting_and_quote_no_url() {
         for (text, variable, message) in [
             ("type: zipkin", "", "type must be grpc or http"),
+            ("{type: grpc, exclude_paths: [/health, '/v1/**']}", "", "exclude_paths is not supported"),
             ("{type: grpc, encryption: mtls}", "", "encryption must be"),
             ("type: grpc", "TRACES_SAMPLER=xray", "OTEL_TRACES_SAMPLER must be"),
             ("{}", "EXPORTER_OTLP_ENDPOINT=ftp://u:HUSH@c", "OTEL_EXPORTER_OTLP_ENDPOINT must be"),
