@@ -11,7 +11,7 @@ use crate::builtins::args::{undefined, unsupported};
 use crate::builtins::json::marshal;
 use crate::builtins::size::check_tree;
 use crate::builtins::{BuiltinError, BuiltinResult, Context};
-use crate::value::bytes::to_bytes;
+use crate::value::bytes::strict_text;
 use crate::value::{Value, as_str, json, object};
 
 /// About what a value takes for each byte of an AST's JSON.
@@ -55,8 +55,7 @@ impl Written {
         context: &Context,
         grammar: impl FnOnce(&mut Tokens) -> Parsed<T>,
     ) -> Result<T, BuiltinError> {
-        let bytes = to_bytes(self.text());
-        let text = str::from_utf8(&bytes).map_err(|_| unsupported("graphql: a document is not UTF-8"))?;
+        let text = &*strict_text(self.text()).ok_or_else(|| unsupported("graphql: a document is not UTF-8"))?;
         match self {
             Self::Text(_) => grammar(&mut Tokens::new(context, text)?),
             Self::Ast(_) => {

@@ -79,6 +79,16 @@ fn fragments_that_double_at_each_step_are_not_expanded() {
 }
 
 #[test]
+fn a_private_use_character_stays_itself() {
+    let text = "jos\u{10FFC3}\u{10FFA9}";
+    for written in [text, r"jos\u{10FFC3}\udbff\udfa9"] {
+        let ast = call("graphql.parse_query", &[&format!("{{ a(b: \"{written}\") }}")]).unwrap();
+        let argument = &ast["Operations"][0_usize]["SelectionSet"][0_usize]["Arguments"][0_usize];
+        assert_eq!(argument["Value"]["Raw"], from_bytes(text.as_bytes()));
+    }
+}
+
+#[test]
 fn a_schema_is_read_once() {
     let read = || ReadSchema::of(&context(), &SHOP.replace("Item", "Once").into()).unwrap();
     assert!(Arc::ptr_eq(&read(), &read()));
