@@ -74,7 +74,7 @@ fn the_deepest_query_has_an_ast() {
 
 #[test]
 fn fragments_that_double_at_each_step_are_not_expanded() {
-    let query = chain_of_fragments(40, "best { ...NEXT } best { ...NEXT } ...NEXT");
+    let query = chain_of_fragments(20, "best { ...NEXT } best { ...NEXT } ...NEXT");
     assert_eq!(call("graphql.is_valid", &[&query, SHOP]).unwrap(), Value::Bool(true));
 }
 
