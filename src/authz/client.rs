@@ -91,13 +91,21 @@ pub async fn ask(address: &Address, question: &Question, timeout: Duration) -> a
         let stream = net::connect(address).await.with_context(|| format!("no sidecar answers at {address}"))?;
         let mut stream = Some(TokioIo::new(stream));
         let connector = tower::service_fn(move |_| std::future::ready(stream.take().context("the connection closed")));
-        let channel = Endpoint::from_static("http://localhost").connect_with_connector(connector).await?;
+        let channel = endpoint(address)?.connect_with_connector(connector).await?;
         let answer = AuthorizationClient::new(channel).check(question.request()).await;
         let failed =
             |status: tonic::Status| anyhow::anyhow!("{address} did not answer the Check: {}", status.message());
         Ok(SidecarReply(answer.map_err(failed)?.into_inner()))
     };
     tokio::time::timeout(timeout, call).await.with_context(|| format!("{address} did not answer within {timeout:?}"))?
+}
+
+/// A proxy in the mesh routes by the call's authority.
+fn endpoint(address: &Address) -> Result<Endpoint, tonic::transport::Error> {
+    match address {
+        Address::Tcp { host, .. } if !host.is_empty() => Endpoint::from_shared(format!("http://{address}")),
+        _ => Ok(Endpoint::from_static("http://localhost")),
+    }
 }
 
 /// A CheckResponse. It displays for a person to read.

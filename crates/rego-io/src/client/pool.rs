@@ -68,6 +68,11 @@ impl ClientPool {
         };
         self.0.get_or_insert_async(connection, built).await
     }
+
+    /// Closes that client's idle connections, so that the next request opens a new one.
+    pub fn discard(&self, connection: &Connection) {
+        self.0.remove(connection);
+    }
 }
 
 fn build(Connection { trust, is_https, route }: Connection) -> Result<Client, String> {

@@ -1,24 +1,14 @@
 //! The configuration's text as a document.
-//!
-//! The engine's reader does not fit. As OPA does with data, it reads `0123` as 83 and `1_000` as 1000, which would
-//! change a token or a label. It also lets a repeated key win in silence, which would drop a whole section.
 
-use serde::Deserialize;
+use regogate_rego::value::{json, yaml};
 use serde_json::{Map, Value};
 
 /// A mapping, which is empty if the text has no document.
 pub fn parse(text: &str) -> anyhow::Result<Value> {
-    let mut documents = Vec::new();
-    for document in yaml_serde::Deserializer::from_str(text) {
-        let mut value = yaml_serde::Value::deserialize(document)?;
-        value.apply_merge()?;
-        documents.extend((!value.is_null()).then_some(value));
-    }
-    match documents.as_slice() {
-        [] => Ok(Value::Object(Map::new())),
-        [only] if only.is_mapping() => Ok(serde_json::to_value(only)?),
-        [_] => anyhow::bail!("expected a mapping of settings, such as `plugins:`"),
-        _ => anyhow::bail!("expected one YAML document, but found {}", documents.len()),
+    match serde_json::to_value(json::Json(&yaml::parse_settings(text)?))? {
+        Value::Null => Ok(Value::Object(Map::new())),
+        settings @ Value::Object(_) => Ok(settings),
+        _ => anyhow::bail!("expected a mapping of settings, such as `plugins:`"),
     }
 }
 

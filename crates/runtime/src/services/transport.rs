@@ -47,7 +47,9 @@ impl Transport {
         let mut url = request.url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let is_same_origin = url.origin() == request.url.origin();
-            let mut outgoing = self.client(&url, is_same_origin).await?.request(request.method.clone(), url.clone());
+            let connection = self.connection(&url, is_same_origin).await?;
+            let client = self.clients.get(&connection).await.map_err(ServiceError::Request)?;
+            let mut outgoing = client.request(request.method.clone(), url.clone());
             if is_same_origin {
                 outgoing = outgoing.headers(request.private_headers.clone());
             }
@@ -55,6 +57,10 @@ impl Transport {
                 outgoing = outgoing.body(body.clone());
             }
             let response = outgoing.headers(request.headers.clone()).send().await?;
+            if response.status().is_server_error() {
+                // Envoy keeps an open connection on its old listener, where a route that has since been added is unknown.
+                self.clients.discard(&connection);
+            }
             let moved = match response.status().as_u16() {
                 307 | 308 => true,
                 // These would turn a POST into a GET, which succeeds and delivers nothing.
@@ -74,7 +80,7 @@ impl Transport {
     }
 
     /// The files are read each time, so that a rotated certificate is taken up.
-    async fn client(&self, url: &Url, is_same_origin: bool) -> Result<reqwest::Client, ServiceError> {
+    async fn connection(&self, url: &Url, is_same_origin: bool) -> Result<Connection, ServiceError> {
         let mut trust = Trust {
             authorities: Vec::new(),
             identity: None,
@@ -87,8 +93,7 @@ impl Transport {
         if let Some((certificate, key)) = self.tls.identity.as_ref().filter(|_| is_same_origin) {
             trust.identity = Some((read_file(certificate).await?.into(), read_file(key).await?.into()));
         }
-        let connection = Connection { trust, is_https: url.scheme() == "https", route: Route::to(url) };
-        self.clients.get(&connection).await.map_err(ServiceError::Request)
+        Ok(Connection { trust, is_https: url.scheme() == "https", route: Route::to(url) })
     }
 }
 

@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 pub(crate) use scalar::{Scalar, old_boolean};
 
 use self::events::{Event, Events, Mark};
+use self::scalar::is_old_number;
 use super::decode::without_bom;
 use super::json::MAX_DEPTH;
 use super::{Object, Set, Value};
@@ -31,7 +32,16 @@ pub struct YamlError {
 
 /// A file of one document; `null` if it has none. OPA would drop a second document, so that is an error here.
 pub fn parse(text: &str) -> Result<Value, YamlError> {
-    let mut reader = Reader::new(text);
+    only_document(Reader::new(text, Dialect::Data))
+}
+
+/// As [`parse`], for a configuration file. A repeated key is an error, since it would drop a whole section, and `007`
+/// and `1_000` stay text, since they are more likely a token or a label than a number.
+pub fn parse_settings(text: &str) -> Result<Value, YamlError> {
+    only_document(Reader::new(text, Dialect::Settings))
+}
+
+fn only_document(mut reader: Reader) -> Result<Value, YamlError> {
     let mut only = None;
     while let Some((value, start)) = reader.document()? {
         if !matches!(value, Value::Null) && only.replace(value).is_some() {
@@ -44,7 +54,7 @@ pub fn parse(text: &str) -> Result<Value, YamlError> {
 /// Every document of a file of Kubernetes objects, but for the empty ones that a stray `---` makes. Kubernetes reads
 /// YAML 1.1, so here `privileged: yes` is true, as it would be in a cluster.
 pub fn parse_manifests(text: &str) -> Result<Vec<Value>, YamlError> {
-    let mut reader = Reader { as_kubernetes: true, ..Reader::new(text) };
+    let mut reader = Reader::new(text, Dialect::Kubernetes);
     let mut documents = Vec::new();
     while let Some((value, _)) = reader.document()? {
         documents.extend((!matches!(value, Value::Null)).then_some(value));
@@ -54,7 +64,7 @@ pub fn parse_manifests(text: &str) -> Result<Vec<Value>, YamlError> {
 
 /// The first document, which is what `yaml.unmarshal` gives. Only the syntax of the others is checked.
 pub fn parse_first(text: &str) -> Result<Value, YamlError> {
-    let mut reader = Reader::new(text);
+    let mut reader = Reader::new(text, Dialect::Data);
     let first = reader.document()?;
     reader.skip_to_end()?;
     Ok(first.map_or(Value::Null, |(value, _)| value))
@@ -62,7 +72,7 @@ pub fn parse_first(text: &str) -> Result<Value, YamlError> {
 
 /// The first document of a `# METADATA` block, in which a key may not repeat.
 pub(crate) fn parse_annotations(text: &str) -> Result<Value, YamlError> {
-    let mut reader = Reader { refuses_repeated_keys: true, ..Reader::new(text) };
+    let mut reader = Reader::new(text, Dialect::Annotations);
     Ok(reader.document()?.map_or(Value::Null, |(value, _)| value))
 }
 
@@ -87,10 +97,17 @@ struct Anchor {
     height: usize,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Data,
+    Kubernetes,
+    Annotations,
+    Settings,
+}
+
 struct Reader<'a> {
     events: Events<'a>,
-    as_kubernetes: bool,
-    refuses_repeated_keys: bool,
+    dialect: Dialect,
     anchors: HashMap<String, Anchor>,
     /// Values and bytes of text read so far, with aliases written out.
     size: usize,
@@ -100,11 +117,10 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(text: &'a str) -> Self {
+    fn new(text: &'a str, dialect: Dialect) -> Self {
         Self {
             events: Events::new(without_bom(text)),
-            as_kubernetes: false,
-            refuses_repeated_keys: false,
+            dialect,
             anchors: HashMap::new(),
             size: 0,
             max_size: text.len().saturating_mul(10).saturating_add(MAX_ALIAS_EXPANSION),
@@ -169,7 +185,10 @@ impl<'a> Reader<'a> {
                 self.size += text.len();
                 let may_be_boolean = tag.as_deref().map_or(plain, |tag| tag == "tag:yaml.org,2002:bool");
                 let scalar = match old_boolean(&text) {
-                    Some(truth) if self.as_kubernetes && may_be_boolean => Ok(Scalar::Bool(truth)),
+                    Some(truth) if self.dialect == Dialect::Kubernetes && may_be_boolean => Ok(Scalar::Bool(truth)),
+                    _ if self.dialect == Dialect::Settings && is_old_number(&text) => {
+                        Scalar::read(&text, false, tag.as_deref())
+                    }
                     _ => Scalar::read(&text, plain, tag.as_deref()),
                 };
                 (anchor, Node::Scalar(scalar.map_err(|why| error_at(why, at))?))
@@ -231,8 +250,8 @@ impl<'a> Reader<'a> {
                 Node::Scalar(scalar) => scalar.into_key().map_err(|why| error_at(why, key_at))?,
                 Node::Collection(_) => return Err(error_at("a key cannot be a list or a mapping", key_at)),
             };
-            if self.refuses_repeated_keys && !written.insert(key.clone()) {
-                return Err(error_at("a key is repeated", key_at));
+            if matches!(self.dialect, Dialect::Annotations | Dialect::Settings) && !written.insert(key.clone()) {
+                return Err(error_at("duplicate key", key_at));
             }
             let (event, at) = self.next()?;
             let is_list = matches!(event, Event::Sequence { .. });
@@ -255,7 +274,7 @@ impl<'a> Reader<'a> {
             }
             // The mapping's own keys win too, but in Kubernetes not those above the `<<`.
             for (key, value) in merged.iter() {
-                if self.as_kubernetes || !members.contains_key(key) {
+                if self.dialect == Dialect::Kubernetes || !members.contains_key(key) {
                     members.insert(key.clone(), value.clone());
                 }
             }

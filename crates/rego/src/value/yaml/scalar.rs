@@ -86,6 +86,12 @@ pub fn old_boolean(word: &str) -> Option<bool> {
     }
 }
 
+/// Whether only YAML 1.1 could take the text for a number: it has a leading zero, or `_` between digits.
+pub fn is_old_number(text: &str) -> bool {
+    let after_zero = text.trim_start_matches(['+', '-']).strip_prefix('0').unwrap_or_default();
+    text.contains('_') || after_zero.starts_with(|next: char| next.is_ascii_digit())
+}
+
 /// A date or a time in RFC 3339's form, which is how OPA shows one that has the tag.
 fn timestamp(text: &str) -> Option<String> {
     let pieces = Pieces::parse(text).ok()?;
