@@ -47,14 +47,14 @@ fn sum(context: &Context, args: &[Value]) -> BuiltinResult {
     if let Some(total) = args.items(0)?.try_fold(0i128, |total, item| Some(total + i128::from(integer(item)?))) {
         return Ok(total.into());
     }
-    match integers(args)? {
+    match integers(context, args)? {
         Some(integers) => within_limit(integers.into_iter().sum()),
         None => fold(context, args, Wide::whole(0), Wide::plus),
     }
 }
 
 fn product(context: &Context, args: &[Value]) -> BuiltinResult {
-    let Some(integers) = integers(args)? else {
+    let Some(integers) = integers(context, args)? else {
         // Unlike `*` and `sum`, OPA's product of fractions has only a double's bits.
         return fold(context, args, Wide::whole(1).narrowed(), Wide::times);
     };
@@ -70,8 +70,8 @@ fn product(context: &Context, args: &[Value]) -> BuiltinResult {
 }
 
 /// The items, if all of them are whole numbers.
-fn integers(args: &[Value]) -> Result<Option<Vec<BigInt>>, BuiltinError> {
-    Ok(args.items(0)?.map(to_integer).collect())
+fn integers(context: &Context, args: &[Value]) -> Result<Option<Vec<BigInt>>, BuiltinError> {
+    args.items(0)?.map(|item| context.tick().map(|()| to_integer(item))).collect()
 }
 
 /// Each step rounds, so the order of the items shows in the result.

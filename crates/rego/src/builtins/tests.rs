@@ -56,8 +56,8 @@ fn a_value_that_grows_from_a_number_stops_at_the_memory_limit() {
 fn what_has_no_bounded_answer_stops_the_evaluation() {
     for expression in [
         "bits.lsh(1, input.n)",
-        r#"units.parse("1e20000")"#,
-        r#"units.parse_bytes("1e20000")"#,
+        "1e20000 * 1e20000",
+        "product([1e20000, 1e20000])",
         r##"json.match_schema(input, {"allOf": [{"$ref": "#"}]})"##,
         r#"json.verify_schema({"$ref": "file:///schema.json"})"#,
     ] {

@@ -7,7 +7,7 @@ use super::numbers::{out_of_range, within_limit};
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::decimal::Decimal;
 use crate::value::wide::Wide;
-use crate::value::{MAX_DIGITS, Value, parse_number, unicode};
+use crate::value::{Value, from_decimal, unicode};
 
 pub(super) const TABLE: BuiltinTable = &[("units.parse", parse), ("units.parse_bytes", parse_bytes)];
 
@@ -19,9 +19,6 @@ const MILLI: u64 = 1_152_921_504_606_847;
 fn amount_and_unit(text: &str) -> Result<(Decimal, String), BuiltinError> {
     let text = text.replace('"', "");
     let amount = text.trim_end_matches(|letter: char| letter.is_alphabetic());
-    if amount.len() > MAX_DIGITS {
-        return Err(out_of_range());
-    }
     let exponent = amount.split_once(['e', 'E']).map_or("", |(_, exponent)| exponent.trim_start_matches(['+', '-']));
     let read = Decimal::parse(amount).filter(|read| exponent.len() <= 6 && !read.is_past_opas_range());
     let read = read.ok_or_else(|| undefined("invalid amount"))?;
@@ -63,5 +60,5 @@ fn parse(_: &Context, args: &[Value]) -> BuiltinResult {
         let half = BigInt::from_biguint(numerator.sign(), denominator.magnitude().clone());
         format!("{}e-{PLACES}", (numerator * (2 * 10u64.pow(PLACES)) + half) / (denominator * 2u8))
     };
-    parse_number(&text).ok_or_else(out_of_range)
+    Decimal::parse(&text).as_ref().and_then(from_decimal).ok_or_else(out_of_range)
 }

@@ -80,7 +80,7 @@ fn deep_nesting_is_refused() {
 fn huge_things_are_refused() {
     assert!(refusal(&"#".repeat(17 << 20)).contains("larger than 16 MiB"));
     assert!(refusal("p := 1e999999999").contains("number is out of range"));
-    assert!(refusal(&format!("p := {}", "9".repeat(20_000))).contains("number is out of range"));
+    assert!(refusal(&format!("p := {}", "9".repeat(32_001))).contains("number is out of range"));
     assert!(refusal(&format!("p := [{}]", "input.a, ".repeat(30_000))).contains("too large"));
     assert!(refusal(&format!("p := {}1{}", "[a | ".repeat(60), ", 1]".repeat(60))).contains("too ambiguous"));
     let chain = |length: usize| {

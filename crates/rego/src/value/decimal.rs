@@ -5,8 +5,11 @@ use std::fmt;
 
 use num_bigint::BigInt;
 
-/// The most digits that a number may have, written out in full.
-pub const MAX_DIGITS: usize = 10_000;
+/// The most digits that a number may have, written out in full. Any exponent that OPA takes is within it.
+pub const MAX_DIGITS: usize = 32_000;
+
+/// A whole number that ends in more zeros than any double does is not written out, in text or in memory.
+pub const MAX_WRITTEN_ZEROS: u64 = 308;
 
 /// OPA refuses a number whose exponent moves the point further than this.
 const OPA_MAX_PLACES: u64 = 30_103;
@@ -51,7 +54,7 @@ impl Decimal {
     }
 
     /// How many digits stand before the point. Below zero, how many zeros follow it.
-    fn point(&self) -> i64 {
+    pub fn point(&self) -> i64 {
         self.digits.len() as i64 + self.exponent
     }
 
@@ -67,6 +70,11 @@ impl Decimal {
 
     pub fn is_whole(&self) -> bool {
         self.exponent >= 0
+    }
+
+    /// Whether it is whole, and ends in more than [`MAX_WRITTEN_ZEROS`] zeros.
+    pub fn has_many_zeros(&self) -> bool {
+        self.exponent > MAX_WRITTEN_ZEROS as i64
     }
 
     /// Numerator and denominator, which is 1 for a whole number. `None` past the limit of digits.
@@ -99,7 +107,7 @@ impl PartialOrd for Decimal {
     }
 }
 
-/// In JSON's syntax, with an exponent only below a millionth.
+/// In JSON's syntax, with an exponent only below a millionth or for many zeros.
 impl fmt::Display for Decimal {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sign = if self.negative { "-" } else { "" };
@@ -107,12 +115,12 @@ impl fmt::Display for Decimal {
         let zeros = |count: i64| "0".repeat(count.unsigned_abs() as usize);
         match self.point() {
             _ if digits.is_empty() => out.write_str("0"),
-            _ if self.is_whole() => write!(out, "{sign}{digits}{}", zeros(self.exponent)),
-            point @ 1.. => {
+            _ if self.is_whole() && !self.has_many_zeros() => write!(out, "{sign}{digits}{}", zeros(self.exponent)),
+            point @ 1.. if !self.is_whole() => {
                 let (whole, fraction) = digits.split_at(point as usize);
                 write!(out, "{sign}{whole}.{fraction}")
             }
-            point @ -5.. => write!(out, "{sign}0.{}{digits}", zeros(point)),
+            point @ -5..=0 => write!(out, "{sign}0.{}{digits}", zeros(point)),
             point => {
                 let (first, rest) = digits.split_at(1);
                 write!(out, "{sign}{first}{}{rest}e{}", if rest.is_empty() { "" } else { "." }, point - 1)

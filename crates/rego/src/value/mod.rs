@@ -12,10 +12,11 @@ pub(crate) mod wide;
 pub mod yaml;
 
 pub(crate) use decimal::MAX_DIGITS;
-pub use number::{from_i64, parse_number, to_f64};
 pub(crate) use number::{
-    from_integer, has_few_enough_bits, is_float, is_packed, number_text, shortest_float, to_decimal, to_integer,
+    from_decimal, from_integer, has_few_enough_bits, is_float, is_packed, number_text, shortest_float, to_decimal,
+    to_integer,
 };
+pub use number::{from_i64, parse_number, to_f64};
 pub use order::in_order;
 pub(crate) use order::{compare, members_in_order, ordered_runs};
 pub use regorus::Value;

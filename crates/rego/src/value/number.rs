@@ -2,9 +2,10 @@
 //!
 //! | Number | Held as |
 //! |---|---|
-//! | Whole | An integer. One of up to 15 digits that was written like `1.0` is a double, so that it is shown so |
+//! | Whole | An integer. One of up to 15 digits that was written like `1.0` or `1e3` is a double, as `sprintf` needs |
 //! | A fraction that is the shortest text of some double, such as `0.1` | That double, which stands for that text |
 //! | Any other fraction, such as `0.10000000000000001` | Packed: its text as the bytes of a large integer, above a mark |
+//! | Whole with hundreds of zeros, such as `1e9999` | Packed too, so that a short text takes little time and memory |
 //!
 //! Equal numbers are thus equal to regorus, and no others are. Its sets, keys and `==` need no help. Its order and
 //! its arithmetic are wrong for a packed number, so only this module may look inside a number that is not small.
@@ -15,7 +16,7 @@ use std::mem::discriminant;
 use num_bigint::{BigInt, Sign};
 
 use super::Value;
-use super::decimal::{Decimal, MAX_DIGITS};
+use super::decimal::{Decimal, MAX_DIGITS, MAX_WRITTEN_ZEROS};
 
 /// The lowest 128 bits of a packed number. An integer that happens to end in them is packed too.
 const MARK: u128 = u128::from_le_bytes(*b"a packed number:");
@@ -32,7 +33,14 @@ pub fn from_i64(integer: i64) -> Value {
 
 /// An integer of any size.
 pub fn from_integer(integer: BigInt) -> Value {
-    if has_mark(&integer) { packed(&integer.to_string()) } else { Value::Number(integer.into()) }
+    // Each decimal zero at its end is a binary one too.
+    if (has_mark(&integer) || integer.trailing_zeros() > Some(MAX_WRITTEN_ZEROS))
+        && let Some(decimal) = Decimal::parse(&integer.to_string())
+        && (has_mark(&integer) || decimal.has_many_zeros())
+    {
+        return packed(&decimal.to_string());
+    }
+    Value::Number(integer.into())
 }
 
 /// Reads a number that is already known to be in JSON's syntax. `None` past the limit of digits.
@@ -41,19 +49,25 @@ pub fn parse_number(text: &str) -> Option<Value> {
         return Some(from_i64(small));
     }
     let digits = text.bytes().filter(u8::is_ascii_digit).count();
-    if (1..=ALWAYS_SHORTEST).contains(&digits) && !text.contains(['e', 'E']) {
+    let has_exponent = text.contains(['e', 'E']);
+    if (1..=ALWAYS_SHORTEST).contains(&digits) && !has_exponent {
         return text.parse::<f64>().ok().map(Value::from);
     }
-    from_decimal(&Decimal::parse(text)?)
+    let decimal = Decimal::parse(text).filter(|decimal| !(has_exponent && decimal.is_past_opas_range()))?;
+    if decimal.is_whole() && decimal.point() <= ALWAYS_SHORTEST as i64 && (has_exponent || text.contains('.')) {
+        return text.parse::<f64>().ok().map(Value::from);
+    }
+    from_decimal(&decimal)
 }
 
 /// `None` past the limit of digits.
 pub fn from_decimal(decimal: &Decimal) -> Option<Value> {
-    if decimal.is_whole() {
+    if decimal.is_whole() && !decimal.has_many_zeros() {
         return decimal.ratio().map(|(integer, _)| from_integer(integer));
     }
     let text = decimal.is_within_limit().then(|| decimal.to_string())?;
     let is_shortest = |double: &f64| match decimal.significant_digits() {
+        _ if decimal.is_whole() => false,
         ..=ALWAYS_SHORTEST if double.is_normal() => true,
         ..=LONGEST_SHORTEST => shortest_decimal(*double).as_ref() == Some(decimal),
         _ => false,
@@ -61,7 +75,8 @@ pub fn from_decimal(decimal: &Decimal) -> Option<Value> {
     Some(text.parse().ok().filter(is_shortest).map_or_else(|| packed(&text), Value::from))
 }
 
-fn shortest_decimal(double: f64) -> Option<Decimal> {
+/// `None` for an infinity or NaN.
+pub fn shortest_decimal(double: f64) -> Option<Decimal> {
     Decimal::parse(&format!("{double:e}"))
 }
 
@@ -87,7 +102,7 @@ fn unpacked(value: &Value) -> Option<String> {
     String::from_utf8(bytes.split_off(size_of_val(&MARK))).ok()
 }
 
-/// Whether the number is held as a double. For a whole number this means that it was written like `1.0`.
+/// Whether the number is held as a double. For a whole number this means that it was written like `1.0` or `1e3`.
 #[inline]
 pub fn is_float(value: &Value) -> bool {
     matches!((value, &Value::from(0.5)), (Value::Number(a), Value::Number(b)) if discriminant(a) == discriminant(b))
@@ -104,7 +119,10 @@ pub fn to_decimal(value: &Value) -> Option<Decimal> {
 /// `None` if it is not a whole number.
 pub fn to_integer(value: &Value) -> Option<BigInt> {
     match value {
-        _ if is_packed(value) => unpacked(value)?.parse().ok(),
+        _ if is_packed(value) => {
+            let (integer, _) = to_decimal(value).filter(Decimal::is_whole)?.ratio()?;
+            Some(integer)
+        }
         Value::Number(number) if let Some(small) = number.as_i64() => Some(small.into()),
         Value::Number(number) => number.as_big().map(|integer| BigInt::clone(&integer)),
         _ => None,
@@ -161,7 +179,7 @@ mod tests {
         let edges = ["0.1", "0.0", "99.9", "100.0", "9007199254740992.", "18446744073709551615.", "4.94065645841246"];
         let sign = random.choice(["", "-"]).unwrap();
         let filler = random.choice(["0", "9"]).unwrap().repeat(random.usize(..20));
-        let exponent = random.choice(["", "", "", "e1", "e-1", "e17", "e-324", "e308"]).unwrap();
+        let exponent = random.choice(["", "", "", "e1", "e-1", "e17", "e-324", "e308", "e330"]).unwrap();
         format!("{sign}{}{filler}{}{exponent}", random.choice(edges).unwrap(), random.u8(..3))
     }
 
@@ -199,8 +217,20 @@ mod tests {
     }
 
     #[test]
+    fn many_zeros_are_not_written_out_however_they_came() {
+        let short = parse_number("1e30000").unwrap();
+        assert!(short.as_number().unwrap().as_big().unwrap().bits() < 200);
+        assert_eq!(short, from_integer(BigInt::from(10).pow(30_000)));
+        assert_eq!(to_integer(&short), Some(BigInt::from(10).pow(30_000)));
+    }
+
+    #[test]
     fn a_number_past_the_limit_is_refused() {
-        assert!(["1e9999", "1e-10000", "0e999999999"].iter().all(|text| parse_number(text).is_some()));
-        assert!(["1e10000", "1e-10001", "1e999999999999"].iter().all(|text| parse_number(text).is_none()));
+        assert!(["1e30000", "1e-30000", "0e999999999"].iter().all(|text| parse_number(text).is_some()));
+        assert!(
+            ["1e30200", "1e-30200", "1e999999999999", &"1".repeat(MAX_DIGITS + 1)]
+                .iter()
+                .all(|text| parse_number(text).is_none())
+        );
     }
 }

@@ -54,7 +54,7 @@ fn operand<'a>(context: &Context, value: &'a Value) -> Result<Operand<'a>, Built
 fn past_doubles(number: &Value) -> Option<String> {
     to_f64(number).filter(|float| float.is_infinite())?;
     let text = number_text(number);
-    if text.contains('.') {
+    if text.contains(['.', 'e']) {
         return Some(text);
     }
     let (sign, digits) = text.split_at(text.starts_with('-').into());

@@ -242,7 +242,9 @@ impl<'a> Reader<'a> {
             let (event, key_at) = self.next()?;
             let merges = match &event {
                 Event::CollectionEnd => return Ok(members.into_value()),
-                Event::Scalar { text, plain, tag: None, .. } => text == "<<" && *plain,
+                Event::Scalar { text, plain, tag, .. } if tag.as_deref().is_none_or(|tag| tag == "!") => {
+                    text == "<<" && *plain
+                }
                 Event::Scalar { text, tag: Some(tag), .. } => text == "<<" && tag == "tag:yaml.org,2002:merge",
                 _ => false,
             };

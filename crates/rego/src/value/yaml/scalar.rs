@@ -3,7 +3,8 @@
 use jiff::fmt::temporal::Pieces;
 
 use super::super::bytes::{from_bytes, from_text, to_text};
-use super::super::{Value, as_str, parse_number, shortest_float};
+use super::super::number::{from_decimal, shortest_decimal};
+use super::super::{Value, as_str, shortest_float};
 
 #[derive(Clone)]
 pub enum Scalar {
@@ -27,7 +28,7 @@ impl Scalar {
                 let raw = from_bytes(&decoded);
                 Ok(Self::Text(from_text(&to_text(as_str(&raw).unwrap_or_default()))))
             }
-            ("float", Self::Integer(whole)) => Ok(Self::Float(whole as f64)),
+            ("float", Self::Integer(whole)) if i64::try_from(whole).is_ok() => Ok(Self::Float(whole as f64)),
             ("null", scalar @ Self::Null)
             | ("bool", scalar @ Self::Bool(_))
             | ("int", scalar @ Self::Integer(_))
@@ -56,7 +57,9 @@ impl Scalar {
             Self::Null => Ok(Value::Null),
             Self::Bool(truth) => Ok(Value::Bool(truth)),
             Self::Integer(whole) => Ok(Value::from(whole)),
-            Self::Float(float) => parse_number(&format!("{float:e}")).ok_or("JSON has no infinity or NaN"),
+            Self::Float(float) => {
+                shortest_decimal(float).as_ref().and_then(from_decimal).ok_or("JSON has no infinity or NaN")
+            }
             Self::Text(text) => Ok(text),
         }
     }
