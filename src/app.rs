@@ -209,12 +209,12 @@ impl Observers {
             started.add(DecisionLog::start(&config.decision_logs, formatter.clone(), prompt_delivery, metrics)?);
         started.tracer = started.add(Tracer::start(config.traces.as_ref(), prompt_delivery, metrics)?);
         let gate = Gate::configured(&config.test_gate);
-        let ignore = &settings.paths.ignore;
+        let paths = &settings.paths;
         let withholdable = input::withholdable(config.source_principal.required);
         let loading = LoadOptions { gate, withholdable, ..LoadOptions::default() };
         started.add(Shadow::start(
             &config.shadow,
-            ServingPolicy { policy, loading, ignore, environment, formatter },
+            ServingPolicy { policy, loading, paths, environment, formatter },
             metrics,
         )?);
         Ok(started)

@@ -10,6 +10,7 @@ use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use regogate_rego::{Environment, Place};
+use regogate_runtime::opa_flags::Compatibility;
 use regogate_runtime::policy::PolicyPaths;
 
 use crate::replay::{self, ReplayOptions};
@@ -48,6 +49,8 @@ pub struct ReplayArgs {
     /// How to print the report; JSON has every group
     #[arg(long, short, value_enum, default_value = "pretty")]
     format: ReplayFormat,
+    #[command(flatten)]
+    compatibility: Compatibility,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -58,8 +61,9 @@ enum ReplayFormat {
 
 impl ReplayArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        let paths = PolicyPaths { paths: self.policy.clone(), ignore: self.ignore.clone() };
-        let policy = paths.read_with_bundles(&self.bundle)?.compile(&Default::default())?;
+        let version = self.compatibility.rego_version();
+        let paths = PolicyPaths { paths: self.policy.clone(), ignore: self.ignore.clone(), version };
+        let policy = paths.compile(&self.bundle, &Default::default())?;
         let network = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let _entered = network.enter();
         let trusted = regogate_rego_io::trusted_environment(None, Arc::new(|_: &Place, _: &str| {}));

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use regogate_runtime::config::ConfigSource;
 use regogate_runtime::lifecycle::{self, Periods, Signals};
 use regogate_runtime::net::{Address, TlsFiles, TlsVersion};
-use regogate_runtime::opa_flags::{Needless, Unsupported, as_in_opa};
+use regogate_runtime::opa_flags::{Compatibility, Needless, Unsupported, as_in_opa};
 use regogate_runtime::policy::PolicyPaths;
 use regogate_runtime::telemetry::{LogFormat, LogLevel, init_logs};
 
@@ -79,9 +79,8 @@ pub struct RunArgs {
     /// Whether HTTPS clients must show a certificate
     #[arg(long, value_enum, default_value = "off", value_name = "SCHEME")]
     authentication: Authentication,
-    /// Each file's syntax tells its Rego version, so this only moves the default address, as it does in OPA.
-    #[arg(long, hide = true)]
-    v0_compatible: bool,
+    #[command(flatten)]
+    compatibility: Compatibility,
     #[command(flatten)]
     bundles: BundleFlags,
     #[command(flatten)]
@@ -130,10 +129,10 @@ impl RunArgs {
             "--tls-ca-cert-file checks no client without --authentication=tls: add that flag, or remove this one"
         );
         if self.addr.is_empty() {
-            self.addr.push(if self.v0_compatible { ":8181" } else { "localhost:8181" }.parse()?);
+            self.addr.push(if self.compatibility.is_v0() { ":8181" } else { "localhost:8181" }.parse()?);
         }
         let key_pair = self.tls_cert_file.zip(self.tls_private_key_file);
-        let paths = PolicyPaths { paths: self.paths, ignore: self.ignore };
+        let paths = PolicyPaths { paths: self.paths, ignore: self.ignore, version: self.compatibility.rego_version() };
         Ok(SidecarSettings {
             config: ConfigSource {
                 file: self.config_file,

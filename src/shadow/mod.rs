@@ -26,7 +26,8 @@ const BOUNDS: Bounds = Bounds { items: 2048, bytes: 8 << 20, batch: 256, linger:
 pub struct ServingPolicy<'a> {
     pub policy: &'a LivePolicy<CheckPlan>,
     pub loading: LoadOptions,
-    pub ignore: &'a [String],
+    /// The candidate's files are read in the same way as these.
+    pub paths: &'a PolicyPaths,
     pub environment: &'a Environment,
     pub formatter: Arc<EventFormatter>,
 }
@@ -58,7 +59,7 @@ impl Shadow {
             printer: None,
             ..serving.environment.clone()
         };
-        let paths = PolicyPaths { paths: settings.paths.clone(), ignore: serving.ignore.to_vec() };
+        let paths = PolicyPaths { paths: settings.paths.clone(), ..serving.paths.clone() };
         let policy = serving.policy.clone();
         let loading = serving.loading;
         let worker = Worker {

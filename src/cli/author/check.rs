@@ -33,6 +33,9 @@ impl CheckArgs {
             Ok(policy) => policy,
             Err(error) => return report_refusal(&error, self.format == ReportFormat::Json).map(|()| ExitCode::FAILURE),
         };
+        for warning in policy.warnings() {
+            eprintln!("warning: {warning}");
+        }
         if self.plan {
             let usual = ["istio/authz/allow", "envoy/authz/allow", ""].to_vec();
             let paths = self.path.as_deref().map_or(usual, |path| vec![path]).into_iter();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use regogate_rego::{CompileOptions, Environment, EvalLimits, Place, Policy};
+use regogate_runtime::opa_flags::Compatibility;
 use regogate_runtime::policy::{PolicyError, PolicyPaths};
 
 #[derive(Args)]
@@ -12,11 +13,8 @@ pub struct LoadArgs {
     /// Leave out files and folders whose name matches
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     ignore: Vec<String>,
-    /// Accepted for OPA's sake: each file's syntax tells its version
-    #[arg(long, hide = true)]
-    v0_compatible: bool,
-    #[arg(long, hide = true)]
-    v1_compatible: bool,
+    #[command(flatten)]
+    compatibility: Compatibility,
 }
 
 impl LoadArgs {
@@ -26,7 +24,8 @@ impl LoadArgs {
         bundles: &[String],
         options: &CompileOptions,
     ) -> Result<Policy, PolicyError> {
-        PolicyPaths { paths: paths.to_vec(), ignore: self.ignore.clone() }.read_with_bundles(bundles)?.compile(options)
+        let version = self.compatibility.rego_version();
+        PolicyPaths { paths: paths.to_vec(), ignore: self.ignore.clone(), version }.compile(bundles, options)
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, Args, value_parser};
+use regogate_rego::RegoVersion;
 use regogate_runtime::policy::PolicyPaths;
 
 use crate::gatekeeper;
@@ -156,9 +157,9 @@ impl ConfigMapArgs {
 }
 
 impl PolicyFlags {
-    pub fn webhooks(self) -> Webhooks {
+    pub fn webhooks(self, version: RegoVersion) -> Webhooks {
         let Self { paths, ignore, sidecar, configmaps, cluster } = self;
-        let to_load = |paths| PolicyPaths { paths, ignore: ignore.clone() };
+        let to_load = |paths| PolicyPaths { paths, ignore: ignore.clone(), version };
         let if_any = |paths: Vec<String>| (!paths.is_empty()).then(|| to_load(paths));
         let injection = Injection {
             image: sidecar.image,

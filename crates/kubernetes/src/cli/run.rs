@@ -8,7 +8,7 @@ use clap::Args;
 use regogate_rego::{Environment, EvalLimits, Printer};
 use regogate_runtime::lifecycle::{self, Periods, Signals};
 use regogate_runtime::net::Address;
-use regogate_runtime::opa_flags::{Needless, Unsupported, as_in_opa};
+use regogate_runtime::opa_flags::{Compatibility, Needless, Unsupported, as_in_opa};
 use regogate_runtime::telemetry::{self, LogFormat, LogLevel};
 
 use super::access::{CertificateArgs, CredentialArgs};
@@ -44,8 +44,8 @@ pub struct WebhookArgs {
     shutdown_grace_period: u64,
     #[arg(short, long, hide = true)]
     server: bool,
-    #[arg(long, hide = true)]
-    v0_compatible: bool,
+    #[command(flatten)]
+    compatibility: Compatibility,
     #[command(flatten)]
     policies: PolicyFlags,
     #[command(flatten)]
@@ -75,7 +75,7 @@ impl WebhookArgs {
             min_tls_version: self.certificate.min_tls_version,
             identity: self.certificate.identity(),
             callers: self.credentials.callers(),
-            webhooks: self.policies.webhooks(),
+            webhooks: self.policies.webhooks(self.compatibility.rego_version()),
             environment: Environment { limits, ..regogate_rego_io::trusted_environment(None, printer) },
         }
     }

@@ -155,8 +155,11 @@ impl Template {
     }
 
     pub fn compile(&self, inventory: &Inventory) -> anyhow::Result<ViolationRule> {
-        let policy =
-            Policy::compile(&HOST, &self.sources, inventory.data(), &CompileOptions::default()).map_err(explain)?;
+        let options = CompileOptions { ignore_unused_metadata: true, ..CompileOptions::default() };
+        let policy = Policy::compile(&HOST, &self.sources, inventory.data(), &options).map_err(explain)?;
+        for warning in policy.warnings() {
+            tracing::warn!(template = self.kind, line = %warning.place, "{}.", warning.message);
+        }
         let packages = self.sources.iter().map(package_of).collect::<Result<Vec<_>, _>>()?;
         let path: Vec<_> = packages.first().into_iter().flatten().map(String::as_str).chain(["violation"]).collect();
         let violation = policy.entry(&path);

@@ -9,7 +9,7 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::routing::post;
 use regogate_rego::value::{json, object};
-use regogate_rego::{Call, Entry, Environment, Policy, Source, Value};
+use regogate_rego::{Call, Entry, Environment, Policy, RegoVersion, Source, Value};
 use regogate_runtime::policy::{Files, LivePolicy, PolicyPaths, PolicySources};
 use serde::Serialize;
 
@@ -48,7 +48,9 @@ struct Injector {
 /// Loads the policy at `paths`, or the built-in one if there are none.
 pub fn router(paths: PolicyPaths, injection: &Injection, environment: &Arc<Environment>) -> anyhow::Result<Router> {
     let built_in = paths.paths.is_empty();
-    let sources = built_in.then(|| Source::new("inject.rego", BUILT_IN_POLICY));
+    // --compatible is for the user's files, and must not change what this one means.
+    let version = Some(RegoVersion::V0OrV1);
+    let sources = built_in.then(|| Source { version, ..Source::new("inject.rego", BUILT_IN_POLICY) });
     let data = object([("injector", json::parse(&serde_json::to_vec(injection)?)?)]);
     let policy =
         LivePolicy::start(PolicySources { paths, built_in: Files { sources: Vec::from_iter(sources), data } }, plan)?;

@@ -6,6 +6,7 @@ use regogate_rego::value::{self, as_str, object};
 use regogate_rego::{Value, package_of};
 
 use super::files::merge;
+use super::versions::DeclaredVersions;
 use super::{Files, PolicyError};
 use crate::bundle::{Bundle, BundleRoot, Manifest};
 use crate::watch::LoadedFile;
@@ -20,11 +21,15 @@ pub struct Bundled {
 impl Bundled {
     /// Messages put `shown` before the name of each file.
     pub fn parse(name: &str, shown: &Path, Bundle { manifest, files: packed }: Bundle) -> Result<Self, PolicyError> {
+        let versions = DeclaredVersions::of(&manifest)
+            .map_err(|cause| PolicyError::bundle(name, format!(".manifest: {cause}")))?;
         let mut files = Files::default();
         for LoadedFile { path, bytes } in packed {
             let folders = path.parent().and_then(Path::to_str).unwrap_or_default().trim_start_matches(['.', '/']);
             let place = folders.split_terminator('/').map(Value::from).collect();
+            let earlier = files.sources.len();
             files.add(&LoadedFile { path: shown.join(&path), bytes }, place)?;
+            files.sources.iter_mut().skip(earlier).for_each(|source| source.version = versions.of_file(&path));
         }
         let outside = |what: String| {
             let roots: Vec<_> = manifest.roots.iter().map(BundleRoot::to_string).collect();

@@ -55,7 +55,11 @@ impl<T: Planner> Loader<T> {
         let awaited = loading.bundles.iter().filter(|source| matches!(source.location, Location::Service(..)));
         let origins = awaited.map(|source| VersionOrigin::Service(source.name.clone())).chain([VersionOrigin::Disk]);
         let slots = origins.map(|origin| (origin, Slot::default())).collect();
-        let options = CompileOptions { withholdable: loading.withholdable.clone(), ..CompileOptions::default() };
+        let options = CompileOptions {
+            withholdable: loading.withholdable.clone(),
+            version: local.rego_version(),
+            ..CompileOptions::default()
+        };
         Self {
             local,
             gate: loading.gate,
@@ -217,7 +221,13 @@ impl<T: Planner> Loader<T> {
         let loose = versions.first().map(|disk| disk.loose.clone()).unwrap_or_default();
         let policy = surviving_panics(|| combine(loose, &bundles))?.compile(&self.options)?;
         let changes = self.slots.iter().filter(|(origin, _)| chosen(origin)).filter_map(|(_, slot)| slot.change());
-        let failed = self.pass_gate(&policy, &changes.collect::<Vec<_>>())?;
+        let changes: Vec<_> = changes.collect();
+        if changes.iter().any(|change| change.changes_rego()) {
+            for warning in policy.warnings() {
+                tracing::warn!(line = %warning.place, "{}.", warning.message);
+            }
+        }
+        let failed = self.pass_gate(&policy, &changes)?;
         let plan = surviving_panics(|| self.planner.plan(&policy).map_err(PolicyError::Plan))?;
         let mut revision = digest_of(versions.iter().map(|version| version.digest.as_bytes()));
         revision.truncate(REVISION_LENGTH);

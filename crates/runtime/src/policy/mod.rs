@@ -11,9 +11,9 @@ mod loader;
 mod paths;
 mod reports;
 mod snapshot;
-
 mod sources;
 mod status;
+mod versions;
 
 pub use error::PolicyError;
 pub use files::Files;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
-use regogate_rego::Value;
 use regogate_rego::value::bytes::from_bytes;
+use regogate_rego::{RegoVersion, Value};
 
 use super::bundles::Bundled;
 use super::error::surviving_panics;
@@ -23,6 +23,8 @@ pub struct PolicyPaths {
     pub paths: Vec<String>,
     /// Globs of base names to leave out of folders.
     pub ignore: Vec<String>,
+    /// The version of each Rego file, in a bundle too, that no manifest gives one.
+    pub version: RegoVersion,
 }
 
 impl PolicyPaths {
@@ -110,7 +112,12 @@ mod tests {
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text).unwrap();
         }
-        PolicyPaths { paths: vec![format!("{prefix}{}", folder.path().display())], ignore: vec!["skip*".into()] }.read()
+        PolicyPaths {
+            paths: vec![format!("{prefix}{}", folder.path().display())],
+            ignore: vec!["skip*".into()],
+            ..PolicyPaths::default()
+        }
+        .read()
     }
 
     #[test]

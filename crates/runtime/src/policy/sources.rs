@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use aws_lc_rs::digest;
-use regogate_rego::Withholdable;
+use regogate_rego::{CompileOptions, Policy, RegoVersion, Withholdable};
 
 use super::bundles::{Bundled, combine};
 use super::paths::{ignoring, split};
@@ -98,6 +98,10 @@ impl Local {
         Self { bundles: bundles.map(|argument| LocalBundle::at(&argument, verifier)).collect(), sources }
     }
 
+    pub fn rego_version(&self) -> RegoVersion {
+        self.sources.paths.version
+    }
+
     pub fn roots(&self) -> Result<Vec<WatchRoot>, PolicyError> {
         let ignore = ignoring(&self.sources.paths.ignore)?;
         let root = |bundle: &LocalBundle| WatchRoot {
@@ -142,6 +146,11 @@ impl PolicyPaths {
         local.bundles.extend(bundles.iter().map(|argument| LocalBundle::at(argument, &BundleVerifier::default())));
         let version = local.parse(String::new(), watch::read(&local.roots()?))?;
         combine(version.loose, &version.bundles.iter().collect::<Vec<_>>())
+    }
+
+    /// Compiles what [`PolicyPaths::read_with_bundles`] reads.
+    pub fn compile(&self, bundles: &[String], options: &CompileOptions) -> Result<Policy, PolicyError> {
+        self.read_with_bundles(bundles)?.compile(&CompileOptions { version: self.version, ..options.clone() })
     }
 
     /// Whether each is a bundle even without `--bundle`.

@@ -27,7 +27,7 @@ pub(super) fn document(policy: &Policy, path: &[&str]) -> String {
 }
 
 pub(super) fn paths(paths: &[&Path]) -> PolicyPaths {
-    PolicyPaths { paths: paths.iter().map(|path| path.display().to_string()).collect(), ignore: Vec::new() }
+    PolicyPaths { paths: paths.iter().map(|path| path.display().to_string()).collect(), ..PolicyPaths::default() }
 }
 
 fn start(folder: &Path, loading: LoadOptions) -> Result<LivePolicy<()>, PolicyError> {

@@ -133,6 +133,7 @@ impl LoadCheck<'_> {
         let is_empty = annotated.as_ref().is_some_and(|decision| decision.as_ref().is_some_and(Vec::is_empty));
         ensure!(!is_empty, "{DECISION_ANNOTATION} is empty: set it to a path such as istio/authz/allow");
         let policy = compile(&map.content)?;
+        self.warnings.extend(policy.warnings().iter().map(ToString::to_string));
         self.run_tests(&policy, map.allows_failing_tests)?;
 
         // Any of these will do. Only the usual policy is known to be loaded with the usual configuration.
