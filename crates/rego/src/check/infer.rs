@@ -88,6 +88,10 @@ struct Inference<'a> {
     loose: bool,
     /// The parameters that are patterns, such as `[x, _]`, and their parts.
     patterns: HashSet<Local>,
+    /// The values of references.
+    references: HashSet<Local>,
+    /// Values of unknown type that a pattern takes apart, and their parts.
+    unknown_parts: HashSet<Local>,
     /// The variables in each literal.
     members: HashMap<Local, Vec<Local>>,
 }
@@ -109,6 +113,8 @@ impl<'a> Inference<'a> {
             targets: Vec::new(),
             locals: body.locals.map(|_, _| None),
             loose: false,
+            references: HashSet::default(),
+            unknown_parts: HashSet::default(),
             patterns: body.params.iter().copied().filter(|param| body.locals[*param].is_none()).collect(),
             members: HashMap::default(),
         }
@@ -203,7 +209,36 @@ impl<'a> Inference<'a> {
         Ok(result)
     }
 
+    /// Forgets the types that OPA loses at this step. With them we would refuse a policy that it loads.
+    fn forget(&mut self, op: &Op) {
+        match op {
+            Op::Shape(value, _, Some(_)) if self.so_far(value) == Type::Any => self.unknown_parts.extend(value.local()),
+            Op::Get(part, Origin::Value(Operand::Local(of)), _) if self.unknown_parts.contains(of) => {
+                self.unknown_parts.insert(*part);
+            }
+            // The `x` in `[x, y] = input.pair`.
+            Op::Equal(Operand::Local(variable), Operand::Local(part)) if self.unknown_parts.contains(part) => {
+                self.locals[*variable] = Some(Type::Any);
+            }
+            Op::Get(reference, ..) | Op::Rule(reference, _) | Op::Document(reference, _) => {
+                self.references.insert(*reference);
+            }
+            Op::Each(items) => _ = self.references.insert(items.value),
+            // A reference that is put in a variable, if its type has an empty set in it.
+            Op::Copy(..) | Op::Call(..) | Op::Array(..) | Op::Set(..) | Op::Object(..) => {
+                for local in op.operands().into_iter().filter_map(Operand::local) {
+                    if self.references.contains(&local) && self.locals[local].as_ref().is_some_and(Type::has_empty_set)
+                    {
+                        self.locals[local] = Some(Type::Any);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
     fn step(&mut self, step: &Step) -> Result<(), CompileError> {
+        self.forget(&step.op);
         let refuse = |message: String| step.span.error(ErrorCode::Type, message);
         let found = match &step.op {
             // A variable in such a pattern is a parameter like any other.

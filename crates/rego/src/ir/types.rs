@@ -112,6 +112,18 @@ impl Type {
         }
     }
 
+    /// Whether `set()` is this type, or a part of it that is no mere alternative.
+    pub fn has_empty_set(&self) -> bool {
+        match self {
+            Self::Array(fixed, rest) => fixed.iter().chain(rest.as_deref()).any(Self::has_empty_set),
+            Self::Set(item) => item.has_empty_set(),
+            Self::Object(fixed, rest) => {
+                fixed.values().chain(rest.iter().flat_map(|rest| [&rest.0, &rest.1])).any(Self::has_empty_set)
+            }
+            other => *other == Self::EmptySet,
+        }
+    }
+
     /// The same, with any type in place of each empty collection.
     pub fn with_empties_open(&self) -> Self {
         let open = Self::with_empties_open;

@@ -84,8 +84,8 @@ impl Opa {
         self.evaluate(policy.text(), &policy.path.join("/"), inputs)
     }
 
-    /// Whether `opa eval` meets a conflict when it has no rule index.
-    fn conflicts_unindexed(&self, policy: &str, path: &[String], input: &Value) -> bool {
+    /// The answer of `opa eval` when it has no rule index.
+    fn unindexed(&self, policy: &str, path: &[String], input: &Value) -> String {
         std::fs::write(self.folder.path().join("unindexed.rego"), policy).unwrap();
         std::fs::write(self.folder.path().join("input.json"), input.to_string()).unwrap();
         let output = Command::new("opa")
@@ -94,25 +94,31 @@ impl Opa {
             .current_dir(self.folder.path())
             .output()
             .unwrap();
-        String::from_utf8(output.stdout).unwrap().contains(CONFLICT)
+        let printed: Value = serde_json::from_slice(&output.stdout).unwrap();
+        match printed.pointer("/result/0/expressions/0/value") {
+            Some(value) => value.to_string(),
+            None => printed["errors"][0]["code"].as_str().unwrap_or("undefined").into(),
+        }
     }
 
     /// The entry of docs/rego.md that a difference falls under, if there is one.
-    fn exception(&mut self, policy: &Generated, difference: &Difference) -> Option<&'static str> {
+    fn exception(&self, policy: &Generated, difference: &Difference) -> Option<&'static str> {
         let Difference { input, opas, ours } = difference;
         let text = policy.text();
         if kind(opas) == REFUSED {
             return is_key_beside_comprehension(&text, opas).then_some("a bound key that a comprehension shares");
         }
-        if ours != CONFLICT {
-            return None;
-        }
-        if self.conflicts_unindexed(&text, &policy.path, input) {
-            return Some("a conflict that OPA's index passes over");
+        if same(&self.unindexed(&text, &policy.path, input), ours) {
+            if ours == CONFLICT {
+                return Some("a conflict that OPA's index passes over");
+            }
+            let bare_lookup = regex::Regex::new(r"data\.d\.users\[[^\]]+\]+(\s|;|\))").unwrap();
+            return bare_lookup.is_match(&text).then_some("a number as a key in data, which OPA's index misses");
         }
         let walk = regex::Regex::new(r"walk\(input\.o, (\[\w+, \w+\])\)").unwrap();
         let collected = walk.replace_all(&text, "some $1 in [pair | walk(input.o, pair)]");
-        self.conflicts_unindexed(&collected, &policy.path, input).then_some("a conflict among the pairs of a walk")
+        let is_missed = ours == CONFLICT && self.unindexed(&collected, &policy.path, input) == CONFLICT;
+        is_missed.then_some("a conflict among the pairs of a walk")
     }
 
     fn evaluate(&mut self, policy: String, path: &str, inputs: &[Value]) -> Vec<String> {
