@@ -106,7 +106,7 @@ impl Opa {
         let Difference { input, opas, ours } = difference;
         let text = policy.text();
         if kind(opas) == REFUSED {
-            return is_key_beside_comprehension(&text, opas).then_some("a bound key that a comprehension shares");
+            return refusal_exception(&text, opas);
         }
         if same(&self.unindexed(&text, &policy.path, input), ours) {
             if ours == CONFLICT {
@@ -145,15 +145,26 @@ impl Opa {
     }
 }
 
-/// Whether OPA calls a variable unsafe on a line such as `input.a[k] > [1 | k]`, though `k` is bound above it.
-fn is_key_beside_comprehension(policy: &str, refusal: &str) -> bool {
+/// The entry of docs/rego.md under which a policy that OPA refuses loads here, if there is one.
+fn refusal_exception(policy: &str, refusal: &str) -> Option<&'static str> {
     let error: Value = serde_json::from_str(refusal.trim_start_matches(|letter| letter != '{')).unwrap();
-    let message = error["message"].as_str().unwrap();
-    let Some(name) = message.strip_prefix("var ").and_then(|rest| rest.strip_suffix(" is unsafe")) else {
-        return false;
-    };
-    let line = policy.lines().nth(error["location"]["row"].as_u64().unwrap() as usize - 1).unwrap();
-    line.contains(&format!("[{name}]")) && line.contains(" | ") && line.matches(name).count() > 1
+    let message = error["message"].as_str()?;
+    let line = policy.lines().nth(error["location"]["row"].as_u64()? as usize - 1)?;
+    let uses_as_key = |name: &str| line.matches(&format!("[{name}]")).count();
+    if let Some(name) = message.strip_prefix("var ").and_then(|rest| rest.strip_suffix(" is unsafe")) {
+        let is_shared = uses_as_key(name) > 0 && line.contains(" | ") && line.matches(name).count() > 1;
+        return is_shared.then_some("a bound key that a comprehension shares");
+    }
+    if message == "match error" {
+        let is_empty_array = |side: &str| error["details"][side] == json!({"type": "array"});
+        let collected = regex::Regex::new(r"\[(v\d+) \| ").unwrap();
+        let is_param = |name: &str| regex::Regex::new(&format!(r"(?m)^r\d\([^)]*\b{name}\b")).unwrap().is_match(policy);
+        let collects_param = collected.captures_iter(policy).any(|found| is_param(&found[1]));
+        return (collects_param && (is_empty_array("a") || is_empty_array("b"))).then_some("an array of a parameter");
+    }
+    let name = message.strip_prefix("undefined ref: ")?.strip_suffix(']')?.rsplit_once('[')?.1;
+    let is_bound_in_braces = [" = ", " := ", " in "].iter().any(|sign| line.contains(&format!("{name}{sign}")));
+    (is_bound_in_braces && uses_as_key(name) > 1).then_some("a key of two collections, in braces")
 }
 
 fn ours(policy: &Generated, inputs: &[Value]) -> Vec<String> {
