@@ -3,5 +3,3 @@ plugins:
     addr: 127.0.0.1:9191
     path: istio/authz/allow
     dry-run: false
-    # As envoy.yaml does.
-    envoy-sends-bodies: true

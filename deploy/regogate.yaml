@@ -336,8 +336,8 @@ webhooks:
         # An update of the status can change labels too.
         resources: [pods, pods/status]
     matchConditions:
-      - name: loses-the-label
-        expression: "(has(object.metadata.labels) && 'regogate.io/injected' in object.metadata.labels ? object.metadata.labels['regogate.io/injected'] : '') != 'true'"
+      - name: changes-a-guarded-label
+        expression: "(has(object.metadata.labels) && 'regogate.io/injected' in object.metadata.labels ? object.metadata.labels['regogate.io/injected'] : '') != 'true' || (has(object.metadata.labels) && 'regogate.io/request-body' in object.metadata.labels ? object.metadata.labels['regogate.io/request-body'] : '') != (has(oldObject.metadata.labels) && 'regogate.io/request-body' in oldObject.metadata.labels ? oldObject.metadata.labels['regogate.io/request-body'] : '')"
 
 ---
 # Source: regogate/templates/istio-sidecar.yaml

@@ -15,7 +15,7 @@ verdict := {"allowed": true} if {
 	not wanted
 } else := {"allowed": true, "warnings": [host_network_warning]} if {
 	pod.spec.hostNetwork == true
-} else := patched(array.concat(label_patch({}), metrics_patch)) if {
+} else := patched(array.concat(label_patch(body_label), metrics_patch)) if {
 	# The label is what makes Istio ask the sidecar, so a hand-written one gets it too.
 	already_injected
 } else := refused if {
@@ -279,7 +279,7 @@ dry_run := [sprintf("--set=plugins.envoy_ext_authz_grpc.dry-run=%s", [lower(text
 shadow := ["--set=shadow.paths=/shadow" | option["shadow-configmap"]]
 
 # The chart has Envoy send bodies from pods with this label.
-body_label := {"regogate.io/request-body": lower(text) | text := option["request-body"]; lower(text) != "false"}
+body_label := {"regogate.io/request-body": text | text := lower(option["request-body"]); text in {"true", "bytes"}}
 
 bodies := ["--set=plugins.envoy_ext_authz_grpc.envoy-sends-bodies=true" | body_label != {}]
 

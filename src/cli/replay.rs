@@ -63,7 +63,7 @@ impl ReplayArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let version = self.compatibility.rego_version();
         let paths = PolicyPaths { paths: self.policy.clone(), ignore: self.ignore.clone(), version };
-        let policy = paths.compile(&self.bundle, &Default::default())?;
+        let policy = paths.compile(&self.bundle, &replay::Replay::compile_options())?;
         let network = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let _entered = network.enter();
         let trusted = regogate_rego_io::trusted_environment(None, Arc::new(|_: &Place, _: &str| {}));

@@ -6,6 +6,7 @@ use regogate_rego::value::{self, as_str, json};
 use regogate_rego::{Reads, Value};
 
 use crate::authz::CheckError;
+use crate::authz::input::{BODY_NOT_SENT, PRINCIPAL_NOT_SENT};
 
 #[derive(Debug, thiserror::Error)]
 pub enum NotReplayableError {
@@ -15,6 +16,8 @@ pub enum NotReplayableError {
     NoResult,
     #[error("the request got no decision at the time: it was malformed, cancelled or past a limit")]
     NoDecision,
+    #[error("the request was denied at the time, since Envoy had not sent its body or its caller's identity")]
+    NotSent,
     #[error("the policy calls {0}, which needs --allow-network")]
     Network(&'static str),
     #[error("the event has no timestamp")]
@@ -121,6 +124,9 @@ impl<'a> LogEvent<'a> {
             (Value::Undefined, _) if is_undefined => Ok(Err(CheckError::Undefined)),
             (Value::Undefined, _) if is_invalid => {
                 Ok(Err(CheckError::Decision("it was ill-typed or in conflict".into())))
+            }
+            (Value::Undefined, _) if matches!(code, Some(BODY_NOT_SENT | PRINCIPAL_NOT_SENT)) => {
+                Err(NotReplayableError::NotSent)
             }
             (Value::Undefined, _) => Err(NotReplayableError::NoDecision),
             (result, _) => Ok(Ok(self.as_logged(result))),

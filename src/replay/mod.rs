@@ -14,10 +14,11 @@ use event::{LogEvent, NotReplayableError};
 use flate2::bufread::MultiGzDecoder;
 use objects::Objects;
 use regogate_rego::value::json;
-use regogate_rego::{Call, Entry, Environment, EvalError, Policy, Value};
+use regogate_rego::{Call, CompileOptions, Entry, Environment, EvalError, Policy, Value};
 pub use report::ReplayReport;
 use report::{ChangedRequest, Example};
 
+use crate::authz::input::{self, InputOptions, Withholding};
 use crate::authz::{Change, CheckError, Outcome};
 
 /// A log of the data API can name any number of documents.
@@ -35,11 +36,16 @@ pub struct Replay {
     policy: Policy,
     environment: Arc<Environment>,
     options: ReplayOptions,
-    entries: HashMap<Vec<String>, Entry>,
+    entries: HashMap<Vec<String>, (Entry, Arc<Withholding>)>,
     pub report: ReplayReport,
 }
 
 impl Replay {
+    /// For the candidate, which must stop at a body that Envoy did not send, as it would in the sidecar.
+    pub fn compile_options() -> CompileOptions {
+        CompileOptions { withholdable: input::withholdable(false), ..CompileOptions::default() }
+    }
+
     pub fn new(policy: Policy, environment: Environment, options: ReplayOptions) -> Self {
         Self {
             policy,
@@ -94,14 +100,18 @@ impl Replay {
     fn compare(&mut self, event: &LogEvent) -> Result<Option<(Change, String)>, NotReplayableError> {
         let recorded = event.recorded()?;
         let path = self.options.path.clone().or_else(|| event.path()).ok_or(NotReplayableError::NoPath)?;
-        let entry = self.entry(path);
+        let (entry, withholding) = self.entry(path);
         if let Some(pointer) = event.redacted_among(entry.reads()) {
             return Err(NotReplayableError::Redacted(report::shortened(pointer)));
         }
         let now_ns =
             event.time().and_then(|time| time.as_nanosecond().try_into().ok()).ok_or(NotReplayableError::NoTime)?;
         let call = Call { now_ns: Some(now_ns), deadline: None };
-        let replayed = match entry.evaluate_here(&event.input(), &self.environment, call) {
+        let mut input = event.input();
+        if event.is_check() {
+            withholding.mark_logged_body(&mut input);
+        }
+        let replayed = match entry.evaluate_here(&input, &self.environment, call) {
             Err(EvalError::Offline(builtin)) => return Err(NotReplayableError::Network(builtin)),
             Err(error) => Err(error.into()),
             Ok(value) => value.map(|value| event.as_logged(&value)).ok_or(CheckError::Undefined),
@@ -118,7 +128,7 @@ impl Replay {
         }))
     }
 
-    fn entry(&mut self, path: Vec<String>) -> Entry {
+    fn entry(&mut self, path: Vec<String>) -> (Entry, Arc<Withholding>) {
         if self.entries.len() == MAX_ENTRIES {
             self.entries.clear();
         }
@@ -127,7 +137,8 @@ impl Replay {
             if !entry.exists() {
                 self.report.add_undefined(path);
             }
-            entry
+            let withholding = Withholding::of(&entry, &InputOptions::default());
+            (entry, withholding.into())
         };
         self.entries.entry(path).or_insert_with_key(plan).clone()
     }

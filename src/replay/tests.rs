@@ -22,7 +22,8 @@ fn event(method: &str, path: &str, more: Json) -> Json {
 
 fn replayer(rules: &str, options: ReplayOptions) -> Replay {
     let rego = format!("package p\nimport input.attributes.request.http\n{rules}");
-    let policy = Files::from_memory([("p.rego".into(), rego.into())]).unwrap().compile(&Default::default()).unwrap();
+    let policy = Files::from_memory([("p.rego".into(), rego.into())]).unwrap();
+    let policy = policy.compile(&Replay::compile_options()).unwrap();
     // A loaded machine must not turn a decision into a time-out.
     let limits = regogate_rego::EvalLimits { time: std::time::Duration::from_secs(60), ..Default::default() };
     Replay::new(policy, Environment { limits, ..Environment::default() }, options)
@@ -189,4 +190,19 @@ fn memory_stops_growing_however_many_paths_change() {
     let full = held_after(0..10_100);
     assert!(held_after(10_100..12_000) - full < 10_000);
     assert_eq!(replay.report.changed, 12_000);
+}
+
+#[test]
+fn a_body_that_envoy_did_not_send_denies_as_it_would_in_the_sidecar() {
+    let rules = "allow if not too_much\ntoo_much if input.parsed_body.amount > 1000";
+    let posted = |body: Json, parsed: Json| {
+        let headers = json!({"content-type": "application/json", "content-length": "2"});
+        let http = json!({"method": "POST", "headers": headers, "body": body});
+        json!({"input": {"attributes": {"request": {"http": http}}, "parsed_body": parsed}})
+    };
+    assert_eq!(verdict(rules, posted(json!("[]"), json!([]))), "same");
+    assert_eq!(verdict(rules, posted(Json::Null, Json::Null)), "allow_to_deny");
+    assert_eq!(verdict("allow := true", posted(Json::Null, Json::Null)), "same");
+    let denied = json!({"result": null, "error": {"code": "body_not_sent"}});
+    assert!(verdict(rules, denied).contains("had not sent its body"));
 }

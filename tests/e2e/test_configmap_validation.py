@@ -206,9 +206,12 @@ def configuration(text, name="opa-istio-config", key="config.yaml", labels=None)
         (configuration("plugins: {envoy.ext_authz.grpc: {dry-run: true}}"), "data.envoy.authz.allow is not defined"),
         (configuration("plugins: {envoy_ext_authz_grpc: {proto-descriptor: /config/a.pb}}"), "a.pb"),
         (configuration("services: {s: {url: 'http://s'}}\nbundles: {b: {}}\nkeys: {k: {key: x}}"), "not a PEM key"),
+        (configuration("services: {s: {url: 'https://s', tls: {ca_cert: /config/ca.pem}}}"), "ca.pem"),
+        (configuration("bundles: {b: {resource: 'file:///config/b.tar.gz'}}"), "b.tar.gz"),
+        (configuration("services: {s: {url: '${URL}'}}"), "regogate.io/policy=false"),
         (configuration("limits: 3", "mine", labels={"regogate.io/config": "true"}), "limits must be a mapping"),
     ],
-    ids=["syntax", "setting", "path", "no path", "descriptor", "key", "labelled"],
+    ids=["syntax", "setting", "path", "no path", "descriptor", "key", "authority", "bundle", "variables", "labelled"],
 )
 def test_a_configuration_that_would_stop_new_pods_is_refused(cluster, path, manifest, cause):
     cluster.must("POST", path, configmap({"policy.rego": GOOD}))
@@ -225,9 +228,8 @@ def test_a_configuration_that_would_stop_new_pods_is_refused(cluster, path, mani
         (configuration("services: {s: {url: 'http://s'}}\nbundles: {b: {}}\nplugins: {}"), None),
         (configuration("decision_log: {console: true}"), 'did you mean \\"decision_logs'),
         (configuration("labels: {}", key="config.yml"), "has no key config.yaml"),
-        (configuration("services: {s: {url: '${URL}'}}"), "unless its variables"),
     ],
-    ids=["from Windows", "bundles", "misspelt", "misnamed", "variables"],
+    ids=["from Windows", "bundles", "misspelt", "misnamed"],
 )
 def test_other_configurations_pass(cluster, path, manifest, warning):
     cluster.must("POST", path, configmap({"policy.rego": GOOD}))

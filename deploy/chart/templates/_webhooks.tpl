@@ -79,11 +79,11 @@ namespaceSelector:
 {{/* CEL: false for the Istio objects that the chart puts outside its own namespace. Takes the root context. */}}
 {{- define "regogate.isNotOwnIstioObject" -}}
 {{- $own := list }}
-{{- range list "sidecar" "body-as-text" "body-as-bytes" }}
-{{- $own = append $own (printf "%s/%s-%s" $.Values.istio.rootNamespace $.Release.Name .) }}
+{{- range list "ServiceEntry/%s/%s-sidecar" "AuthorizationPolicy/%s/%s-sidecar" "EnvoyFilter/%s/%s-sidecar" "EnvoyFilter/%s/%s-body-as-text" "EnvoyFilter/%s/%s-body-as-bytes" }}
+{{- $own = append $own (printf . $.Values.istio.rootNamespace $.Release.Name) }}
 {{- end }}
 {{- range ternary .Values.authorizer.gateways list .Values.authorizer.enabled }}
-{{- $own = append $own (printf "%s/%s-authorizer-%s" .namespace $.Release.Name .name) }}
+{{- $own = append $own (printf "AuthorizationPolicy/%s/%s-authorizer-%s" .namespace $.Release.Name .name) }}
 {{- end -}}
-!(request.kind.group in ['networking.istio.io', 'security.istio.io'] && has(request.name) && request.namespace + '/' + request.name in {{ toJson $own }})
+!(request.kind.group in ['networking.istio.io', 'security.istio.io'] && has(request.name) && request.kind.kind + '/' + request.namespace + '/' + request.name in {{ toJson $own }})
 {{- end }}

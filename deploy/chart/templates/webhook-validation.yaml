@@ -60,8 +60,11 @@ webhooks:
         # An update of the status can change labels too.
         resources: [pods, pods/status]
     matchConditions:
-      - name: loses-the-label
-        expression: {{ printf "%s != 'true'" (include "regogate.labelOf" (list "object" "regogate.io/injected")) | quote }}
+      - name: changes-a-guarded-label
+        {{- $injected := include "regogate.labelOf" (list "object" "regogate.io/injected") }}
+        {{- $body := include "regogate.labelOf" (list "object" "regogate.io/request-body") }}
+        {{- $oldBody := include "regogate.labelOf" (list "oldObject" "regogate.io/request-body") }}
+        expression: {{ printf "%s != 'true' || %s != %s" $injected $body $oldBody | quote }}
         {{- else }}
         resources: [pods]
         {{- end }}

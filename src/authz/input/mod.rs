@@ -1,6 +1,7 @@
 //! OPA-Envoy's input document, built straight from a CheckRequest's bytes: only the parts that a policy reads.
 
 mod body;
+mod body_signs;
 mod headers;
 mod keys;
 mod logged;
@@ -26,8 +27,7 @@ use regogate_rego::{Entry, Reads, Value};
 use schema::tag;
 use shape::Shape;
 use wire::Message;
-use withheld::Withholding;
-pub use withheld::{BODY_NOT_SENT, PRINCIPAL_NOT_SENT, UNKNOWN_PRINCIPAL, withholdable};
+pub use withheld::{BODY_NOT_SENT, PRINCIPAL_NOT_SENT, UNKNOWN_PRINCIPAL, Withholding, withholdable};
 
 use super::CheckError;
 

@@ -9,7 +9,7 @@ pub struct InputOptions {
     pub skip_body_parse: bool,
     /// A path with a `.` or `..` segment is not refused.
     pub allow_dot_segments: bool,
-    /// A Check with neither a body nor a `content-length` has no body.
+    /// Fewer Checks with neither a body nor a `content-length` are taken to be about a request that has a body.
     pub envoy_sends_bodies: bool,
     /// For decoding gRPC bodies.
     pub descriptors: Option<DescriptorPool>,

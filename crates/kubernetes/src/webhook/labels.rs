@@ -1,4 +1,4 @@
-//! Guards on the two labels that decide whether anything is checked at all.
+//! Guards on the labels that decide what is checked.
 
 use std::sync::Arc;
 
@@ -12,6 +12,8 @@ use super::document::text_at;
 
 /// Istio asks the sidecar only about pods that have it.
 const INJECTED: &str = "regogate.io/injected";
+/// Envoy sends bodies from pods that have it, and their sidecars count on that.
+const REQUEST_BODY: &str = "regogate.io/request-body";
 /// The admission webhooks are not asked about a namespace that has it.
 const IGNORE: &str = "admission.gatekeeper.sh/ignore";
 
@@ -45,14 +47,19 @@ fn label<'a>(review: &'a AdmissionReview, object: &str, name: &str) -> Option<&'
 
 async fn keep_injected(review: AdmissionReview) -> Response {
     let is_injected = |object| label(&review, object, INJECTED) == Some("true");
-    let is_lost = review.field("operation") == Some("UPDATE") && is_injected("oldObject") && !is_injected("object");
-    let denial = is_lost.then(|| {
+    let is_guarded = review.field("operation") == Some("UPDATE") && is_injected("oldObject");
+    let body_label = |object| label(&review, object, REQUEST_BODY);
+    let changes_bodies = is_guarded && body_label("oldObject").is_some_and(|old| Some(old) != body_label("object"));
+    let body_denial = changes_bodies.then(|| {
+        format!("the label {REQUEST_BODY} must stay as it is. Change the annotation of that name in the pod's template")
+    });
+    let denial = (is_guarded && !is_injected("object")).then(|| {
         format!(
             "the label {INJECTED} must stay, since without it requests to the pod would not be checked. To run a pod \
              unchecked, create it with the label opa-istio-injection=disabled"
         )
     });
-    review.answer(&AdmissionVerdict::from_messages(Vec::from_iter(denial), "", Vec::new()))
+    review.answer(&AdmissionVerdict::from_messages(Vec::from_iter(denial.or(body_denial)), "", Vec::new()))
 }
 
 async fn guard_ignore(State(exempt): State<Arc<ExemptNamespaces>>, review: AdmissionReview) -> Response {

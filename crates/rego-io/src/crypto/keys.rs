@@ -42,9 +42,8 @@ pub fn parse_as_jwk(_: &Context, args: &[Value]) -> BuiltinResult {
 pub fn parse_keypair(_: &Context, args: &[Value]) -> BuiltinResult {
     let chain = ders(args.string(0)?, |label| label == "CERTIFICATE")?;
     let keys = ders(args.string(1)?, |label| label == "PRIVATE KEY" || label.ends_with(" PRIVATE KEY"))?;
-    let (Some(leaf), Some(key)) = (chain.first(), keys.first()) else {
-        return Err(undefined("a certificate and a private key are needed"));
-    };
+    let leaf = chain.first().ok_or_else(|| undefined("a certificate is needed"))?;
+    let key = keys.first().ok_or_else(|| undefined("a private key is needed"))?;
     let key = PrivateKey::from_der(key)?;
     match Certificate::read_all(leaf)?.as_slice() {
         [leaf] if leaf.key.as_ref() == Some(&key.public) => Ok(object([

@@ -72,7 +72,8 @@ fn read(der: &[u8]) -> Result<Value, Error> {
 fn typed_values(values: &Any) -> Result<Value, Error> {
     let typed = |pair: &Any| {
         let members = elements(pair.data)?;
-        let (Tag::Sequence, [id, value, ..]) = (pair.tag(), members.as_slice()) else { return Err(BAD_DER) };
+        let Tag::Sequence = pair.tag() else { return Err(BAD_DER) };
+        let [id, value, ..] = members.as_slice() else { return Err(BAD_DER) };
         let value = match value.tag() {
             Tag::Boolean => (value.data != [0]).into(),
             Tag::OctetString => bytes(value.data),

@@ -125,6 +125,19 @@ pub enum Extent {
     /// What lies along these keys, but not what is inside the last.
     Path(Vec<Operand>),
     Whole,
+    /// What a builtin reads of it, given its other argument.
+    Selected(MemberSelector, Operand),
+}
+
+/// How a builtin's second argument selects from its first.
+#[derive(Clone, Copy)]
+pub enum MemberSelector {
+    /// A key, or an array of keys, as for `object.get`.
+    Key,
+    /// As for `object.union`, which looks only under the members that are objects.
+    Overlay,
+    /// As for `object.subset`, which compares every member.
+    Pattern,
 }
 
 #[derive(Clone)]
@@ -228,7 +241,11 @@ impl Op {
             Self::Probe(_, value) => value.iter().collect(),
             Self::Require(origin, extent) => {
                 let origin = if let Origin::Value(value) = origin { Some(value) } else { None };
-                let keys = if let Extent::Path(keys) = extent { keys.as_slice() } else { &[] };
+                let keys = match extent {
+                    Extent::Path(keys) => keys.as_slice(),
+                    Extent::Selected(_, argument) => std::slice::from_ref(argument),
+                    Extent::Whole => &[],
+                };
                 origin.into_iter().chain(keys).collect()
             }
             Self::Rule(..) | Self::Not(..) | Self::Exists(_) | Self::Or(_) => Vec::new(),

@@ -48,6 +48,22 @@ impl Withholdable {
         })
     }
 
+    /// Whether `object.union(value, overlay)` merges an object into the marker.
+    pub(crate) fn is_under_overlay(&self, value: &Value, overlay: &Value) -> bool {
+        let Value::Object(members) = overlay else { return false };
+        self.is_marker(value) || members.iter().any(|(key, inner)| self.is_under_overlay(&value[key], inner))
+    }
+
+    /// Whether `object.subset(value, pattern)` compares the marker with anything.
+    pub(crate) fn is_in_pattern(&self, value: &Value, pattern: &Value) -> bool {
+        match (value, pattern) {
+            (Value::Object(_), Value::Object(members)) => {
+                members.iter().any(|(key, inner)| self.is_in_pattern(&value[key], inner))
+            }
+            _ => self.is_within(value),
+        }
+    }
+
     pub(crate) fn is_within(&self, value: &Value) -> bool {
         let holds_it = |(key, item): (Value, &Value)| {
             self.is_within(item) || matches!(value, Value::Object(_)) && self.is_within(&key)

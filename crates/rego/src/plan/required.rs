@@ -13,14 +13,16 @@ use foldhash::{HashMap, HashSet};
 use crate::builtins::signatures;
 use crate::check::dependencies;
 use crate::check::program::Program;
-use crate::ir::core::{self, Block, Body, Callee, Extent, Op, Operand, Origin, Replacement, Step, Target};
+use crate::ir::core::{
+    self, Block, Body, Callee, Extent, MemberSelector, Op, Operand, Origin, Replacement, Step, Target,
+};
 use crate::ir::table::{Local, RuleId};
 use crate::ir::tree::{RuleKind, Tree};
 use crate::ir::withheld::Withholdable;
 use crate::value::{self, Value};
 
 /// These move members about without looking at them, so a marker in an argument may be in the result.
-const REARRANGING: [&str; 4] = ["json.remove", "object.filter", "object.remove", "object.union"];
+const REARRANGING: [&str; 3] = ["json.remove", "object.filter", "object.remove"];
 
 /// Where a value may hold a marker. No local is ever the marker itself: reading it has stopped the evaluation.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -161,6 +163,13 @@ impl Flow<'_> {
         }
     }
 
+    fn read_selected(&mut self, operand: &Operand, selector: MemberSelector, argument: &Operand) {
+        if self.holds(operand) != Holds::Nothing {
+            let extent = Extent::Selected(selector, argument.clone());
+            self.required.push(Op::Require(Origin::Value(operand.clone()), extent));
+        }
+    }
+
     /// Notes what the step reads, and says what its result may hold.
     fn step(&mut self, step: &Step) -> Holds {
         match &step.op {
@@ -235,6 +244,25 @@ impl Flow<'_> {
                 let keys: Vec<Operand> = path.into_iter().map(Operand::Const).collect();
                 return self.get(&Origin::Value(object.clone()), &keys).or(self.holds(default));
             }
+            ("object.get", [object, key, default]) => {
+                self.read_whole(key);
+                self.read_selected(object, MemberSelector::Key, key);
+                return self.holds(object).wrapped().or(self.holds(default));
+            }
+            ("object.union", [base, overlay]) => {
+                self.read_selected(base, MemberSelector::Overlay, overlay);
+                return self.holds_any(args);
+            }
+            ("object.subset", [object, pattern]) => {
+                self.read_whole(pattern);
+                self.read_selected(object, MemberSelector::Pattern, pattern);
+            }
+            ("json.filter", [object, paths]) if let Some(paths) = paths.constant().and_then(plain_paths) => {
+                for path in paths {
+                    self.get(&Origin::Value(object.clone()), &path);
+                }
+                return self.holds(object).wrapped();
+            }
             _ if REARRANGING.contains(&name) => return self.holds_any(args),
             _ if name == "type_name" || name.starts_with("is_") => {}
             ("equal" | "neq", [left, right]) => self.compare(left, right),
@@ -243,14 +271,21 @@ impl Flow<'_> {
         Holds::Nothing
     }
 
-    /// Comparing a collection with a scalar does not look inside it.
+    /// Comparing a collection with a scalar, or with an empty one, does not look inside it.
     fn compare(&mut self, left: &Operand, right: &Operand) {
-        let is_scalar = |operand: &Operand| operand.constant().is_some_and(|value| !value::is_collection(value));
-        if !is_scalar(left) && !is_scalar(right) {
+        let has_no_items = |operand: &Operand| operand.constant().is_some_and(|it| value::items(it).next().is_none());
+        if !has_no_items(left) && !has_no_items(right) {
             self.read_whole(left);
             self.read_whole(right);
         }
     }
+}
+
+/// The paths of `json.filter`, if each is a string of names with no escape, such as `"a/b"`.
+fn plain_paths(paths: &Value) -> Option<Vec<Vec<Operand>>> {
+    let is_name = |key: &str| key.starts_with(char::is_alphabetic) && !key.contains(['~', '%']);
+    let keys = |path: &str| path.split('/').map(|key| is_name(key).then(|| Operand::Const(key.into()))).collect();
+    value::items(paths).map(|(_, path)| keys(value::as_str(path)?.trim_start_matches('/'))).collect()
 }
 
 fn grow<K: std::hash::Hash + Eq>(known: &mut HashMap<K, Holds>, key: K, more: Holds) {

@@ -281,6 +281,13 @@ impl Entry {
         InputReads::deciding(&self.linked.program, &self.roots()).tree()
     }
 
+    /// Whether a rule that decides spells out this path of the input. Reading the whole of an object above it does not.
+    pub fn names_input(&self, path: &[&str]) -> bool {
+        let path = keys(path);
+        let reads = InputReads::deciding(&self.linked.program, &self.roots());
+        reads.paths.keys().any(|read| read.starts_with(&path))
+    }
+
     /// What planning made of this document, for its author.
     pub fn plan(&self) -> DocumentPlan {
         plan::report(&self.linked.files, &self.linked.program, &self.roots())

@@ -176,9 +176,11 @@ impl Run {
             }
             (HostCall::Require, _) if self.withheld.is_empty() => Ok(Value::Null),
             (HostCall::Require, [site, value, path]) => {
-                let span = Some(self.site(site)?.span);
-                match path {
-                    Value::Array(path) => self.require_path(value, path.as_slice(), span)?,
+                let site = self.site(site)?;
+                let span = Some(site.span);
+                match (site.selector, path) {
+                    (Some(selector), argument) => self.require_selected(value, selector, argument, span)?,
+                    (None, Value::Array(path)) => self.require_path(value, path.as_slice(), span)?,
                     _ => self.require_whole(value, span)?,
                 }
                 Ok(Value::Null)

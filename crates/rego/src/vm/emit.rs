@@ -352,12 +352,14 @@ impl<'a> Emitter<'a, '_> {
     }
 
     fn require(&mut self, span: Span, origin: &Origin, extent: &Extent) {
-        let site = self.site(Site { span, ..Site::default() });
+        let selector = if let Extent::Selected(selector, _) = extent { Some(*selector) } else { None };
+        let site = self.site(Site { span, selector, ..Site::default() });
         let path = match extent {
             Extent::Path(keys) => match keys.iter().map(|key| key.constant().cloned()).collect::<Option<Vec<_>>>() {
                 Some(constants) => self.code.read(&Operand::Const(constants.into()), 0),
                 None => self.temporary_array(keys, 1),
             },
+            Extent::Selected(_, argument) => self.code.read(argument, 0),
             Extent::Whole => self.code.read(&Operand::Const(Value::Null), 0),
         };
         let scratch = self.code.scratch(Scratch::Result(0));

@@ -10,7 +10,7 @@ use super::memo::{Known, Memo};
 use crate::builtins::host::Host;
 use crate::check::program::Program;
 use crate::diagnostics::source::{SourceFiles, Span};
-use crate::ir::core::{Callee, Target};
+use crate::ir::core::{Callee, MemberSelector, Target};
 use crate::ir::table::{RuleId, Table, UnitId};
 use crate::ir::withheld::Withholdable;
 use crate::plan::Index;
@@ -63,6 +63,8 @@ pub struct Site {
     /// Of a `with`: what it replaces, and by which function if not by a value.
     pub changes: Vec<(Target, Option<Callee>)>,
     pub unit: Option<UnitId>,
+    /// Of a `Require` before a builtin that reads only some of its argument.
+    pub selector: Option<MemberSelector>,
 }
 
 /// What a run needs that is worth keeping for the next.

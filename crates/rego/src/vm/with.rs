@@ -22,7 +22,12 @@ impl Run {
         let mut frame = self.frame.borrow().clone();
         for ((target, function), value) in site.changes.iter().zip(values) {
             match target {
-                Target::Input(path) => frame.input = replace(&frame.input, path, value),
+                Target::Input(path) => {
+                    // The other members of what lies on the way are kept, so they must be known.
+                    let parents = path.split_last().map(|(_, parents)| parents).unwrap_or_default();
+                    self.require_path(&frame.input, parents, Some(site.span))?;
+                    frame.input = replace(&frame.input, path, value);
+                }
                 Target::Data(path) => {
                     frame.data = Some(replace(frame.data.as_ref().unwrap_or(&self.linked.data), path, value));
                     frame.replaced.push(path.clone());

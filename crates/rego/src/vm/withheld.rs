@@ -4,6 +4,7 @@ use super::run::Run;
 use crate::builtins::BuiltinError;
 use crate::diagnostics::error::EvalError;
 use crate::diagnostics::source::Span;
+use crate::ir::core::MemberSelector;
 use crate::ir::withheld::Withholdable;
 use crate::value::Value;
 
@@ -20,6 +21,21 @@ impl Run {
     #[inline]
     pub fn require_whole(&self, value: &Value, span: Option<Span>) -> Result<(), BuiltinError> {
         self.require(|part| part.is_within(value), span)
+    }
+
+    pub fn require_selected(
+        &self,
+        value: &Value,
+        selector: MemberSelector,
+        argument: &Value,
+        span: Option<Span>,
+    ) -> Result<(), BuiltinError> {
+        match (selector, argument) {
+            (MemberSelector::Key, Value::Array(path)) => self.require_path(value, path.as_slice(), span),
+            (MemberSelector::Key, key) => self.require_path(value, std::slice::from_ref(key), span),
+            (MemberSelector::Overlay, _) => self.require(|part| part.is_under_overlay(value, argument), span),
+            (MemberSelector::Pattern, _) => self.require(|part| part.is_in_pattern(value, argument), span),
+        }
     }
 
     #[inline]

@@ -42,6 +42,8 @@ pub enum PolicyError {
         failed: FailedTestsError,
         /// The policy that has them.
         refused: Policy,
+        /// Its data is served, with the last good Rego.
+        is_data_served: bool,
     },
     /// The [`Planner`](super::Planner) refused the policy.
     #[error("{0:#}")]

@@ -131,7 +131,12 @@ impl<T: Planner> Feed<T> {
         let (tarball, digest) = self
             .off_the_runtime(move |feed| {
                 let digest = digest_of([&*tarball]);
-                feed.offer(&tarball, &digest).map(|()| (tarball, digest))
+                let offered = feed.offer(&tarball, &digest);
+                // A restart must not bring back the data that this version has replaced.
+                if let Err(PolicyError::Tests { is_data_served: true, .. }) = offered {
+                    feed.save(&tarball)?;
+                }
+                offered.map(|()| (tarball, digest))
             })
             .await
             .inspect_err(|_| self.tracker.send_modify(StatusTracker::count_refusal))?;

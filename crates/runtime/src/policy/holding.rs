@@ -4,9 +4,8 @@
 //! A source is the loose files together, or one bundle.
 
 use regogate_rego::Policy;
-use regogate_rego::value::{Value, at, object};
 
-use super::files::merge;
+use super::restructured::keep_restructured;
 use super::sources::{SourceVersion, digest_of};
 use super::{FailedTest, Files};
 
@@ -53,28 +52,19 @@ impl<'a> VersionChange<'a> {
     /// is what serves already. `serving` and `refused` are the old and the new version, compiled.
     pub fn without_held_rego(self, tests: &[FailedTest], serving: &Policy, refused: &Policy) -> Option<SourceVersion> {
         let mut kept = self.new.clone();
-        let only_read_by_old = &serving.data_paths() - &refused.data_paths();
+        let read_by_old = serving.data_paths();
+        let read_by_new = refused.data_paths();
         let kept_sources = [&mut kept.loose].into_iter().chain(kept.bundles.iter_mut().map(|one| &mut one.files));
         let mut has_news = false;
         for (source, (_, old)) in kept_sources.zip(self.sources()) {
             let old = old?;
             if tests.iter().any(|test| has_file(source, &test.file)) {
                 source.sources.clone_from(&old.sources);
-                only_read_by_old.iter().for_each(|path| keep_moved_data(path, &old.data, &mut source.data));
+                keep_restructured(&old.data, &read_by_old, &mut source.data, &read_by_new);
             }
             has_news |= source.sources != old.sources || source.data != old.data;
         }
         kept.digest = digest_of([self.old?.digest.as_bytes(), self.new.digest.as_bytes()]);
         has_news.then_some(kept)
-    }
-}
-
-/// An edit may move a list of blocked users together with the rule that reads it. The old rule still needs the list.
-fn keep_moved_data(path: &[Value], old: &Value, new: &mut Value) {
-    let was = at(old, path);
-    if *was != Value::Undefined && *at(new, path) == Value::Undefined {
-        let document = path.iter().rfold(was.clone(), |inner, key| object([(key.clone(), inner)]));
-        // Where the new data has something else in the way, it stands.
-        _ = merge(new, &document);
     }
 }

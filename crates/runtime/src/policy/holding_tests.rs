@@ -87,6 +87,24 @@ fn held_rego_keeps_the_data_that_the_edit_moved_away_from_it() {
 }
 
 #[test]
+fn held_rego_keeps_reshaped_data_and_nothing_that_was_removed() {
+    let rules = "package p\nallowed contains user if { some user in data.users; not user in data.blocked }\n";
+    let admins = "allowed contains user if some user in data.admins\n";
+    let old_data = r#"{"users": ["a", "b", "c"], "blocked": ["b"], "admins": ["root"]}"#;
+    for new_data in [
+        r#"{"users": ["a", "b"], "blocked": ["b"]}"#,
+        r#"{"users": ["a", "b"], "blocked": {"b": true}}"#,
+        r#"{"users": ["a", "b"], "blocked": [{"name": "b"}], "admins": null}"#,
+    ] {
+        let source = Tarball::with(&[("p.rego", &format!("{rules}{admins}")), ("data.json", old_data)]);
+        let live = start(&[&source.path()]).unwrap();
+        source.write(&[("p.rego", &format!("{rules}test_broken if false\n")), ("data.json", new_data)]);
+        status_when(&live, |status| status.failed_reloads == 1);
+        assert_eq!(allowed(&live), r#"["a"]"#, "{new_data}");
+    }
+}
+
+#[test]
 fn a_test_holds_back_nothing_of_another_source() {
     let manifest = (".manifest", r#"{"roots": ["p"]}"#);
     let rules = Tarball::with(&[manifest, ("p.rego", "package p\nallowed := [\"bob\"]\n")]);

@@ -177,8 +177,8 @@ impl<T: Planner> Loader<T> {
         if activated.is_err() && others_hold && self.tracker.borrow().is_ready() {
             activated = self.activate(began, |other| other == origin);
         }
-        if let Err(PolicyError::Tests { failed, refused }) = &activated {
-            self.activate_data(began, origin, failed, refused);
+        if let Err(PolicyError::Tests { failed, refused, is_data_served }) = &mut activated {
+            *is_data_served = self.activate_data(began, origin, failed, refused);
         }
         if self.slots.len() == 1
             && let Some(only) = self.slots.get_mut(origin)
@@ -189,20 +189,28 @@ impl<T: Planner> Loader<T> {
         activated.map(|()| true)
     }
 
-    /// Serves the data of a version whose Rego is held back by its tests.
-    fn activate_data(&mut self, began: Instant, origin: &VersionOrigin, failed: &FailedTestsError, refused: &Policy) {
-        let Some(serving) = self.active.as_ref().map(|active| Arc::clone(&active.get())) else { return };
-        let Some(slot) = self.slots.get_mut(origin) else { return };
+    /// Serves the data of a version whose Rego is held back by its tests. False if there was nothing to serve.
+    fn activate_data(
+        &mut self,
+        began: Instant,
+        origin: &VersionOrigin,
+        failed: &FailedTestsError,
+        refused: &Policy,
+    ) -> bool {
+        let Some(serving) = self.active.as_ref().map(|active| Arc::clone(&active.get())) else { return false };
+        let Some(slot) = self.slots.get_mut(origin) else { return false };
         let kept = slot.change().and_then(|change| change.without_held_rego(&failed.tests, &serving.policy, refused));
-        let Some(kept) = kept else { return };
+        let Some(kept) = kept else { return false };
         let whole = slot.held.replace(kept);
-        match self.activate(began, |other| other == origin) {
+        let activated = self.activate(began, |other| other == origin);
+        match &activated {
             Ok(()) => {
                 tracing::warn!("The new data is served with the last good Rego, since the new Rego fails its tests.")
             }
             Err(error) => tracing::error!(err = %error, "The new data does not load with the last good Rego."),
         }
         self.slots.entry(origin.clone()).or_default().held = whole;
+        activated.is_ok()
     }
 
     fn is_complete(&self) -> bool {
@@ -253,7 +261,11 @@ impl<T: Planner> Loader<T> {
         };
         let holds_back = |test: &FailedTest| changes.iter().any(|change| change.is_held_by(test));
         let (holding, others) = self.run_tests(policy).into_iter().partition(holds_back);
-        gate.refuse(holding).map_err(|failed| PolicyError::Tests { failed, refused: policy.clone() })?;
+        gate.refuse(holding).map_err(|failed| PolicyError::Tests {
+            failed,
+            refused: policy.clone(),
+            is_data_served: false,
+        })?;
         Ok(Some(others))
     }
 

@@ -10,6 +10,7 @@ mod live;
 mod loader;
 mod paths;
 mod reports;
+mod restructured;
 mod snapshot;
 mod sources;
 mod status;

@@ -10,7 +10,7 @@ use regogate_runtime::config::{BODY_PATHS, Config, ConfigSource, PLUGIN_NAME};
 use regogate_runtime::policy::{FailedTestsError, Files, Gate};
 use regogate_runtime::watch::LoadedFile;
 use rustix::process::{Resource, Rlimit, setrlimit};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::job::{
     CheckJob, CheckLimits, ConfigMap, Content, DECISION_ANNOTATION, Finding, NO_DECISION, OVERRIDE_ANNOTATION,
@@ -19,7 +19,9 @@ use super::job::{
 
 const CONFIG_KEY: &str = "config.yaml";
 /// Where the sidecar and the authorizer mount the configuration.
-const CONFIG_MOUNT: &str = "/config";
+const CONFIG_MOUNT: &str = "/config/";
+/// How the names of the settings that take a file end.
+const FILE_SETTINGS: [&str; 5] = ["file", "cert", "_key", "_path", "descriptor"];
 
 /// The place of the decision under `data`. `None` where the policy ConfigMap need not hold it.
 type DecisionPath = Option<Vec<String>>;
@@ -43,6 +45,21 @@ fn defines(policy: &Policy, decision: &DecisionPath) -> bool {
 
 fn undefined(decision: &DecisionPath) -> String {
     format!("data.{} is not defined", decision.as_deref().unwrap_or_default().join("."))
+}
+
+/// Each setting that names a file in the configuration's own ConfigMap, and that file's key.
+fn mounted_files<'a>(name: &'a str, setting: &'a Value) -> Vec<(&'a str, &'a str)> {
+    match setting {
+        Value::Object(members) => members.iter().flat_map(|(name, member)| mounted_files(name, member)).collect(),
+        Value::Array(items) => items.iter().flat_map(|item| mounted_files(name, item)).collect(),
+        Value::String(text) => {
+            let is_file = FILE_SETTINGS.iter().any(|end| name.ends_with(end));
+            let path = text.strip_prefix("file://").or(is_file.then_some(text));
+            let key = path.and_then(|path| path.strip_prefix(CONFIG_MOUNT)).filter(|key| !key.is_empty());
+            Vec::from_iter(key.map(|key| (name, key)))
+        }
+        _ => Vec::new(),
+    }
 }
 
 impl LoadCheck<'_> {
@@ -76,10 +93,10 @@ impl LoadCheck<'_> {
                 return Ok(default);
             }
             // Only a hand-written sidecar has variables of its own, and they are not known here.
-            Err(error) if bytes.windows(2).any(|pair| pair == b"${") => {
-                self.warnings.push(format!("unless its variables put this right, no sidecar will start: {error:#}"));
-                return Ok(None);
-            }
+            Err(error) if bytes.windows(2).any(|pair| pair == b"${") => bail!(
+                "{error:#}\nIf the sidecar has variables of its own that put this right, label the ConfigMap \
+                 regogate.io/policy=false"
+            ),
             Err(error) => return Err(error),
         };
         if map.is_applied {
@@ -102,9 +119,9 @@ impl LoadCheck<'_> {
         for bundle in &config.bundles.sources {
             BundleVerifier::new(&bundle.signing).with_context(|| format!("bundle {}", bundle.name))?;
         }
-        if let Some(Ok(key)) = config.serving.proto_descriptor.as_ref().map(|path| path.strip_prefix(CONFIG_MOUNT)) {
-            let is_mounted = mounted.iter().any(|(name, _)| key == name.as_str());
-            ensure!(is_mounted, "proto-descriptor names {}, which is not a key of the ConfigMap", key.display());
+        for (setting, key) in mounted_files("", &config.document) {
+            let is_mounted = mounted.iter().any(|(name, _)| key == name);
+            ensure!(is_mounted, "{setting} names {key}, which is not a key of the ConfigMap");
         }
         Ok(config)
     }

@@ -169,9 +169,12 @@ fn named_group<'a>(haystack: &Haystack<'a>, pattern: &Pattern, found: &Captures,
 fn template_match(_: &Context, args: &[Value]) -> BuiltinResult {
     let template = args.string(0)?;
     let text = args.string(1)?;
-    let (&[open], &[close]) = (args.string(2)?.as_bytes(), args.string(3)?.as_bytes()) else {
-        return Err(undefined("a delimiter must be one character"));
+    let delimiter = |position| match args.string(position)?.as_bytes() {
+        &[delimiter] => Ok(delimiter),
+        _ => Err(undefined("a delimiter must be one character")),
     };
+    let open = delimiter(2)?;
+    let close = delimiter(3)?;
     let unbalanced = || undefined("unbalanced delimiters");
     let mut source = String::from("^");
     let mut inner = String::new();

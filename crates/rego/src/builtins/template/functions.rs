@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::datum::{Datum, NO_VALUE};
-use super::{invalid, not_supported};
+use super::failure::{invalid, not_supported};
 use crate::builtins::{BuiltinError, Context, sprintf, urlquery};
 use crate::value::bytes::{from_bytes, joined, to_bytes};
 use crate::value::{Value, from_i64};

@@ -4,28 +4,20 @@
 //! they render some templates that Go refuses.
 
 mod datum;
+mod failure;
 mod functions;
 mod render;
 mod syntax;
 
 use serde::de::IgnoredAny;
 
-use super::args::{Args, undefined, unsupported};
+use super::args::{Args, undefined};
 use super::size::check_tree;
-use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
+use super::{BuiltinResult, BuiltinTable, Context};
 use crate::value::bytes::joined;
 use crate::value::{Value, to_rego};
 
 pub(super) const TABLE: BuiltinTable = &[("strings.render_template", render_template)];
-
-/// Go refuses the template, or fails in it.
-fn invalid() -> BuiltinError {
-    undefined("invalid template")
-}
-
-fn not_supported(what: &str) -> BuiltinError {
-    unsupported(format!("strings.render_template does not support {what}"))
-}
 
 fn render_template(context: &Context, args: &[Value]) -> BuiltinResult {
     let template = args.string(0)?;
@@ -51,7 +43,7 @@ mod tests {
         let context = Context::new(HOST.held_by_thread, Arc::default(), None);
         let data = json::parse(br#"{"n": 1, "list": [1]}"#).unwrap();
         match render_template(&context, &[template.into(), data]) {
-            Err(BuiltinError::Halt(error)) => *error,
+            Err(crate::builtins::BuiltinError::Halt(error)) => *error,
             other => panic!("{template:.60} gave {other:?}"),
         }
     }

@@ -1,9 +1,9 @@
 //! Runs a template's tree.
 
 use super::datum::{Datum, NO_VALUE, append, sorted_members};
+use super::failure::{invalid, not_supported};
 use super::functions::Function;
 use super::syntax::{Block, BlockKind, Node, Pipeline, Term};
-use super::{invalid, not_supported};
 use crate::builtins::{BuiltinError, Context};
 use crate::value::Value;
 use crate::value::bytes::joined;

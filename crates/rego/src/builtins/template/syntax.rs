@@ -1,7 +1,7 @@
 //! A template's text, read into a tree.
 
+use super::failure::{invalid, not_supported};
 use super::functions::Function;
-use super::{invalid, not_supported};
 use crate::builtins::{BuiltinError, Context};
 
 const MAX_NESTING: usize = 100;

@@ -4,10 +4,11 @@ use regogate_rego::value::Object;
 use regogate_rego::{Entry, Value, Withholdable};
 use regogate_runtime::config::BODY_PATHS;
 
+use super::InputOptions;
+use super::body_signs::{BodySigns, MethodKind};
 use super::media::Media;
 use super::schema::tag;
 use super::wire::{self, MalformedError, Message};
-use super::{InputOptions, headers};
 
 const PARSED: &[&str] = BODY_PATHS[0];
 const TEXT: &[&str] = BODY_PATHS[1];
@@ -60,8 +61,10 @@ pub struct Withholding {
     parsed: bool,
     text: bool,
     bytes: bool,
-    /// The policy looks at `truncated_body`, so it knows what to do with part of a body.
+    /// The policy names `truncated_body`, so it knows what to do with part of a body.
     handles_truncation: bool,
+    /// The one form of the body, `body` or `rawBody`, that the policy names.
+    only_form: Option<&'static [&'static str]>,
     principal: bool,
 }
 
@@ -70,11 +73,17 @@ impl Withholding {
         let reads = entry.reads_to_decide();
         let is_read = |path: &[&str]| reads.touches(path.iter().copied());
         let is_guarded = |part, path| entry.may_withhold(part) && is_read(path);
+        let is_named = |path| is_read(path) && entry.names_input(path);
         Self {
             parsed: is_guarded(&UNSENT_BODY, PARSED) && !options.skip_body_parse,
             text: is_guarded(&UNSENT_BODY, TEXT),
             bytes: is_guarded(&UNSENT_BODY, BYTES),
-            handles_truncation: is_read(&["truncated_body"]) && !options.skip_body_parse,
+            handles_truncation: is_named(&["truncated_body"]) && !options.skip_body_parse,
+            only_form: match (is_named(TEXT), is_named(BYTES)) {
+                (true, false) => Some(TEXT),
+                (false, true) => Some(BYTES),
+                _ => None,
+            },
             principal: PRINCIPAL.paths.iter().any(|path| is_guarded(&PRINCIPAL, path)),
         }
     }
@@ -92,48 +101,51 @@ impl Withholding {
     }
 
     pub fn mark_body(&self, http: &Message, options: &InputOptions, input: &mut Object) -> Result<(), MalformedError> {
-        if !(self.parsed || self.text || self.bytes) {
-            return Ok(());
-        }
-        let Some((part, missing)) = self.missing_body(http, options)? else { return Ok(()) };
-        let members = [(PARSED, self.parsed), (TEXT, self.text), (BYTES, self.bytes)];
-        for (path, _) in members.into_iter().filter(|(path, is_read)| *is_read && missing.contains(path)) {
-            put(input, path, part.marker());
+        if self.parsed || self.text || self.bytes {
+            self.mark_missing(&BodySigns::of_check(http)?, options, input);
         }
         Ok(())
     }
 
-    fn missing_body(&self, http: &Message, options: &InputOptions) -> Result<Option<Missing>, MalformedError> {
-        let names = ["content-type", "content-length", "transfer-encoding", "x-envoy-auth-partial-body"];
-        let [content_type, length, encoding, partial] = headers::find(http, names)?;
-        let length = length.map(|digits| String::from_utf8_lossy(&digits).parse().unwrap_or(usize::MAX));
-        let media = content_type.as_deref().and_then(Media::of);
-        let text = http.bytes(tag::BODY)?;
-        let bytes = http.bytes(tag::RAW_BODY)?;
-        let sent = text.len().max(bytes.len());
+    /// As [`Self::mark_body`], for an input that a decision log recorded.
+    pub fn mark_logged_body(&self, input: &mut Value) {
+        let signs = BodySigns::of_input(input);
+        if let Ok(members) = input.as_object_mut() {
+            self.mark_missing(&signs, &InputOptions::default(), members);
+        }
+    }
 
-        if sent == 0 && partial.is_none() {
-            let missing = match length {
+    fn mark_missing(&self, signs: &BodySigns, options: &InputOptions, input: &mut Object) {
+        let Some((part, missing)) = self.missing_body(signs, options) else { return };
+        let members = [(PARSED, self.parsed), (TEXT, self.text), (BYTES, self.bytes)];
+        for (path, _) in members.into_iter().filter(|(path, is_read)| *is_read && missing.contains(path)) {
+            put(input, path, part.marker());
+        }
+    }
+
+    fn missing_body(&self, signs: &BodySigns, options: &InputOptions) -> Option<Missing> {
+        let sent = signs.text_length.max(signs.bytes_length);
+        if sent == 0 && signs.is_partial.is_none() {
+            let missing = match signs.content_length {
                 Some(0) => None,
-                None if encoding.is_none() && options.envoy_sends_bodies => None,
-                None if encoding.is_none() => likely_body(http.bytes(tag::METHOD)?, content_type.is_some()),
+                None if !signs.has_transfer_encoding => likely_body(signs, options),
                 _ => Some(BODY_PATHS.as_slice()),
             };
-            return Ok(missing.map(|paths| (&UNSENT_BODY, paths)));
+            return Some((&UNSENT_BODY, missing?));
         }
-        let is_truncated = partial.as_deref() == Some(b"true") || length.is_some_and(|length| length > sent);
+        let is_truncated = signs.is_partial == Some(true) || signs.content_length.is_some_and(|length| length > sent);
         if is_truncated && !self.handles_truncation {
             // The whole of a body that is never parsed would leave `parsed_body` null too.
-            return Ok(Some((&TRUNCATED_BODY, if media.is_some() { &BODY_PATHS } else { &[TEXT, BYTES] })));
+            return Some((&TRUNCATED_BODY, if signs.media.is_some() { &BODY_PATHS } else { &[TEXT, BYTES] }));
         }
-        let is_decodable_grpc = media == Some(Media::Grpc) && options.descriptors.is_some();
-        let other_form: &[&[&str]] = match (text.is_empty(), bytes.is_empty()) {
-            (true, false) if !self.bytes => &[TEXT],
-            (false, true) if is_decodable_grpc => &[PARSED, BYTES],
-            (false, true) if !self.text => &[BYTES],
-            _ => return Ok(None),
+        let is_decodable_grpc = signs.media == Some(Media::Grpc) && options.descriptors.is_some();
+        let other_form: &[&[&str]] = match (signs.text_length > 0, signs.bytes_length > 0) {
+            (false, true) if self.only_form == Some(TEXT) => &[TEXT],
+            (true, false) if is_decodable_grpc => &[PARSED, BYTES],
+            (true, false) if self.only_form == Some(BYTES) => &[BYTES],
+            _ => return None,
         };
-        Ok(Some((&BODY_IN_OTHER_FORM, other_form)))
+        Some((&BODY_IN_OTHER_FORM, other_form))
     }
 }
 
@@ -141,13 +153,16 @@ impl Withholding {
 type Missing = (&'static Withholdable, &'static [&'static [&'static str]]);
 
 /// Envoy removes `transfer-encoding`, so with no `content-length` a Check does not tell whether a body follows.
-fn likely_body(method: &[u8], has_content_type: bool) -> Option<&'static [&'static [&'static str]]> {
-    match method {
-        b"GET" | b"HEAD" | b"OPTIONS" => None,
-        _ if has_content_type => Some(&BODY_PATHS),
+fn likely_body(signs: &BodySigns, options: &InputOptions) -> Option<&'static [&'static [&'static str]]> {
+    match (signs.method, signs.has_content_type) {
+        (MethodKind::Reading, _) => None,
+        // The setting is not trusted this far: Envoy's configuration may have changed without it.
+        (MethodKind::Writing, true) => Some(&BODY_PATHS),
+        _ if options.envoy_sends_bodies => None,
+        (MethodKind::Other, true) => Some(&BODY_PATHS),
         // With no content type, `parsed_body` would be null in any case.
-        b"POST" | b"PUT" | b"PATCH" => Some(&[TEXT, BYTES]),
-        _ => None,
+        (MethodKind::Writing, false) => Some(&[TEXT, BYTES]),
+        (MethodKind::Other, false) => None,
     }
 }
 
@@ -164,3 +179,6 @@ fn put(members: &mut Object, path: &[&str], marker: Value) {
     }
     members.insert(key, inner);
 }
+
+#[cfg(test)]
+mod tests;
