@@ -21,6 +21,7 @@ const INPUTS_PER_POLICY: u64 = 10;
 const REFUSED: &str = "refused";
 const CONFLICT: &str = "eval_conflict_error";
 const CRASHED: &str = "crashed";
+const PARAMETER_AS_KEY: &str = "a parameter that is typed by being a rule's key";
 
 struct Opa {
     version: &'static str,
@@ -115,10 +116,18 @@ impl Opa {
             let bare_lookup = regex::Regex::new(r"data\.d\.users\[[^\]]+\]+(\s|;|\))").unwrap();
             return bare_lookup.is_match(&text).then_some("a number as a key in data, which OPA's index misses");
         }
-        let walk = regex::Regex::new(r"walk\(input\.o, (\[\w+, \w+\])\)").unwrap();
-        let collected = walk.replace_all(&text, "some $1 in [pair | walk(input.o, pair)]");
-        let is_missed = ours == CONFLICT && self.unindexed(&collected, &policy.path, input) == CONFLICT;
-        is_missed.then_some("a conflict among the pairs of a walk")
+        if ours != CONFLICT {
+            return None;
+        }
+        // Each rewriting makes OPA evaluate what it would skip, and changes no answer.
+        let is_met_with = |form: &str, rewritten: &str| {
+            let text = regex::Regex::new(form).unwrap().replace_all(&text, rewritten);
+            self.unindexed(&text, &policy.path, input) == CONFLICT
+        };
+        if is_met_with(r"walk\(input\.o, (\[\w+, \w+\])\)", "some $1 in [pair | walk(input.o, pair)]") {
+            return Some("a conflict among the pairs of a walk");
+        }
+        is_met_with(r"([^\n\w.])(r\d)\[", "$1[$2][0][").then_some("a conflict under another key")
     }
 
     fn evaluate(&mut self, policy: String, path: &str, inputs: &[Value]) -> Vec<String> {
@@ -149,20 +158,39 @@ impl Opa {
 fn refusal_exception(policy: &str, refusal: &str) -> Option<&'static str> {
     let error: Value = serde_json::from_str(refusal.trim_start_matches(|letter| letter != '{')).unwrap();
     let message = error["message"].as_str()?;
-    let line = policy.lines().nth(error["location"]["row"].as_u64()? as usize - 1)?;
+    // OPA's row can be wrong, so a reference that the message quotes is looked for instead.
+    let line = match message.strip_prefix("undefined ref: data.t.") {
+        Some(reference) => policy.lines().find(|line| line.contains(reference)),
+        None => None,
+    };
+    let line = line.or_else(|| policy.lines().nth(error["location"]["row"].as_u64()? as usize - 1)).unwrap_or_default();
     let uses_as_key = |name: &str| line.matches(&format!("[{name}]")).count();
     if let Some(name) = message.strip_prefix("var ").and_then(|rest| rest.strip_suffix(" is unsafe")) {
         let is_shared = uses_as_key(name) > 0 && line.contains(" | ") && line.matches(name).count() > 1;
         return is_shared.then_some("a bound key that a comprehension shares");
     }
+    let heads = regex::Regex::new(r"(?m)^r\d\(([^)]*)\)").unwrap();
+    let is_param = |name: &str| heads.captures_iter(policy).any(|head| head[1].split(", ").any(|param| param == name));
+    let has_param =
+        |form: &str, text: &str| regex::Regex::new(form).unwrap().captures_iter(text).any(|found| is_param(&found[1]));
+    if message.ends_with(": invalid argument(s)") {
+        return has_param(r"array\.concat\((v\d+), \[", policy).then_some("a parameter that is added to itself");
+    }
+    let param_as_key = r"\br\d\[(v\d+)\]";
     if message == "match error" {
         let is_empty_array = |side: &str| error["details"][side] == json!({"type": "array"});
-        let collected = regex::Regex::new(r"\[(v\d+) \| ").unwrap();
-        let is_param = |name: &str| regex::Regex::new(&format!(r"(?m)^r\d\([^)]*\b{name}\b")).unwrap().is_match(policy);
-        let collects_param = collected.captures_iter(policy).any(|found| is_param(&found[1]));
-        return (collects_param && (is_empty_array("a") || is_empty_array("b"))).then_some("an array of a parameter");
+        if has_param(r"\[(v\d+) \| ", policy) && (is_empty_array("a") || is_empty_array("b")) {
+            return Some("an array of a parameter");
+        }
+        return (has_param(r"(v\d+)", line) && has_param(param_as_key, policy)).then_some(PARAMETER_AS_KEY);
     }
     let name = message.strip_prefix("undefined ref: ")?.strip_suffix(']')?.rsplit_once('[')?.1;
+    if name.starts_with('{') && error["details"]["want"]["type"] == "set" {
+        return Some("a set as the key of a set of other sets");
+    }
+    if is_param(name) && has_param(param_as_key, line) {
+        return Some(PARAMETER_AS_KEY);
+    }
     let is_bound_in_braces = [" = ", " := ", " in "].iter().any(|sign| line.contains(&format!("{name}{sign}")));
     (is_bound_in_braces && uses_as_key(name) > 1).then_some("a key of two collections, in braces")
 }
