@@ -1,10 +1,10 @@
 # Resolves `aggregationRule`, as kube-controller-manager does. It reads no input, so it is computed once, at load.
 package kubernetes.aggregation
 
-import data.kubernetes.loaded.objects
+import data.kubernetes.validity.sound_objects
 
 cluster_roles[role.metadata.name] := role if {
-	some role in objects
+	some role in sound_objects
 	role.kind == "ClusterRole"
 }
 

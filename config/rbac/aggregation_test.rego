@@ -10,7 +10,7 @@ gathering(name, labels, selectors) := object.union(plain(name, labels), {"aggreg
 to(name) := [{"matchLabels": {"to": name}}]
 
 resolved(items) := rules if {
-	rules := aggregation.rules with data.items as items with data.rbac as {}
+	rules := aggregation.rules with data.kubernetes.validity.sound_objects as items
 }
 
 chain := [

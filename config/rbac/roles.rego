@@ -2,7 +2,7 @@
 package kubernetes.roles
 
 import data.kubernetes.aggregation
-import data.kubernetes.loaded.objects
+import data.kubernetes.validity.sound_objects
 
 # Whether the roles allow what `question` asks. It is the `spec` of a SubjectAccessReview.
 allows(question) if {
@@ -55,7 +55,7 @@ covers_path(url, path) if {
 
 # Roles are keyed by kind, namespace and name.
 rules[["Role", role.metadata.namespace, role.metadata.name]] := role.rules if {
-	some role in objects
+	some role in sound_objects
 	role.kind == "Role"
 }
 
@@ -63,7 +63,7 @@ rules[["ClusterRole", "", name]] := aggregated if some name, aggregated in aggre
 
 # The roles that each user and group has in each namespace. The namespace "" is the whole cluster.
 bound[kind][name][namespace] contains role if {
-	some binding in objects
+	some binding in sound_objects
 	namespace := scope(binding)
 	role := role_key(binding.roleRef, namespace)
 	some subject in binding.subjects

@@ -4,7 +4,7 @@ package kubernetes.validity
 
 import data.kubernetes.loaded.objects
 
-# The test gate refuses to load a policy whose test fails, and names the first case that failed.
+# `kubectl apply` refuses a policy whose test fails. A sidecar serves the data all the same, and reports the test.
 test_roles_and_bindings_are_valid[fault] := fault == "none" if some fault in (faults | {"none"})
 
 fields := {
@@ -15,6 +15,12 @@ fields := {
 }
 
 rule_fields := {"verbs", "apiGroups", "resources", "resourceNames", "nonResourceURLs"}
+
+# Only these count. An object with a fault grants nothing, since `resourceName` for `resourceNames` would grant too much.
+sound_objects contains item if {
+	some item in objects
+	count(of_kind(item) | of_object(item)) == 0
+}
 
 faults contains sprintf("a lone %s is not loaded: put it in the items of a List", [data.kind]) if fields[data.kind]
 

@@ -46,3 +46,15 @@ test_each_fault_is_named[fault] if {
 	]
 	faults([object.union(item, change)]) == {fault}
 }
+
+test_a_faulty_role_grants_nothing if {
+	rule := {"verbs": ["get"], "apiGroups": [""], "resources": ["secrets"]}
+	reads_a_secret(object.union(rule, {"resourceNames": ["a"]}), "a")
+	not reads_a_secret(object.union(rule, {"resourceName": ["a"]}), "b")
+}
+
+reads_a_secret(rule, name) if {
+	question := {"user": "alice", "resourceAttributes": {"verb": "get", "resource": "secrets", "name": name}}
+	items := [object.union(role, {"rules": [rule]}), binding]
+	data.kubernetes.roles.allows(question) with data.items as items with data.rbac as {}
+}

@@ -72,7 +72,7 @@ def test_the_manifest_is_what_the_chart_renders():
 
 def test_the_chart_lints_and_has_the_crates_version():
     output(tool("helm"), "lint", "--strict", CHART)
-    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
 
 

@@ -6,6 +6,9 @@ import subprocess
 
 import pytest
 from processes import ROOT, tool
+from sidecar import Sidecar
+
+FAILING = 'regogate_policy_failing_test{test="data.kubernetes.validity.test_roles_and_bindings_are_valid"}'
 
 
 @pytest.mark.parametrize("folder", ["admission", "nodes", "rbac"])
@@ -28,13 +31,12 @@ def test_the_shipped_tests_pass(regogate, folder):
         ("{kind: ClusterRole, metadata: {name: a}}", "a lone ClusterRole is not loaded"),
     ],
 )
-def test_a_faulty_roles_file_stops_the_sidecar_from_starting(regogate, tmp_path, roles, fault):
+def test_a_sidecar_reports_a_faulty_roles_file(spawn, regogate, tmp_path, roles, fault):
     folder = shutil.copytree(ROOT / "config/rbac", tmp_path / "rbac")
     (folder / "roles.yaml").write_text(roles)
-    plugin = "--set=plugins.envoy_ext_authz_grpc"
-    command = [regogate, "run", "-s", "-a127.0.0.1:0", f"{plugin}.addr=127.0.0.1:0", f"{plugin}.path=istio/authz/allow"]
-    done = subprocess.run([*command, folder], capture_output=True, text=True, check=False, timeout=60)
-    assert done.returncode != 0 and fault in done.stderr, done.stderr
+    sidecar = Sidecar(spawn, ["--set=plugins.envoy_ext_authz_grpc.path=istio/authz/allow", folder])
+    assert sidecar.metrics()[FAILING] == 1
+    assert fault in sidecar.process.output()
 
 
 def test_roles_are_aggregated_and_indexed_at_load(regogate):

@@ -83,10 +83,13 @@ def test_only_labelled_namespaces_get_a_sidecar_and_nothing_else_changes(cluster
     plain = stored(release, cluster.namespace(level), PODS[kind])
     injected = stored(release, cluster.namespace(level | INJECTED), PODS[kind])
 
-    assert container_names(injected) == ["opa-istio", *container_names(plain)]
+    # Right after Istio's proxy where that is a native sidecar, and otherwise first.
+    position = 2 if kind == "init" else 0
+    names = container_names(plain)
+    assert container_names(injected) == [*names[:position], "opa-istio", *names[position:]]
     assert injected["metadata"]["labels"] == plain["metadata"].get("labels", {}) | {"regogate.io/injected": "true"}
     assert injected["metadata"].get("annotations") == plain["metadata"].get("annotations")
-    sidecar = injected["spec"]["initContainers"].pop(0)
+    sidecar = injected["spec"]["initContainers"].pop(position)
     assert (sidecar["image"], sidecar["restartPolicy"]) == ("example.test/regogate:7", "Always")
     assert "--set=plugins.envoy_ext_authz_grpc.addr=127.0.0.1:9191" in sidecar["args"]
     assert [injected["spec"]["volumes"].pop()["name"] for _ in range(2)] == ["opa-istio-config", "opa-policy"]
