@@ -217,7 +217,9 @@ impl<'a> Inference<'a> {
                 self.unknown_parts.insert(*part);
             }
             // The `x` in `[x, y] = input.pair`.
-            Op::Equal(Operand::Local(variable), Operand::Local(part)) if self.unknown_parts.contains(part) => {
+            Op::Equal(Operand::Local(variable), Operand::Local(part))
+                if !self.loose && self.unknown_parts.contains(part) =>
+            {
                 self.locals[*variable] = Some(Type::Any);
             }
             Op::Get(reference, ..) | Op::Rule(reference, _) | Op::Document(reference, _) => {
@@ -455,6 +457,10 @@ impl<'a> Inference<'a> {
     fn membership(&mut self, args: &[Operand]) -> Result<(), String> {
         let Some((collection, sought)) = args.split_last() else { return Ok(()) };
         let Some((keys, values)) = self.so_far(collection).items() else { return Ok(()) };
+        // OPA takes `{set()}` for a collection of anything.
+        if values == Type::EmptySet {
+            return Ok(());
+        }
         for (operand, wanted) in sought.iter().rev().zip([values, keys]) {
             let found = self.expecting(operand, &wanted);
             if !found.overlaps(&wanted) {

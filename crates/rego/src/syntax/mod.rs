@@ -18,6 +18,7 @@ pub const MAX_FILE_BYTES: usize = 16 << 20;
 
 pub fn parse_module(file: u32, text: &str, version: RegoVersion) -> Result<ast::Module, CompileError> {
     check_size(file, text)?;
+    check_line_ends(file, text)?;
     // In v0, `in`, `every`, `if` and `contains` are ordinary names unless they are imported.
     Parser::new(file, text, Keywords::All, version).module().or_else(|as_v1| {
         let further = |as_v0: CompileError| if as_v0.span.start > as_v1.span.start { as_v0 } else { as_v1 };
@@ -34,6 +35,19 @@ pub fn parse_package(file: u32, text: &str) -> Result<Vec<String>, CompileError>
 pub fn parse_query(file: u32, text: &str, version: RegoVersion) -> Result<ast::Body, CompileError> {
     check_size(file, text)?;
     Parser::new(file, text, Keywords::All, version).query()
+}
+
+/// An editor shows a new line after a lone carriage return, but a comment would go on, and swallow the rules after it.
+fn check_line_ends(file: u32, text: &str) -> Result<(), CompileError> {
+    let mut start = 0;
+    for line in text.split_inclusive('\n') {
+        if line.split_once('#').is_some_and(|(_, comment)| comment.trim_end().contains('\r')) {
+            let message = "a comment ends in a lone carriage return; save the file with LF or CRLF line ends";
+            return Err(Span { file, start, end: start }.error(ErrorCode::Unsupported, message));
+        }
+        start += line.len() as u32;
+    }
+    Ok(())
 }
 
 fn check_size(file: u32, text: &str) -> Result<(), CompileError> {

@@ -182,10 +182,14 @@ fn refusal_exception(policy: &str, refusal: &str) -> Option<&'static str> {
         if has_param(r"\[(v\d+) \| ", policy) && (is_empty_array("a") || is_empty_array("b")) {
             return Some("an array of a parameter");
         }
+        let has_untyped_member = |side: &str| error["details"][side]["dynamic"].get("value") == Some(&Value::Null);
+        if has_param(r"\{\w+: (v\d+) \| ", policy) && (has_untyped_member("a") || has_untyped_member("b")) {
+            return Some("an object of a parameter");
+        }
         return (has_param(r"(v\d+)", line) && has_param(param_as_key, policy)).then_some(PARAMETER_AS_KEY);
     }
     let name = message.strip_prefix("undefined ref: ")?.strip_suffix(']')?.rsplit_once('[')?.1;
-    if name.starts_with('{') && error["details"]["want"]["type"] == "set" {
+    if name.starts_with('{') && error["details"]["have"]["type"] == "set" {
         return Some("a set as the key of a set of other sets");
     }
     if is_param(name) && has_param(param_as_key, line) {

@@ -38,6 +38,13 @@ fn a_refusal_shows_the_users_own_line() {
 }
 
 #[test]
+fn a_comment_that_would_swallow_rules_is_refused() {
+    let errors = compile("package t\n# Who may not\rdeny := true\r", "{}", &CompileOptions::default()).err().unwrap();
+    assert!(errors.to_string().starts_with("t.rego:2: "), "{errors}");
+    assert!(errors.to_string().contains("lone carriage return"), "{errors}");
+}
+
+#[test]
 fn a_key_of_both_data_and_a_package_comes_once() {
     let sources =
         ["package a.b\nx := 1", "package t\np := [key | data.a[key]]"].map(|text| Source::new("t.rego", text));
