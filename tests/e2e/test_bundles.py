@@ -206,6 +206,26 @@ def test_a_persisted_bundle_serves_without_its_server_and_is_verified_again(spaw
         assert served_revision(sidecar) is None
 
 
+def test_a_restart_keeps_a_revocation_that_came_with_held_rego(spawn, tmp_path, server):
+    def verdicts(sidecar) -> list[bool]:
+        return [sidecar.check(request(method)).status.code == 0 for method in ("GET", "DELETE")]
+
+    server.publish(build(tmp_path, "r1", files=files_of("r1", ("GET", "DELETE"))))
+    arguments = configure(tmp_path, server.url, bundle={"persist": True}, persistence_directory=str(tmp_path / "store"))
+    stored = tmp_path / "store/bundles/authz/bundle.tar.gz"
+    sidecar = Sidecar(spawn, arguments)
+    assert verdicts(sidecar) == [True, True]
+
+    stale_test = b'package checks\ntest_delete if "DELETE" in data.access.methods\n'
+    revocation = repack(build(tmp_path, "r2"), {"/checks.rego": stale_test})
+    server.publish(revocation)
+    eventually(lambda: stored.exists() and stored.read_bytes() == revocation, "the copy")
+    assert verdicts(sidecar) == [True, False]
+    sidecar.process.stop()
+    server.answer = lambda handler: handler.reply(503)
+    assert verdicts(Sidecar(spawn, arguments)) == [True, False]
+
+
 def test_the_memory_of_a_replaced_bundle_is_given_back(spawn, tmp_path, server):
     users = {f"user{n}": {"roles": ["reader", f"team{n}"]} for n in range(100_000)}
     large = {"/users/data.json": json.dumps(users).encode()}

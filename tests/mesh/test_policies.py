@@ -59,6 +59,8 @@ def test_a_rule_on_the_body_denies_until_bodies_are_sent(team):
         assert client.status(name, "-X", "DELETE", "-H", "content-type: application/json") == 200
         assert [send_large(client, url) for url in (name, f"{name}/upload")] == [403, 200]
         logged(team.pod(name), "sent only in part")
+        unlabel = f"label pod {team.pod(name).name} regogate.io/request-body-"
+        assert "regogate.io/request-body must stay" in team.kubectl(unlabel, check=False).stderr
 
 
 def test_a_revocation_is_served_though_a_test_names_the_user(team):
