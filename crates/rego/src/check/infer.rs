@@ -191,7 +191,7 @@ impl<'a> Inference<'a> {
         steps.iter().try_for_each(|step| self.step(step))
     }
 
-    /// What a closure learns about a parameter stays inside it.
+    /// What a comprehension learns about a parameter stays inside it. What a reference in a loose body does, does not.
     fn closure<T>(
         &mut self,
         steps: &[Step],
@@ -200,7 +200,7 @@ impl<'a> Inference<'a> {
     ) -> Result<T, CompileError> {
         let mut untyped = Vec::new();
         core::walk(steps, &mut |step| untyped.extend(step.op.operands().into_iter().filter_map(Operand::local)));
-        untyped.retain(|local| self.locals[*local].is_none());
+        untyped.retain(|local| !loose && self.locals[*local].is_none());
         let outer = std::mem::replace(&mut self.loose, loose);
         self.block(steps)?;
         self.loose = outer;
@@ -250,6 +250,7 @@ impl<'a> Inference<'a> {
             }
             Op::Copy(_, Operand::Local(part)) if self.patterns.contains(part) => return Ok(()),
             Op::Copy(..)
+            | Op::NotFalse(_)
             | Op::Array(..)
             | Op::Set(..)
             | Op::Object(..)

@@ -272,8 +272,7 @@ impl Notes {
                 _ => return None,
             },
         };
-        // OPA files no reference that has a collection for a key.
-        let lookup = root.join(&path).filter(|_| !path.iter().any(is_collection))?;
+        let lookup = root.join(&path)?;
         match keys.len() - path.len() {
             0 => Some(Held::Reference(lookup)),
             1 => Some(Held::Item(lookup)),

@@ -21,7 +21,6 @@ const INPUTS_PER_POLICY: u64 = 10;
 const REFUSED: &str = "refused";
 const CONFLICT: &str = "eval_conflict_error";
 const CRASHED: &str = "crashed";
-const PARAMETER_AS_KEY: &str = "a parameter that is typed by being a rule's key";
 
 struct Opa {
     version: &'static str,
@@ -170,33 +169,27 @@ fn refusal_exception(policy: &str, refusal: &str) -> Option<&'static str> {
         return is_shared.then_some("a bound key that a comprehension shares");
     }
     let heads = regex::Regex::new(r"(?m)^r\d\(([^)]*)\)").unwrap();
-    let is_param = |name: &str| heads.captures_iter(policy).any(|head| head[1].split(", ").any(|param| param == name));
+    let is_param = |name: &str| {
+        heads.captures_iter(policy).any(|head| head[1].split([',', ' ', '[', ']']).any(|param| param == name))
+    };
     let has_param =
         |form: &str, text: &str| regex::Regex::new(form).unwrap().captures_iter(text).any(|found| is_param(&found[1]));
     if message.ends_with(": invalid argument(s)") {
         return has_param(r"array\.concat\((v\d+), \[", policy).then_some("a parameter that is added to itself");
     }
-    let param_as_key = r"\br\d\[(v\d+)\]";
     if message == "match error" {
-        let is_empty_array = |side: &str| error["details"][side] == json!({"type": "array"});
-        if has_param(r"\[(v\d+) \| ", policy) && (is_empty_array("a") || is_empty_array("b")) {
-            return Some("an array of a parameter");
-        }
-        let has_untyped_member = |side: &str| error["details"][side]["dynamic"].get("value") == Some(&Value::Null);
-        if has_param(r"\{\w+: (v\d+) \| ", policy) && (has_untyped_member("a") || has_untyped_member("b")) {
-            return Some("an object of a parameter");
-        }
-        return (has_param(r"(v\d+)", line) && has_param(param_as_key, policy)).then_some(PARAMETER_AS_KEY);
+        // These are how OPA writes a collection whose members have no type.
+        let details = error["details"].to_string();
+        let has_untyped_members = [r#"{"type":"array"}"#, r#""value":null"#].iter().any(|form| details.contains(form));
+        let collects_param = has_param(r"(?:\[|: )(v\d+) \| ", policy);
+        return (has_untyped_members && collects_param).then_some("an array or object of a parameter");
     }
-    let name = message.strip_prefix("undefined ref: ")?.strip_suffix(']')?.rsplit_once('[')?.1;
-    if name.starts_with('{') && error["details"]["have"]["type"] == "set" {
+    let key = message.strip_prefix("undefined ref: ")?.strip_suffix(']')?.rsplit_once('[')?.1;
+    if key.starts_with('{') && error["details"]["have"]["type"] == "set" {
         return Some("a set as the key of a set of other sets");
     }
-    if is_param(name) && has_param(param_as_key, line) {
-        return Some(PARAMETER_AS_KEY);
-    }
-    let is_bound_in_braces = [" = ", " := ", " in "].iter().any(|sign| line.contains(&format!("{name}{sign}")));
-    (is_bound_in_braces && uses_as_key(name) > 1).then_some("a key of two collections, in braces")
+    let is_bound_in_braces = [" = ", " := ", " in "].iter().any(|sign| line.contains(&format!("{key}{sign}")));
+    (is_bound_in_braces && uses_as_key(key) > 1).then_some("a key of two collections, in braces")
 }
 
 fn ours(policy: &Generated, inputs: &[Value]) -> Vec<String> {
