@@ -28,6 +28,8 @@ pub enum Wanted {
     /// Any value, which this variable then holds. It counts only where nothing else is wanted.
     Defined(Option<Local>),
     Value(Value),
+    /// Any value, whatever else is wanted. OPA files an object or a set among the choices of an `in` so.
+    Anything,
     /// A collection with this item.
     Item(Value),
     /// A string for which this builtin, `startswith` or `endswith`, holds with this constant.
@@ -333,6 +335,9 @@ impl Notes {
                     self.want(lookup.clone(), first);
                     self.wanted.entry(lookup).or_default().extend(values);
                 }
+            }
+            ("internal.member_2", Some(Held::Variable(lookup)), Some(Held::Const(_))) => {
+                self.want(lookup, Wanted::Anything);
             }
             ("internal.member_2", Some(Held::Const(one)), Some(Held::Variable(lookup)))
                 if is_document(&lookup) && !is_collection(&one) =>

@@ -67,6 +67,7 @@ impl TestWriter<'_> {
         for one in wanted {
             match one {
                 Wanted::Defined(_) => {}
+                Wanted::Anything => return Vec::new(),
                 Wanted::Value(value) => values.push(value.clone()),
                 Wanted::Item(item) => {
                     tests.push(self.call("internal.member_2", [Operand::Const(item.clone()), tested.clone()]));
