@@ -39,6 +39,7 @@ sidecar := {
 		"--config-file=/config/config.yaml",
 		"--addr=localhost:8181",
 		"--diagnostic-addr=0.0.0.0:8282",
+		"--shutdown-wait-period=7",
 		"/policy/policy.rego",
 	],
 	"volumeMounts": [
