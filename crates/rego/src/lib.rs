@@ -34,7 +34,7 @@ pub use ir::withheld::Withholdable;
 pub use plan::reads::Reads;
 pub use plan::{DocumentPlan, RulePlan};
 pub use policy::attempt::{Attempt, Evaluated};
-pub use policy::compile::{CompileOptions, Entry, Policy, package_of};
+pub use policy::compile::{CompileOptions, DecidingReads, Entry, Policy, package_of};
 pub use policy::explain::Explanation;
 pub use policy::testing::{TestDependencies, TestOutcome, TestResult};
 pub use value::Value;

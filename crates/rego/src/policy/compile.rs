@@ -277,15 +277,9 @@ impl Entry {
     }
 
     /// As [`Entry::reads`], without what is only printed.
-    pub fn reads_to_decide(&self) -> Reads {
-        InputReads::deciding(&self.linked.program, &self.roots()).tree()
-    }
-
-    /// Whether a rule that decides spells out this path of the input. Reading the whole of an object above it does not.
-    pub fn names_input(&self, path: &[&str]) -> bool {
-        let path = keys(path);
+    pub fn reads_to_decide(&self) -> DecidingReads {
         let reads = InputReads::deciding(&self.linked.program, &self.roots());
-        reads.paths.keys().any(|read| read.starts_with(&path))
+        DecidingReads { tree: reads.tree(), named: reads.paths.into_keys().collect() }
     }
 
     /// What planning made of this document, for its author.
@@ -338,5 +332,24 @@ impl Entry {
             attempt = self.retry(input, attempt, time_left);
         }
         attempt.finish()
+    }
+}
+
+/// The parts of the input on which a decision can depend.
+pub struct DecidingReads {
+    tree: Reads,
+    named: Vec<Vec<Value>>,
+}
+
+impl DecidingReads {
+    /// Whether a rule can read anything at this path, also by reading the whole of an object above it.
+    pub fn touches(&self, path: &[&str]) -> bool {
+        self.tree.touches(path.iter().copied())
+    }
+
+    /// Whether a rule spells out this path.
+    pub fn names(&self, path: &[&str]) -> bool {
+        let path = keys(path);
+        self.named.iter().any(|read| read.starts_with(&path))
     }
 }

@@ -71,9 +71,8 @@ pub struct Withholding {
 impl Withholding {
     pub fn of(entry: &Entry, options: &InputOptions) -> Self {
         let reads = entry.reads_to_decide();
-        let is_read = |path: &[&str]| reads.touches(path.iter().copied());
-        let is_guarded = |part, path| entry.may_withhold(part) && is_read(path);
-        let is_named = |path| is_read(path) && entry.names_input(path);
+        let is_guarded = |part, path| entry.may_withhold(part) && reads.touches(path);
+        let is_named = |path| reads.touches(path) && reads.names(path);
         Self {
             parsed: is_guarded(&UNSENT_BODY, PARSED) && !options.skip_body_parse,
             text: is_guarded(&UNSENT_BODY, TEXT),

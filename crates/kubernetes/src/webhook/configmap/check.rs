@@ -202,7 +202,7 @@ impl LoadCheck<'_> {
         let Some(advice) = &self.job.body_advice else { return };
         let Some(path) = decision else { return };
         let reads = policy.document(path).reads_to_decide();
-        if BODY_PATHS.iter().any(|member| reads.touches(member.iter().copied())) {
+        if BODY_PATHS.iter().any(|member| reads.touches(member)) {
             let warning = "the policy reads request bodies, and a request is denied if its body is read but not sent";
             self.warnings.push(format!("{warning}: {advice}"));
         }
