@@ -16,7 +16,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
-from processes import tool
+from processes import tool, whole_body
 from sidecar import check_request, config_arguments
 
 RESOURCE = "/bundles/authz"
@@ -97,7 +97,9 @@ class Seen:
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        self.body = whole_body(self)
+        if self.body is None:
+            return
         self.server.seen.append(Seen(self.path, self.headers, self.body))
         self.server.answer(self)
 

@@ -8,6 +8,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,13 @@ def http_status(url: str) -> int | None:
         return None
 
 
+def whole_body(handler: BaseHTTPRequestHandler) -> bytes | None:
+    """None if the client was stopped while it sent the body. A real server drops such a request too."""
+    length = int(handler.headers.get("content-length", 0))
+    body = handler.rfile.read(length)
+    return body if len(body) == length else None
+
+
 def accepts(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -74,7 +82,10 @@ class Process:
             self.popen = subprocess.Popen([str(part) for part in command], **options)
 
     def output(self) -> str:
-        return self.log.read_text(errors="replace")
+        """While the program runs, a line that it is still writing is left out."""
+        has_ended = self.popen.poll() is not None
+        text = self.log.read_text(errors="replace")
+        return text if has_ended else text[: text.rfind("\n") + 1]
 
     def wait_until(self, condition: Callable[[], Any], what: str, seconds: float = 60) -> Any:
         def met() -> Any:

@@ -11,12 +11,15 @@ from pathlib import Path
 
 import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from processes import whole_body
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         receiver = self.server
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        body = whole_body(self)
+        if body is None:
+            return
         receiver.attempts += 1
         receiver.flowing.wait()
         status = receiver.status

@@ -11,7 +11,7 @@ from pathlib import Path
 import grpc
 import yaml
 from envoy.service.auth.v3 import external_auth_pb2
-from processes import ROOT, accepts, binary, eventually, free_port, http_status, tool
+from processes import ROOT, accepts, binary, eventually, free_port, http_status, tool, whole_body
 
 CHECK = "/envoy.service.auth.v3.Authorization/Check"
 SAMPLE = ["--config-file", ROOT / "config/config.yaml", ROOT / "config/policy.rego"]
@@ -96,7 +96,9 @@ def policy_arguments(folder: Path, rules: str) -> list:
 
 class Echo(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        body = whole_body(self)
+        if body is None:
+            return
         seen = json.dumps({"path": self.path, "headers": self.headers.items(), "body": body.decode("latin-1")}).encode()
         self.send_response(200)
         self.send_header("content-length", str(len(seen)))
