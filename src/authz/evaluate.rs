@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
 use futures_util::FutureExt;
 use prost::Message;
-use regogate_rego::{Call, Environment, Value};
+use regogate_rego::{Call, Environment, Observed, Value};
 use regogate_runtime::audit::printing;
 
 use super::{CheckError, CheckPlan, codec, response};
@@ -17,11 +17,12 @@ pub struct Evaluation {
     pub result: Option<Value>,
     pub response: Result<CheckResponse, CheckError>,
     pub evaluated_in: Duration,
+    pub observed: Observed,
 }
 
 impl From<CheckError> for Evaluation {
     fn from(fault: CheckError) -> Self {
-        Self { result: None, response: Err(fault), evaluated_in: Duration::ZERO }
+        Self { result: None, response: Err(fault), evaluated_in: Duration::ZERO, observed: Observed::default() }
     }
 }
 
@@ -37,14 +38,16 @@ impl CheckPlan {
             Err(fault) => return fault.into(),
         };
         let began = Instant::now();
-        let evaluation = printing(input.clone(), regogate_rego_io::evaluate(&self.entry, &input, environment, call));
-        let evaluated = AssertUnwindSafe(evaluation).catch_unwind().await;
+        let evaluation = regogate_rego_io::evaluate_observed(&self.entry, &input, environment, call);
+        let evaluated = AssertUnwindSafe(printing(input.clone(), evaluation)).catch_unwind().await;
         let evaluated_in = began.elapsed();
-        match evaluated.map_err(|_| CheckError::Panic).and_then(|evaluated| evaluated?.ok_or(CheckError::Undefined)) {
+        let Ok((outcome, observed)) = evaluated else { return Evaluation { evaluated_in, ..CheckError::Panic.into() } };
+        match outcome.map_err(CheckError::from).and_then(|result| result.ok_or(CheckError::Undefined)) {
             Ok(result) => {
-                Evaluation { response: surviving_panics(|| self.respond(&result)), result: Some(result), evaluated_in }
+                let response = surviving_panics(|| self.respond(&result));
+                Evaluation { response, result: Some(result), evaluated_in, observed }
             }
-            Err(fault) => Evaluation { evaluated_in, ..fault.into() },
+            Err(fault) => Evaluation { evaluated_in, observed, ..fault.into() },
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use arc_swap::Guard;
 use bytes::Bytes;
-use regogate_rego::{Call, Environment, Value};
+use regogate_rego::{Call, Environment, Observed, Value};
 use regogate_runtime::policy::{LivePolicy, Snapshot};
 use regogate_runtime::telemetry::{SpanIds, Throttle};
 use uuid::Uuid;
@@ -57,16 +57,18 @@ impl CheckHandler {
             result: None,
             allowed: Err(CheckError::Cancelled),
             evaluated_in: Duration::ZERO,
+            observed: Observed::default(),
         };
         let plan = &in_flight.snapshot.plan;
         let decision_id = in_flight.id;
-        let Evaluation { result, response, evaluated_in } = match &in_flight.request {
+        let Evaluation { result, response, evaluated_in, observed } = match &in_flight.request {
             Ok(request) => plan.evaluate(request, &self.environment, call).await,
             Err(fault) => fault.clone().into(),
         };
         let dry_run = plan.settings.dry_run;
         in_flight.result = result;
         in_flight.evaluated_in = evaluated_in;
+        in_flight.observed = observed;
         in_flight.allowed = response.as_ref().map(response::is_allowed).map_err(CheckError::clone);
         let mut response = response.unwrap_or_else(|fault| {
             self.log(&fault, decision_id, dry_run);
@@ -127,6 +129,7 @@ struct CheckInFlight<'a> {
     result: Option<Value>,
     allowed: Result<bool, CheckError>,
     evaluated_in: Duration,
+    observed: Observed,
 }
 
 impl Drop for CheckInFlight<'_> {
@@ -148,6 +151,7 @@ impl Drop for CheckInFlight<'_> {
             fault: self.allowed.clone().err(),
             allowed: self.allowed == Ok(true),
             span: self.span,
+            observed: std::mem::take(&mut self.observed),
         };
         observers.iter().for_each(|observer| observer.observe(&record));
     }

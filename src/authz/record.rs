@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use regogate_rego::Value;
+use regogate_rego::{Observed, Value};
 use regogate_runtime::audit::{DecisionLog, DecisionSpan, EventFields, EventWriter, LoggedDecision, Tracer, ValueKind};
 use regogate_runtime::policy::Snapshot;
 use regogate_runtime::telemetry::SpanIds;
@@ -27,6 +27,8 @@ pub struct CheckRecord {
     /// What the policy decided, even if a dry run let the request through.
     pub allowed: bool,
     pub span: Option<SpanIds>,
+    /// The evaluation's clock, the replies that it fetched, and the builtins that failed.
+    pub observed: Observed,
 }
 
 pub trait Observer: Send + Sync {

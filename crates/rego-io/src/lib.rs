@@ -18,7 +18,7 @@ pub mod memory;
 #[cfg(test)]
 mod tests;
 
-pub use evaluate::evaluate;
+pub use evaluate::{evaluate, evaluate_observed};
 pub use host::{HOST, cache_stats, trusted_environment};
 
 pub use self::http::{HttpCache, network};

@@ -2,8 +2,8 @@
 //!
 //! [`Policy::compile`] makes a policy, and each of its documents is an [`Entry`] that can be evaluated. The crate
 //! has no runtime, network or allocator, and reads no file but the local time zone. A [`Host`] lends it a memory
-//! meter and the builtins that need keys, an [`Environment`] sets the limits and may lend a [`Network`], and an
-//! [`Attempt`] lets the caller decide where a slow or waiting evaluation goes on.
+//! meter and the builtins that need keys, an [`Environment`] sets the limits and may lend a [`Network`], and a
+//! [`Scheduler`] decides when a slow or waiting evaluation goes on.
 //!
 //! The passes run in this order: `syntax`, `metadata`, `resolve`, `lower`, `check`, `plan`, `vm`.
 
@@ -13,6 +13,7 @@ pub mod builtins;
 mod check;
 mod diagnostics;
 mod ir;
+pub mod lint;
 mod lower;
 mod metadata;
 mod plan;
@@ -25,7 +26,7 @@ mod trace;
 pub mod value;
 mod vm;
 
-pub use builtins::context::{Call, Environment, EvalLimits, MemoryMeter, Network, Printer};
+pub use builtins::context::{Call, Environment, EvalLimits, MemoryMeter, Network, Observed, Printer, Scheduler};
 pub use builtins::host::Host;
 pub use builtins::schema::{JsonSchema, SchemaError, SchemaViolation};
 pub use diagnostics::error::{ErrorCode, EvalError, LoadError, LoadErrors, LoadWarning, Place};

@@ -63,12 +63,17 @@ pub fn online(max_bytes: Option<u64>) -> Arc<Environment> {
 }
 
 async fn send(environment: &Arc<Environment>, request: &Json, seconds: i64) -> BuiltinResult {
-    let mut context = Context::new(held_by_thread, environment.clone(), Some(seconds * 1_000_000_000));
+    let mut observed = regogate_rego::Observed { now_ns: Some(seconds * 1_000_000_000), ..Default::default() };
     loop {
-        match call_in(&context, "http.send", &[value(request)]) {
-            Err(BuiltinError::Waiting) => context.settle().await,
-            outcome => return outcome,
-        }
+        let (key, answer) = {
+            let scheduler = crate::evaluate::OneRun::new(environment.limits, std::time::Duration::from_secs(600));
+            let context = Context::scheduled(held_by_thread, environment.clone(), observed, scheduler.clone());
+            let outcome = call_in(&context, "http.send", &[value(request)]);
+            let Some(awaited) = scheduler.awaited.take() else { return outcome };
+            observed = context.into_observed();
+            awaited
+        };
+        observed.answers.insert(key, answer.await);
     }
 }
 

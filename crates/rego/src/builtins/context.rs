@@ -4,14 +4,16 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::diagnostics::error::{EvalError, Place};
 use crate::value::Value;
 
-/// Reading the clock costs about as much as a cheap builtin, so it is read once in this many ticks.
+/// Reading the clock costs about as much as a cheap builtin, so the scheduler is polled once in this many ticks.
 const TICKS_PER_CHECK: u32 = 32;
+const MAX_FAILURES: usize = 8;
 
 /// What one evaluation may take.
 #[derive(Debug, Clone, Copy)]
@@ -35,7 +37,7 @@ pub type Printer = Arc<dyn Fn(&Place, &str) + Send + Sync>;
 /// enforced on differences between its readings.
 pub type MemoryMeter = fn() -> isize;
 
-/// The way to the outside, for `http.send` and `net.lookup_ip_addr`. A call that has to wait says so through
+/// The way to the outside, for `http.send` and `net.lookup_ip_addr`. A call that has to wait does so through
 /// [`Context::once`].
 pub trait Network: Send + Sync {
     /// The builtin `http.send`.
@@ -83,8 +85,6 @@ pub enum BuiltinError {
     Undefined(Cow<'static, str>),
     /// The whole evaluation stops.
     Halt(Box<EvalError>),
-    /// The evaluation stops, and starts again once [`Context::once`] has its answer.
-    Waiting,
 }
 
 impl From<EvalError> for BuiltinError {
@@ -116,32 +116,126 @@ pub enum Reply {
     Later(PendingAnswer),
 }
 
-/// One evaluation's state. It outlives restarts, so each run of the policy sees the same world.
+/// Decides when an evaluation runs and how much it may hold. Each call may suspend the evaluation's stack while
+/// others run on its thread, and an error ends the evaluation with that error.
+pub trait Scheduler {
+    /// Called every few steps.
+    fn poll(&self) -> Result<(), EvalError>;
+
+    /// The evaluation needs to hold `bytes` in all. Gives how many it may hold before it has to ask again.
+    fn grant(&self, bytes: usize) -> Result<usize, EvalError>;
+
+    /// Waits for the answer that [`Observed::answers`] is to hold under `key`.
+    fn wait(&self, key: &Value, answer: PendingAnswer) -> Result<Answer, EvalError>;
+}
+
+/// Runs an evaluation to its end on the calling thread, which it blocks to wait for the network.
+pub(crate) struct BlockingScheduler {
+    limits: EvalLimits,
+    deadline: Option<Instant>,
+    network: Option<Arc<dyn Network>>,
+    began: Instant,
+    waited: Cell<Duration>,
+}
+
+impl BlockingScheduler {
+    pub(crate) fn new(environment: &Environment, deadline: Option<Instant>) -> Self {
+        let network = environment.network.clone();
+        Self { limits: environment.limits, deadline, network, began: Instant::now(), waited: Cell::default() }
+    }
+}
+
+impl Scheduler for BlockingScheduler {
+    fn poll(&self) -> Result<(), EvalError> {
+        let now = Instant::now();
+        if self.deadline.is_some_and(|deadline| now >= deadline) {
+            return Err(EvalError::Deadline);
+        }
+        let computed = (now - self.began).saturating_sub(self.waited.get());
+        if computed > self.limits.time { Err(EvalError::TimeLimit(self.limits.time)) } else { Ok(()) }
+    }
+
+    fn grant(&self, bytes: usize) -> Result<usize, EvalError> {
+        let limit = self.limits.memory;
+        if bytes > limit { Err(EvalError::MemoryLimit(limit)) } else { Ok(limit) }
+    }
+
+    fn wait(&self, _: &Value, pending: PendingAnswer) -> Result<Answer, EvalError> {
+        let began = Instant::now();
+        let mut answer = None;
+        if let Some(network) = &self.network {
+            network.block_on(std::pin::pin!(async { answer = Some(pending.await) }));
+        }
+        self.waited.set(self.waited.get() + began.elapsed());
+        answer.ok_or(EvalError::Offline("a builtin that waits"))
+    }
+}
+
+/// Why a builtin that checks or fetches something did not succeed, which the policy itself cannot see.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BuiltinFailure {
+    /// Such as `http.send`.
+    pub builtin: &'static str,
+    /// One of a few fixed names, fit for a metric label.
+    pub cause: &'static str,
+    /// What it was about, such as a host. Never a credential.
+    pub subject: Option<String>,
+}
+
+/// What an evaluation has learnt from outside. Another that starts from it, with the same input, takes the same path.
+#[derive(Debug, Clone, Default)]
+pub struct Observed {
+    /// The value of `time.now_ns()`, once it has been read or given.
+    pub now_ns: Option<i64>,
+    /// What [`Context::once`] was told, by key.
+    pub answers: BTreeMap<Value, Answer>,
+    /// The first few different ones.
+    pub failures: Vec<BuiltinFailure>,
+}
+
+impl From<Call> for Observed {
+    fn from(call: Call) -> Self {
+        Self { now_ns: call.now_ns, ..Self::default() }
+    }
+}
+
+/// One evaluation's state.
 pub struct Context {
     environment: Arc<Environment>,
-    now_ns: Cell<Option<i64>>,
-    answers: RefCell<BTreeMap<Value, Answer>>,
-    awaited: RefCell<Option<(Value, PendingAnswer)>>,
+    scheduler: Rc<dyn Scheduler>,
+    observed: RefCell<Observed>,
     printed: RefCell<Vec<(Place, String)>>,
     ticks: Cell<u32>,
-    stop_at: Cell<Option<Instant>>,
     held_by_thread: MemoryMeter,
     held_at_start: Cell<isize>,
+    granted: Cell<usize>,
 }
 
 impl Context {
-    /// Without `now_ns`, the clock is read when it is first needed.
+    /// For calling a builtin by itself, with no limit on time. Without `now_ns`, the clock is read when it is needed.
     pub fn new(held_by_thread: MemoryMeter, environment: Arc<Environment>, now_ns: Option<i64>) -> Self {
+        let mut scheduler = BlockingScheduler::new(&environment, None);
+        scheduler.limits.time = Duration::MAX;
+        Self::scheduled(held_by_thread, environment, Observed { now_ns, ..Observed::default() }, Rc::new(scheduler))
+    }
+
+    /// Starts from what an earlier run has `observed`.
+    #[inline]
+    pub fn scheduled(
+        held_by_thread: MemoryMeter,
+        environment: Arc<Environment>,
+        observed: Observed,
+        scheduler: Rc<dyn Scheduler>,
+    ) -> Self {
         Self {
             environment,
-            now_ns: Cell::new(now_ns),
-            answers: RefCell::default(),
-            awaited: RefCell::default(),
+            scheduler,
+            observed: RefCell::new(observed),
             printed: RefCell::default(),
             ticks: Cell::new(0),
-            stop_at: Cell::new(None),
             held_by_thread,
             held_at_start: Cell::new(held_by_thread()),
+            granted: Cell::new(0),
         }
     }
 
@@ -152,71 +246,78 @@ impl Context {
 
     /// The same instant throughout an evaluation, as in OPA.
     pub fn now_ns(&self) -> i64 {
-        let now = self.now_ns.get().unwrap_or_else(|| {
+        *self.observed.borrow_mut().now_ns.get_or_insert_with(|| {
             let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
             i64::try_from(since_epoch.as_nanos()).unwrap_or(i64::MAX)
-        });
-        self.now_ns.set(Some(now));
-        now
+        })
     }
 
-    /// Counts a step of work, and stops the evaluation if it is past its limits.
+    /// Counts a step of work, and stops the evaluation if it is past its limits. Other evaluations may run on this
+    /// thread meanwhile, so the caller must hold no lock.
     #[inline]
     pub fn tick(&self) -> Result<(), BuiltinError> {
         let ticks = self.ticks.get().wrapping_add(1);
         self.ticks.set(ticks);
-        if ticks.is_multiple_of(TICKS_PER_CHECK) && self.stop_at.get().is_some_and(|stop| Instant::now() > stop) {
-            return Err(EvalError::TimeLimit(self.environment.limits.time).into());
+        if ticks.is_multiple_of(TICKS_PER_CHECK) {
+            self.ask_scheduler(|scheduler| scheduler.poll())?;
         }
         self.reserve(0)
     }
 
-    /// Stops the evaluation if `bytes` more would pass its memory limit. Call it before building a value
-    /// that can be much larger than the arguments.
+    /// Stops the evaluation if it may not hold `bytes` more. Call it before building a value that can be much larger
+    /// than the arguments.
     #[inline]
     pub fn reserve(&self, bytes: usize) -> Result<(), BuiltinError> {
         let held = usize::try_from((self.held_by_thread)().wrapping_sub(self.held_at_start.get())).unwrap_or(0);
-        let limit = self.environment.limits.memory;
-        if held.saturating_add(bytes) > limit { Err(EvalError::MemoryLimit(limit).into()) } else { Ok(()) }
+        let needed = held.saturating_add(bytes);
+        if needed > self.granted.get() {
+            self.granted.set(self.ask_scheduler(|scheduler| scheduler.grant(needed))?);
+        }
+        Ok(())
+    }
+
+    /// What other evaluations allocate on this thread meanwhile is not this one's.
+    #[inline(never)]
+    fn ask_scheduler<T>(&self, ask: impl FnOnce(&dyn Scheduler) -> Result<T, EvalError>) -> Result<T, BuiltinError> {
+        let before = (self.held_by_thread)();
+        let reply = ask(&*self.scheduler);
+        let by_others = (self.held_by_thread)().wrapping_sub(before);
+        self.held_at_start.set(self.held_at_start.get().wrapping_add(by_others));
+        Ok(reply?)
     }
 
     /// Asks once per evaluation and `key`, which should start with the builtin's name.
     pub fn once(&self, key: Value, ask: impl FnOnce() -> Reply) -> Result<Value, BuiltinError> {
-        let known = self.answers.borrow().get(&key).cloned();
+        let known = self.observed.borrow().answers.get(&key).cloned();
         let answer = match known {
             Some(answer) => answer,
-            None => match ask() {
-                Reply::Now(answer) => self.answers.borrow_mut().entry(key).or_insert(answer).clone(),
-                Reply::Later(future) => {
-                    self.awaited.replace(Some((key, future)));
-                    return Err(BuiltinError::Waiting);
-                }
-            },
+            None => {
+                let answer = match ask() {
+                    Reply::Now(answer) => answer,
+                    Reply::Later(pending) => self.ask_scheduler(|scheduler| scheduler.wait(&key, pending))?,
+                };
+                self.observed.borrow_mut().answers.insert(key, answer.clone());
+                answer
+            }
         };
         answer.map_err(|error| BuiltinError::Undefined(error.into()))
     }
 
-    /// Waits for what the last run stopped for, if anything, so that the next run finds it answered.
-    pub async fn settle(&mut self) {
-        if let Some((key, future)) = self.awaited.get_mut().take() {
-            let answer = future.await;
-            self.answers.get_mut().insert(key, answer);
+    /// Keeps it for the logs and metrics. It changes nothing that the policy sees.
+    pub fn note_failure(&self, failure: BuiltinFailure) {
+        let failures = &mut self.observed.borrow_mut().failures;
+        if failures.len() < MAX_FAILURES && !failures.contains(&failure) {
+            failures.push(failure);
         }
     }
 
-    pub(crate) fn time_left(&self) -> Duration {
-        self.stop_at.get().map_or(Duration::MAX, |stop| stop.saturating_duration_since(Instant::now()))
+    /// Ends the evaluation.
+    pub fn into_observed(self) -> Observed {
+        self.observed.into_inner()
     }
 
     pub(crate) fn ticks(&self) -> u32 {
         self.ticks.get()
-    }
-
-    /// Starts a run of the policy on this thread.
-    pub(crate) fn begin(&self, stop_at: Instant) {
-        self.stop_at.set(Some(stop_at));
-        self.held_at_start.set((self.held_by_thread)());
-        self.printed.borrow_mut().clear();
     }
 
     pub(crate) fn print(&self, place: Place, line: String) {

@@ -40,7 +40,9 @@ mod yaml;
 
 pub use args::{Args, undefined};
 pub use cache_stats::{CacheStats, HitCounter};
-pub use context::{Answer, Builtin, BuiltinError, BuiltinResult, BuiltinTable, Context, Reply};
+pub use context::{
+    Answer, Builtin, BuiltinError, BuiltinFailure, BuiltinResult, BuiltinTable, Context, PendingAnswer, Reply,
+};
 pub(super) use operators::join_optional;
 pub use time::duration::parse as parse_duration;
 

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::builtins::context::{Call, Context, Environment, EvalLimits};
+use crate::builtins::context::{Call, Environment, EvalLimits};
 use crate::builtins::host::Host;
 use crate::check::program::{MetadataCheck, Program};
 use crate::diagnostics::error::{ErrorCode, LoadErrors, LoadWarning, Place};
@@ -17,7 +16,6 @@ use crate::ir::withheld::Withholdable;
 use crate::lower::select_as_opa;
 use crate::plan::reads::Reads;
 use crate::plan::{self, DocumentPlan, Facts, InputReads};
-use crate::policy::attempt::{Attempt, Evaluated};
 use crate::syntax;
 use crate::trace::{Trace, add_probes};
 use crate::value::bytes::from_text;
@@ -300,38 +298,6 @@ impl Entry {
     pub fn data_reads(&self) -> Vec<Vec<Option<Value>>> {
         let program = &self.linked.program;
         program.graph.closure(self.roots()).into_iter().flat_map(|rule| program.data_reads(rule)).collect()
-    }
-
-    /// Starts an evaluation on this thread, and runs it for at most `time`. `input` may be `Value::Undefined`.
-    /// A panic becomes an error.
-    #[inline]
-    pub fn attempt(&self, input: &Value, environment: &Arc<Environment>, call: Call, time: Duration) -> Attempt {
-        let context = Context::new(self.linked.host.held_by_thread, environment.clone(), call.now_ns);
-        Attempt::run(&self.linked, &self.goal, input, context, call.deadline, time)
-    }
-
-    /// Runs an evaluation of this document again, with the same input, for at most `time`.
-    pub fn retry(&self, input: &Value, attempt: Attempt, time: Duration) -> Attempt {
-        attempt.run_again(&self.linked, &self.goal, input, time)
-    }
-
-    /// Evaluates on this thread, up to the limits. To wait on the network it blocks, through
-    /// [`Network::block_on`](crate::Network::block_on).
-    pub fn evaluate_here(&self, input: &Value, environment: &Arc<Environment>, call: Call) -> Evaluated {
-        let mut time_left = environment.limits.time;
-        let mut started = Instant::now();
-        let mut attempt = self.attempt(input, environment, call, time_left);
-        while attempt.is_waiting() {
-            time_left = time_left.saturating_sub(started.elapsed());
-            let has_waited =
-                environment.network.as_ref().is_some_and(|network| network.block_on(pin!(attempt.settle())));
-            if !has_waited {
-                break;
-            }
-            started = Instant::now();
-            attempt = self.retry(input, attempt, time_left);
-        }
-        attempt.finish()
     }
 }
 

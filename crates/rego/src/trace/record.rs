@@ -73,6 +73,11 @@ impl Trace {
         }
     }
 
+    /// The builtin that the body at `depth` has just called gave an error.
+    pub fn builtin_failed(&mut self, tree: &Tree, depth: usize, _builtin: &'static str, _message: &str) {
+        self.end_from(tree, depth + 1);
+    }
+
     fn end_from(&mut self, tree: &Tree, depth: usize) {
         while let Some(mut body) = self.running.pop_if(|body| body.depth >= depth) {
             if body.tried.held.is_none() {

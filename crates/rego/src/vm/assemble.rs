@@ -29,7 +29,6 @@ pub struct Unit {
     pub entry: usize,
     pub registers: usize,
     pub yields: Yields,
-    pub loops: bool,
     pub span: Span,
 }
 

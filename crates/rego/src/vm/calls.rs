@@ -6,7 +6,7 @@ use regorus::rvm::program::BuiltinInfo;
 use regorus::unstable::{BuiltinFcn, Expr, Ref, Span};
 
 use super::linked::Site;
-use super::run::{RUN, Run, internal};
+use super::run::{RUNNING, Run, internal};
 use crate::builtins::signatures::Signature;
 use crate::builtins::{BuiltinError, BuiltinResult, join_optional, signatures};
 use crate::ir::core::Callee;
@@ -107,21 +107,23 @@ pub fn empty_program() -> Program {
 
 #[inline(never)]
 fn dispatch(index: u16, args: &[Value]) -> anyhow::Result<Value> {
-    RUN.with(|run| {
-        let outcome = match index.checked_sub(FIRST_HOST).and_then(|host| HOST_CALLS.get(usize::from(host))) {
-            Some((host, _)) => run.host(*host, args),
-            None => run.call(Callee::Builtin(BuiltinId::new(index.into())), args),
-        };
-        match outcome {
-            Ok(value) => Ok(value),
-            Err(BuiltinError::Undefined(_)) => Ok(Value::Undefined),
-            Err(stop) => {
-                run.stopped.set(Some(stop));
-                // The VM makes any other error of a builtin undefined, and goes on.
-                Err(LimitError::MemoryLimitExceeded { usage: 0, limit: 0 }.into())
-            }
+    // The VM makes any other error of a builtin undefined, and goes on.
+    let stop = || anyhow::Error::from(LimitError::MemoryLimitExceeded { usage: 0, limit: 0 });
+    let run = RUNNING.take().ok_or_else(stop)?;
+    let outcome = match index.checked_sub(FIRST_HOST).and_then(|host| HOST_CALLS.get(usize::from(host))) {
+        Some((host, _)) => run.host(*host, args),
+        None => run.call(Callee::Builtin(BuiltinId::new(index.into())), args),
+    };
+    let outcome = match outcome {
+        Ok(value) => Ok(value),
+        Err(BuiltinError::Undefined(_)) => Ok(Value::Undefined),
+        Err(halt) => {
+            run.stopped.set(Some(halt));
+            Err(stop())
         }
-    })
+    };
+    RUNNING.set(Some(run));
+    outcome
 }
 
 fn number(value: &Value) -> usize {
@@ -211,7 +213,16 @@ impl Run {
             (Callee::Function(rule), _) => return self.single(rule, &args.to_vec().into()),
         };
         let builtin = self.linked.host.builtin(id).ok_or_else(|| internal(signatures::get(id).name))?;
-        builtin(&self.context, args)
+        builtin(&self.context, args).inspect_err(|error| self.trace_error(id, error))
+    }
+
+    #[cold]
+    fn trace_error(&self, builtin: BuiltinId, error: &BuiltinError) {
+        if let BuiltinError::Undefined(message) = error
+            && let Some(mut trace) = self.linked.trace.as_ref().and_then(|trace| trace.lock().ok())
+        {
+            trace.builtin_failed(&self.linked.program.tree, self.nesting.get(), signatures::get(builtin).name, message);
+        }
     }
 }
 

@@ -56,9 +56,7 @@ impl Bytecode {
 
         let mut locals = job.params.len();
         let mut used = HashSet::from_iter(job.results.iter().filter_map(Operand::local));
-        let mut loops = false;
         core::walk(job.steps, &mut |step| {
-            loops |= matches!(step.op, Op::Each(_) | Op::Every(..) | Op::With { .. });
             locals += step.op.binds().len();
             used.extend(step.op.operands().into_iter().filter_map(Operand::local));
         });
@@ -81,7 +79,7 @@ impl Bytecode {
                 .span
                 .error(ErrorCode::Unsupported, "this rule is too large or too deeply nested: split it"));
         }
-        let unit = Unit { program: self.programs.len(), entry, registers, yields: job.yields, loops, span: job.span };
+        let unit = Unit { program: self.programs.len(), entry, registers, yields: job.yields, span: job.span };
         self.programs.push(program);
         for Outlined { site, captured, steps, outputs, order_shows } in outlined {
             let inner = self.add(&Job {
@@ -202,7 +200,14 @@ impl<'a> Emitter<'a, '_> {
         let open = self.code.open(mode, collection, key, value);
         self.code.keep(items.value, value);
         self.code.keep(items.key, key);
+        self.tick();
         open
+    }
+
+    /// The VM cannot be paused or stopped but in a host call.
+    fn tick(&mut self) {
+        let ignored = self.code.scratch(Scratch::Result(0));
+        self.code.call(ignored, HostCall::Tick.index(), &[]);
     }
 
     fn collect(&mut self, steps: &'a [Step], results: &[Operand], yields: Yields) -> u8 {
@@ -215,11 +220,6 @@ impl<'a> Emitter<'a, '_> {
         self.depth += 1;
         let once = self.code.open_once();
         self.block(steps, LoopMode::ForEach, |emitter| {
-            // A collection grows only past a check of the memory limit, which each call of a builtin makes.
-            if core::loops(steps) && !emitter.innermost_loop_calls_builtin(steps) {
-                let ignored = emitter.code.scratch(Scratch::Result(0));
-                emitter.code.call(ignored, HostCall::Tick.index(), &[]);
-            }
             let value = emitter.pack(results);
             emitter.code.push(match yields {
                 Yields::Set => Instruction::SetAdd { set: dest, value },
@@ -229,15 +229,6 @@ impl<'a> Emitter<'a, '_> {
         self.code.close(once);
         self.depth -= 1;
         dest
-    }
-
-    /// A comparison that becomes one of the VM's own instructions does not count as a call.
-    fn innermost_loop_calls_builtin(&self, steps: &[Step]) -> bool {
-        let mut innermost = steps.iter().rev().take_while(|step| !matches!(step.op, Op::Each(_) | Op::With { .. }));
-        innermost.any(|step| match &step.op {
-            Op::Call(_, callee @ Callee::Builtin(_), args) => self.comparison(*callee, args).is_none(),
-            _ => false,
-        })
     }
 
     fn site(&mut self, site: Site) -> usize {
@@ -286,6 +277,7 @@ impl<'a> Emitter<'a, '_> {
         self.host(solutions, HostCall::With, site, &args);
         let open = self.code.open(mode, solutions, solution, solution);
         self.unpack(solution, outputs);
+        self.tick();
         open
     }
 

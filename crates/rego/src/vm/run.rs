@@ -1,20 +1,19 @@
 //! One run of a policy on one thread, and the VMs that it borrows.
 
 use std::cell::{Cell, RefCell};
-use std::num::NonZeroU32;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use regorus::rvm::RegoVM;
 use regorus::rvm::vm::VmError;
-use regorus::utils::limits::ExecutionTimerConfig;
 
 use super::frame::Frame;
 use super::linked::{Linked, Workspace};
+use crate::builtins::context::Observed;
 use crate::builtins::{BuiltinError, BuiltinResult, Context};
 use crate::check::MAX_CHAIN;
-use crate::diagnostics::error::EvalError;
+use crate::diagnostics::error::{EvalError, Place};
 use crate::ir::table::{RuleId, UnitId};
 use crate::ir::withheld::Withholdable;
 use crate::value::Value;
@@ -22,14 +21,10 @@ use crate::value::Value;
 /// Loading bounds the chain of rules. Each can add a `with`, whose replacements can make the chain longer.
 const MAX_NESTING: usize = 2 * MAX_CHAIN;
 
-/// How many instructions a unit that loops runs between looks at the clock.
-const CLOCK_INTERVAL: NonZeroU32 = NonZeroU32::MIN.saturating_add(255);
-
-/// With no more time left than this, as in a first try, a count of instructions stands in for the slower timer.
-const BRIEF: Duration = Duration::from_millis(1);
-const BRIEF_INSTRUCTIONS: usize = 20_000;
-
-scoped_tls::scoped_thread_local!(pub(super) static RUN: Run);
+thread_local! {
+    /// The run whose bytecode the VM is executing. It is empty during a host call, where the run may be suspended.
+    pub(super) static RUNNING: Cell<Option<Rc<Run>>> = const { Cell::new(None) };
+}
 
 /// What a run is to find.
 #[derive(Clone)]
@@ -41,6 +36,7 @@ pub enum Goal {
 }
 
 pub struct Run {
+    this: Weak<Run>,
     pub linked: Arc<Linked>,
     pub context: Context,
     pub frame: RefCell<Frame>,
@@ -59,16 +55,15 @@ pub fn internal(what: &str) -> BuiltinError {
     EvalError::Internal(what.to_owned()).into()
 }
 
-/// Runs until there is an answer, something to wait for, or `stop_at`. The context comes back for the next run.
+/// Gives the goal's value, the lines that were printed, and what was observed.
 pub fn attempt(
     linked: &Arc<Linked>,
     goal: &Goal,
     input: &Value,
     context: Context,
-    stop_at: Instant,
-) -> (Context, BuiltinResult) {
-    context.begin(stop_at);
-    let run = Run {
+) -> (BuiltinResult, Vec<(Place, String)>, Observed) {
+    let run = Rc::new_cyclic(|this| Run {
+        this: this.clone(),
         linked: linked.clone(),
         context,
         frame: RefCell::new(Frame::new(input.clone())),
@@ -77,19 +72,23 @@ pub fn attempt(
         stopped: Cell::new(None),
         nesting: Cell::new(0),
         withheld: linked.withholdable.iter().copied().filter(|part| part.is_withheld_from(input)).collect(),
-    };
+    });
     let reach = || match goal {
         Goal::Document(path) => run.document(path).and_then(|value| run.require_whole(&value, None).map(|()| value)),
         Goal::Constant(rule) => run.fix(*rule),
         Goal::Unit(unit) => run.unit(*unit, &Value::Undefined),
     };
-    let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| RUN.set(&run, reach))) else {
-        return (run.context, Err(internal("the evaluation panicked")));
+    let outcome = catch_unwind(AssertUnwindSafe(reach)).inspect_err(|_| RUNNING.set(None));
+    let Some(run) = Rc::into_inner(run) else {
+        return (Err(internal("the evaluation is still running")), Vec::new(), Observed::default());
     };
-    let mut workspace = run.workspace.into_inner();
-    workspace.memo.clear();
-    linked.workspaces.push(workspace);
-    (run.context, outcome)
+    if outcome.is_ok() {
+        let mut workspace = run.workspace.into_inner();
+        workspace.memo.clear();
+        linked.workspaces.push(workspace);
+    }
+    let outcome = outcome.unwrap_or_else(|_| Err(internal("the evaluation panicked")));
+    (outcome, run.context.take_printed(), run.context.into_observed())
 }
 
 impl Run {
@@ -108,19 +107,9 @@ impl Run {
         };
         machine.set_context(args.clone());
         machine.set_base_register_count(unit.registers);
-        let limit = unit.loops.then(|| self.context.time_left());
-        let timer = limit
-            .filter(|limit| *limit > BRIEF)
-            .map(|limit| ExecutionTimerConfig { limit, check_interval: CLOCK_INTERVAL });
-        let counts_instructions = limit.is_some() && timer.is_none();
-        machine.set_max_instructions(if counts_instructions { BRIEF_INSTRUCTIONS } else { usize::MAX });
-        if timer.is_some() {
-            machine.set_execution_timer_config(timer);
-        }
+        RUNNING.set(self.this.upgrade());
         let result = machine.execute_entry_point_by_index(unit.entry);
-        if timer.is_some() {
-            machine.set_execution_timer_config(None);
-        }
+        RUNNING.set(None);
 
         // An idle VM must not keep a request's values alive.
         machine.set_base_register_count(1);
@@ -135,12 +124,7 @@ impl Run {
             Ok(value) => Ok(value),
             // This is how the VM reports a guard that fails outside any loop.
             Err(VmError::AssertionFailed { .. }) => Ok(Value::Undefined),
-            Err(error) => Err(self.stopped.take().unwrap_or_else(|| match error {
-                VmError::TimeLimitExceeded { .. } | VmError::InstructionLimitExceeded { .. } => {
-                    EvalError::TimeLimit(self.context.environment().limits.time).into()
-                }
-                _ => internal("the VM refused an instruction"),
-            })),
+            Err(_) => Err(self.stopped.take().unwrap_or_else(|| internal("the VM refused an instruction"))),
         }
     }
 
@@ -152,12 +136,16 @@ impl Run {
         machine.set_data(self.linked.data.clone()).map_err(|_| internal("the VM refused the data"))?;
         // Or comparing a number with a string would be an error.
         machine.set_strict_builtin_errors(false);
+        // Each turn of a loop makes a host call, where the scheduler sets the limits.
+        machine.set_max_instructions(usize::MAX);
         Ok(machine)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::tests::HOST;
     use crate::{Call, CompileOptions, Environment, EvalLimits, Policy, Source};
@@ -175,7 +163,7 @@ mod tests {
     fn loops_that_call_nothing_meet_the_limits() {
         let loops = "some a in input; some b in input; some c in input; some d in input";
         let short = Duration::from_millis(20);
-        for time in [BRIEF, short] {
+        for time in [Duration::from_millis(1), short] {
             assert_eq!(evaluate(&format!("p if {{ {loops}; d < 0 }}"), time), Err(EvalError::TimeLimit(time)));
         }
         assert_eq!(

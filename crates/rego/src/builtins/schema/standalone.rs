@@ -1,10 +1,11 @@
 //! The validator behind `json.match_schema`, for use outside a policy.
 
+use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::rules::Schema;
 use super::{compile, validate};
+use crate::builtins::context::{BlockingScheduler, Observed};
 use crate::builtins::host::Host;
 use crate::builtins::{BuiltinError, Context};
 use crate::value::{Value, as_str};
@@ -50,12 +51,12 @@ impl JsonSchema {
 }
 
 fn within_limits<T>(host: &Host, work: impl FnOnce(&Context) -> Result<T, BuiltinError>) -> Result<T, SchemaError> {
-    let context = Context::new(host.held_by_thread, Arc::default(), None);
-    context.begin(Instant::now() + context.environment().limits.time);
+    let environment = Arc::default();
+    let scheduler = Rc::new(BlockingScheduler::new(&environment, None));
+    let context = Context::scheduled(host.held_by_thread, environment, Observed::default(), scheduler);
     work(&context).map_err(|error| match error {
         BuiltinError::Undefined(why) => SchemaError(why.into()),
         BuiltinError::Halt(error) => SchemaError(error.to_string()),
-        BuiltinError::Waiting => SchemaError("a schema cannot wait for the network".into()),
     })
 }
 

@@ -1,0 +1,1 @@
+//! Mistakes in a policy that loads.
