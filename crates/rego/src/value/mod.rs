@@ -1,6 +1,7 @@
 //! Rego values: regorus's type, with OPA's rules for reading, writing and ordering them.
 
 pub mod bytes;
+mod data;
 pub(crate) mod decimal;
 pub(crate) mod decode;
 pub mod json;
@@ -11,6 +12,7 @@ pub(crate) mod unicode;
 pub(crate) mod wide;
 pub mod yaml;
 
+pub use data::{Data, PackError};
 pub(crate) use decimal::MAX_DIGITS;
 pub(crate) use number::{
     from_decimal, from_integer, has_few_enough_bits, is_float, is_packed, number_text, shortest_float, to_decimal,

@@ -1,60 +1,42 @@
 //! YAML to values, as OPA reads it: YAML 1.2 with anchors and merge keys, and every key made a string.
 
+mod error;
 mod events;
+mod reader;
 mod scalar;
+mod tree;
 
-use std::collections::{HashMap, HashSet};
-
+pub use error::YamlError;
 pub(crate) use scalar::{Scalar, old_boolean};
 
-use self::events::{Event, Events, Mark};
-use self::scalar::is_old_number;
-use super::decode::without_bom;
-use super::json::MAX_DEPTH;
-use super::{Object, Set, Value};
-
-/// How many values and bytes of text aliases may add to a file, beyond ten times its size.
-const MAX_ALIAS_EXPANSION: usize = 10_000_000;
-
-/// Why a text is not YAML, or is past a limit.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message} at line {line} column {column}")]
-pub struct YamlError {
-    /// Never quotes the document.
-    pub message: String,
-    /// Counted from 1.
-    pub line: usize,
-    /// Counted from 1.
-    pub column: usize,
-    /// The document may be valid, but is past a limit of nesting or alias expansion.
-    pub past_limit: bool,
-}
+use self::reader::{Dialect, Reader};
+use self::tree::Values;
+use super::data::{Builder, Reference};
+use super::{Data, PackError, Value};
 
 /// A file of one document; `null` if it has none. OPA would drop a second document, so that is an error here.
 pub fn parse(text: &str) -> Result<Value, YamlError> {
-    only_document(Reader::new(text, Dialect::Data))
+    Ok(Reader::new(text, Dialect::Data, &mut Values).only_document()?.unwrap_or(Value::Null))
+}
+
+/// As [`parse`], straight to the packed form. An alias takes no more room than a reference to its anchor.
+pub(super) fn pack(text: &str, room: usize) -> Result<Data, PackError<YamlError>> {
+    let mut builder = Builder::new(text.len(), room);
+    let root = Reader::new(text, Dialect::Data, &mut builder).only_document()?;
+    Ok(builder.finish(root.unwrap_or(Reference::NULL)))
 }
 
 /// As [`parse`], for a configuration file. A repeated key is an error, since it would drop a whole section, and `007`
 /// and `1_000` stay text, since they are more likely a token or a label than a number.
 pub fn parse_settings(text: &str) -> Result<Value, YamlError> {
-    only_document(Reader::new(text, Dialect::Settings))
-}
-
-fn only_document(mut reader: Reader) -> Result<Value, YamlError> {
-    let mut only = None;
-    while let Some((value, start)) = reader.document()? {
-        if !matches!(value, Value::Null) && only.replace(value).is_some() {
-            return Err(error_at("expected one YAML document, but a second starts", start));
-        }
-    }
-    Ok(only.unwrap_or(Value::Null))
+    Ok(Reader::new(text, Dialect::Settings, &mut Values).only_document()?.unwrap_or(Value::Null))
 }
 
 /// Every document of a file of Kubernetes objects, but for the empty ones that a stray `---` makes. Kubernetes reads
 /// YAML 1.1, so here `privileged: yes` is true, as it would be in a cluster.
 pub fn parse_manifests(text: &str) -> Result<Vec<Value>, YamlError> {
-    let mut reader = Reader::new(text, Dialect::Kubernetes);
+    let mut values = Values;
+    let mut reader = Reader::new(text, Dialect::Kubernetes, &mut values);
     let mut documents = Vec::new();
     while let Some((value, _)) = reader.document()? {
         documents.extend((!matches!(value, Value::Null)).then_some(value));
@@ -64,7 +46,8 @@ pub fn parse_manifests(text: &str) -> Result<Vec<Value>, YamlError> {
 
 /// The first document, which is what `yaml.unmarshal` gives. Only the syntax of the others is checked.
 pub fn parse_first(text: &str) -> Result<Value, YamlError> {
-    let mut reader = Reader::new(text, Dialect::Data);
+    let mut values = Values;
+    let mut reader = Reader::new(text, Dialect::Data, &mut values);
     let first = reader.document()?;
     reader.skip_to_end()?;
     Ok(first.map_or(Value::Null, |(value, _)| value))
@@ -72,216 +55,7 @@ pub fn parse_first(text: &str) -> Result<Value, YamlError> {
 
 /// The first document of a `# METADATA` block, in which a key may not repeat.
 pub(crate) fn parse_annotations(text: &str) -> Result<Value, YamlError> {
-    let mut reader = Reader::new(text, Dialect::Annotations);
-    Ok(reader.document()?.map_or(Value::Null, |(value, _)| value))
-}
-
-fn error_at(message: &str, at: Mark) -> YamlError {
-    YamlError { message: message.into(), line: at.line, column: at.column, past_limit: false }
-}
-
-fn too_deep(at: Mark) -> YamlError {
-    YamlError { past_limit: true, ..error_at(&format!("nested more than {MAX_DEPTH} levels deep"), at) }
-}
-
-/// Scalars keep their YAML type until it is known whether they are a key or a value.
-#[derive(Clone)]
-enum Node {
-    Scalar(Scalar),
-    Collection(Value),
-}
-
-struct Anchor {
-    node: Node,
-    size: usize,
-    height: usize,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Dialect {
-    Data,
-    Kubernetes,
-    Annotations,
-    Settings,
-}
-
-struct Reader<'a> {
-    events: Events<'a>,
-    dialect: Dialect,
-    anchors: HashMap<String, Anchor>,
-    /// Values and bytes of text read so far, with aliases written out.
-    size: usize,
-    max_size: usize,
-    /// The greatest depth reached inside the node being read.
-    deepest: usize,
-}
-
-impl<'a> Reader<'a> {
-    fn new(text: &'a str, dialect: Dialect) -> Self {
-        Self {
-            events: Events::new(without_bom(text)),
-            dialect,
-            anchors: HashMap::new(),
-            size: 0,
-            max_size: text.len().saturating_mul(10).saturating_add(MAX_ALIAS_EXPANSION),
-            deepest: 0,
-        }
-    }
-
-    fn next(&mut self) -> Result<(Event, Mark), YamlError> {
-        self.events.next().map_err(|(message, at)| error_at(&message, at))
-    }
-
-    fn document(&mut self) -> Result<Option<(Value, Mark)>, YamlError> {
-        loop {
-            match self.next()? {
-                (Event::StreamEnd, _) => return Ok(None),
-                (Event::Start | Event::DocumentEnd, _) => {}
-                (event, at) => {
-                    self.anchors.clear();
-                    let value = self.value(event, at, 0)?;
-                    // What is wrong with the rest of the document shows at its end.
-                    self.next()?;
-                    return Ok(Some((value, at)));
-                }
-            }
-        }
-    }
-
-    fn skip_to_end(&mut self) -> Result<(), YamlError> {
-        let mut anchors: HashSet<String> = self.anchors.keys().cloned().collect();
-        let mut depth = 0;
-        loop {
-            match self.next()? {
-                (Event::StreamEnd, _) => return Ok(()),
-                (Event::Alias(anchor), at) if !anchors.contains(&anchor) => {
-                    return Err(error_at("alias of no anchor", at));
-                }
-                (Event::Scalar { anchor, .. }, _) => anchors.extend(anchor),
-                (Event::Sequence { .. } | Event::Mapping { .. }, at) if depth == MAX_DEPTH => return Err(too_deep(at)),
-                (Event::Sequence { anchor } | Event::Mapping { anchor }, _) => {
-                    anchors.extend(anchor);
-                    depth += 1;
-                }
-                (Event::CollectionEnd, _) => depth -= 1,
-                _ => {}
-            }
-        }
-    }
-
-    fn value(&mut self, event: Event, at: Mark, depth: usize) -> Result<Value, YamlError> {
-        match self.node(event, at, depth)? {
-            Node::Scalar(scalar) => scalar.into_value().map_err(|why| error_at(why, at)),
-            Node::Collection(value) => Ok(value),
-        }
-    }
-
-    fn node(&mut self, event: Event, at: Mark, depth: usize) -> Result<Node, YamlError> {
-        let size_before = self.size;
-        let deepest_before = std::mem::replace(&mut self.deepest, depth);
-        self.size += 1;
-        let (anchor, node) = match event {
-            Event::Scalar { text, plain, tag, anchor } => {
-                self.size += text.len();
-                let may_be_boolean = tag.as_deref().map_or(plain, |tag| tag == "tag:yaml.org,2002:bool");
-                let scalar = match old_boolean(&text) {
-                    Some(truth) if self.dialect == Dialect::Kubernetes && may_be_boolean => Ok(Scalar::Bool(truth)),
-                    _ if self.dialect == Dialect::Settings && is_old_number(&text) => {
-                        Scalar::read(&text, false, tag.as_deref())
-                    }
-                    _ => Scalar::read(&text, plain, tag.as_deref()),
-                };
-                (anchor, Node::Scalar(scalar.map_err(|why| error_at(why, at))?))
-            }
-            Event::Alias(anchor) => (None, self.alias(&anchor, at, depth)?),
-            Event::Sequence { .. } | Event::Mapping { .. } if depth == MAX_DEPTH => return Err(too_deep(at)),
-            Event::Sequence { anchor } => (anchor, Node::Collection(self.sequence(depth + 1)?)),
-            Event::Mapping { anchor } => (anchor, Node::Collection(self.mapping(depth + 1)?)),
-            _ => return Err(error_at("expected a value", at)),
-        };
-        if let Some(anchor) = anchor {
-            let size = self.size - size_before;
-            let height = self.deepest - depth;
-            self.anchors.insert(anchor, Anchor { node: node.clone(), size, height });
-        }
-        self.deepest = self.deepest.max(deepest_before);
-        Ok(node)
-    }
-
-    fn alias(&mut self, anchor: &str, at: Mark, depth: usize) -> Result<Node, YamlError> {
-        let anchor =
-            self.anchors.get(anchor).ok_or_else(|| error_at("alias of no anchor, or of one that it is inside", at))?;
-        self.size += anchor.size;
-        self.deepest = depth + anchor.height;
-        if self.deepest > MAX_DEPTH {
-            return Err(too_deep(at));
-        }
-        if self.size > self.max_size {
-            let message = format!("aliases expand to more than {MAX_ALIAS_EXPANSION} values and bytes");
-            return Err(YamlError { past_limit: true, ..error_at(&message, at) });
-        }
-        Ok(anchor.node.clone())
-    }
-
-    fn sequence(&mut self, depth: usize) -> Result<Value, YamlError> {
-        self.deepest = depth;
-        let mut items = Vec::new();
-        loop {
-            match self.next()? {
-                (Event::CollectionEnd, _) => return Ok(Value::from(items)),
-                (event, at) => items.push(self.value(event, at, depth)?),
-            }
-        }
-    }
-
-    fn mapping(&mut self, depth: usize) -> Result<Value, YamlError> {
-        self.deepest = depth;
-        let mut members = Object::new();
-        let mut written = Set::new();
-        loop {
-            let (event, key_at) = self.next()?;
-            let merges = match &event {
-                Event::CollectionEnd => return Ok(members.into_value()),
-                Event::Scalar { text, plain, tag, .. } if tag.as_deref().is_none_or(|tag| tag == "!") => {
-                    text == "<<" && *plain
-                }
-                Event::Scalar { text, tag: Some(tag), .. } => text == "<<" && tag == "tag:yaml.org,2002:merge",
-                _ => false,
-            };
-            let key = match self.node(event, key_at, depth)? {
-                Node::Scalar(scalar) => scalar.into_key().map_err(|why| error_at(why, key_at))?,
-                Node::Collection(_) => return Err(error_at("a key cannot be a list or a mapping", key_at)),
-            };
-            if matches!(self.dialect, Dialect::Annotations | Dialect::Settings) && !written.insert(key.clone()) {
-                return Err(error_at("duplicate key", key_at));
-            }
-            let (event, at) = self.next()?;
-            let is_list = matches!(event, Event::Sequence { .. });
-            let value = self.value(event, at, depth)?;
-            if !merges {
-                members.insert(key, value);
-                continue;
-            }
-            let sources = match &value {
-                Value::Array(sources) if is_list => sources.as_slice(),
-                single => std::slice::from_ref(single),
-            };
-            // Earlier sources win.
-            let mut merged = Object::new();
-            for source in sources.iter().rev() {
-                let Value::Object(source) = source else {
-                    return Err(error_at("`<<` takes a mapping or a list of mappings", at));
-                };
-                merged.extend(source.iter().map(|(key, value)| (key.clone(), value.clone())));
-            }
-            // The mapping's own keys win too, but in Kubernetes not those above the `<<`.
-            for (key, value) in merged.iter() {
-                if self.dialect == Dialect::Kubernetes || !members.contains_key(key) {
-                    members.insert(key.clone(), value.clone());
-                }
-            }
-        }
-    }
+    Ok(Reader::new(text, Dialect::Annotations, &mut Values).document()?.map_or(Value::Null, |(value, _)| value))
 }
 
 #[cfg(test)]
