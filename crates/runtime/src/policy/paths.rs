@@ -28,7 +28,8 @@ pub struct PolicyPaths {
 }
 
 impl PolicyPaths {
-    pub(super) fn roots(&self) -> Result<Vec<WatchRoot>, PolicyError> {
+    /// What to read for each path.
+    pub fn roots(&self) -> Result<Vec<WatchRoot>, PolicyError> {
         let ignore = ignoring(&self.ignore)?;
         let root =
             |argument: &String| WatchRoot { path: split(argument).1.into(), endings: ENDINGS, ignore: ignore.clone() };
