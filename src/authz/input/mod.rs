@@ -9,7 +9,7 @@ mod media;
 mod multipart;
 mod options;
 mod peek;
-mod schema;
+pub mod schema;
 mod shape;
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,7 @@ use ipnet::{IpNet, Ipv6Net};
 
 use super::args::{Args, string, undefined};
 use super::size::reserve_values;
-use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
+use super::{BoundBuiltin, BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::{self, Set, Value};
 
 pub(super) const TABLE: BuiltinTable = &[
@@ -19,7 +19,12 @@ pub(super) const TABLE: BuiltinTable = &[
     ("net.cidr_overlap", |_, args| Ok(contains(args.value(0), args.value(1))?.into())),
 ];
 
-fn network(value: &Value) -> Result<IpNet, BuiltinError> {
+pub(super) fn bind_contains(outer: &Value) -> Option<BoundBuiltin> {
+    let outer = network(outer).ok()?;
+    Some(Box::new(move |_, args| Ok(outer.contains(&address_or_network(args.value(1))?).into())))
+}
+
+pub(super) fn network(value: &Value) -> Result<IpNet, BuiltinError> {
     let parsed = string(value)?.split_once('/').and_then(|(address, length)| {
         let length = length.parse().ok().filter(|_| !length.starts_with('+'))?;
         IpNet::new(address.parse().ok()?, length).ok()
@@ -36,13 +41,16 @@ fn canonical(network: IpNet) -> IpNet {
     }
 }
 
-fn contains(outer: &Value, inner: &Value) -> Result<bool, BuiltinError> {
-    let outer = network(outer)?;
-    if let Ok(address) = string(inner)?.parse::<IpAddr>() {
-        return Ok(outer.contains(&address.to_canonical()));
+/// An address is the network of only itself.
+pub(super) fn address_or_network(value: &Value) -> Result<IpNet, BuiltinError> {
+    match string(value)?.parse::<IpAddr>() {
+        Ok(address) => Ok(address.to_canonical().into()),
+        Err(_) => network(value),
     }
-    let inner = network(inner)?;
-    Ok(outer.contains(&inner))
+}
+
+fn contains(outer: &Value, inner: &Value) -> Result<bool, BuiltinError> {
+    Ok(network(outer)?.contains(&address_or_network(inner)?))
 }
 
 fn intersects(_: &Context, args: &[Value]) -> BuiltinResult {

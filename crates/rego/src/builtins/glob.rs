@@ -1,18 +1,22 @@
-//! `glob.*`. Patterns of only text, `*`, `**` and `?` are matched as they stand; others become regular expressions.
-
-use std::fmt::Write;
-use std::iter::Peekable;
-use std::str::Chars;
+//! `glob.*`. Patterns of only text, `*`, `**` and `?` are matched as they stand, and others are compiled.
 
 use super::args::{Args, string, undefined};
-use super::regex::compiled::{MAX_NESTING, PatternError, Patterns, Translation, push_literal};
-use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
+use super::pattern::{Ascii, CharSet, Store, Syntax};
+use super::{BoundBuiltin, BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::Value;
-use crate::value::bytes::{has_raw, strict_text, to_text};
+use crate::value::bytes::{has_raw, to_text};
 
-pub(super) const TABLE: BuiltinTable = &[("glob.match", is_match), ("glob.quote_meta", quote)];
+pub(super) const TABLE: BuiltinTable = &[
+    ("glob.match", |context, args| is_match(&Store::Cache, &syntax(args.value(1))?, context, args)),
+    ("glob.quote_meta", quote),
+];
 
-pub(super) static PATTERNS: Patterns = Patterns::new();
+pub(super) fn bind(constants: &[Option<&Value>]) -> Option<BoundBuiltin> {
+    let [pattern, Some(delimiters), ..] = constants else { return None };
+    let syntax = syntax(delimiters).ok()?;
+    let store = if pattern.is_some() { Store::constant() } else { Store::Cache };
+    Some(Box::new(move |context, args| is_match(&store, &syntax, context, args)))
+}
 
 fn quote(_: &Context, args: &[Value]) -> BuiltinResult {
     let escaped = args
@@ -22,65 +26,52 @@ fn quote(_: &Context, args: &[Value]) -> BuiltinResult {
     Ok(escaped.collect::<String>().into())
 }
 
-/// The characters that `*` and `?` do not match.
-#[derive(Default)]
-struct Delimiters {
-    ascii: u128,
-    others: String,
-}
-
-impl Delimiters {
-    fn of(args: &[Value]) -> Result<Self, BuiltinError> {
-        let mut delimiters = Self::default();
-        if matches!(args.value(1), Value::Null) {
-            return Ok(delimiters);
-        }
-        let listed = args.array(1)?;
-        for item in listed {
-            match to_text(string(item)?).parse::<char>().map_err(|_| undefined("a delimiter must be one character"))? {
-                letter if letter.is_ascii() => delimiters.ascii |= 1 << u32::from(letter),
-                letter => delimiters.others.push(letter),
+/// `*` and `?` do not match the delimiters. Null means none, and an empty list means a dot.
+fn syntax(delimiters: &Value) -> Result<Syntax, BuiltinError> {
+    let mut set = CharSet::default();
+    match delimiters {
+        Value::Null => {}
+        Value::Array(listed) if listed.is_empty() => set.ascii = Ascii::of(b'.'),
+        Value::Array(listed) => {
+            for item in listed.iter() {
+                let letter = to_text(string(item)?).parse::<char>();
+                let code = letter.map_err(|_| undefined("a delimiter must be one character"))?.into();
+                set.add(code, code);
             }
         }
-        delimiters.ascii |= u128::from(listed.is_empty()) << b'.';
-        Ok(delimiters)
+        _ => return Err(undefined("operand must be an array")),
     }
-
-    fn has(&self, byte: u8) -> bool {
-        byte.is_ascii() && self.ascii >> byte & 1 == 1
-    }
-
-    fn letters(&self) -> String {
-        (0..128).filter(|byte| self.has(*byte)).map(char::from).chain(self.others.chars()).collect()
-    }
+    Ok(Syntax::Glob(set.sorted()))
 }
 
-fn is_match(_: &Context, args: &[Value]) -> BuiltinResult {
+fn is_match(store: &Store, syntax: &Syntax, context: &Context, args: &[Value]) -> BuiltinResult {
     let pattern = args.string(0)?;
-    let delimiters = Delimiters::of(args)?;
     let text = args.string(2)?;
-    let plain = !pattern.bytes().fold(false, |found, byte| found | matches!(byte, b'[' | b'{' | b'\\'));
-    if plain
-        && delimiters.others.is_empty()
+    if let Syntax::Glob(delimiters) = syntax
+        && delimiters.count_others() == 0
+        && memchr::memchr3(b'[', b'{', b'\\', pattern.as_bytes()).is_none()
         && !has_raw(pattern)
         && !has_raw(text)
-        && let Some(answer) = match_directly(pattern.as_bytes(), &delimiters, text.as_bytes())
+        && let Some(answer) = match_directly(pattern.as_bytes(), delimiters.ascii, text.as_bytes())
     {
         return Ok(answer.into());
     }
-    let letters = delimiters.letters();
-    let compiled = PATTERNS.get(&format!("{} {letters}{pattern}", letters.len()), || translate(pattern, &letters))?;
-    Ok(compiled.regex.is_match(&*to_text(text)).into())
+    Ok(store.get(syntax, pattern)?.is_match(context, &to_text(text))?.into())
 }
 
 /// `None` if going back over the text would take more than linear time.
-fn match_directly(pattern: &[u8], delimiters: &Delimiters, text: &[u8]) -> Option<bool> {
+fn match_directly(pattern: &[u8], delimiters: Ascii, text: &[u8]) -> Option<bool> {
     let after_letter = |at: usize| at + text.get(at).map_or(1, |first| first.leading_ones().max(1) as usize);
     // Where to go on, in the pattern and the text, if the last `*` or the last `**` is to match more.
     let mut star = None;
     let mut double_star = None;
-    let mut step = 0;
-    let mut at = 0;
+    // Most patterns of a list differ from the text before their first wildcard.
+    let mut step =
+        pattern.iter().zip(text).take_while(|(wanted, byte)| wanted == byte && !matches!(wanted, b'*' | b'?')).count();
+    let mut at = step;
+    if pattern.get(step).is_some_and(|wanted| !matches!(wanted, b'*' | b'?')) {
+        return Some(false);
+    }
     for _ in 0..8 * (pattern.len() + text.len()) + 8 {
         match (pattern.get(step), text.get(at)) {
             (Some(b'*'), _) if pattern.get(step + 1) == Some(&b'*') => {
@@ -118,58 +109,4 @@ fn match_directly(pattern: &[u8], delimiters: &Delimiters, text: &[u8]) -> Optio
         }
     }
     None
-}
-
-fn translate(pattern: &str, delimiters: &str) -> Result<Translation, PatternError> {
-    let pattern = strict_text(pattern).ok_or(PatternError::Invalid)?;
-    let one = if delimiters.is_empty() { ".".into() } else { format!("[^{}]", regex_syntax::escape(delimiters)) };
-    let mut source = String::from("(?s)^");
-    let mut rest = pattern.chars().peekable();
-    let mut depth = 0;
-    while let Some(letter) = rest.next() {
-        match letter {
-            '*' if rest.next_if_eq(&'*').is_some() => source.push_str(".*"),
-            '*' => _ = write!(source, "{one}*"),
-            '?' => source.push_str(&one),
-            '[' => class(&mut source, &mut rest).ok_or(PatternError::Invalid)?,
-            '{' if depth == MAX_NESTING => return Err(PatternError::TooLarge),
-            '{' => {
-                depth += 1;
-                source.push_str("(?:");
-            }
-            ',' if depth > 0 => source.push('|'),
-            '}' if depth > 0 => {
-                depth -= 1;
-                source.push(')');
-            }
-            '\\' => push_literal(&mut source, rest.next().ok_or(PatternError::Invalid)?),
-            _ => push_literal(&mut source, letter),
-        }
-    }
-    if depth > 0 {
-        return Err(PatternError::Invalid);
-    }
-    Ok(Translation { source: source + "$", groups: Vec::new() })
-}
-
-/// Reads what follows a `[`: one range, or a list of characters.
-fn class(source: &mut String, rest: &mut Peekable<Chars>) -> Option<()> {
-    source.push_str(if rest.next_if_eq(&'!').is_some() { "[^" } else { "[" });
-    let mut letter = rest.next()?;
-    if rest.next_if_eq(&'-').is_some() {
-        let high = rest.next().filter(|high| *high >= letter)?;
-        rest.next_if_eq(&']')?;
-        push_literal(source, letter);
-        source.push('-');
-        push_literal(source, high);
-    } else if letter == ']' {
-        return None;
-    } else {
-        while letter != ']' {
-            push_literal(source, if letter == '\\' { rest.next()? } else { letter });
-            letter = rest.next()?;
-        }
-    }
-    source.push(']');
-    Some(())
 }

@@ -3,6 +3,7 @@
 
 mod aggregates;
 mod args;
+mod cache;
 mod cache_stats;
 mod cidr;
 mod collections;
@@ -13,12 +14,15 @@ mod graph;
 mod graphql;
 mod haystack;
 pub(crate) mod host;
+#[allow(dead_code)]
+mod index;
 mod json;
 mod numbers;
 mod objects;
 mod operators;
 mod outside;
 mod patch;
+mod pattern;
 mod pointers;
 mod regex;
 pub(crate) mod schema;
@@ -43,8 +47,12 @@ pub use cache_stats::{CacheStats, HitCounter};
 pub use context::{
     Answer, Builtin, BuiltinError, BuiltinFailure, BuiltinResult, BuiltinTable, Context, PendingAnswer, Reply,
 };
+#[allow(unused_imports)]
+pub(crate) use index::{PatternIndex, PatternKind};
 pub(super) use operators::join_optional;
 pub use time::duration::parse as parse_duration;
+
+use crate::Value;
 
 pub(crate) const TABLES: &[BuiltinTable] = &[
     aggregates::TABLE,
@@ -76,13 +84,27 @@ pub(crate) const TABLES: &[BuiltinTable] = &[
     yaml::TABLE,
 ];
 
-/// Of the caches of compiled patterns. It builds no cache that has not been used yet.
+/// A builtin made for one call, some of whose arguments are constants. It is still given all of them.
+pub(crate) type BoundBuiltin = Box<dyn Fn(&Context, &[Value]) -> BuiltinResult + Send + Sync>;
+
+/// The builtin for a call with these constant arguments, if knowing them saves work. It gives the same answers.
+#[allow(dead_code)]
+pub(crate) fn bind(name: &str, constants: &[Option<&Value>]) -> Option<BoundBuiltin> {
+    match (name, constants) {
+        ("glob.match", _) => glob::bind(constants),
+        ("json.match_schema", [_, Some(_)]) => Some(schema::bind_matches()),
+        ("net.cidr_contains", [Some(outer), ..]) => cidr::bind_contains(outer),
+        _ => regex::bind(name, constants),
+    }
+}
+
+/// Of the cache of compiled patterns, for regular expressions and for globs.
 pub fn pattern_cache_stats() -> [CacheStats; 2] {
-    [regex::PATTERNS.stats("regex"), glob::PATTERNS.stats("glob")]
+    pattern::stats()
 }
 
 /// What `json.marshal` gives.
-pub fn marshal_json(context: &Context, value: &crate::Value) -> BuiltinResult {
+pub fn marshal_json(context: &Context, value: &Value) -> BuiltinResult {
     json::marshal(context, value, None)
 }
 

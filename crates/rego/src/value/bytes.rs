@@ -48,8 +48,9 @@ fn with_stand_ins(bytes: &[u8]) -> String {
 }
 
 /// Whether `text` may hold a stand-in.
+#[inline]
 pub(crate) fn has_raw(text: &str) -> bool {
-    text.as_bytes().contains(&LEAD)
+    !text.is_ascii() && memchr::memchr(LEAD, text.as_bytes()).is_some()
 }
 
 /// A string put together from others, in which bytes that were apart may now spell a character.
@@ -73,10 +74,12 @@ pub fn to_bytes(text: &str) -> Cow<'_, [u8]> {
 }
 
 /// The string as Go shows it where only text may go: each byte that is not text becomes U+FFFD.
+#[inline]
 pub fn to_text(text: &str) -> Cow<'_, str> {
-    if !has_raw(text) {
-        return Cow::Borrowed(text);
-    }
+    if has_raw(text) { Cow::Owned(with_replacements(text)) } else { Cow::Borrowed(text) }
+}
+
+fn with_replacements(text: &str) -> String {
     let bytes = to_bytes(text);
     let chunks = bytes.utf8_chunks();
     chunks.flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().map(|_| '\u{FFFD}'))).collect()

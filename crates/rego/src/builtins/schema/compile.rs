@@ -1,13 +1,12 @@
 //! A schema's document to rules. What is wrong with it is a builtin error, in OPA's words.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use super::references::References;
 use super::rules::{Counted, Id, Others, Rule, Schema};
 use crate::builtins::args::{integer, undefined};
-use crate::builtins::regex::compiled::{Pattern, PatternError};
-use crate::builtins::{BuiltinError, Context, regex};
+use crate::builtins::pattern::{PatternError, SharedPattern, Syntax, cached};
+use crate::builtins::{BuiltinError, Context};
 use crate::value::{Object, Value, as_str};
 
 const TYPES: [&str; 7] = ["array", "boolean", "integer", "number", "null", "object", "string"];
@@ -52,8 +51,9 @@ fn is_schema(value: &Value) -> bool {
     matches!(value, Value::Object(_) | Value::Bool(_))
 }
 
-fn pattern(source: &str, invalid: impl FnOnce() -> String) -> Result<Arc<Pattern>, BuiltinError> {
-    regex::compile(source).map_err(|why| if why == PatternError::Invalid { undefined(invalid()) } else { why.into() })
+fn pattern(source: &str, invalid: impl FnOnce() -> String) -> Result<SharedPattern, BuiltinError> {
+    cached(&Syntax::Regex, source)
+        .map_err(|why| if why == PatternError::Invalid { undefined(invalid()) } else { why.into() })
 }
 
 #[derive(Clone, Copy)]

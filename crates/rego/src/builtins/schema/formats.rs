@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use uuid::Uuid;
 
+use crate::builtins::pattern::{Syntax, cached};
 use crate::builtins::time::RFC3339;
 use crate::builtins::time::read::read;
 use crate::builtins::uri::{Uri, unescape};
-use crate::builtins::{BuiltinError, regex};
+use crate::builtins::{BuiltinError, Context};
 use crate::value::as_str;
 
 const DATE: &str = "2006-01-02";
@@ -27,7 +28,7 @@ static MAILBOX: LazyLock<String> = LazyLock::new(|| {
     format!("^(?:{mailbox}|{name}:{mailbox};{gap})$")
 });
 
-pub fn fits(format: &str, text: &str) -> Result<bool, BuiltinError> {
+pub fn fits(context: &Context, format: &str, text: &str) -> Result<bool, BuiltinError> {
     let is_time = |layouts: &[&str]| layouts.iter().any(|layout| read(layout.as_bytes(), text.as_bytes()).is_some());
     let uri = || Uri::parse(text).filter(|_| !text.contains('\\'));
     Ok(match format {
@@ -35,7 +36,7 @@ pub fn fits(format: &str, text: &str) -> Result<bool, BuiltinError> {
         "time" => is_time(&TIMES),
         "date-time" => is_time(&[RFC3339, DATE]) || is_time(&TIMES),
         "hostname" => text.len() < 256 && text.split('.').all(is_label),
-        "email" | "idn-email" => regex::compile(&MAILBOX)?.regex.is_match(text) && has_sound_literal(text),
+        "email" | "idn-email" => cached(&Syntax::Regex, &MAILBOX)?.is_match(context, text)? && has_sound_literal(text),
         "ipv4" => text.contains('.') && text.parse::<IpAddr>().is_ok(),
         "ipv6" => text.contains(':') && text.parse::<IpAddr>().is_ok(),
         "uri" | "iri" => uri().is_some_and(|uri| !uri.scheme.is_empty()),
@@ -44,7 +45,7 @@ pub fn fits(format: &str, text: &str) -> Result<bool, BuiltinError> {
             as_str(&path).and_then(|path| path.rsplit_once('{')).is_none_or(|(_, rest)| rest.contains('}'))
         }),
         "uuid" => text.len() == 36 && Uuid::try_parse(text).is_ok(),
-        "regex" => regex::check(text)?,
+        "regex" => Syntax::Regex.accepts(text)?,
         "json-pointer" => is_pointer(text),
         "relative-json-pointer" => {
             let (levels, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());

@@ -1,8 +1,6 @@
 //! A compiled schema.
 
-use std::sync::Arc;
-
-use crate::builtins::regex::compiled::Pattern;
+use crate::builtins::pattern::SharedPattern;
 use crate::value::Value;
 
 /// A schema's position among those that were compiled together. The root's is 0.
@@ -34,12 +32,12 @@ pub enum Rule {
     Unique,
     Contains(Id),
     Required(Vec<Value>),
-    Members { named: Value, patterns: Vec<(Arc<Pattern>, Id)>, rest: Others },
+    Members { named: Value, patterns: Vec<(SharedPattern, Id)>, rest: Others },
     Names(Id),
     Const(Value),
     Enum(Vec<Value>),
     Format(String),
-    Pattern(String, Arc<Pattern>),
+    Pattern(String, SharedPattern),
     Property(Value, Id),
 }
 

@@ -248,9 +248,11 @@ impl Validator<'_> {
             self.context.tick()?;
             let name = as_str(key).unwrap_or_default();
             let mut matched = false;
-            for (_, id) in patterns.iter().filter(|(pattern, _)| pattern.regex.is_match(name)) {
-                matched = true;
-                self.below(key.clone(), *id, member)?;
+            for (pattern, id) in patterns {
+                if pattern.is_match(self.context, name)? {
+                    matched = true;
+                    self.below(key.clone(), *id, member)?;
+                }
             }
             self.report.score += i64::from(matched);
             match rest {
@@ -327,10 +329,12 @@ impl Validator<'_> {
                 let allowed = allowed.collect::<Result<Vec<_>, _>>()?.join(", ");
                 self.fail("enum", format!("{} must be one of the following: {allowed}", self.field()))
             }
-            (Rule::Format(name), Value::String(string)) if !formats::fits(name, string)? => {
+            (Rule::Format(name), Value::String(string)) if !formats::fits(self.context, name, string)? => {
                 self.fail("format", format!("Does not match format '{name}'"))
             }
-            (Rule::Pattern(source, pattern), Value::String(string)) if !pattern.regex.is_match(&*to_text(string)) => {
+            (Rule::Pattern(source, pattern), Value::String(string))
+                if !pattern.is_match(self.context, &to_text(string))? =>
+            {
                 self.fail("pattern", format!("Does not match pattern '{source}'"))
             }
             _ => {}
