@@ -24,6 +24,11 @@ impl Default for Files {
 }
 
 impl Files {
+    /// `data` is an object.
+    pub fn new(sources: Vec<Source>, data: Value) -> Self {
+        Self { sources, data }
+    }
+
     /// Compiles them, with a panic as an error.
     pub fn compile(&self, options: &CompileOptions) -> Result<Policy, PolicyError> {
         surviving_panics(|| Ok(Policy::compile(&HOST, &self.sources, self.data.clone(), options)?))
