@@ -9,6 +9,7 @@ mod handler;
 pub mod input;
 mod metadata;
 mod metrics;
+pub mod mistakes;
 mod plan;
 mod principal;
 mod record;
