@@ -19,7 +19,7 @@ use crate::plan::{self, DocumentPlan, Facts, InputReads};
 use crate::syntax;
 use crate::trace::{Trace, add_probes};
 use crate::value::bytes::from_text;
-use crate::value::{self, Value};
+use crate::value::{self, Data, Value};
 use crate::vm::{Goal, Linked};
 
 /// The front end recurses as deep as a policy nests, and must not depend on its caller's stack.
@@ -43,6 +43,8 @@ pub struct CompileOptions {
     pub version: RegoVersion,
     /// Refuses a malformed `# METADATA` block only if the policy calls `rego.metadata.*`, as Gatekeeper does.
     pub ignore_unused_metadata: bool,
+    /// The bytes that unpacked data and tables computed at load may take.
+    pub memory: Option<usize>,
 }
 
 /// Rego files and their data, compiled. Cheap to clone.
@@ -135,7 +137,7 @@ pub fn package_of(source: &Source) -> Result<Vec<String>, LoadErrors> {
     })
 }
 
-fn on_compiler_stack<T: Send>(
+pub(crate) fn on_compiler_stack<T: Send>(
     sources: &[Source],
     compile: impl FnOnce() -> Result<T, LoadErrors> + Send,
 ) -> Result<T, LoadErrors> {
@@ -152,9 +154,10 @@ impl Policy {
     pub fn compile(
         host: &'static Host,
         sources: &[Source],
-        data: Value,
+        data: impl Into<Data>,
         options: &CompileOptions,
     ) -> Result<Self, LoadErrors> {
+        let data = data.into().to_value();
         let query = options.query.clone().map(|text| Source::new("query", text));
         let mode = if options.unplanned { Mode::Unplanned } else { Mode::Planned };
         let has_query = query.is_some();
