@@ -52,8 +52,7 @@ pub fn router(paths: PolicyPaths, injection: &Injection, environment: &Arc<Envir
     let version = Some(RegoVersion::V0OrV1);
     let sources = built_in.then(|| Source { version, ..Source::new("inject.rego", BUILT_IN_POLICY) });
     let data = object([("injector", json::parse(&serde_json::to_vec(injection)?)?)]);
-    let policy =
-        LivePolicy::start(PolicySources { paths, built_in: Files { sources: Vec::from_iter(sources), data } }, plan)?;
+    let policy = LivePolicy::start(PolicySources { paths, built_in: Files::new(Vec::from_iter(sources), data) }, plan)?;
     if built_in {
         // The policy is what knows the options, so a bad flag shows as a plain pod being refused.
         let pod = json::parse(PLAIN_POD.as_bytes())?;
