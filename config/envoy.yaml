@@ -33,11 +33,15 @@ static_resources:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
   clusters:
     - name: regogate
+      # By default Envoy fails every Check past 1,024 at once without asking, which failure_mode_allow would let through.
+      circuit_breakers:
+        thresholds:
+          - {max_connections: 4294967295, max_pending_requests: 4294967295, max_requests: 4294967295}
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
           explicit_http_config:
-            # No more than regogate's limits.streams, so that no call of a burst is refused.
+            # regogate takes any number. Past this one Envoy opens a further connection, which another core can serve.
             http2_protocol_options: {max_concurrent_streams: 1024}
       load_assignment:
         cluster_name: regogate

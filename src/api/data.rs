@@ -1,6 +1,7 @@
 //! OPA's Data API, for reading. A URL's path is a list of keys, and never becomes Rego text.
 
 use std::collections::HashMap;
+use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
@@ -13,28 +14,29 @@ use regogate_rego::value::bytes::from_text;
 use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{defined, object};
 use regogate_rego::{Call, EvalError, Policy, Value};
+use regogate_rego_io::memory::Buffer;
 use regogate_runtime::audit::printing;
 use regogate_runtime::net::ConnectionInfo;
 use uuid::Uuid;
 
+use super::body::Document;
 use super::queried::QueryRecord;
 use super::{Api, ApiError, body};
 
 const MAX_SEGMENTS: usize = 256;
-/// About how many bytes of values a byte of JSON becomes.
+/// About how many bytes of values a byte of a URL's `input` parameter becomes.
 const GROWTH: usize = 8;
 
 struct Query {
     head: Parts,
     parameters: HashMap<String, String>,
-    body: Value,
-    body_bytes: usize,
+    body: Document,
 }
 
 /// The body is the input, and the response is the document.
 pub async fn v0(State(api): State<Arc<Api>>, request: Request) -> Result<Response, ApiError> {
     let query = Query::read(&api, request).await?;
-    let queried = query.evaluate(&api, "v0/data", query.body.clone()).await?;
+    let queried = query.evaluate(&api, "v0/data", query.body.value.clone()).await?;
     let Some(document) = queried.outcome? else {
         let message = format!("document missing or undefined: data.{}", queried.path.replace('/', "."));
         return Err(ApiError::new(StatusCode::NOT_FOUND, "undefined_document", message));
@@ -73,10 +75,11 @@ impl Query {
     async fn read(api: &Api, request: Request) -> Result<Self, ApiError> {
         let (head, body) = request.into_parts();
         let bytes = body::read(&head.headers, body, &api.settings).await?;
-        let body = if head.method == Method::POST { body::parse(&head.headers, &bytes)? } else { Value::Undefined };
+        let body =
+            if head.method == Method::POST { body::parse(&head.headers, bytes).await? } else { Document::default() };
         let text = head.uri.query().unwrap_or_default();
         let parameters = form_urlencoded::parse(text.as_bytes()).into_owned().collect();
-        let query = Self { body_bytes: bytes.len() + text.len(), head, parameters, body };
+        let query = Self { head, parameters, body };
         match ["explain", "strict-builtin-errors"].into_iter().find(|name| query.asks_for(name)) {
             Some(name) => Err(ApiError::invalid(format!("the parameter {name} is not supported"))),
             None => Ok(query),
@@ -88,10 +91,10 @@ impl Query {
     }
 
     fn v1_input(&self) -> Result<Value, ApiError> {
-        match (&self.body, self.parameters.get("input").filter(|_| self.head.method != Method::POST)) {
+        match (&self.body.value, self.parameters.get("input").filter(|_| self.head.method != Method::POST)) {
             (_, Some(text)) => json::parse(text.as_bytes())
                 .map_err(|error| ApiError::invalid(format!("parameter contains malformed input document: {error}"))),
-            (Value::Undefined | Value::Null | Value::Object(_), None) => Ok(match &self.body["input"] {
+            (Value::Undefined | Value::Null | Value::Object(_), None) => Ok(match &self.body.value["input"] {
                 Value::Null => Value::Undefined,
                 input => input.clone(),
             }),
@@ -124,26 +127,37 @@ impl Query {
             input,
             outcome,
         };
-        queried.record(api, endpoint, self.body_bytes * GROWTH);
+        let parameter_bytes = self.head.uri.query().unwrap_or_default().len() * GROWTH;
+        queried.record(api, endpoint, self.body.bytes() + parameter_bytes);
         Ok(queried)
     }
 
     /// A `document` that may be all of the data is written off the serving thread.
     async fn respond(&self, answer: Value, document: &Value) -> Result<Response, ApiError> {
         let is_pretty = self.asks_for("pretty");
-        let write = move || {
-            if is_pretty { serde_json::to_vec_pretty(&Json(&answer)) } else { serde_json::to_vec(&Json(&answer)) }
+        let write = move || write_json(&answer, is_pretty);
+        let json = match document {
+            Value::Object(_) | Value::Array(_) | Value::Set(_) => body::off_thread(write).await?,
+            _ => write()?,
         };
-        let written = match document {
-            Value::Object(_) | Value::Array(_) | Value::Set(_) => {
-                tokio::task::spawn_blocking(write).await.map_err(ApiError::internal)?
-            }
-            _ => write(),
-        };
-        let mut json = written.map_err(ApiError::internal)?;
-        json.push(b'\n');
-        Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
+        Ok(([(header::CONTENT_TYPE, "application/json")], json.into_bytes()).into_response())
     }
+}
+
+fn write_json(answer: &Value, is_pretty: bool) -> Result<Buffer, ApiError> {
+    let write = || {
+        let mut json = BufWriter::new(Buffer::default());
+        match is_pretty {
+            true => serde_json::to_writer_pretty(&mut json, &Json(answer))?,
+            false => serde_json::to_writer(&mut json, &Json(answer))?,
+        }
+        json.write_all(b"\n")?;
+        Ok(json.into_inner()?)
+    };
+    write().map_err(|error: io::Error| match error.kind() {
+        io::ErrorKind::OutOfMemory => ApiError::no_room(error),
+        _ => ApiError::internal(error),
+    })
 }
 
 /// As in OPA, a key of digits is also a position in an array.

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use regogate_rego::EvalError;
+use regogate_rego_io::memory::{self, NoRoomError};
 use serde_json::{Value, json};
 
 pub struct ApiError(StatusCode, Value);
@@ -21,8 +22,23 @@ impl ApiError {
         Self::new(StatusCode::FORBIDDEN, "unauthorized", message)
     }
 
+    pub fn no_room(cause: impl std::fmt::Display) -> Self {
+        let message = format!("the memory budget has no room for this request: {cause}");
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "internal_error", message)
+    }
+
     pub fn internal(message: impl ToString) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", message)
+    }
+}
+
+impl From<NoRoomError> for ApiError {
+    fn from(error: NoRoomError) -> Self {
+        if error.needed <= memory::budget_bytes() {
+            return Self::no_room(error);
+        }
+        let message = format!("the body is too large for the memory budget: {error}");
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "invalid_parameter", message)
     }
 }
 

@@ -1,10 +1,9 @@
-//! tonic's codec for Check. A request is handed over undecoded, so that only what the policy reads is built.
+//! A Check's answer on the wire.
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{BufMut, Bytes};
 use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
 use prost::Message;
-use tonic::Status;
-use tonic::codec::{BufferSettings, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use regogate_runtime::net::GRPC_PREFIX_BYTES;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
@@ -13,7 +12,7 @@ use uuid::fmt::Hyphenated;
 const DECISION_ID_START: &[u8] = b"\x22\x37\x0a\x35\x0a\x0bdecision_id\x12\x26\x1a\x24";
 pub const DECISION_ID_BYTES: usize = DECISION_ID_START.len() + Hyphenated::LENGTH;
 
-const YIELD_BYTES: usize = 32 << 10;
+const UNCOMPRESSED: u8 = 0;
 
 pub struct CheckAnswer {
     /// Without the decision's id, which is added to its dynamic metadata as it is encoded.
@@ -21,40 +20,18 @@ pub struct CheckAnswer {
     pub decision_id: Uuid,
 }
 
-pub struct CheckCodec;
-
-impl Decoder for CheckCodec {
-    type Item = Bytes;
-    type Error = Status;
-
-    fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
-        Ok(Some(message.copy_to_bytes(message.remaining())))
+impl CheckAnswer {
+    /// As a gRPC message, with its prefix.
+    pub fn encode(&self) -> Bytes {
+        let length = self.response.encoded_len() + DECISION_ID_BYTES;
+        let mut message = Vec::with_capacity(GRPC_PREFIX_BYTES + length);
+        message.put_u8(UNCOMPRESSED);
+        message.put_u32(length as u32);
+        self.response.encode_raw(&mut message);
+        message.put_slice(DECISION_ID_START);
+        message.put_slice(self.decision_id.hyphenated().encode_lower(&mut [0; Hyphenated::LENGTH]).as_bytes());
+        message.into()
     }
-
-    /// The buffer then grows once, to the size of the request.
-    fn buffer_settings(&self) -> BufferSettings {
-        BufferSettings::new(0, YIELD_BYTES)
-    }
-}
-
-impl Encoder for CheckCodec {
-    type Item = CheckAnswer;
-    type Error = Status;
-
-    fn encode(&mut self, answer: CheckAnswer, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        write(&answer, buffer);
-        Ok(())
-    }
-
-    fn buffer_settings(&self) -> BufferSettings {
-        BufferSettings::new(256, YIELD_BYTES)
-    }
-}
-
-fn write(answer: &CheckAnswer, buffer: &mut impl BufMut) {
-    answer.response.encode_raw(buffer);
-    buffer.put_slice(DECISION_ID_START);
-    buffer.put_slice(answer.decision_id.hyphenated().encode_lower(&mut [0; Hyphenated::LENGTH]).as_bytes());
 }
 
 #[cfg(test)]
@@ -69,9 +46,8 @@ mod tests {
         let decision = json::parse(br#"{"allowed": true, "dynamic_metadata": {"a": 1, "decision_id": "x"}}"#).unwrap();
         let answer =
             CheckAnswer { response: response::from_decision(&decision).unwrap(), decision_id: uuid::Uuid::max() };
-        let mut bytes = Vec::new();
-        write(&answer, &mut bytes);
-        let sent = CheckResponse::decode(bytes.as_slice()).unwrap().dynamic_metadata.unwrap();
+        let sent =
+            CheckResponse::decode(answer.encode().split_off(GRPC_PREFIX_BYTES)).unwrap().dynamic_metadata.unwrap();
         assert_eq!(
             json::to_string(&metadata::from_struct(&sent)),
             r#"{"a":1,"decision_id":"ffffffff-ffff-ffff-ffff-ffffffffffff"}"#

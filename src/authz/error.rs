@@ -5,6 +5,7 @@ use std::borrow::Cow;
 
 use envoy_types::pb::envoy::r#type::v3::StatusCode;
 use regogate_rego::EvalError;
+use regogate_runtime::net::MessageError;
 
 /// No message holds a value from the request.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -25,6 +26,18 @@ pub enum CheckError {
     NotReady,
     #[error("the caller cancelled the check before it was decided")]
     Cancelled,
+}
+
+impl From<MessageError> for CheckError {
+    fn from(error: MessageError) -> Self {
+        match error {
+            MessageError::Malformed => Self::request("the call does not hold exactly one uncompressed gRPC message"),
+            MessageError::TooLarge => Self::Oversized,
+            MessageError::NoRoom => EvalError::NoRoom.into(),
+            MessageError::Late => EvalError::Deadline.into(),
+            MessageError::Cancelled => Self::Cancelled,
+        }
+    }
 }
 
 impl CheckError {

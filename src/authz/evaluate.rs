@@ -4,13 +4,23 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
 use futures_util::FutureExt;
 use prost::Message;
-use regogate_rego::{Call, Environment, Observed, Value};
+use regogate_rego::{Attempt, Call, Environment, Observed, Value};
+use regogate_rego_io::scheduler::{self, Turn};
 use regogate_runtime::audit::printing;
+use regogate_runtime::policy::Snapshot;
 
-use super::{CheckError, CheckPlan, codec, response};
+use super::{CheckError, CheckPlan, codec, footprint, response};
+
+/// The input of a larger message is not built on the thread that reads Checks.
+const SMALL_BYTES: usize = 64 << 10;
+/// The most that one HTTP/2 frame holds.
+const FRAME_BYTES: usize = 16 << 10;
+/// A Check that has waited longer shows that the thread is falling behind, so it stops evaluating and only reads.
+const MAX_LAG: Duration = Duration::from_millis(10);
 
 pub struct Evaluation {
     /// The policy's decision, even if it is ill-typed.
@@ -30,18 +40,65 @@ fn surviving_panics<T>(work: impl FnOnce() -> Result<T, CheckError>) -> Result<T
     catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(CheckError::Panic))
 }
 
-impl CheckPlan {
-    /// `request` is an encoded CheckRequest. A panic is a fault.
-    pub async fn evaluate(&self, request: &[u8], environment: &Arc<Environment>, call: Call) -> Evaluation {
-        let input = match self.input_for(request) {
+/// `request` is an encoded CheckRequest. A panic is a fault.
+pub async fn evaluate(
+    snapshot: &Arc<Snapshot<CheckPlan>>,
+    request: &Bytes,
+    environment: &Arc<Environment>,
+    arrived: Instant,
+    call: Call,
+) -> Evaluation {
+    let began = Instant::now();
+    let is_small = request.len() <= SMALL_BYTES;
+    if is_small && began - arrived <= MAX_LAG && scheduler::is_quick_lately() {
+        let plan = &snapshot.plan;
+        let input = match plan.input_for(request) {
             Ok(input) => input,
             Err(fault) => return fault.into(),
         };
+        if let Some(attempt) = scheduler::in_place(&plan.entry, &input, environment, call) {
+            return plan.conclude(attempt, input, environment, began);
+        }
+    }
+    Box::pin(evaluate_offloaded(snapshot.clone(), request.clone(), environment.clone(), call)).await
+}
+
+async fn evaluate_offloaded(
+    snapshot: Arc<Snapshot<CheckPlan>>,
+    request: Bytes,
+    environment: Arc<Environment>,
+    call: Call,
+) -> Evaluation {
+    let limits = environment.limits;
+    // A message that came in several frames has a reservation of its own.
+    let uncounted = if request.len() < FRAME_BYTES { request.len() } else { 0 };
+    let work = move |turn: &Turn| {
+        let plan = &snapshot.plan;
+        if request.len() > SMALL_BYTES
+            && let Some(bytes) = footprint::parsed_input_bytes(plan, &request)
+        {
+            turn.prepare_for(bytes)?;
+        }
         let began = Instant::now();
-        let evaluation = regogate_rego_io::evaluate_observed(&self.entry, &input, environment, call);
-        let evaluated = AssertUnwindSafe(printing(input.clone(), evaluation)).catch_unwind().await;
+        let input = plan.input_for(&request)?;
+        let attempt = turn.attempt(&plan.entry, &input, &environment, call);
+        Ok(plan.conclude(attempt, input, &environment, began))
+    };
+    let evaluated: Result<_, CheckError> = match scheduler::offload(limits, call.deadline, uncounted, work).await {
+        Ok(evaluated) => evaluated,
+        Err(error) => Err(error.into()),
+    };
+    evaluated.unwrap_or_else(Evaluation::from)
+}
+
+impl CheckPlan {
+    fn conclude(&self, attempt: Attempt, input: Value, environment: &Environment, began: Instant) -> Evaluation {
         let evaluated_in = began.elapsed();
-        let Ok((outcome, observed)) = evaluated else { return Evaluation { evaluated_in, ..CheckError::Panic.into() } };
+        let finish = || printing(input, async { attempt.finish(environment) }).now_or_never().ok_or(CheckError::Panic);
+        let (outcome, observed) = match surviving_panics(finish) {
+            Ok(finished) => finished,
+            Err(fault) => return Evaluation { evaluated_in, ..fault.into() },
+        };
         match outcome.map_err(CheckError::from).and_then(|result| result.ok_or(CheckError::Undefined)) {
             Ok(result) => {
                 let response = surviving_panics(|| self.respond(&result));
@@ -51,7 +108,7 @@ impl CheckPlan {
         }
     }
 
-    /// The decision, if [`CheckPlan::decide`] would answer with it. It is evaluated on this thread, which it blocks.
+    /// The decision, if [`evaluate`] would answer with it. It is evaluated on this thread, which it blocks.
     pub fn evaluate_here(
         &self,
         request: &[u8],

@@ -11,6 +11,7 @@ use regogate_runtime::telemetry::{SpanIds, Throttle};
 use uuid::Uuid;
 
 use super::codec::CheckAnswer;
+use super::evaluate::evaluate;
 use super::metrics::CheckCounters;
 use super::{CheckError, CheckPlan, CheckRecord, Evaluation, Observer, response, tcp};
 
@@ -46,12 +47,18 @@ impl CheckHandler {
     }
 
     /// `request` is an encoded CheckRequest, or why none arrived.
-    pub async fn handle(&self, request: Result<Bytes, CheckError>, call: Call, span: Option<SpanIds>) -> CheckAnswer {
+    pub async fn handle(
+        &self,
+        request: Result<Bytes, CheckError>,
+        arrived: Instant,
+        call: Call,
+        span: Option<SpanIds>,
+    ) -> CheckAnswer {
         let mut in_flight = CheckInFlight {
             handler: self,
             snapshot: self.policy.snapshot(),
             id: Uuid::new_v4(),
-            began: Instant::now(),
+            began: arrived,
             span,
             request,
             result: None,
@@ -62,7 +69,7 @@ impl CheckHandler {
         let plan = &in_flight.snapshot.plan;
         let decision_id = in_flight.id;
         let Evaluation { result, response, evaluated_in, observed } = match &in_flight.request {
-            Ok(request) => plan.evaluate(request, &self.environment, call).await,
+            Ok(request) => evaluate(&in_flight.snapshot, request, &self.environment, arrived, call).await,
             Err(fault) => fault.clone().into(),
         };
         let dry_run = plan.settings.dry_run;
@@ -86,6 +93,9 @@ impl CheckHandler {
     }
 
     fn log(&self, fault: &CheckError, decision_id: Uuid, dry_run: bool) {
+        if *fault == CheckError::Cancelled {
+            return;
+        }
         let is_callers = matches!(fault, CheckError::Request(_) | CheckError::Oversized);
         let throttle = if is_callers { &self.request_faults } else { &self.policy_faults };
         let Some(suppressed) = throttle.admit() else { return };

@@ -5,6 +5,7 @@ mod client;
 mod codec;
 mod error;
 mod evaluate;
+mod footprint;
 mod handler;
 pub mod input;
 mod metadata;

@@ -1,36 +1,27 @@
 //! The gRPC port: Check, health and reflection.
 
-use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use bytes::Bytes;
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, Request, Response};
-use hyper::body::Incoming;
+use http::HeaderMap;
 use regogate_rego::Call;
 use regogate_runtime::audit::Tracer;
-use regogate_runtime::config::Config;
-use regogate_runtime::config::SourcePrincipal;
+use regogate_runtime::config::{Config, SourcePrincipal};
 use regogate_runtime::lifecycle::Drain;
-use regogate_runtime::net::{self, Listener, ServerTls};
-use tonic::body::Body;
-use tonic::codec::EncodeBody;
-use tonic::metadata::GRPC_CONTENT_TYPE;
+use regogate_runtime::net::{self, GrpcCall, Listener, ServerTls};
 use tonic::service::Routes;
-use tonic::{Code, Streaming};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
-use tower::ServiceExt;
 
-use super::codec::CheckCodec;
 use super::principal::MissingPrincipal;
-use super::{CheckError, CheckHandler, DESCRIPTORS};
+use super::{CheckHandler, DESCRIPTORS};
 
 const SERVICE: &str = "envoy.service.auth.v3.Authorization";
 const CHECK: &str = "/envoy.service.auth.v3.Authorization/Check";
 const LONGEST_MARGIN: Duration = Duration::from_millis(250);
+/// A message has this long to arrive, or half of its call's time if that is less.
+const MESSAGE_TIME: Duration = Duration::from_secs(30);
 
 /// All that the gRPC port serves.
 pub struct GrpcServices {
@@ -69,8 +60,7 @@ impl GrpcServices {
 
     /// Serves until the drain starts.
     pub async fn serve(self: Arc<Self>, listener: Listener, tls: Option<ServerTls>, drain: Drain) -> io::Result<()> {
-        let service = hyper::service::service_fn(move |request| self.clone().route(request));
-        net::serve_grpc(listener, service, tls, drain).await
+        net::serve_grpc(listener, move |call| self.clone().route(call), tls, drain).await
     }
 
     /// Sets what gRPC health checks are told. Checks are answered either way.
@@ -81,38 +71,34 @@ impl GrpcServices {
         }
     }
 
-    /// Check skips tonic's router and its `Grpc` wrapper, which box a future each and turn a bad message into
-    /// a gRPC error.
-    async fn route(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
-        if request.uri().path() != CHECK {
-            return Box::pin(self.others.clone().oneshot(request)).await;
+    /// Check skips tonic, which costs more than a quick policy and turns a bad message into a gRPC error.
+    async fn route(self: Arc<Self>, mut grpc: GrpcCall) {
+        if grpc.head.uri.path() != CHECK {
+            return Box::pin(grpc.route(self.others.clone())).await;
         }
-        let call = Call { deadline: deadline(request.headers()), ..Call::default() };
-        let span = self.tracer.as_ref().map(|tracer| tracer.begin(request.headers()));
-        let missing_principal = MissingPrincipal::of(&self.source_principal, request.headers());
-        let stream = Streaming::new_request(CheckCodec, request.into_body(), None, Some(self.max_request_bytes));
-        let message = only_message(stream).await.map(|message| missing_principal.complete(message));
-        let answer = self.handler.handle(message, call, span).await;
+        let arrived = grpc.arrived;
+        let metadata = std::mem::take(&mut grpc.head.headers);
+        let allowed = time_allowed(&metadata);
+        let span = self.tracer.as_ref().map(|tracer| tracer.begin(&metadata));
+        let missing_principal = MissingPrincipal::of(&self.source_principal, &metadata);
+        // It may be large, and no budget counts it while the call waits.
+        drop(metadata);
 
-        let body = EncodeBody::new_server(CheckCodec, tokio_stream::once(Ok(answer)), None, Default::default(), None);
-        let mut response = Response::new(Body::new(body));
-        response.headers_mut().insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
-        Ok(response)
+        let message_time = allowed.map_or(MESSAGE_TIME, |allowed| MESSAGE_TIME.min(allowed / 2));
+        let message = grpc.read_message(self.max_request_bytes, arrived + message_time).await;
+        let message = message.map(|message| missing_principal.complete(message)).map_err(Into::into);
+        let call = Call { deadline: allowed.and_then(|allowed| arrived.checked_add(allowed)), ..Call::default() };
+        let answer = tokio::select! {
+            biased;
+            answer = self.handler.handle(message, arrived, call, span) => answer,
+            () = grpc.cancelled() => return,
+        };
+        grpc.answer(answer.encode());
     }
 }
 
-async fn only_message(mut stream: Streaming<Bytes>) -> Result<Bytes, CheckError> {
-    match stream.message().await {
-        Ok(Some(message)) if matches!(stream.message().await, Ok(None)) => Ok(message),
-        Err(status) if matches!(status.code(), Code::OutOfRange | Code::ResourceExhausted) => {
-            Err(CheckError::Oversized)
-        }
-        _ => Err(CheckError::request("the call does not hold exactly one uncompressed gRPC message")),
-    }
-}
-
-/// A little before the caller's own, so that a denial reaches Envoy before `failure_mode_allow` can apply.
-fn deadline(headers: &HeaderMap) -> Option<Instant> {
+/// A little less than the caller's timeout, so that a denial reaches Envoy before `failure_mode_allow` can apply.
+fn time_allowed(headers: &HeaderMap) -> Option<Duration> {
     let (unit, digits) = headers.get("grpc-timeout")?.as_bytes().split_last()?;
     let unit = match unit {
         b'H' => Duration::from_secs(3600),
@@ -125,5 +111,5 @@ fn deadline(headers: &HeaderMap) -> Option<Instant> {
     };
     let timeout = unit.checked_mul(str::from_utf8(digits).ok()?.parse().ok()?)?;
     let margin = (timeout / 5).min(LONGEST_MARGIN);
-    Instant::now().checked_add(timeout - margin)
+    Some(timeout - margin)
 }

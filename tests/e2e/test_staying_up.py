@@ -10,7 +10,6 @@ import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from envoy.service.auth.v3.external_auth_pb2 import CheckResponse
 from processes import eventually
 from receivers import Receiver
@@ -78,33 +77,6 @@ def test_a_connection_past_the_limit_is_closed(spawn, tmp_path):
         link.close()
     eventually(lambda: sidecar.metrics()["regogate_connections"] == 1, "them to close")
     assert sidecar.check().status.code == 0
-
-
-@pytest.mark.parametrize("burst", [False, True])
-def test_envoy_spreads_calls_past_the_limit_of_streams_over_connections(spawn, tmp_path, burst):
-    """One call at a time, Envoy learns the limit. For a burst it has to be told beforehand."""
-
-    def tell_the_limit(config):
-        [protocol] = config["static_resources"]["clusters"][0]["typed_extension_protocol_options"].values()
-        protocol["explicit_http_config"]["http2_protocol_options"]["max_concurrent_streams"] = 2
-
-    with Receiver() as held, application() as upstream, ThreadPoolExecutor(6) as pool:
-        held.flowing.clear()
-        url = f'concat("", ["{held.url}", input.attributes.request.http.path])'
-        rules = f'allow := http.send({{"method": "GET", "url": {url}, "timeout": "60s"}}).status_code != 200'
-        sidecar = Sidecar(spawn, ["--set=limits.streams=2", *policy_arguments(tmp_path, rules)])
-        sidecar.process.wait_for_output("limits.streams is low")
-        settings = {"failure_mode_allow": True, "grpc_service": {"envoy_grpc": {"cluster_name": "regogate"}}}
-        settings["grpc_service"]["timeout"] = "60s"
-        envoy = Envoy(spawn, tmp_path, sidecar.grpc_port, upstream, tell_the_limit if burst else None, **settings)
-        calls = []
-        for n in range(6):
-            calls.append(pool.submit(envoy.request, "GET", f"/{n}"))
-            eventually(lambda: burst or held.attempts == len(calls), "the policy's call")
-        # One more is the scrape's own.
-        eventually(lambda: held.attempts == 6 and sidecar.metrics()["regogate_connections"] >= 3 + 1, "connections")
-        held.flowing.set()
-        assert [call.result().status for call in calls] == [403] * 6
 
 
 def test_a_call_in_flight_at_sigterm_is_answered_and_logged(spawn, tmp_path):

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use regogate_rego::builtins::{CacheStats, pattern_cache_stats};
 use regogate_rego::value::bytes::from_bytes;
 use regogate_rego::value::object;
-use regogate_rego::{Environment, Host, Printer, Value};
+use regogate_rego::{Environment, EvalLimits, Host, Printer, Value};
 
 use crate::http::{HttpCache, network};
 use crate::{aws, crypto, jwt, memory};
@@ -17,13 +17,14 @@ pub static HOST: LazyLock<Host> =
     LazyLock::new(|| Host::new(memory::held_by_thread, &[aws::TABLE, crypto::TABLE, jwt::TABLE]));
 
 /// For a policy that is trusted: it reaches the network, and `opa.runtime()` shows it the process's environment
-/// variables and `config`.
+/// variables and `config`. One evaluation may use all that the memory budget has room for.
 pub fn trusted_environment(config: Option<Value>, printer: Printer) -> Environment {
     let text = |text: OsString| from_bytes(text.as_encoded_bytes());
     let variables = object(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
     let facts = [("env", variables), ("version", env!("CARGO_PKG_VERSION").into())];
     let runtime = object(facts.into_iter().chain(config.map(|config| ("config", config))));
-    Environment { runtime, network: Some(network(Arc::default())), printer: Some(printer), ..Environment::default() }
+    let limits = EvalLimits { memory: memory::budget_bytes(), ..EvalLimits::default() };
+    Environment { limits, runtime, network: Some(network(Arc::default())), printer: Some(printer) }
 }
 
 /// Of every cache that builtins keep. It builds no cache that has not been used yet.

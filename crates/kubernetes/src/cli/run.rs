@@ -68,7 +68,8 @@ fn plain(address: Address) -> Address {
 impl WebhookArgs {
     fn settings(self) -> WebhookSettings {
         let printer: Printer = Arc::new(|place, line| tracing::info!(line = %place, "{line}"));
-        let limits = EvalLimits { time: EVALUATION_TIME, ..EvalLimits::default() };
+        let trusted = regogate_rego_io::trusted_environment(None, printer);
+        let limits = EvalLimits { time: EVALUATION_TIME, ..trusted.limits };
         WebhookSettings {
             addresses: self.addr,
             diagnostic_addresses: self.diagnostic_addr.into_iter().chain(self.metrics_addr.map(plain)).collect(),
@@ -76,7 +77,7 @@ impl WebhookArgs {
             identity: self.certificate.identity(),
             callers: self.credentials.callers(),
             webhooks: self.policies.webhooks(self.compatibility.rego_version()),
-            environment: Environment { limits, ..regogate_rego_io::trusted_environment(None, printer) },
+            environment: Environment { limits, ..trusted },
         }
     }
 

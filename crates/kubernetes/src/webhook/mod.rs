@@ -12,6 +12,7 @@ mod inject;
 mod labels;
 mod lookup;
 mod metrics;
+mod room;
 mod server;
 mod validate;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Json, Router, middleware};
 use http::StatusCode;
 use regogate_rego::Environment;
 use regogate_runtime::lifecycle::{Lifecycle, Readiness};
@@ -20,10 +20,7 @@ use super::inject::{self, Injection};
 use super::labels::{self, ExemptNamespaces};
 use super::metrics::ReviewMetrics;
 use super::validate::{self, Validation};
-use super::{authorize, gatekeeper};
-
-/// A review holds an object and its old version, and the API server takes 3 MiB for each.
-const MAX_BODY: usize = 8 << 20;
+use super::{authorize, gatekeeper, room};
 
 /// Where the serving certificate comes from.
 pub enum Identity {
@@ -75,8 +72,9 @@ impl Webhooks {
         if let Some(paths) = self.authorization {
             webhooks.push(("authorization", authorize::router(paths, environment).context("--authorization-policy")?));
         }
-        let counted = webhooks.into_iter().map(|(name, router)| metrics.count(name, router));
-        Ok(counted.fold(Router::new(), Router::merge).layer(DefaultBodyLimit::max(MAX_BODY)))
+        let with_room = |router: Router| router.route_layer(middleware::from_fn(room::reserve));
+        let counted = webhooks.into_iter().map(|(name, router)| metrics.count(name, with_room(router)));
+        Ok(counted.fold(Router::new(), Router::merge).layer(DefaultBodyLimit::max(room::MAX_BODY)))
     }
 }
 

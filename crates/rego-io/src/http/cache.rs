@@ -11,12 +11,14 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use regogate_rego::builtins::{CacheStats, HitCounter};
 use regogate_rego::value::{Value, as_str, object, without};
+use tokio::sync::Semaphore;
 
 use super::error::SendError;
 use super::exchange;
 use super::request::{Caching, Request};
 use super::response::Response;
 use crate::client::ClientPool;
+use crate::{memory, scheduler};
 
 const DEFAULT_MAX_BYTES: u64 = 32 << 20;
 /// A larger body is decoded off the serving thread.
@@ -24,6 +26,9 @@ const SMALL_BODY_BYTES: usize = 8 << 10;
 /// What the cache spends on an entry, and on each value in its key.
 const ENTRY_BYTES: usize = 512;
 const VALUE_BYTES: usize = 64;
+
+/// Bounds the threads that decode large bodies.
+static DECODERS: Semaphore = Semaphore::const_new(2);
 
 /// A request, less the headers that it says make no difference.
 #[derive(Clone, PartialEq, Eq)]
@@ -112,8 +117,10 @@ impl Default for HttpCache {
 
 impl HttpCache {
     /// `max_bytes` is `caching.inter_query_builtin_cache.max_size_bytes`. Zero, OPA's "no limit", gives the default.
+    /// It is held to an eighth of the process's memory limit.
     pub fn new(max_bytes: Option<u64>) -> Self {
         let max_bytes = max_bytes.filter(|bytes| *bytes > 0).unwrap_or(DEFAULT_MAX_BYTES);
+        let max_bytes = memory::limit().map_or(max_bytes, |limit| max_bytes.min(limit as u64 / 8));
         Self {
             max_bytes,
             responses: OnceLock::new(),
@@ -144,7 +151,7 @@ impl HttpCache {
 
     pub(super) async fn fetch(self: Arc<Self>, key: Key, request: Request, now_ns: i64) -> Result<Value, SendError> {
         if request.caching == Caching::Off {
-            return Ok(self.download(&request, None, now_ns).await?.value.clone());
+            return Ok(hand_over(&*self.download(&request, None, now_ns).await?, now_ns));
         }
         self.lookups.record(false);
         let request = Arc::new(request);
@@ -175,7 +182,7 @@ impl HttpCache {
         } else {
             self.refresh(&key, &request, now_ns).await
         };
-        Ok(fetched?.value.clone())
+        Ok(hand_over(&*fetched?, now_ns))
     }
 
     fn prepare_fetch(
@@ -222,8 +229,22 @@ impl HttpCache {
         if is_small {
             return decode();
         }
-        tokio::task::spawn_blocking(decode).await.map_err(|error| SendError::internal(error.to_string()))?
+        let permit = DECODERS.acquire().await;
+        let decoding = tokio::task::spawn_blocking(move || {
+            // The thread holds the permit, since it runs on if the caller gives up.
+            let _permit = permit;
+            decode()
+        });
+        decoding.await.map_err(|error| SendError::internal(error.to_string()))?
     }
+}
+
+/// A response that the cache does not serve to others counts as the evaluation's own memory.
+fn hand_over(response: &Response, now_ns: i64) -> Value {
+    if !response.is_fresh(now_ns) {
+        scheduler::hold_fetched(response.bytes);
+    }
+    response.value.clone()
 }
 
 /// Takes a fetch off the list when it ends, however it ends.

@@ -1,6 +1,6 @@
 //! One request on the wire, with its retries and redirects.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,16 +11,17 @@ use url::{Position, Url};
 
 use super::error::{NETWORK, SendError};
 use super::request::Request;
-use crate::client::{Backoff, BodyError, ClientPool, Connection, Route, Trust, read_body, root_cause};
+use crate::client::{Backoff, ClientPool, Connection, Route, Trust, root_cause};
+use crate::memory::Buffer;
 
-const MAX_BODY_BYTES: u64 = 16 << 20;
+const MAX_BODY_BYTES: usize = 16 << 20;
 const MAX_REDIRECTS: usize = 20;
 
 pub struct Received {
     pub status: StatusCode,
     pub reason: String,
     pub headers: HeaderMap,
-    pub body: Vec<u8>,
+    pub body: Buffer,
     pub is_zipped: bool,
 }
 
@@ -28,10 +29,13 @@ impl Received {
     /// Takes off the compression that we asked for, as opposed to the policy.
     pub fn unzip(&mut self) -> Result<(), SendError> {
         if self.is_zipped && !self.body.is_empty() {
-            let mut plain = Vec::new();
-            let mut reader = flate2::read::MultiGzDecoder::new(self.body.as_slice()).take(MAX_BODY_BYTES + 1);
-            reader.read_to_end(&mut plain).map_err(|error| SendError::internal(format!("gzip: {error}")))?;
-            if plain.len() as u64 > MAX_BODY_BYTES {
+            let mut plain = Buffer::default();
+            let mut reader = flate2::read::MultiGzDecoder::new(&*self.body).take(MAX_BODY_BYTES as u64 + 1);
+            io::copy(&mut reader, &mut plain).map_err(|error| match error.kind() {
+                io::ErrorKind::OutOfMemory => no_room(),
+                _ => SendError::internal(format!("gzip: {error}")),
+            })?;
+            if plain.len() > MAX_BODY_BYTES {
                 return Err(too_large());
             }
             self.body = plain;
@@ -44,6 +48,11 @@ impl Received {
 
 fn too_large() -> SendError {
     SendError::unsupported("a response of more than 16 MiB")
+}
+
+/// It stops the evaluation: a policy must not take our lack of memory for the server's failure.
+pub fn no_room() -> SendError {
+    SendError::unsupported("a response that the memory budget has no room for")
 }
 
 /// `conditions` are sent besides the request's own headers.
@@ -112,11 +121,13 @@ async fn read(mut response: reqwest::Response, asked_for_gzip: bool) -> Result<R
     };
     let headers = std::mem::take(response.headers_mut());
     // The request's own timeout bounds the whole of the body.
-    let body = read_body(response, MAX_BODY_BYTES, Duration::MAX).await.map_err(|error| match error {
-        BodyError::TooLarge => too_large(),
-        BodyError::Stalled => SendError::internal("the response stalled"),
-        BodyError::Broken(cause) => SendError::internal(cause),
-    })?;
+    let mut body = Buffer::default();
+    while let Some(chunk) = response.chunk().await.map_err(|error| SendError::internal(root_cause(error)))? {
+        if body.len() + chunk.len() > MAX_BODY_BYTES {
+            return Err(too_large());
+        }
+        body.push(&chunk).map_err(|_| no_room())?;
+    }
     let is_zipped = asked_for_gzip
         && headers.get(header::CONTENT_ENCODING).is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
     Ok(Received { status, reason, headers, body, is_zipped })

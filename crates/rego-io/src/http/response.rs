@@ -8,9 +8,9 @@ use regogate_rego::value::{Value, json, object, yaml};
 use serde_json::value::RawValue;
 
 use super::error::SendError;
-use super::exchange::Received;
+use super::exchange::{Received, no_room};
 use super::request::{Caching, Decoding};
-use crate::memory;
+use crate::memory::{self, Reservation};
 
 const CACHEABLE: [u16; 11] = [200, 203, 204, 206, 300, 301, 404, 405, 410, 414, 501];
 const NANOSECONDS: i64 = 1_000_000_000;
@@ -28,17 +28,21 @@ pub struct Response {
 impl Response {
     pub fn new(mut received: Received, decoding: Decoding, caching: Caching, now_ns: i64) -> Result<Self, SendError> {
         received.unzip()?;
+        let format = Format::of(&received.headers, decoding);
+        let mut room = Reservation::default();
+        room.grow(received.body.len() + format.parsed_bytes(&received.body)).map_err(|_| no_room())?;
         let held_before = memory::held_by_thread();
         let code = received.status.as_u16();
         let value = object([
             ("status", from_text(format!("{code} {}", received.reason).trim_end())),
             ("status_code", u64::from(code).into()),
-            ("body", decode(&received, decoding)?),
+            ("body", format.parse(&received.body)?),
             ("raw_body", from_bytes(&received.body)),
             ("headers", object(shown_headers(&received.headers))),
         ]);
         let conditions = conditions(&received.headers);
         let bytes = memory::held_by_thread().abs_diff(held_before);
+        room.settle_at(bytes);
         let expires_ns = expiry(&received.headers, caching, now_ns).filter(|_| CACHEABLE.contains(&code));
         Ok(Self { value, bytes, expires_ns, conditions })
     }
@@ -80,28 +84,60 @@ fn shown_headers(headers: &HeaderMap) -> impl Iterator<Item = (Value, Value)> {
     })
 }
 
-/// Null for a body that is of another type, or malformed.
-fn decode(Received { headers, body, .. }: &Received, decoding: Decoding) -> Result<Value, SendError> {
-    let content_type = text(headers, header::CONTENT_TYPE);
-    let media_type = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-    let is_json = media_type.strip_prefix("application/").is_some_and(|kind| kind == "json" || kind.ends_with("+json"));
-    let is_yaml = ["application/yaml", "application/x-yaml"].iter().any(|name| content_type.contains(name));
-    if decoding.force_json || is_json {
-        // OPA takes the first of several values, and replaces bytes that are not text. Our reader takes only a
-        // whole document, so where it fails, the first value is cut out for it.
-        let text = String::from_utf8_lossy(body);
-        json::parse(text.as_bytes()).or_else(|_| {
-            match serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>().next() {
-                Some(Ok(first)) => json::parse(first.get().as_bytes())
-                    .map_err(|_| SendError::unsupported("a response with broken Unicode, or past the limits on JSON,")),
-                _ => Ok(Value::Null),
-            }
-        })
-    } else if decoding.force_yaml || is_yaml {
-        Ok(str::from_utf8(body).ok().and_then(|text| yaml::parse_first(text).ok()).unwrap_or(Value::Null))
-    } else {
-        Ok(Value::Null)
+#[derive(Clone, Copy)]
+enum Format {
+    Json,
+    Yaml,
+    Other,
+}
+
+impl Format {
+    fn of(headers: &HeaderMap, decoding: Decoding) -> Self {
+        let content_type = text(headers, header::CONTENT_TYPE);
+        let media_type = content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+        let subtype = media_type.strip_prefix("application/");
+        let is_json = subtype.is_some_and(|kind| kind == "json" || kind.ends_with("+json"));
+        let is_yaml = ["application/yaml", "application/x-yaml"].iter().any(|name| content_type.contains(name));
+        if decoding.force_json || is_json {
+            Self::Json
+        } else if decoding.force_yaml || is_yaml {
+            Self::Yaml
+        } else {
+            Self::Other
+        }
     }
+
+    fn parsed_bytes(self, body: &[u8]) -> usize {
+        match self {
+            Self::Json => memory::parsed_json_bytes(body),
+            Self::Yaml => memory::parsed_yaml_bytes(body),
+            Self::Other => 0,
+        }
+    }
+
+    /// Null for a body that is of another type, or malformed.
+    fn parse(self, body: &[u8]) -> Result<Value, SendError> {
+        match self {
+            Self::Json => parse_first_json(body),
+            Self::Yaml => {
+                Ok(str::from_utf8(body).ok().and_then(|text| yaml::parse_first(text).ok()).unwrap_or(Value::Null))
+            }
+            Self::Other => Ok(Value::Null),
+        }
+    }
+}
+
+/// OPA takes the first of several values, and replaces bytes that are not text. Our reader takes only a whole
+/// document, so where it fails, the first value is cut out for it.
+fn parse_first_json(body: &[u8]) -> Result<Value, SendError> {
+    let text = String::from_utf8_lossy(body);
+    json::parse(text.as_bytes()).or_else(|_| {
+        match serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>().next() {
+            Some(Ok(first)) => json::parse(first.get().as_bytes())
+                .map_err(|_| SendError::unsupported("a response with broken Unicode, or past the limits on JSON,")),
+            _ => Ok(Value::Null),
+        }
+    })
 }
 
 fn conditions(headers: &HeaderMap) -> HeaderMap {

@@ -1,7 +1,9 @@
 //! `tests/e2e/test_crypto_against_opa.py` holds single requests against OPA. Here is what lasts between them.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
@@ -10,8 +12,8 @@ use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use http::StatusCode;
-use regogate_rego::builtins::{BuiltinError, BuiltinResult, Context};
-use regogate_rego::{Environment, EvalError, Value};
+use regogate_rego::builtins::{Answer, BuiltinError, BuiltinResult, Context, PendingAnswer};
+use regogate_rego::{Environment, EvalError, Scheduler, Value};
 use serde_json::{Value as Json, json};
 use tokio::sync::watch;
 
@@ -62,11 +64,32 @@ pub fn online(max_bytes: Option<u64>) -> Arc<Environment> {
     Arc::new(Environment { network: Some(network(Arc::new(HttpCache::new(max_bytes)))), ..Environment::default() })
 }
 
+/// Leaves the waiting to the test, so that it all happens on one thread and in a known order.
+#[derive(Default)]
+struct StopsToWait {
+    awaited: Cell<Option<(Value, PendingAnswer)>>,
+}
+
+impl Scheduler for StopsToWait {
+    fn poll(&self) -> Result<(), EvalError> {
+        Ok(())
+    }
+
+    fn grant(&self, _: usize) -> Result<usize, EvalError> {
+        Ok(usize::MAX)
+    }
+
+    fn wait(&self, key: &Value, answer: PendingAnswer) -> Result<Answer, EvalError> {
+        self.awaited.set(Some((key.clone(), answer)));
+        Err(EvalError::Deadline)
+    }
+}
+
 async fn send(environment: &Arc<Environment>, request: &Json, seconds: i64) -> BuiltinResult {
     let mut observed = regogate_rego::Observed { now_ns: Some(seconds * 1_000_000_000), ..Default::default() };
     loop {
         let (key, answer) = {
-            let scheduler = crate::evaluate::OneRun::new(environment.limits, std::time::Duration::from_secs(600));
+            let scheduler = Rc::new(StopsToWait::default());
             let context = Context::scheduled(held_by_thread, environment.clone(), observed, scheduler.clone());
             let outcome = call_in(&context, "http.send", &[value(request)]);
             let Some(awaited) = scheduler.awaited.take() else { return outcome };

@@ -13,6 +13,7 @@ static ALLOCATOR: Counting = Counting;
 thread_local! {
     static HELD: Cell<isize> = const { Cell::new(0) };
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+    static LARGEST_RESIZED: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Bytes that this thread has allocated less those it has freed. Only differences mean anything.
@@ -23,6 +24,11 @@ pub fn held_by_thread() -> isize {
 /// How many allocations this thread has made.
 pub fn allocations_by_thread() -> u64 {
     ALLOCATIONS.get()
+}
+
+/// The largest size that this thread has given a growing block, such as an array's, since it last asked.
+pub(crate) fn take_largest_resized() -> usize {
+    LARGEST_RESIZED.take()
 }
 
 /// Returns freed pages to the system, as after a reload has dropped the old policy.
@@ -62,6 +68,7 @@ unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         count(size, layout.size());
+        LARGEST_RESIZED.set(LARGEST_RESIZED.get().max(size));
         unsafe { MiMalloc.realloc(pointer, layout, size) }
     }
 }

@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use regogate_rego::EvalError;
+
 use super::{limit, release_freed, resident};
 
 /// For work in flight, where the process has no limit.
@@ -31,14 +33,23 @@ pub struct NoRoomError {
     pub free: usize,
 }
 
-/// How much of the limit a kind of work may fill, in sixteenths. The rest is for the kernel's socket buffers and for
-/// what is allocated between two readings.
-#[derive(Clone, Copy)]
+impl From<NoRoomError> for EvalError {
+    fn from(_: NoRoomError) -> Self {
+        Self::NoRoom
+    }
+}
+
+/// How much of the limit a kind of work may fill. The last sixteenth is for the kernel's socket buffers, and for what
+/// is allocated between two readings.
+#[derive(Clone, Copy, PartialEq)]
 enum Share {
-    /// Work that is large or may wait.
-    Lasting = 13,
-    /// A small Check that has yet to be tried, or a new policy. Lasting work cannot crowd these out.
-    Urgent = 15,
+    /// Work that waits, for its turn or for the network. It leaves a quarter of its room to the work that runs, or
+    /// nothing could ever finish.
+    Waiting,
+    /// Work that is running, and will soon give its memory back.
+    Running,
+    /// A small Check that has yet to be tried, or a new policy. Other work cannot crowd these out.
+    Urgent,
 }
 
 struct Budget {
@@ -81,7 +92,8 @@ impl Budget {
     }
 
     fn ceiling(&self, share: Share) -> usize {
-        self.limit.unwrap_or(ASSUMED_BYTES) / 16 * share as usize
+        let sixteenths = if share == Share::Urgent { 15 } else { 14 };
+        self.limit.unwrap_or(ASSUMED_BYTES) / 16 * sixteenths
     }
 
     fn measured(&self) -> std::sync::MutexGuard<'_, Measured> {
@@ -90,9 +102,11 @@ impl Budget {
 
     /// By how many bytes the process is past this share, with all that is promised.
     fn excess(&self, share: Share) -> usize {
-        let ceiling = self.ceiling(share);
+        let reserved = self.reserved.load(Relaxed);
+        let left_to_running = if share == Share::Waiting { reserved / 3 } else { 0 };
+        let ceiling = self.ceiling(share).saturating_sub(left_to_running);
         if self.limit.is_none() {
-            return self.reserved.load(Relaxed).saturating_sub(ceiling);
+            return reserved.saturating_sub(ceiling);
         }
         let now = Instant::now();
         let mut measured = self.measured();
@@ -144,7 +158,12 @@ impl Reservation {
 
     /// Takes `bytes` that are about to be allocated. Call [`Reservation::settle`] once they are.
     pub fn grow(&mut self, bytes: usize) -> Result<(), NoRoomError> {
-        self.grow_within(bytes, Share::Lasting)
+        self.grow_within(bytes, Share::Running)
+    }
+
+    /// As [`Reservation::grow`], for what is held while the request waits.
+    pub fn grow_to_wait(&mut self, bytes: usize) -> Result<(), NoRoomError> {
+        self.grow_within(bytes, Share::Waiting)
     }
 
     /// As [`Reservation::grow`], for a small request that may well be answered at once.
@@ -152,19 +171,26 @@ impl Reservation {
         self.grow_within(bytes, Share::Urgent)
     }
 
-    /// Takes `bytes` that are already allocated. They stay counted even if that passes the budget.
-    pub fn add_allocated(&mut self, bytes: usize) -> Result<(), NoRoomError> {
-        self.bytes += bytes;
-        self.budget.reserved.fetch_add(bytes, Relaxed);
-        self.budget.unsampled.fetch_add(bytes, Relaxed);
-        refuse(bytes, self.budget.excess(Share::Lasting))
+    /// Whether the request may go on holding all this while it waits.
+    pub fn check_room_to_wait(&self) -> Result<(), NoRoomError> {
+        refuse(self.bytes, self.budget.excess(Share::Waiting))
     }
 
-    /// Says that what was promised has been allocated, so that it is not counted twice.
+    /// Says that all that was promised has been allocated, so that it is not counted twice.
     pub fn settle(&mut self) {
-        if self.promised > 0 {
-            self.budget.unsampled.fetch_add(self.promised, Relaxed);
-            self.budget.promised.fetch_sub(std::mem::take(&mut self.promised), Relaxed);
+        self.settle_at(self.bytes);
+    }
+
+    /// Says that `allocated` bytes in all have been allocated. More than was reserved counts too, whatever the budget.
+    pub fn settle_at(&mut self, allocated: usize) {
+        if allocated > self.bytes {
+            self.promise(allocated - self.bytes);
+        }
+        let settled = self.promised.saturating_sub(self.bytes - allocated);
+        if settled > 0 {
+            self.promised -= settled;
+            self.budget.unsampled.fetch_add(settled, Relaxed);
+            self.budget.promised.fetch_sub(settled, Relaxed);
         }
     }
 
@@ -209,6 +235,11 @@ impl Drop for Reservation {
 
 fn refuse(needed: usize, excess: usize) -> Result<(), NoRoomError> {
     if excess == 0 { Ok(()) } else { Err(NoRoomError { needed, free: needed.saturating_sub(excess) }) }
+}
+
+/// The process's limit, or what is assumed for work in flight where it has none.
+pub fn budget_bytes() -> usize {
+    limit().unwrap_or(ASSUMED_BYTES)
 }
 
 /// The bytes that requests hold now.
@@ -284,7 +315,7 @@ impl Default for PinnedVersion {
         let mut reservation = Reservation::default();
         let others = BUDGET.pinned.fetch_add(1, Relaxed);
         if BUDGET.limit.is_none() && others > 0 {
-            _ = reservation.add_allocated(resident() / (others + 2));
+            reservation.settle_at(resident() / (others + 2));
         }
         Self(reservation)
     }
@@ -316,8 +347,11 @@ mod tests {
     fn requests_share_what_the_process_leaves_of_its_limit() {
         let budget = budget(Some(160 * MIB));
         let first = reserve(budget, 50 * MIB).unwrap();
-        assert_eq!(reserve(budget, 30 * MIB).err(), Some(NoRoomError { needed: 30 * MIB, free: 20 * MIB }));
-        let mut second = reserve(budget, 20 * MIB).unwrap();
+        assert_eq!(reserve(budget, 40 * MIB).err(), Some(NoRoomError { needed: 40 * MIB, free: 30 * MIB }));
+        let mut second = reserve(budget, 10 * MIB).unwrap();
+        assert!(second.check_room_to_wait().is_ok());
+        assert!(second.grow_to_wait(MIB).is_err());
+        assert!(second.grow(20 * MIB).is_ok());
         assert!(second.grow(1).is_err());
         assert!(second.grow_urgently(MIB).is_ok());
         drop(first);
@@ -330,9 +364,9 @@ mod tests {
         let budget = budget(None);
         let mut held = reserve(budget, 200 * MIB).unwrap();
         held.settle();
-        assert!(reserve(budget, 20 * MIB).is_err());
+        assert!(reserve(budget, 30 * MIB).is_err());
         held.shrink_to(100 * MIB);
-        assert!(reserve(budget, 20 * MIB).is_ok());
+        assert!(reserve(budget, 30 * MIB).is_ok());
         assert!(Headroom::within(budget, 1 << 40).is_ok());
     }
 
@@ -341,8 +375,8 @@ mod tests {
         let budget = budget(Some(160 * MIB));
         assert_eq!(Headroom::within(budget, 100 * MIB).err(), Some(NoRoomError { needed: 100 * MIB, free: 90 * MIB }));
         let room = Headroom::within(budget, 60 * MIB).unwrap();
-        assert!(reserve(budget, 20 * MIB).is_err());
+        assert!(reserve(budget, 30 * MIB).is_err());
         drop(room);
-        assert!(reserve(budget, 20 * MIB).is_ok());
+        assert!(reserve(budget, 30 * MIB).is_ok());
     }
 }

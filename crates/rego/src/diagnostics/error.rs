@@ -126,8 +126,11 @@ pub enum EvalError {
     /// It needed more than this many bytes.
     #[error("evaluation needed more than its memory limit of {0} bytes")]
     MemoryLimit(usize),
-    /// It is slow, and found no thread to go on in time.
-    #[error("too many slow evaluations are already running")]
+    /// The process has too little memory left for it.
+    #[error("the process's memory budget has no room for this request")]
+    NoRoom,
+    /// It is slow, and those before it would take up its time.
+    #[error("overloaded: the evaluations that are already waiting would take it past the caller's deadline")]
     Overloaded,
     /// It called this builtin, and the environment has no network.
     #[error("{0} may not be called here: this evaluation reaches no network")]
@@ -156,7 +159,7 @@ impl EvalError {
         match self {
             Self::Conflict { .. } => "eval_conflict_error",
             Self::TimeLimit(_) | Self::Deadline => "eval_cancel_error",
-            Self::MemoryLimit(_) => "eval_memory_error",
+            Self::MemoryLimit(_) | Self::NoRoom => "eval_memory_error",
             Self::Overloaded => "eval_overload_error",
             Self::Offline(_) | Self::Unsupported(_) => "eval_builtin_error",
             Self::Withheld { code, .. } => code,

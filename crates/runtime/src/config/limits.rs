@@ -28,16 +28,8 @@ pub fn read(mut section: Section) -> LimitSettings {
     if evaluation_time.is_some_and(|time| time.is_zero()) {
         section.error("evaluation_seconds", "must be above 0");
     }
-    let default = net::ListenerLimits::default();
-    let listener = net::ListenerLimits {
-        connections: section.size("connections").unwrap_or(default.connections),
-        streams: section.size("streams").map_or(default.streams, |streams| streams.try_into().unwrap_or(u32::MAX)),
-    };
-    if listener.streams < default.streams {
-        let problem = "is low: a burst past it on a new connection is refused, and so passes under failure_mode_allow, \
-            unless max_concurrent_streams of Envoy's cluster is no higher";
-        section.warn("streams", problem);
-    }
+    let connections = section.size("connections").unwrap_or(net::ListenerLimits::default().connections);
+    let listener = net::ListenerLimits { connections };
     let evaluation_memory = section.size("evaluation_memory_bytes");
     section.finish();
     LimitSettings { evaluation_time, evaluation_memory, listener }

@@ -3,11 +3,11 @@
 use std::num::NonZero;
 use std::{io, thread};
 
+use regogate_rego_io::memory;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 
-/// The stack of any thread that compiles or evaluates Rego. Only the pages in use are resident.
-pub const STACK_BYTES: usize = 16 << 20;
+use super::STACK_BYTES;
 
 /// A pod with no CPU limit sees all of its node's cores, and has no use for a worker on each.
 const MAX_WORKERS: usize = 4;
@@ -15,6 +15,7 @@ const MAX_WORKERS: usize = 4;
 /// A runtime for the cgroup's CPU limit and the affinity mask. With one CPU it runs on the thread that calls
 /// `block_on`, so call that inside [`on_large_stack`].
 pub fn runtime() -> io::Result<Runtime> {
+    memory::check_limit().map_err(io::Error::other)?;
     // As Go does. The usual soft limit of 1,024 files is below the limit on connections.
     let maximum = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });

@@ -26,13 +26,11 @@ pub struct BindError {
 pub struct ListenerLimits {
     /// Open connections to one listener. A further one is closed at once.
     pub connections: usize,
-    /// Calls in flight on one gRPC connection.
-    pub streams: u32,
 }
 
 impl Default for ListenerLimits {
     fn default() -> Self {
-        Self { connections: 4096, streams: 4096 }
+        Self { connections: 4096 }
     }
 }
 

@@ -1,20 +1,16 @@
 //! Accepting connections and serving them until the drain.
 
-use std::convert::Infallible;
 use std::io;
-
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use axum::{Extension, Router};
-use hyper::body::{Body, Incoming};
-use hyper::server::conn::http2;
-use hyper::service::Service;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
+use regogate_rego_io::memory;
 use rustix::io::Errno;
 use rustls::pki_types::CertificateDer;
 use tokio::sync::Semaphore;
@@ -22,15 +18,17 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tower::Layer;
 
-use super::{ConnectionInfo, Listener, ListenerLimits, ServerTls, Stream};
+use super::{ConnectionInfo, GrpcCall, Listener, ServerTls, Stream, grpc};
 use crate::lifecycle::Drain;
 use crate::telemetry::Throttle;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// Longer than the 90 s for which Go's clients, the API server among them, keep an idle connection.
 const HEADER_LIMIT: Duration = Duration::from_secs(120);
-/// Envoy copies a client's `tracestate` into its own call, where too long a one would make a gRPC error.
-const MAX_METADATA_BYTES: u32 = 1 << 20;
+/// What an HTTP/1 connection may buffer, which bounds a request's line and headers.
+const MAX_BUFFER_BYTES: usize = 128 << 10;
+/// So many connections to a listener are taken however short memory is: the proxy's and the probes' are among them.
+const ASSURED_CONNECTIONS: usize = 256;
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
 static OPEN: AtomicU64 = AtomicU64::new(0);
@@ -61,7 +59,7 @@ pub async fn serve_http(listener: Listener, router: Router, tls: Option<ServerTl
         let service = TowerToHyperService::new((Extension(connection), Extension(chain)).layer(router));
         async move {
             let mut builder = auto::Builder::new(TokioExecutor::new());
-            builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_LIMIT);
+            builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_LIMIT).max_buf_size(MAX_BUFFER_BYTES);
             let serving = builder.serve_connection(TokioIo::new(stream), service);
             finish(serving, |serving| serving.graceful_shutdown(), &drain).await;
         }
@@ -69,25 +67,15 @@ pub async fn serve_http(listener: Listener, router: Router, tls: Option<ServerTl
     .await
 }
 
-/// Serves HTTP/2 alone, with nothing between the connection and `service`, until the drain starts.
-pub async fn serve_grpc<S, B>(listener: Listener, service: S, tls: Option<ServerTls>, drain: Drain) -> io::Result<()>
-where
-    S: Service<http::Request<Incoming>, Response = http::Response<B>, Error = Infallible> + Clone + Send + 'static,
-    S::Future: Send + 'static,
-    B: Body<Data: Send, Error: Into<tower::BoxError>> + Send + 'static,
-{
-    let streams = listener.limits.streams;
-    accept(listener, tls, drain, move |stream, _, drain| {
-        let serving = http2::Builder::new(TokioExecutor::new())
-            .auto_date_header(false)
-            .max_concurrent_streams(streams)
-            .max_header_list_size(MAX_METADATA_BYTES)
-            // Envoy resets a Check whose client went away; a burst of those must not cost the others their connection.
-            .max_pending_accept_reset_streams(streams.max(ListenerLimits::default().streams) as usize)
-            .serve_connection(TokioIo::new(stream), service.clone());
-        async move { finish(serving, |serving| serving.graceful_shutdown(), &drain).await }
-    })
-    .await
+/// Hands each gRPC call to `answer`, until the drain starts.
+pub async fn serve_grpc<F: Future<Output = ()> + Send + 'static>(
+    listener: Listener,
+    answer: impl Fn(GrpcCall) -> F + Clone + Send + 'static,
+    tls: Option<ServerTls>,
+    drain: Drain,
+) -> io::Result<()> {
+    accept(listener, tls, drain, async move |stream, _, drain| grpc::serve_connection(stream, answer, &drain).await)
+        .await
 }
 
 async fn finish<C: Future>(serving: C, wind_down: impl FnOnce(Pin<&mut C>), drain: &Drain) {
@@ -107,7 +95,8 @@ async fn accept<F: Future<Output = ()> + Send + 'static>(
     serve: impl FnOnce(Either<Stream, Box<TlsStream<Stream>>>, ConnectionInfo, Drain) -> F + Clone + Send + 'static,
 ) -> io::Result<()> {
     let throttle = Throttle::default();
-    let places = Arc::new(Semaphore::new(listener.limits.connections.min(Semaphore::MAX_PERMITS)));
+    let limit = listener.limits.connections.min(Semaphore::MAX_PERMITS);
+    let places = Arc::new(Semaphore::new(limit));
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -127,11 +116,12 @@ async fn accept<F: Future<Output = ()> + Send + 'static>(
                 }
             },
         };
-        let Ok(place) = places.clone().try_acquire_owned() else {
+        let open = limit - places.available_permits();
+        let has_room = open < ASSURED_CONNECTIONS || !memory::is_short();
+        let Some(place) = places.clone().try_acquire_owned().ok().filter(|_| has_room) else {
             REFUSED.fetch_add(1, Ordering::Relaxed);
             if throttle.admit().is_some() {
-                let limit = listener.limits.connections;
-                tracing::warn!(addr = %listener.address(), limit, "A connection was closed: too many are open.");
+                tracing::warn!(addr = %listener.address(), open, limit, "A connection was closed: too many are open.");
             }
             continue;
         };

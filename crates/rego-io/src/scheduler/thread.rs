@@ -1,6 +1,8 @@
-//! Keeping slow work from delaying the threads that serve, where they share a core.
+//! What the kernel knows of the calling thread: its CPU time, and its place beside the threads that serve.
 
 #![allow(unsafe_code)]
+
+use std::time::Duration;
 
 /// Linux lets a thread that wakes take over from one with a longer slice than its own.
 const LONG_SLICE_NS: u64 = 20_000_000;
@@ -20,4 +22,13 @@ pub fn yield_to_requests() {
     };
     // SAFETY: the kernel only reads the structure, which holds its own size.
     unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
+}
+
+/// How long this thread has computed. It stands still while the thread is paused, throttled or preempted. Unlike
+/// the wall clock, it costs a system call.
+pub fn thread_cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the kernel only writes the structure.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
