@@ -17,7 +17,7 @@ use crate::lower::select_as_opa;
 use crate::plan::reads::Reads;
 use crate::plan::{self, DocumentPlan, Facts, InputReads};
 use crate::syntax;
-use crate::trace::{Trace, add_probes};
+use crate::trace::{Probing, Trace, add_probes};
 use crate::value::bytes::from_text;
 use crate::value::{self, Data, Value};
 use crate::vm::{Goal, Linked};
@@ -69,7 +69,7 @@ enum Mode {
     Planned,
     Unplanned,
     /// Unplanned, with each body's steps in the order written, and with probes.
-    Traced,
+    Traced(Probing),
 }
 
 /// A query is the last of the sources.
@@ -87,12 +87,13 @@ fn link(
         let files = SourceFiles::new(sources.iter().cloned());
         let mut program =
             Program::new(host, &files, query_file, &data, metadata).map_err(|errors| files.refusal(errors))?;
-        if mode != Mode::Traced {
+        let probing = if let Mode::Traced(probing) = mode { Some(probing) } else { None };
+        if probing.is_none() {
             select(&mut program);
         }
-        let trace = (mode == Mode::Traced).then(|| Trace::new(add_probes(&files, &mut program)).into());
+        let trace = probing.map(|probing| Trace::new(add_probes(&files, &mut program, probing)).into());
         plan::require_input(&mut program, withholdable);
-        if mode != Mode::Traced {
+        if probing.is_none() {
             hoist(&mut program);
         }
         let linked = Linked::new(host, files, program, data, mode == Mode::Planned);
@@ -240,14 +241,14 @@ impl Entry {
     }
 
     /// The same document in a copy of the policy that has probes.
-    pub(crate) fn traced(&self) -> Result<Self, LoadErrors> {
+    pub(crate) fn traced(&self, probing: Probing) -> Result<Self, LoadErrors> {
         let Linked { host, files, query, data, withholdable, .. } = &*self.linked;
         let linked = link(
             host,
             &files.sources(),
             query.is_some(),
             data.clone(),
-            Mode::Traced,
+            Mode::Traced(probing),
             MetadataCheck::IfUsed,
             withholdable,
         )?;

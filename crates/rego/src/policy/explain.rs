@@ -1,6 +1,6 @@
 //! Why a document has the value that it has, in the user's own source.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::diagnostics::source::Span;
 use crate::ir::table::RuleId;
 use crate::policy::attempt::Evaluated;
 use crate::policy::compile::Entry;
-use crate::trace::{Reached, Tried};
+use crate::trace::{Bodies, Probing, Reached, Trace, Tried};
 use crate::value::{self, Value};
 use crate::vm::{Goal, Linked};
 
@@ -43,6 +43,9 @@ pub struct Reason {
     pub text: String,
     /// The terms of the expression that failed, each with the values that it had. With none it was undefined.
     pub saw: Vec<Seen>,
+    /// The error of a builtin in the expression that failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
     /// The rules that led to this. Each is shown only where it is first met.
     pub because: Vec<Reason>,
 }
@@ -64,7 +67,7 @@ pub struct Seen {
 impl Entry {
     /// Compiles the policy again, with probes, and evaluates that as [`Entry::evaluate_here`] does.
     pub fn explain(&self, input: &Value, environment: &Arc<Environment>, call: Call) -> Explanation {
-        let traced = match self.traced() {
+        let traced = match self.traced(Probing::Values) {
             Ok(traced) => traced,
             Err(errors) => {
                 return Explanation { outcome: Err(EvalError::Unsupported(errors.to_string())), reasons: Vec::new() };
@@ -80,14 +83,37 @@ impl Entry {
         let value = outcome.as_ref().ok().and_then(Option::as_ref).unwrap_or(&Value::Undefined);
         // Of a query, the decision is the first expression's value in the first solution.
         let allowed = is_allow(if is_query { &value[0_usize][0_usize][0_usize] } else { value });
-        let bodies = linked.trace.as_ref().and_then(|trace| Some(trace.lock().ok()?.finish(&linked.program.tree)));
-        let mut explainer =
-            Explainer { linked, bodies: &bodies.unwrap_or_default(), allowed, explained: BTreeSet::new() };
+        let mut explainer = Explainer { linked, bodies: &linked.take_bodies(), allowed, explained: BTreeSet::new() };
         let reasons = match explainer.bodies.get(&None).and_then(|query| query.first()) {
             Some(query) => explainer.causes(&query.reached),
             None => traced.roots().into_iter().flat_map(|rule| explainer.rule(rule)).collect(),
         };
         Explanation { outcome, reasons }
+    }
+}
+
+impl Linked {
+    /// Reads the trace, if the program has probes.
+    pub(super) fn read_trace<T: Default>(&self, read: impl FnOnce(&mut Trace) -> T) -> T {
+        let trace = self.trace.as_ref().and_then(|trace| trace.lock().ok());
+        trace.map(|mut trace| read(&mut trace)).unwrap_or_default()
+    }
+
+    /// How each body fared in the evaluation that has just ended.
+    pub(super) fn take_bodies(&self) -> Bodies {
+        self.read_trace(|trace| trace.finish(&self.program.tree))
+    }
+
+    /// Why the test with these bodies, which has just run, did not pass.
+    pub(super) fn explain_test(&self, test: RuleId) -> Vec<Reason> {
+        let bodies = self.take_bodies();
+        let mut explainer = Explainer { linked: self, bodies: &bodies, allowed: false, explained: BTreeSet::new() };
+        let reasons = bodies.get(&Some(test)).into_iter().flatten().filter_map(|body| match &body.missed {
+            // The rules that it used have run again since, for other cases.
+            Some(failed_case) => Some(explainer.failure(test, failed_case)),
+            None => explainer.body(body),
+        });
+        reasons.collect()
     }
 }
 
@@ -97,7 +123,7 @@ fn is_allow(decision: &Value) -> bool {
 
 struct Explainer<'a> {
     linked: &'a Linked,
-    bodies: &'a BTreeMap<Option<RuleId>, Vec<Tried>>,
+    bodies: &'a Bodies,
     allowed: bool,
     explained: BTreeSet<RuleId>,
 }
@@ -125,20 +151,23 @@ impl<'a> Explainer<'a> {
         let rule = body.rule?;
         let reason = match (&body.held, body.reached.last()) {
             (Some(value), _) => self.reason(rule, Verdict::Held, body.span, &value::to_rego(value)),
-            (None, Some(failed)) if !self.allowed => {
-                let source = self.linked.files.text(failed.expression.span);
-                // That the expression itself was false or undefined goes without saying.
-                let says_more = |(term, values): &&(String, Vec<Value>)| term != source || values.is_empty();
-                let seen = |(term, values): &(String, Vec<Value>)| Seen {
-                    term: shorten(term),
-                    values: values.iter().map(|value| shorten(&value::to_rego(value))).collect(),
-                };
-                let saw = failed.saw.iter().filter(says_more).map(seen).collect();
-                Reason { saw, ..self.reason(rule, Verdict::Failed, failed.expression.span, source) }
-            }
+            (None, Some(failed)) if !self.allowed => self.failure(rule, failed),
             (None, _) => return None,
         };
         Some(Reason { because: self.causes(&body.reached), ..reason })
+    }
+
+    fn failure(&self, rule: RuleId, failed: &Reached) -> Reason {
+        let source = self.linked.files.text(failed.expression.span);
+        // That the expression itself was false or undefined goes without saying.
+        let says_more = |(term, values): &&(String, Vec<Value>)| term != source || values.is_empty();
+        let seen = |(term, values): &(String, Vec<Value>)| Seen {
+            term: shorten(term),
+            values: values.iter().map(|value| shorten(&value::to_rego(value))).collect(),
+        };
+        let saw = failed.saw.iter().filter(says_more).map(seen).collect();
+        let error = failed.error.as_ref().map(|(builtin, message)| shorten(&format!("{builtin}: {message}")));
+        Reason { saw, error, ..self.reason(rule, Verdict::Failed, failed.expression.span, source) }
     }
 
     fn causes(&mut self, reached: &'a [Reached]) -> Vec<Reason> {
@@ -160,7 +189,7 @@ impl<'a> Explainer<'a> {
     fn reason(&self, rule: RuleId, verdict: Verdict, span: Span, text: &str) -> Reason {
         let rule = self.linked.program.tree.name(rule);
         let place = self.linked.files.place(span);
-        Reason { rule, verdict, place, text: shorten(text), saw: Vec::new(), because: Vec::new() }
+        Reason { rule, verdict, place, text: shorten(text), saw: Vec::new(), error: None, because: Vec::new() }
     }
 }
 
@@ -186,7 +215,16 @@ impl Reason {
             let values = if values.is_empty() { "undefined".into() } else { values.join(", then ") };
             writeln!(f, "{indent}    {term} is {values}")?;
         }
+        if let Some(error) = &self.error {
+            writeln!(f, "{indent}    error in {error}")?;
+        }
         self.because.iter().try_for_each(|reason| reason.write(f, depth + 1))
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write(f, 0)
     }
 }
 

@@ -2,5 +2,7 @@
 
 pub mod attempt;
 pub mod compile;
+pub mod denial;
 pub mod explain;
+pub mod reach;
 pub mod testing;

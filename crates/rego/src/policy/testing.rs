@@ -5,10 +5,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::builtins::context::{Call, Environment};
-use crate::diagnostics::error::{EvalError, Place};
+use crate::diagnostics::error::{EvalError, LoadErrors, Place};
 use crate::ir::table::{RuleId, UnitId};
 use crate::ir::tree::{RuleKind, show_path};
-use crate::policy::compile::Policy;
+use crate::policy::compile::{Entry, Policy};
+use crate::policy::explain::Reason;
+use crate::trace::Probing;
 use crate::value::{self, Value, as_str};
 use crate::vm::{Bodies, Goal};
 
@@ -29,6 +31,8 @@ pub struct TestResult {
     pub took: Duration,
     /// Of a test that failed.
     pub dependencies: Option<TestDependencies>,
+    /// Where it failed, and with which values. Only [`Policy::explain_tests`] finds that out.
+    pub reasons: Vec<Reason>,
 }
 
 /// What a test's outcome can depend on.
@@ -57,6 +61,32 @@ impl Policy {
     /// Runs the tests whose full name `wanted` accepts, in source order. Each definition is a test of its own.
     /// `call` holds for all of them, so its deadline bounds the whole run.
     pub fn test(&self, environment: &Arc<Environment>, call: Call, wanted: impl Fn(&str) -> bool) -> Vec<TestResult> {
+        self.whole().test(environment, call, wanted)
+    }
+
+    /// As [`Policy::test`], in a copy of the policy that has probes, so that each failure has its reasons.
+    pub fn explain_tests(
+        &self,
+        environment: &Arc<Environment>,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<TestResult>, LoadErrors> {
+        Ok(self.whole().traced(Probing::Values)?.test(environment, Call::default(), wanted))
+    }
+
+    /// All of `data`.
+    pub(super) fn whole(&self) -> Entry {
+        self.goal(Goal::Document(Vec::new()))
+    }
+}
+
+impl Entry {
+    /// Runs the tests of the policy that this document is part of.
+    pub(super) fn test(
+        &self,
+        environment: &Arc<Environment>,
+        call: Call,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Vec<TestResult> {
         let mut tests = Vec::new();
         for (rule, head) in self.linked.program.tree.rules.iter() {
             let named = |prefix| head.is_named(prefix);
@@ -100,7 +130,10 @@ impl Policy {
             let took = started.elapsed();
             let has_failed = matches!(outcome, TestOutcome::Failed | TestOutcome::Error(_));
             let dependencies = has_failed.then(|| self.dependencies(rule));
-            TestResult { name, place: self.linked.files.place(span), outcome, cases, printed, took, dependencies }
+            let mut reasons = self.linked.explain_test(rule);
+            reasons.retain(|_| outcome == TestOutcome::Failed);
+            let place = self.linked.files.place(span);
+            TestResult { name, place, outcome, cases, printed, took, dependencies, reasons }
         };
         tests.into_iter().filter(|(_, name, ..)| wanted(name)).map(run).collect()
     }
@@ -122,7 +155,9 @@ impl Policy {
         call: Call,
     ) -> Result<(bool, Vec<(String, bool)>), EvalError> {
         let values = |unit: &UnitId, environment| {
-            let value = self.goal(Goal::Unit(*unit)).evaluate_here(&Value::Undefined, environment, call)?;
+            let mut body = self.clone();
+            body.goal = Arc::new(Goal::Unit(*unit));
+            let value = body.evaluate_here(&Value::Undefined, environment, call)?;
             Ok::<_, EvalError>(self.linked.solutions(*unit, value))
         };
         let truth = Value::Bool(true);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::generate::{self, DATA};
 use super::{compile, parse, setting};
-use crate::{Call, CompileOptions, Environment};
+use crate::{Call, Cause, CompileOptions, Environment, EvalError, Finding, MessagePart, Observed};
 
 fn explain(policy: &str, input: &str) -> String {
     let entry = compile(policy, "{}", &CompileOptions::default()).unwrap().entry(&["t", "allow"]);
@@ -92,5 +92,96 @@ fn probes_change_no_answer() {
         let input = parse(&generate::input(&mut rng).to_string());
         let explained = entry.explain(&input, &environment, Call::default());
         assert_eq!(explained.outcome, entry.evaluate_here(&input, &environment, Call::default()), "{}", policy.text());
+    }
+}
+
+/// Each cause on a line, indented by its depth.
+fn causes(policy: &str, path: &str, input: &str) -> String {
+    fn write(causes: &[Cause], depth: usize, lines: &mut Vec<String>) {
+        for Cause { rule, place, finding, because } in causes {
+            let part = |part: &MessagePart| match part {
+                MessagePart::Text(text) | MessagePart::Shown(text) => text.clone(),
+                MessagePart::Term(source) => format!("<{source}>"),
+            };
+            let finding = match finding {
+                Finding::Failed { expression, builtin: None } => format!("at {expression}"),
+                Finding::Failed { expression, builtin: Some(builtin) } => format!("at {expression} in {builtin}"),
+                Finding::Held => "held".into(),
+                Finding::Denied(parts) => format!("denied {}", parts.iter().map(part).collect::<String>()),
+            };
+            lines.push(format!("{}{} {rule} {}", "  ".repeat(depth), place.line, finding.trim_end()));
+            write(because, depth + 1, lines);
+        }
+    }
+    let entry = compile(policy, "{}", &CompileOptions::default()).unwrap().entry(&["t", path]);
+    let mut explainer = entry.denial_explainer().unwrap();
+    let mut explain = || explainer.explain(&parse(input), &Arc::default(), Observed::default(), &["GET"], || false).1;
+    let found = explain();
+    assert_eq!(found, explain(), "an explainer can be used again");
+    let mut lines = Vec::new();
+    write(&found, 0, &mut lines);
+    lines.join("\n")
+}
+
+#[test]
+fn a_denials_causes_start_with_the_nearest_rule() {
+    let expected = "10 allow at under(input.path, grant.prefix)
+  16 under at startswith(path, prefix)
+4 allow at user.role == \"admin\"";
+    assert_eq!(causes(POLICY, "allow", r#"{"user": "ana", "method": "GET", "path": "/admin"}"#), expected);
+    let blocked = causes(POLICY, "allow", r#"{"user": "eve", "method": "GET", "path": "/orders"}"#);
+    assert!(blocked.starts_with("11 allow at not blocked\n  17 blocked held\n"), "{blocked}");
+
+    let route = |n| format!("allow if {{ input.path == {n}; to_number(input.level) > {n} }}\n");
+    let routes = format!("package t\n{}", (2..500).map(route).collect::<String>());
+    let expected = "321 allow at to_number(input.level) > 321 in to_number";
+    assert_eq!(causes(&routes, "allow", r#"{"path": 321, "level": "secret"}"#), expected);
+}
+
+#[test]
+fn a_decision_that_is_an_object_is_followed_to_its_verdict() {
+    let rules = "package t\ndefault ok := false\nok if input.admin\nheaders[\"a\"] := \"b\" if input.x\n";
+    let members = format!("{rules}result[\"allowed\"] := ok\nresult[\"headers\"] := headers");
+    assert_eq!(causes(&members, "result", "{}"), "5 result.allowed denied\n  3 ok at input.admin");
+    let whole = format!("{rules}result := {{\"allowed\": ok, \"headers\": headers, \"body\": \"no\"}}");
+    assert_eq!(causes(&whole, "result", "{}"), "5 result denied no\n  3 ok at input.admin");
+}
+
+#[test]
+fn a_message_has_its_rules_own_words_and_no_value() {
+    let input = r#"{"method": "GET", "key": "secret may GET", "n": 7}"#;
+    for (message, shown) in [
+        (r#""go away""#, "denied go away"),
+        (r#"sprintf("%s by %v: 100%%", [input.method, input.key])"#, "denied GET by <input.key>: 100%"),
+        (r#"sprintf("%05d or %x", [input.n, local])"#, "denied <input.n> or <local>"),
+        (r#"sprintf("%[2]s, not %[1]s", [input.key, input.method])"#, "denied GET, not <…>"),
+        (r#"concat(": ", ["bad", base64.encode(input.key)])"#, "denied bad: <base64.encode(input.key)>"),
+        (r#"$"no {input.method} for {input.key}""#, "denied no GET for <input.key>"),
+        (r#"{"msg": sprintf("bad %s", [input.key]), "key": input.key}"#, "denied bad <input.key>"),
+        ("sprintf(input.key, [])", "held"),
+        ("input.key", "held"),
+    ] {
+        let policy = format!("package t\nallow if count(deny) == 0\ndeny contains {message} if local := \"secret\"");
+        assert_eq!(causes(&policy, "allow", input), format!("2 allow at count(deny) == 0\n  3 deny {shown}"));
+    }
+    let keys = "package t\nallow if not revoked[input.n]\nrevoked contains \"secret\"\nrevoked contains 7";
+    assert!(!causes(keys, "allow", input).contains("secret"));
+}
+
+#[test]
+fn no_kind_of_probe_changes_an_answer() {
+    let environment = Arc::new(Environment::default());
+    for seed in 0..setting("REGO_POLICIES", 100) {
+        let policy = generate::policy(seed);
+        let Ok(compiled) = compile(&policy.text(), DATA, &CompileOptions::default()) else { continue };
+        let entry = compiled.entry(&policy.path);
+        let input = parse(&generate::input(&mut fastrand::Rng::with_seed(seed)).to_string());
+        let Ok(expected) = entry.evaluate_here(&input, &environment, Call::default()) else { continue };
+        let (reached, _) = entry.evaluate_noting_errors(&input, &environment).unwrap();
+        assert_eq!(reached, Ok(expected.clone()), "{}", policy.text());
+        let mut explainer = entry.denial_explainer().unwrap();
+        let (explained, _) = explainer.explain(&input, &environment, Observed::default(), &[], || false);
+        // It runs bodies that the index passes over, and one of those may hold a conflict.
+        assert!(explained == Ok(expected) || matches!(explained, Err(EvalError::Conflict { .. })), "{}", policy.text());
     }
 }

@@ -15,6 +15,10 @@ pub enum Probe {
     /// The body got to its end.
     Held,
     Within(Expression, Event),
+    /// This expression starts, or the body with this head has held.
+    Visit(Span),
+    /// This call is about to be made.
+    Call(Span),
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -26,14 +30,16 @@ pub struct Expression {
 
 pub enum Event {
     Start,
-    /// A term is about to be worked out, which may evaluate these rules. Unless `Saw` follows, it is undefined.
-    Seek(String, Vec<RuleId>),
+    /// The next step may evaluate these rules.
+    Use(Vec<RuleId>),
+    /// A term is about to be worked out. Unless `Saw` follows, it is undefined.
+    Seek(String),
     Saw(String),
     /// The body of an `every` held for one item.
     Passed,
 }
 
-pub fn add_probes(files: &SourceFiles, program: &mut Program) -> Probes {
+pub fn follow_bodies(files: &SourceFiles, program: &mut Program, sees_values: bool) -> Probes {
     let mut probes = Probes::default();
     let rules: Vec<RuleId> = program.tree.rules.iter().map(|(rule, _)| rule).collect();
     let bodies = rules.into_iter().zip(program.definitions.items_mut()).flat_map(|(rule, definitions)| {
@@ -43,7 +49,8 @@ pub fn add_probes(files: &SourceFiles, program: &mut Program) -> Probes {
     for (rule, Body { span, locals, steps, value, .. }) in
         bodies.chain(program.query.iter_mut().map(|body| (None, body)))
     {
-        let mut prober = Prober { files, tree: &program.tree, locals, probes: &mut probes, at: Expression::default() };
+        let at = Expression::default();
+        let mut prober = Prober { files, tree: &program.tree, locals, probes: &mut probes, sees_values, at };
         let mut probed = vec![prober.step(Probe::Enter(rule, *span), None)];
         probed.extend(prober.block(std::mem::take(steps), false));
         probed.push(prober.step(Probe::Held, Some(value.clone())));
@@ -57,6 +64,7 @@ struct Prober<'a> {
     tree: &'a Tree,
     locals: &'a Table<Local, Option<String>>,
     probes: &'a mut Probes,
+    sees_values: bool,
     at: Expression,
 }
 
@@ -78,13 +86,22 @@ impl Prober<'_> {
                 self.at = Expression { span: step.expr, order: self.at.order + 1 };
                 probed.push(self.event(Event::Start, None));
             }
+            let rules = if is_term(&step.op) { self.rules(&step) } else { Vec::new() };
+            if !rules.is_empty() {
+                probed.push(self.event(Event::Use(rules), None));
+            }
+            if !self.sees_values {
+                self.descend(&mut step.op, nested);
+                probed.push(step);
+                continue;
+            }
             for (local, name) in self.variables(&step.op) {
                 probed.push(self.event(Event::Saw(name), Some(Operand::Local(local))));
             }
             let term = self.files.text(step.span).to_owned();
             let result = step.op.dest().filter(|_| is_term(&step.op));
             if result.is_some() {
-                probed.push(self.event(Event::Seek(term.clone(), self.rules(&step)), None));
+                probed.push(self.event(Event::Seek(term.clone()), None));
             }
             // One reference can take several steps, and only the last has its value.
             let mut rest = steps.as_slice().iter().take_while(|later| later.expr == step.expr);
