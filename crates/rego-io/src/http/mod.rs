@@ -3,6 +3,7 @@
 mod cache;
 mod error;
 mod exchange;
+mod failure;
 #[cfg(test)]
 mod oidc_sample;
 mod request;
@@ -77,8 +78,14 @@ fn send(cache: &Arc<HttpCache>, context: &Context, args: &[Value]) -> BuiltinRes
             }
         })?,
     };
-    let Value::Array(error) = &answer else { return Ok(answer) };
-    match (error.as_slice().string(0)?, error.as_slice().string(1)?) {
+    let Value::Array(error) = &answer else {
+        failure::note_server_error(context, args.value(0), &answer);
+        return Ok(answer);
+    };
+    let code = error.as_slice().string(0)?;
+    let message = error.as_slice().string(1)?;
+    failure::note_error(context, args.value(0), code, message);
+    match (code, message) {
         (UNSUPPORTED, message) => Err(EvalError::Unsupported(message.into()).into()),
         (_, message) if raises => Err(undefined(message.to_owned())),
         (code, message) => {

@@ -116,6 +116,11 @@ impl KeySet {
         verdict
     }
 
+    /// Whether the set is empty, or names its keys and has none of this name.
+    pub fn lacks(&self, kid: &str) -> bool {
+        self.0.iter().all(|key| !kid.is_empty() && !key.id.is_empty() && key.id != kid)
+    }
+
     /// `kid` is empty if the header has none.
     pub fn verify(&self, kid: &str, algorithm: Algorithm, message: &[u8], signature: &[u8]) -> Result<bool, Error> {
         self.any(kid, Some(algorithm), |key| key.verify(algorithm, message, signature))

@@ -1,6 +1,7 @@
 //! `io.jwt.*`.
 
 pub(super) mod cache;
+mod rejection;
 mod sign;
 #[cfg(test)]
 pub(super) mod tests;
@@ -11,6 +12,7 @@ use data_encoding::HEXLOWER;
 use regogate_rego::EvalError;
 use regogate_rego::builtins::{Args, BuiltinError, BuiltinResult, BuiltinTable, Context, undefined};
 use regogate_rego::value::Value;
+use rejection::Rejection;
 pub(super) use sign::marshal;
 use verify::signature;
 
@@ -23,19 +25,19 @@ pub(super) const TABLE: BuiltinTable = &[
     ("io.jwt.decode_verify", verify::decode_verify),
     ("io.jwt.encode_sign", sign::encode_sign),
     ("io.jwt.encode_sign_raw", sign::encode_sign_raw),
-    ("io.jwt.verify_eddsa", |_, args| signature(args, EdDsa)),
-    ("io.jwt.verify_es256", |_, args| signature(args, Ecdsa(S256))),
-    ("io.jwt.verify_es384", |_, args| signature(args, Ecdsa(S384))),
-    ("io.jwt.verify_es512", |_, args| signature(args, Ecdsa(S512))),
-    ("io.jwt.verify_hs256", |_, args| signature(args, Hmac(S256))),
-    ("io.jwt.verify_hs384", |_, args| signature(args, Hmac(S384))),
-    ("io.jwt.verify_hs512", |_, args| signature(args, Hmac(S512))),
-    ("io.jwt.verify_ps256", |_, args| signature(args, RsaPss(S256))),
-    ("io.jwt.verify_ps384", |_, args| signature(args, RsaPss(S384))),
-    ("io.jwt.verify_ps512", |_, args| signature(args, RsaPss(S512))),
-    ("io.jwt.verify_rs256", |_, args| signature(args, Rsa(S256))),
-    ("io.jwt.verify_rs384", |_, args| signature(args, Rsa(S384))),
-    ("io.jwt.verify_rs512", |_, args| signature(args, Rsa(S512))),
+    ("io.jwt.verify_eddsa", |context, args| signature(context, args, EdDsa)),
+    ("io.jwt.verify_es256", |context, args| signature(context, args, Ecdsa(S256))),
+    ("io.jwt.verify_es384", |context, args| signature(context, args, Ecdsa(S384))),
+    ("io.jwt.verify_es512", |context, args| signature(context, args, Ecdsa(S512))),
+    ("io.jwt.verify_hs256", |context, args| signature(context, args, Hmac(S256))),
+    ("io.jwt.verify_hs384", |context, args| signature(context, args, Hmac(S384))),
+    ("io.jwt.verify_hs512", |context, args| signature(context, args, Hmac(S512))),
+    ("io.jwt.verify_ps256", |context, args| signature(context, args, RsaPss(S256))),
+    ("io.jwt.verify_ps384", |context, args| signature(context, args, RsaPss(S384))),
+    ("io.jwt.verify_ps512", |context, args| signature(context, args, RsaPss(S512))),
+    ("io.jwt.verify_rs256", |context, args| signature(context, args, Rsa(S256))),
+    ("io.jwt.verify_rs384", |context, args| signature(context, args, Rsa(S384))),
+    ("io.jwt.verify_rs512", |context, args| signature(context, args, Rsa(S512))),
 ];
 
 impl From<jws::Error> for BuiltinError {
@@ -47,8 +49,8 @@ impl From<jws::Error> for BuiltinError {
     }
 }
 
-fn decode(_: &Context, args: &[Value]) -> BuiltinResult {
-    decode_text(args.string(0)?)
+fn decode(context: &Context, args: &[Value]) -> BuiltinResult {
+    decode_text(args.string(0)?).inspect_err(|_| Rejection::MalformedToken.note(context, "io.jwt.decode"))
 }
 
 fn decode_text(text: &str) -> BuiltinResult {

@@ -149,3 +149,34 @@ fn a_claim_of_private_use_characters_is_not_taken_for_bytes() {
     let token = sign_with_secret(json!({"sub": name}), "secret");
     assert_eq!(call("io.jwt.decode", &[token.into()]).unwrap()[1]["sub"], name);
 }
+
+#[test]
+fn a_rejected_token_is_noted_with_its_cause() {
+    let causes = |name: &str, token: &str, second: Json| {
+        let context = Context::new(held_by_thread, Arc::default(), Some(100_000_000_000));
+        _ = call_in(&context, name, &[token.into(), value(&second)]);
+        context.into_observed().failures.iter().map(|failure| failure.cause).collect::<Vec<_>>().join(" ")
+    };
+    let verify = |token: &str, constraints| causes("io.jwt.decode_verify", token, constraints);
+    let token = sign_with_secret(json!({"iss": "us", "exp": 200, "nbf": 50}), "noted");
+    // The signature is cached from here on.
+    assert_eq!(verify(&token, json!({"secret": "noted"})), "");
+    for (constraints, cause) in [
+        (json!({"secret": "noted", "time": 200e9}), "expired"),
+        (json!({"secret": "noted", "time": 1}), "not_yet_valid"),
+        (json!({"secret": "noted", "iss": "them"}), "wrong_issuer"),
+        (json!({"secret": "noted", "aud": "shop"}), "wrong_audience"),
+        (json!({"secret": "noted", "alg": "HS512"}), "wrong_algorithm"),
+        (json!({"secret": "another"}), "bad_signature"),
+        (json!({"cert": "no key"}), "invalid_key"),
+        (json!({}), "invalid_constraints"),
+    ] {
+        assert_eq!(verify(&token, constraints), cause);
+    }
+    assert_eq!(verify("a.b", json!({"secret": "noted"})), "malformed_token");
+    assert_eq!(causes("io.jwt.verify_hs256", &token, json!("another")), "bad_signature");
+
+    let named = sign(json!({"alg": "HS256", "kid": "new"}), json!({}), &json!({"kty": "oct", "k": "bmV3"}));
+    let keys = |kid| json!({"cert": json!({"keys": [{"kty": "oct", "k": "b2xk", "kid": kid}]}).to_string()});
+    assert_eq!([verify(&named, keys("old")), verify(&named, keys("new"))], ["unknown_key", "bad_signature"]);
+}
