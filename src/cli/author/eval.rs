@@ -3,17 +3,20 @@
 use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{self, Object, yaml};
-use regogate_rego::{Call, CompileOptions, Explanation, Policy, Value, decode_text};
+use regogate_rego::{
+    Call, CallError, CompileOptions, Entry, Environment, Evaluated, Explanation, Policy, Value, decode_text,
+};
 use serde_json::json;
 
 use super::loading::{LoadArgs, duration, online};
-use super::output::{describe, print, print_json, report_refusal};
+use super::output::{describe, location, print, print_json, report_refusal};
 use crate::cli::common::TROUBLE;
 
 #[derive(Args)]
@@ -49,6 +52,12 @@ pub struct EvalArgs {
     /// Exit 1 if the result is defined
     #[arg(long)]
     fail_defined: bool,
+    /// List the errors of builtins, each of which only makes its expression undefined
+    #[arg(long)]
+    show_builtin_errors: bool,
+    /// Give the first such error in place of a result, and exit 2
+    #[arg(long)]
+    strict_builtin_errors: bool,
     /// Try every definition of every rule, which changes no answer
     #[arg(long)]
     disable_indexing: bool,
@@ -72,6 +81,13 @@ enum EvalFormat {
     Raw,
 }
 
+/// What an evaluation gave, with what the flags asked to know of it.
+struct Evaluation {
+    outcome: Evaluated,
+    explanation: Option<Explanation>,
+    errors: Vec<CallError>,
+}
+
 struct Solution<'a> {
     values: Vec<&'a Value>,
     bindings: &'a Value,
@@ -88,13 +104,17 @@ impl EvalArgs {
         };
         let input = self.read_input()?;
         let query = policy.query().context("the query was not compiled")?;
-        let (outcome, explanation) = online(self.timeout, |environment| {
-            let explanation = self.explains().then(|| query.explain(&input, environment, Call::default()));
-            let explained = explanation.as_ref().map(|explanation| explanation.outcome.clone());
-            (explained.unwrap_or_else(|| query.evaluate_here(&input, environment, Call::default())), explanation)
-        })?;
+        let Evaluation { outcome, explanation, errors } =
+            online(self.timeout, |environment| self.evaluate(&query, &input, environment))??;
         if let Some(explanation) = explanation.as_ref().filter(|_| self.format() != EvalFormat::Json) {
             print(&explanation.to_string())?;
+        }
+        if let Some(first) = errors.first().filter(|_| self.strict_builtin_errors) {
+            match self.format() {
+                EvalFormat::Json => print_json(&json!({"errors": [error_in_opas_shape(first)]}))?,
+                _ => show_error(first),
+            }
+            return Ok(TROUBLE.into());
         }
         let found = match outcome {
             Ok(found) => found.unwrap_or(Value::Undefined),
@@ -108,9 +128,21 @@ impl EvalArgs {
             bindings: &solution[1_usize],
         });
         let solutions: Vec<Solution> = solutions.collect();
-        self.show(&policy, &solutions, explanation)?;
+        self.show(&policy, &solutions, explanation, &errors)?;
         let failed = if solutions.is_empty() { self.fail } else { self.fail_defined };
         Ok(u8::from(failed).into())
+    }
+
+    fn evaluate(&self, query: &Entry, input: &Value, environment: &Arc<Environment>) -> anyhow::Result<Evaluation> {
+        let explanation = self.explains().then(|| query.explain(input, environment, Call::default()));
+        let (outcome, errors) = match &explanation {
+            _ if self.show_builtin_errors || self.strict_builtin_errors => {
+                query.evaluate_noting_errors(input, environment)?
+            }
+            Some(explanation) => (explanation.outcome.clone(), Vec::new()),
+            None => (query.evaluate_here(input, environment, Call::default()), Vec::new()),
+        };
+        Ok(Evaluation { outcome, explanation, errors })
     }
 
     fn explains(&self) -> bool {
@@ -142,14 +174,24 @@ impl EvalArgs {
         }
     }
 
-    fn show(&self, policy: &Policy, solutions: &[Solution], explanation: Option<Explanation>) -> anyhow::Result<()> {
+    fn show(
+        &self,
+        policy: &Policy,
+        solutions: &[Solution],
+        explanation: Option<Explanation>,
+        errors: &[CallError],
+    ) -> anyhow::Result<()> {
         if self.format() == EvalFormat::Json {
             let results: Vec<Value> = solutions.iter().map(|solution| in_opas_shape(policy, solution)).collect();
             let result = (!results.is_empty()).then(|| ("result", results.into()));
             let reasons = explanation.map(|explanation| serde_json::to_vec(&explanation.reasons)).transpose()?;
             let reasons = reasons.map(|text| json::parse(&text)).transpose()?.map(|reasons| ("explanation", reasons));
-            return print_json(&Json(&value::object(result.into_iter().chain(reasons))));
+            let errors: Vec<_> = errors.iter().map(error_in_opas_shape).collect();
+            let errors = (!errors.is_empty()).then(|| json::parse(json!(errors).to_string().as_bytes()));
+            let errors = errors.transpose()?.map(|errors| ("errors", errors));
+            return print_json(&Json(&value::object(errors.into_iter().chain(result).chain(reasons))));
         }
+        errors.iter().for_each(show_error);
         if solutions.is_empty() && self.format() == EvalFormat::Pretty {
             return print("undefined");
         }
@@ -178,4 +220,17 @@ fn in_opas_shape(policy: &Policy, solution: &Solution) -> Value {
     let bindings =
         (!solution.bindings.as_object().is_ok_and(Object::is_empty)).then(|| ("bindings", solution.bindings.clone()));
     value::object([("expressions", expressions.collect::<Vec<_>>().into())].into_iter().chain(bindings))
+}
+
+fn error_code(error: &CallError) -> &'static str {
+    if error.message.starts_with("operand ") { "eval_type_error" } else { "eval_builtin_error" }
+}
+
+fn error_in_opas_shape(error: &CallError) -> serde_json::Value {
+    let message = format!("{}: {}", error.builtin, error.message);
+    json!({"message": message, "code": error_code(error), "location": location(&error.place)})
+}
+
+fn show_error(error: &CallError) {
+    eprintln!("{}: {}: {}: {}", error.place, error_code(error), error.builtin, error.message);
 }

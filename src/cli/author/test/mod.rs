@@ -1,12 +1,17 @@
 //! `regogate test`: a policy's `test_` rules, with the report and exit codes of `opa test`.
 
+mod coverage;
+
+use std::collections::BTreeSet;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
+use coverage::CoverageReport;
 use data_encoding::BASE64;
 use regex::Regex;
-use regogate_rego::{Call, TestOutcome, TestResult};
+use regogate_rego::{Call, Environment, Policy, TestOutcome, TestResult};
 use serde_json::json;
 
 use super::loading::{PolicyArgs, duration, online};
@@ -34,6 +39,15 @@ pub struct TestArgs {
     /// How long each test may compute
     #[arg(long, default_value = "5s", value_parser = duration)]
     timeout: Duration,
+    /// Print which lines the tests reach, as JSON
+    #[arg(long, short)]
+    coverage: bool,
+    /// As --coverage, and exit 2 if less than this share of the lines is reached
+    #[arg(long, default_value_t = 0.0, value_name = "PERCENT", allow_negative_numbers = true)]
+    threshold: f64,
+    /// Accepted for OPA's sake: a failure always shows its values
+    #[arg(long, hide = true)]
+    var_values: bool,
     /// Accepted for OPA's sake: tests run one at a time
     #[arg(long, short, hide = true)]
     parallel: Option<usize>,
@@ -56,26 +70,66 @@ fn case_verdict(passed: bool) -> &'static str {
 
 impl TestArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
+        if !(0.0..=100.0).contains(&self.threshold) {
+            eprintln!("Code coverage threshold must be between 0 and 100");
+            return Ok(ExitCode::FAILURE);
+        }
         let policy = match self.arguments.compile() {
             Ok(policy) => policy,
             Err(error) => return report_refusal(&error, false).map(|()| ExitCode::FAILURE),
         };
-        let wanted = |name: &str| self.run.as_ref().is_none_or(|pattern| pattern.is_match(name));
-        let results = online(self.timeout, |environment| policy.test(environment, Call::default(), wanted))?;
+        if self.coverage || self.threshold > 0.0 {
+            return online(self.timeout, |environment| self.cover(&policy, environment))?;
+        }
+        let results = online(self.timeout, |environment| {
+            let mut results = policy.test(environment, Call::default(), |name| self.wants(name));
+            if self.format == ReportFormat::Pretty {
+                add_reasons(&mut results, &policy, environment);
+            }
+            results
+        })?;
         match self.format {
             ReportFormat::Json => print_json(&results.iter().map(as_json).collect::<Vec<_>>())?,
             ReportFormat::Pretty if results.is_empty() => eprintln!("no tests were run"),
             ReportFormat::Pretty => print(&self.report(&results).join("\n"))?,
         }
+        Ok(self.exit_code(&results))
+    }
+
+    fn wants(&self, name: &str) -> bool {
+        self.run.as_ref().is_none_or(|pattern| pattern.is_match(name))
+    }
+
+    /// As in OPA, tests that fail are shown in place of the coverage, and exit 1.
+    fn cover(&self, policy: &Policy, environment: &Arc<Environment>) -> anyhow::Result<ExitCode> {
+        let (mut results, coverage) = policy.cover_tests(environment, |name| self.wants(name))?;
+        if results.iter().any(|result| matches!(result.outcome, TestOutcome::Failed | TestOutcome::Error(_))) {
+            add_reasons(&mut results, policy, environment);
+            return print(&self.report(&results).join("\n")).map(|()| ExitCode::FAILURE);
+        }
+        let report = CoverageReport::new(coverage);
+        if report.coverage.0 < self.threshold {
+            eprintln!("Code coverage threshold not met: got {:.2} instead of {:.2}", report.coverage.0, self.threshold);
+            if self.verbose {
+                eprintln!("Lines not covered:");
+                report.gaps().iter().for_each(|gap| eprintln!("\t{gap}"));
+            }
+            return Ok(FAILED.into());
+        }
+        print_json(&report)?;
+        Ok(self.exit_code(&results))
+    }
+
+    fn exit_code(&self, results: &[TestResult]) -> ExitCode {
         let fails = |result: &TestResult| match result.outcome {
             TestOutcome::Passed => false,
             TestOutcome::Skipped => !self.exit_zero_on_skipped,
             _ => true,
         };
         if results.iter().any(fails) {
-            return Ok(FAILED.into());
+            return FAILED.into();
         }
-        Ok(if results.is_empty() && self.fail_on_empty { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        if results.is_empty() && self.fail_on_empty { ExitCode::FAILURE } else { ExitCode::SUCCESS }
     }
 
     fn report(&self, results: &[TestResult]) -> Vec<String> {
@@ -90,6 +144,8 @@ impl TestArgs {
             }
             let cases = result.cases.iter().filter(|(_, passed)| self.verbose || !passed);
             lines.extend(cases.map(|(name, passed)| format!("  {name}: {}", case_verdict(*passed))));
+            let reasons: String = result.reasons.iter().map(ToString::to_string).collect();
+            lines.extend(reasons.lines().map(|line| format!("  {line}")));
             lines.extend(result.printed.iter().map(|line| format!("  {line}")));
         }
         lines.extend((!lines.is_empty()).then(|| "-".repeat(80)));
@@ -104,6 +160,20 @@ impl TestArgs {
             lines.extend((count > 0).then(|| format!("{name}: {count}/{}", verdicts.len())));
         }
         lines
+    }
+}
+
+/// Runs the failed tests again, with probes. The first run's verdict stands, whatever the second finds.
+fn add_reasons(results: &mut [TestResult], policy: &Policy, environment: &Arc<Environment>) {
+    let failed = results.iter().filter(|result| result.outcome == TestOutcome::Failed);
+    let failed: BTreeSet<String> = failed.map(|result| result.name.clone()).collect();
+    if failed.is_empty() {
+        return;
+    }
+    let explained = policy.explain_tests(environment, |name| failed.contains(name)).unwrap_or_default();
+    // Both runs are in source order.
+    for (result, again) in results.iter_mut().filter(|result| failed.contains(&result.name)).zip(explained) {
+        result.reasons = again.reasons;
     }
 }
 
