@@ -92,7 +92,11 @@ impl ReplayArgs {
             ReplayFormat::Json => format!("{:#}\n", report.to_json()),
         };
         io::stdout().write_all(text.as_bytes())?;
-        ensure!(report.same + report.changed > 0, "no event could be replayed, so nothing is known of this policy");
+        ensure!(
+            report.same + report.changed > 0,
+            "no event could be replayed, so nothing is known of this policy: {}",
+            report.commonest_reason().unwrap_or_default()
+        );
         let is_incomplete = self.strict && report.not_replayable > 0;
         Ok(if report.changed > 0 || is_incomplete { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }

@@ -85,10 +85,10 @@ impl Replay {
                             example(Some(&event), Some(shown))
                         });
                     }
-                    Err(unfit) => self.report.add_unfit(unfit.to_string(), || example(Some(&event), None)),
+                    Err(unfit) => self.report.add_unfit(&unfit, || example(Some(&event), None)),
                 },
                 Err(_) if LogEvent::is_part_of_one(objects.text()) => {
-                    self.report.add_unfit(NotReplayableError::Damaged.to_string(), || example(None, None));
+                    self.report.add_unfit(&NotReplayableError::Damaged, || example(None, None));
                 }
                 _ => {}
             }

@@ -7,12 +7,17 @@ use std::fmt::{self, Write};
 use serde::Serialize;
 use serde_json::json;
 
+use super::event::NotReplayableError;
 use crate::authz::Change;
 
 const MAX_GROUPS: usize = 10_000;
 const MAX_EXAMPLES: usize = 3;
 const MAX_UNDEFINED: usize = 10;
 const MAX_TEXT: usize = 200;
+
+const ADVICE_ON_REDACTION: &str = "A decision log leaves out tokens and bodies, so what a policy makes of them cannot be \
+    worked out again. Try the candidate on live requests as a shadow (shadow.paths). Where they are no secret, as in a \
+    test cluster, redaction.keep_headers and redaction.keep_bodies put them in the log.";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChangedRequest {
@@ -51,6 +56,7 @@ pub struct ReplayReport {
     changes: BTreeMap<ChangedRequest, Group>,
     reasons: BTreeMap<String, Group>,
     undefined: BTreeSet<String>,
+    has_met_redaction: bool,
 }
 
 /// Text from a log, fit for a terminal.
@@ -85,15 +91,21 @@ impl ReplayReport {
         add(&mut self.changes, request, || ChangedRequest::new(change, "*", "(further paths)"), example);
     }
 
-    pub(super) fn add_unfit(&mut self, reason: String, example: impl FnOnce() -> Example) {
+    pub(super) fn add_unfit(&mut self, reason: &NotReplayableError, example: impl FnOnce() -> Example) {
         self.not_replayable += 1;
-        add(&mut self.reasons, reason, || "(further reasons)".into(), example);
+        self.has_met_redaction |= matches!(reason, NotReplayableError::Redacted(_));
+        add(&mut self.reasons, reason.to_string(), || "(further reasons)".into(), example);
     }
 
     pub(super) fn add_undefined(&mut self, path: &[String]) {
         if self.undefined.len() < MAX_UNDEFINED {
             self.undefined.insert(shortened(&path.join("/")));
         }
+    }
+
+    /// Why most of the events that were not replayed were not.
+    pub fn commonest_reason(&self) -> Option<&str> {
+        largest_first(self.reasons.iter()).first().map(|(reason, _)| reason.as_str())
     }
 
     pub fn events(&self) -> u64 {
@@ -145,6 +157,9 @@ impl ReplayReport {
             })?;
         }
         write_section(&mut text, "not replayable", &largest_first(self.reasons.iter()), shown, String::clone)?;
+        if self.has_met_redaction {
+            writeln!(text, "{ADVICE_ON_REDACTION}\n")?;
+        }
         for path in &self.undefined {
             writeln!(
                 text,
