@@ -6,9 +6,15 @@ use anyhow::{Context, anyhow, ensure};
 use regogate_rego::Value;
 use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{as_str, yaml};
+use regogate_rego_io::memory;
 use regogate_runtime::watch::LoadedFile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
+
+/// A file of up to this many bytes loads however busy the process is.
+const ALWAYS_ALLOWED: usize = 64 << 10;
+/// How many bytes a byte of a manifest comes to as values, with a margin.
+const PARSED_BYTES: usize = 16;
 
 /// One object of a file. It displays as messages name it: `file: Kind name`.
 #[derive(Debug, Clone)]
@@ -37,6 +43,9 @@ impl Document {
     pub fn all_in(file: &LoadedFile) -> anyhow::Result<Vec<Self>> {
         let name = file.path.display().to_string();
         let content = file.text()?;
+        let size = content.len();
+        let headroom = (size > ALWAYS_ALLOWED).then(|| memory::make_room(size * PARSED_BYTES)).transpose();
+        let _headroom = headroom.with_context(|| format!("{name}: its {size} bytes do not fit in memory"))?;
         let values = if file.path.extension().is_some_and(|extension| extension == "json") {
             vec![json::parse(content.as_bytes()).context(name.clone())?]
         } else {

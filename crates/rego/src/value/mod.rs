@@ -12,7 +12,7 @@ pub(crate) mod unicode;
 pub(crate) mod wide;
 pub mod yaml;
 
-pub use data::{Data, PackError};
+pub use data::{Data, PackError, Room};
 pub(crate) use decimal::MAX_DIGITS;
 pub(crate) use number::{
     from_decimal, from_integer, has_few_enough_bits, is_float, is_packed, number_text, shortest_float, to_decimal,

@@ -9,7 +9,7 @@ use tar::{Archive, EntryType};
 use super::BundleError;
 use super::names::clean;
 use crate::config::bundles::DEFAULT_SIZE_LIMIT;
-use crate::watch::LoadedFile;
+use crate::watch::{Allowance, LoadedFile};
 
 const MAX_ENTRIES: usize = 100_000;
 /// How many times its own size a tarball may unpack to. Repetitive JSON reaches 50, and a zip bomb 1,000.
@@ -37,6 +37,7 @@ pub fn unpack(tarball: &[u8], size_limit: u64) -> Result<Vec<LoadedFile>, Bundle
 
 fn read(stream: &mut impl Read, size_limit: u64, limit: u64) -> Result<Vec<LoadedFile>, BundleError> {
     let mut files = BTreeMap::new();
+    let mut allowance = Allowance::default();
     for (count, entry) in Archive::new(&mut *stream).entries().map_err(damaged)?.enumerate() {
         let mut entry = entry.map_err(damaged)?;
         let name = clean(&String::from_utf8_lossy(&entry.path_bytes()));
@@ -56,6 +57,9 @@ fn read(stream: &mut impl Read, size_limit: u64, limit: u64) -> Result<Vec<Loade
         } else if files.contains_key(&name) {
             return refuse("is in the bundle twice");
         }
+        allowance
+            .take(name.len() + size as usize, size as usize)
+            .map_err(|cause| BundleError::in_file(&name, cause))?;
         let mut bytes = Vec::with_capacity(size as usize);
         entry.read_to_end(&mut bytes).map_err(damaged)?;
         files.insert(name, bytes);

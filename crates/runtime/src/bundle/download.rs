@@ -7,6 +7,7 @@ use http::{StatusCode, header};
 use super::archive::total_limit;
 use crate::config::keys::Secret;
 use crate::services::{ServiceClient, ServiceError};
+use crate::watch::room_for_download;
 
 /// The content type by which a server says that it holds requests.
 const LONG_POLLING: &str = "application/vnd.openpolicyagent.bundles";
@@ -46,7 +47,12 @@ impl Downloader {
             StatusCode::OK => {
                 self.server_waits = response.header(header::CONTENT_TYPE) == Some(LONG_POLLING);
                 let etag = response.header(header::ETAG).map(String::from);
-                Ok(Some(Download { tarball: response.body(total_limit(self.size_limit)).await?, etag }))
+                let limit = total_limit(self.size_limit);
+                let room = room_for_download().map_or(limit, |room| limit.min(room as u64));
+                match response.body(room).await {
+                    Err(ServiceError::TooLarge(_)) if room < limit => Err(ServiceError::DoesNotFit(room)),
+                    tarball => Ok(Some(Download { tarball: tarball?, etag })),
+                }
             }
             StatusCode::NOT_MODIFIED if etag.is_some() => Ok(None),
             other => Err(ServiceError::Status(other)),

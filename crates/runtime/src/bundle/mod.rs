@@ -8,6 +8,7 @@ mod manifest;
 mod names;
 mod signature;
 pub mod store;
+mod streamed;
 
 use std::borrow::Borrow;
 use std::path::{Path, PathBuf};
@@ -15,10 +16,15 @@ use std::path::{Path, PathBuf};
 pub use download::{Download, Downloader};
 pub use error::BundleError;
 pub use manifest::{BundleRoot, Manifest};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 pub use signature::BundleVerifier;
 
 use self::names::{MANIFEST, PATCH, PROTOBUF_MANIFEST, SIGNATURES, base_name, is_misplaced, is_rego_or_data};
-use crate::watch::LoadedFile;
+use crate::watch::{Allowance, LoadedFile};
+
+/// The most that a byte of a manifest or a signature comes to once it is parsed.
+const PARSED_BYTES: usize = 32;
 
 /// A bundle that has passed its signature check.
 #[derive(Debug)]
@@ -102,6 +108,11 @@ impl Bundle {
             return Err(BundleError(format!("{PROTOBUF_MANIFEST} is not supported: build with `opa build -t rego`")));
         }
         let signatures = only(files.extract_if(.., |file| base_name(file) == SIGNATURES))?;
+        let mut allowance = Allowance::default();
+        for file in signatures.iter().chain(files.iter().filter(|file| is_manifest(file))) {
+            let size = file.bytes.len();
+            allowance.take(size * PARSED_BYTES, size).map_err(|cause| BundleError::in_file(&file.path, cause))?;
+        }
         verifier.verify(signatures.as_ref(), &files)?;
         let manifest = only(files.extract_if(.., |file| is_manifest(file)))?;
         let manifest = manifest.map_or_else(|| Ok(Manifest::default()), |file| Manifest::parse(&file))?;
@@ -111,8 +122,13 @@ impl Bundle {
 }
 
 fn is_delta(file: &LoadedFile) -> bool {
-    let patch = || serde_json::from_slice::<serde_json::Value>(&file.bytes);
-    base_name(file) == PATCH && patch().is_ok_and(|patch| patch.get("data").is_some_and(|data| data.is_array()))
+    /// Its operations are counted, not kept.
+    #[derive(Deserialize)]
+    struct Patch {
+        #[serde(rename = "data")]
+        _operations: Vec<IgnoredAny>,
+    }
+    base_name(file) == PATCH && serde_json::from_slice::<Patch>(&file.bytes).is_ok()
 }
 
 /// Of a kind of file that a bundle has at most one of.

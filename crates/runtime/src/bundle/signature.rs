@@ -7,17 +7,18 @@ use std::sync::Arc;
 use aws_lc_rs::digest;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use regogate_rego::decode_text;
-use regogate_rego::value::{json, yaml};
+use regogate_rego::value::{Data, PackError, json};
 use regogate_rego_io::jws::{Algorithm, Compact, KeySet, Material, PrivateKey, PublicKey, encoding};
 use serde::Deserialize;
 use x509_parser::prelude::FromDer;
 use x509_parser::public_key::RSAPublicKey;
 
+use super::BundleError;
 use super::names::{DATA_FILES, MANIFEST, PATCH, PROTOBUF_MANIFEST, SIGNATURES, base_name, clean};
-use super::{BundleError, canonical};
+use super::streamed::{Stream, StreamError};
 use crate::config::bundles::Signing;
 use crate::config::keys::ConfiguredKey;
-use crate::watch::LoadedFile;
+use crate::watch::{Allowance, LoadedFile};
 
 /// What a bundle's signature is held to. The default does not look at signatures. Cheap to clone.
 #[derive(Clone, Default)]
@@ -211,19 +212,41 @@ impl Listed {
             "SHA-512-256" => &digest::SHA512_256,
             other => return Err(BundleError(format!("the hash algorithm {other:?} is not supported"))),
         };
-        let is_signed = |bytes: &[u8]| {
-            data_encoding::HEXLOWER.encode(digest::digest(algorithm, bytes).as_ref()).eq_ignore_ascii_case(&self.hash)
-        };
+        let is_signed =
+            |digest: digest::Digest| data_encoding::HEXLOWER.encode(digest.as_ref()).eq_ignore_ascii_case(&self.hash);
+        if is_signed(digest::digest(algorithm, &file.bytes)) {
+            return Ok(true);
+        }
         let is_structured = DATA_FILES.contains(&base_name(file)) || base_name(file) == MANIFEST;
-        let meaning_is_signed = is_structured && structure(file).is_some_and(|form| is_signed(&form));
-        Ok(meaning_is_signed || is_signed(&file.bytes))
+        let Some(text) = file.text().ok().filter(|_| is_structured) else { return Ok(false) };
+        match digest_of_meaning(algorithm, text) {
+            Ok(digest) => Ok(is_signed(digest)),
+            Err(StreamError::NotJson) => Ok(false),
+            Err(StreamError::DoesNotFit(cause)) => Err(BundleError::in_file(&file.path, cause)),
+        }
     }
 }
 
 /// A data file is signed for what it means, however it is laid out.
-fn structure(file: &LoadedFile) -> Option<Vec<u8>> {
-    let text = file.text().ok()?;
-    canonical::json(text.as_bytes()).or_else(|| canonical::json(json::to_string(&yaml::parse(text).ok()?).as_bytes()))
+fn digest_of_meaning(algorithm: &'static digest::Algorithm, text: &str) -> Result<digest::Digest, StreamError> {
+    let size = text.len();
+    let mut allowance = Allowance::default();
+    if text.contains("\\ud") || text.contains("\\uD") {
+        // Mending half a surrogate pair takes a copy.
+        allowance.take(size, size).map_err(StreamError::DoesNotFit)?;
+    }
+    let mended = json::without_lone_surrogates(text.as_bytes());
+    let mut hasher = digest::Context::new(algorithm);
+    let mut stream = Stream { write: &mut |piece| hasher.update(piece), allowance: &mut allowance, size };
+    match stream.json(mended.as_deref().unwrap_or(text.as_bytes())) {
+        Err(StreamError::NotJson) => match Data::pack_yaml(text, &mut *stream.allowance) {
+            Ok(data) => stream.data(&data)?,
+            Err(PackError::Invalid(_)) => return Err(StreamError::NotJson),
+            Err(PackError::TooLarge) => return Err(StreamError::DoesNotFit(stream.allowance.refusal(size))),
+        },
+        streamed => streamed?,
+    }
+    Ok(hasher.finish())
 }
 
 /// serde's own messages quote the text, which is not yet trusted.

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::archive::total_limit;
+use crate::watch::Allowance;
 
 const FORMAT: &str = "1";
 const FORMAT_FILE: &str = "format";
@@ -38,8 +39,11 @@ impl Store {
             )));
         }
         let Some(file) = if_there(fs::File::open(self.folder.join(TARBALL)))? else { return Ok(None) };
-        let mut tarball = Vec::new();
-        file.take(total_limit(size_limit)).read_to_end(&mut tarball).map(|_| Some(tarball))
+        let size = file.metadata()?.len().min(total_limit(size_limit));
+        let mut allowance = Allowance::default();
+        allowance.take(size as usize, size as usize).map_err(io::Error::other)?;
+        let mut tarball = Vec::with_capacity(size as usize);
+        file.take(size).read_to_end(&mut tarball).map(|_| Some(tarball))
     }
 
     /// However the process or the machine stops, the old bundle or the new one is there whole.

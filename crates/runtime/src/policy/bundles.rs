@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use regogate_rego::value::{self, as_str, object};
+use regogate_rego::value::{self, Data, as_str, object};
 use regogate_rego::{Value, package_of};
 
-use super::files::merge;
+use super::documents::DocumentReader;
 use super::versions::DeclaredVersions;
 use super::{Files, PolicyError};
 use crate::bundle::{Bundle, BundleRoot, Manifest};
-use crate::watch::LoadedFile;
+use crate::watch::{Allowance, LoadedFile};
 
 #[derive(Debug, Clone)]
 pub struct Bundled {
@@ -20,7 +20,12 @@ pub struct Bundled {
 
 impl Bundled {
     /// Messages put `shown` before the name of each file.
-    pub fn parse(name: &str, shown: &Path, Bundle { manifest, files: packed }: Bundle) -> Result<Self, PolicyError> {
+    pub(super) fn parse(
+        name: &str,
+        shown: &Path,
+        Bundle { manifest, files: packed }: Bundle,
+        reader: &mut DocumentReader,
+    ) -> Result<Self, PolicyError> {
         let versions = DeclaredVersions::of(&manifest)
             .map_err(|cause| PolicyError::bundle(name, format!(".manifest: {cause}")))?;
         let mut files = Files::default();
@@ -28,7 +33,7 @@ impl Bundled {
             let folders = path.parent().and_then(Path::to_str).unwrap_or_default().trim_start_matches(['.', '/']);
             let place = folders.split_terminator('/').map(Value::from).collect();
             let earlier = files.sources.len();
-            files.add(&LoadedFile { path: shown.join(&path), bytes }, place)?;
+            files.add(LoadedFile { path: shown.join(&path), bytes }, place, reader)?;
             files.sources.iter_mut().skip(earlier).for_each(|source| source.version = versions.of_file(&path));
         }
         let outside = |what: String| {
@@ -49,17 +54,17 @@ impl Bundled {
 }
 
 /// The first path in `data` that no root holds.
-fn stray_data(data: &Value, path: &mut Vec<String>, roots: &[BundleRoot]) -> Option<Vec<String>> {
+fn stray_data(data: &Data, path: &mut Vec<String>, roots: &[BundleRoot]) -> Option<Vec<String>> {
     if roots.iter().any(|root| root.holds(path)) {
         return None;
     }
     let leads_to_a_root = path.is_empty() || roots.iter().any(|root| root.0.starts_with(path));
-    if !leads_to_a_root || !matches!(data, Value::Object(_)) {
+    if !leads_to_a_root || !data.is_object() {
         return Some(path.clone());
     }
-    value::items(data).find_map(|(key, member)| {
+    data.entries().find_map(|(key, member)| {
         path.push(as_str(&key).map_or_else(|| value::to_rego(&key), String::from));
-        let stray = stray_data(member, path, roots);
+        let stray = stray_data(&member, path, roots);
         path.pop();
         stray
     })
@@ -88,23 +93,28 @@ pub fn combine(mut files: Files, bundles: &[&Bundled]) -> Result<Files, PolicyEr
             replaced(&format!("the data at {root}"), bundle);
         }
     }
+    let mut allowance = Allowance::default();
     for bundle in bundles {
         files.sources.extend(bundle.files.sources.iter().cloned());
         let about = object([("manifest", bundle.manifest.document.clone())]);
         let about = ["system", "bundles", &bundle.name].into_iter().rfold(about, |inner, key| object([(key, inner)]));
         remove(&mut files.data, &["system", "bundles", &bundle.name].map(String::from));
-        let conflict = |path| PolicyError::bundle(&bundle.name, format!("another file also gives data{path} a value"));
-        merge(&mut files.data, &bundle.files.data).and_then(|()| merge(&mut files.data, &about)).map_err(conflict)?;
+        for added in [&bundle.files.data, &about.into()] {
+            files.merge(added, &mut allowance).map_err(|cause| PolicyError::bundle(&bundle.name, cause))?;
+        }
     }
     Ok(files)
 }
 
 /// True if there was something at `path`.
-fn remove(data: &mut Value, path: &[String]) -> bool {
-    let Ok(members) = data.as_object_mut() else { return false };
-    match path {
-        [] => !std::mem::take(members).is_empty(),
-        [last] => members.remove(&last.as_str().into()).is_some(),
-        [first, rest @ ..] => members.get_mut(&first.as_str().into()).is_some_and(|inner| remove(inner, rest)),
+fn remove(data: &mut Data, path: &[String]) -> bool {
+    let Some((first, rest)) = path.split_first() else { return !std::mem::take(data).is_empty() };
+    let key = Value::from(first.as_str());
+    let Some(mut inner) = data.remove(&key) else { return false };
+    if rest.is_empty() {
+        return true;
     }
+    let was_there = remove(&mut inner, rest);
+    data.insert(key, inner);
+    was_there
 }

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::bundles::Bundled;
+use super::documents::DocumentReader;
 use super::loader::{Loader, VersionOrigin};
 use super::sources::{SourceVersion, digest_of};
 use super::status::StatusTracker;
@@ -158,11 +159,16 @@ impl<T: Planner> Feed<T> {
     }
 
     fn offer(&self, tarball: &[u8], digest: &str) -> Result<(), PolicyError> {
-        let parse = |_: &_| {
+        let parse = |_: &_, mut reader: DocumentReader| {
             let bundle = Bundle::unpack_served(&self.name, tarball, self.size_limit, &self.verifier);
             let bundle = bundle.map_err(|cause| PolicyError::bundle(&self.name, cause))?;
-            let bundles = vec![Bundled::parse(&self.name, Path::new(&self.name), bundle)?];
-            Ok(SourceVersion { digest: digest.into(), bundles, ..SourceVersion::default() })
+            let bundles = vec![Bundled::parse(&self.name, Path::new(&self.name), bundle, &mut reader)?];
+            Ok(SourceVersion {
+                digest: digest.into(),
+                bundles,
+                packed: reader.into_packed(),
+                ..SourceVersion::default()
+            })
         };
         let mut loader = self.loader.lock().unwrap_or_else(PoisonError::into_inner);
         loader.offer(&VersionOrigin::Service(self.name.clone()), digest, parse).map(drop)

@@ -1,40 +1,49 @@
 //! The Rego and data that files hold.
 
-use regogate_rego::value::{json, object, to_rego, yaml};
+use regogate_rego::value::{Data, PackError, to_rego};
 use regogate_rego::{CompileOptions, Policy, Source, Value};
 use regogate_rego_io::HOST;
 
 use super::PolicyError;
+use super::documents::DocumentReader;
 use super::error::surviving_panics;
-use crate::watch::LoadedFile;
+use crate::watch::{Allowance, LoadedFile};
+
+/// How many bytes a byte of Rego comes to: at least, once it is parsed, and usually, while it is compiled.
+const PARSED_BYTES: usize = 16;
+const COMPILED_BYTES: usize = 64;
 
 /// What a policy is compiled from.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Files {
     /// The Rego modules.
     pub sources: Vec<Source>,
     /// An object: the base document.
-    pub data: Value,
-}
-
-impl Default for Files {
-    fn default() -> Self {
-        Self { sources: Vec::new(), data: Value::new_object() }
-    }
+    pub data: Data,
 }
 
 impl Files {
     /// `data` is an object.
     pub fn new(sources: Vec<Source>, data: Value) -> Self {
-        Self { sources, data }
+        Self { sources, data: data.into() }
     }
 
-    /// Compiles them, with a panic as an error.
+    /// Compiles them within the memory that the process has left, with a panic as an error.
     pub fn compile(&self, options: &CompileOptions) -> Result<Policy, PolicyError> {
-        surviving_panics(|| Ok(Policy::compile(&HOST, &self.sources, self.data.clone(), options)?))
+        let rego: usize = self.sources.iter().map(|source| source.text.len()).sum();
+        let mut allowance = Allowance::default();
+        let memory = options.memory.into_iter().chain(allowance.most_for(rego * COMPILED_BYTES)).min();
+        let options = CompileOptions { memory, ..options.clone() };
+        surviving_panics(|| Ok(Policy::compile(&HOST, &self.sources, self.data.clone(), &options)?))
     }
 
-    pub(super) fn add(&mut self, file: &LoadedFile, place: Vec<Value>) -> Result<(), PolicyError> {
+    /// Takes the file, so that its bytes are freed before the next one is read.
+    pub(super) fn add(
+        &mut self,
+        file: LoadedFile,
+        place: Vec<Value>,
+        reader: &mut DocumentReader,
+    ) -> Result<(), PolicyError> {
         let name = file.path.display().to_string();
         let refuse = |cause: String| PolicyError::File { file: name.clone(), cause };
 
@@ -51,37 +60,35 @@ impl Files {
             _ => declares_package(),
         };
         if is_rego {
+            reader.allowance.take(text.len() * PARSED_BYTES, text.len()).map_err(|cause| refuse(cause.to_string()))?;
             self.sources.push(Source::new(name, text));
             return Ok(());
         }
-        let document = match json::parse(text.as_bytes()) {
-            // As in OPA, YAML that is also JSON is read as JSON, whose numbers and escapes are not quite YAML's.
-            Ok(document) => document,
-            Err(error) if extension == Some("json") => return Err(refuse(error.to_string())),
-            Err(_) => yaml::parse(text).map_err(|error| refuse(error.to_string()))?,
-        };
-        self.add_data(document, place).map_err(refuse)
+        let document = reader.read(text, extension != Some("json")).map_err(refuse)?;
+        drop(file);
+        self.add_data(document, place, &mut reader.allowance).map_err(refuse)
     }
 
-    pub(super) fn add_data(&mut self, document: Value, place: Vec<Value>) -> Result<(), String> {
-        let document = place.into_iter().rev().fold(document, |inner, key| object([(key, inner)]));
-        if !matches!(document, Value::Object(_)) {
+    pub(super) fn add_data(
+        &mut self,
+        document: Data,
+        place: Vec<Value>,
+        allowance: &mut Allowance,
+    ) -> Result<(), String> {
+        let document = place.into_iter().rfold(document, |inner, key| Data::under(key, inner));
+        if !document.is_object() {
             return Err("a data file at the root of `data` must hold an object".into());
         }
-        merge(&mut self.data, &document)
-            .map_err(|path| format!("merge error: another file also gives data{path} a value"))
+        self.merge(&document, allowance).map_err(|cause| format!("merge error: {cause}"))
     }
-}
 
-/// `Err` is the path at which both have a value, and not both an object.
-pub(super) fn merge(known: &mut Value, added: &Value) -> Result<(), String> {
-    let Ok(known) = known.as_object_mut() else { return Err(String::new()) };
-    let Value::Object(added) = added else { return Err(String::new()) };
-    for (key, value) in added.iter() {
-        match known.get_mut(key) {
-            Some(known) => merge(known, value).map_err(|rest| format!("[{}]{rest}", to_rego(key)))?,
-            None => _ = known.insert(key.clone(), value.clone()),
-        }
+    pub(super) fn merge(&mut self, added: &Data, allowance: &mut Allowance) -> Result<(), String> {
+        self.data.merge(added, &mut *allowance).map_err(|error| match error {
+            PackError::Invalid(path) => {
+                let path: String = path.iter().map(|key| format!("[{}]", to_rego(key))).collect();
+                format!("another file also gives data{path} a value")
+            }
+            PackError::TooLarge => allowance.refusal(added.packed_size()).to_string(),
+        })
     }
-    Ok(())
 }

@@ -7,15 +7,18 @@ use std::time::{Duration, Instant};
 use regogate_rego::{Call, Environment, EvalError, EvalLimits, Policy, TestDependencies, TestOutcome, TestResult};
 
 use crate::config::test_gate::TestGate;
+use crate::watch::Allowance;
 
 const MAX_LISTED: usize = 10;
+/// What is kept from requests while tests run.
+const LIKELY_MEMORY: usize = 4 << 20;
 
 /// The tests see no network and no environment, so they end the same wherever they run.
 #[derive(Debug, Clone, Copy)]
 pub struct Gate {
     /// For all tests together.
     pub time: Duration,
-    /// For each test.
+    /// For each test, if the process has that much left.
     pub memory: usize,
     /// The setting that turns the gate off, for the refusal to name.
     pub off_switch: Option<&'static str>,
@@ -57,7 +60,9 @@ impl Gate {
 
     /// The tests that fail.
     pub fn run(&self, policy: &Policy) -> Vec<FailedTest> {
-        let limits = EvalLimits { time: self.time, memory: self.memory };
+        let mut allowance = Allowance::default();
+        let memory = allowance.most_for(LIKELY_MEMORY).map_or(self.memory, |most| most.min(self.memory));
+        let limits = EvalLimits { time: self.time, memory };
         let environment = Arc::new(Environment { limits, ..Environment::default() });
         let call = Call { deadline: Some(Instant::now() + self.time), now_ns: None };
         let mut failed = Vec::new();

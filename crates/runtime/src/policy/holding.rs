@@ -49,7 +49,7 @@ impl<'a> VersionChange<'a> {
     }
 
     /// The new version, but with the old Rego in each source that has one of the failing `tests`. `None` if that
-    /// is what serves already. `serving` and `refused` are the old and the new version, compiled.
+    /// is what serves already, or does not fit. `serving` and `refused` are the old and the new version, compiled.
     pub fn without_held_rego(self, tests: &[FailedTest], serving: &Policy, refused: &Policy) -> Option<SourceVersion> {
         let mut kept = self.new.clone();
         let read_by_old = serving.data_paths();
@@ -60,7 +60,10 @@ impl<'a> VersionChange<'a> {
             let old = old?;
             if tests.iter().any(|test| has_file(source, &test.file)) {
                 source.sources.clone_from(&old.sources);
-                keep_restructured(&old.data, &read_by_old, &mut source.data, &read_by_new);
+                if let Err(error) = keep_restructured(&old.data, &read_by_old, &mut source.data, &read_by_new) {
+                    tracing::error!(err = %error, "The new data does not load with the last good Rego.");
+                    return None;
+                }
             }
             has_news |= source.sources != old.sources || source.data != old.data;
         }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use regogate_rego::{CompileOptions, Policy};
+use regogate_rego_io::memory;
 use tokio::sync::watch;
 
 use super::bundles::{Bundled, combine};
+use super::documents::DocumentReader;
 use super::error::surviving_panics;
 use super::holding::VersionChange;
 use super::sources::{Local, SourceVersion, digest_of, digest_of_generation};
@@ -149,7 +151,7 @@ impl<T: Planner> Loader<T> {
 
     fn offer_files(&mut self, generation: Generation) -> Result<bool, PolicyError> {
         let digest = digest_of_generation(&generation);
-        self.offer(&VersionOrigin::Disk, &digest.clone(), |local| local.parse(digest, generation))
+        self.offer(&VersionOrigin::Disk, &digest.clone(), |local, reader| local.parse(digest, generation, reader))
     }
 
     /// True if a new policy became active. If not, this version is active already or waits for other bundles.
@@ -157,7 +159,7 @@ impl<T: Planner> Loader<T> {
         &mut self,
         origin: &VersionOrigin,
         digest: &str,
-        parse: impl FnOnce(&Local) -> Result<SourceVersion, PolicyError>,
+        parse: impl FnOnce(&Local, DocumentReader) -> Result<SourceVersion, PolicyError>,
     ) -> Result<bool, PolicyError> {
         let began = Instant::now();
         let slot = self.slots.entry(origin.clone()).or_default();
@@ -167,7 +169,11 @@ impl<T: Planner> Loader<T> {
                 return Ok(false);
             }
         }
-        slot.held = Some(surviving_panics(|| parse(&self.local))?);
+        let reader =
+            DocumentReader::after(slot.active.as_ref().map(|active| active.packed.clone()).unwrap_or_default());
+        slot.held = Some(surviving_panics(|| parse(&self.local, reader))?);
+        // The files' bytes are freed by now. Compiling should not come on top of them.
+        memory::release_freed();
         if !self.is_complete() {
             return Ok(false);
         }

@@ -1,6 +1,7 @@
 //! The one load path: files and bundles → a compiled policy that passes its tests → a snapshot that is swapped in.
 
 mod bundles;
+mod documents;
 mod error;
 mod feed;
 mod files;

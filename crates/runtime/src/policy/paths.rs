@@ -8,6 +8,7 @@ use regogate_rego::value::bytes::from_bytes;
 use regogate_rego::{RegoVersion, Value};
 
 use super::bundles::Bundled;
+use super::documents::DocumentReader;
 use super::error::surviving_panics;
 use super::{Files, PolicyError};
 use crate::bundle::{Bundle, BundleVerifier};
@@ -37,16 +38,19 @@ impl PolicyPaths {
     }
 
     /// Adds a generation of [`PolicyPaths::roots`] to `files`.
-    pub(super) fn parse(&self, generation: Generation, mut files: Files) -> Result<Files, PolicyError> {
+    pub(super) fn parse(
+        &self,
+        generation: Generation,
+        mut files: Files,
+        reader: &mut DocumentReader,
+    ) -> Result<Files, PolicyError> {
         for (argument, found) in self.paths.iter().zip(generation) {
             let (prefix, root) = split(argument);
             for file in found? {
                 let folders = file.path.strip_prefix(root).ok().and_then(Path::parent).into_iter().flatten();
                 let place = prefix.split_terminator('.').map(Value::from);
-                files.add_or_unpack(
-                    &file,
-                    place.chain(folders.map(|name| from_bytes(name.as_encoded_bytes()))).collect(),
-                )?;
+                let place = place.chain(folders.map(|name| from_bytes(name.as_encoded_bytes()))).collect();
+                files.add_or_unpack(file, place, reader)?;
             }
         }
         // A file may be named outright and also lie in a folder that is named.
@@ -79,24 +83,31 @@ impl Files {
         let is_loaded = |name: &str| ENDINGS.iter().any(|ending| name.ends_with(ending));
         let given: BTreeMap<_, _> = given.into_iter().filter(|(name, _)| is_loaded(name)).collect();
         let mut files = Self::default();
+        let mut reader = DocumentReader::default();
         for (name, bytes) in given {
-            surviving_panics(|| files.add_or_unpack(&LoadedFile { path: name.into(), bytes }, Vec::new()))?;
+            surviving_panics(|| files.add_or_unpack(LoadedFile { path: name.into(), bytes }, Vec::new(), &mut reader))?;
         }
         Ok(files)
     }
 
     /// A tarball that is found in a folder is only a way to pack files: it owns no roots.
-    fn add_or_unpack(&mut self, file: &LoadedFile, place: Vec<Value>) -> Result<(), PolicyError> {
+    fn add_or_unpack(
+        &mut self,
+        file: LoadedFile,
+        place: Vec<Value>,
+        reader: &mut DocumentReader,
+    ) -> Result<(), PolicyError> {
         let name = file.path.display().to_string();
         if !name.ends_with(".tar.gz") {
-            return self.add(file, place);
+            return self.add(file, place, reader);
         }
         let refuse = |cause: String| PolicyError::File { file: name.clone(), cause };
         let bundle = Bundle::unpack(&file.bytes, DEFAULT_SIZE_LIMIT, &BundleVerifier::default());
         let bundle = bundle.map_err(|cause| refuse(cause.to_string()))?;
-        let packed = Bundled::parse(&name, &file.path, bundle)?.files;
+        drop(file.bytes);
+        let packed = Bundled::parse(&name, &file.path, bundle, reader)?.files;
         self.sources.extend(packed.sources);
-        self.add_data(packed.data, place).map_err(refuse)
+        self.add_data(packed.data, place, &mut reader.allowance).map_err(refuse)
     }
 }
 
@@ -124,8 +135,11 @@ mod tests {
     #[test]
     fn data_lands_at_its_folders_path() {
         let files = [("x.json", "\u{feff}{\"a\": {\"b\": 1}}"), ("a/c/any.yml", "- 2\r\n"), ("skip/y.json", "{")];
-        assert_eq!(json::to_string(&load(&files, "").unwrap().data), r#"{"a":{"b":1,"c":[2]}}"#);
-        assert_eq!(json::to_string(&load(&files, "p.q:").unwrap().data), r#"{"p":{"q":{"a":{"b":1,"c":[2]}}}}"#);
+        assert_eq!(json::to_string(&load(&files, "").unwrap().data.to_value()), r#"{"a":{"b":1,"c":[2]}}"#);
+        assert_eq!(
+            json::to_string(&load(&files, "p.q:").unwrap().data.to_value()),
+            r#"{"p":{"q":{"a":{"b":1,"c":[2]}}}}"#
+        );
     }
 
     #[test]

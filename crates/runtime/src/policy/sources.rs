@@ -6,6 +6,7 @@ use aws_lc_rs::digest;
 use regogate_rego::{CompileOptions, Policy, RegoVersion, Withholdable};
 
 use super::bundles::{Bundled, combine};
+use super::documents::{DocumentReader, PackedDocuments};
 use super::paths::{ignoring, split};
 use super::{Files, Gate, PolicyError, PolicyPaths};
 use crate::bundle::{Bundle, BundleVerifier};
@@ -65,16 +66,17 @@ impl LocalBundle {
         Self { name: argument.into(), path, verifier: verifier.clone(), size_limit: DEFAULT_SIZE_LIMIT }
     }
 
-    fn parse(&self, files: Vec<LoadedFile>) -> Result<Bundled, PolicyError> {
+    fn parse(&self, files: Vec<LoadedFile>, reader: &mut DocumentReader) -> Result<Bundled, PolicyError> {
         let refuse = |cause| PolicyError::bundle(&self.name, cause);
         if let [tarball] = files.as_slice()
             && tarball.path == self.path
         {
             let bundle = Bundle::unpack(&tarball.bytes, self.size_limit, &self.verifier).map_err(refuse)?;
-            return Bundled::parse(&self.name, &self.path, bundle);
+            drop(files);
+            return Bundled::parse(&self.name, &self.path, bundle, reader);
         }
         let root = Bundle::root_in(&self.path, &files).map_err(refuse)?;
-        Bundled::parse(&self.name, &root, Bundle::from_folder(&root, files, &self.verifier).map_err(refuse)?)
+        Bundled::parse(&self.name, &root, Bundle::from_folder(&root, files, &self.verifier).map_err(refuse)?, reader)
     }
 }
 
@@ -90,6 +92,8 @@ pub(super) struct SourceVersion {
     pub digest: String,
     pub loose: Files,
     pub bundles: Vec<Bundled>,
+    /// The large data files among them, for the next version to share.
+    pub packed: PackedDocuments,
 }
 
 impl Local {
@@ -117,11 +121,17 @@ impl Local {
         generation.split_off(self.sources.paths.paths.len() + self.bundles.len())
     }
 
-    pub fn parse(&self, digest: String, mut generation: Generation) -> Result<SourceVersion, PolicyError> {
+    pub fn parse(
+        &self,
+        digest: String,
+        mut generation: Generation,
+        mut reader: DocumentReader,
+    ) -> Result<SourceVersion, PolicyError> {
         let bundled = generation.split_off(self.sources.paths.paths.len());
-        let loose = self.sources.paths.parse(generation, self.sources.built_in.clone())?;
-        let bundles = self.bundles.iter().zip(bundled).map(|(bundle, files)| bundle.parse(files?));
-        Ok(SourceVersion { digest, loose, bundles: bundles.collect::<Result<_, _>>()? })
+        let loose = self.sources.paths.parse(generation, self.sources.built_in.clone(), &mut reader)?;
+        let bundles = self.bundles.iter().zip(bundled).map(|(bundle, files)| bundle.parse(files?, &mut reader));
+        let bundles = bundles.collect::<Result<_, _>>()?;
+        Ok(SourceVersion { digest, loose, bundles, packed: reader.into_packed() })
     }
 }
 
@@ -144,7 +154,7 @@ impl PolicyPaths {
             &BundleVerifier::default(),
         );
         local.bundles.extend(bundles.iter().map(|argument| LocalBundle::at(argument, &BundleVerifier::default())));
-        let version = local.parse(String::new(), watch::read(&local.roots()?))?;
+        let version = local.parse(String::new(), watch::read(&local.roots()?), DocumentReader::default())?;
         combine(version.loose, &version.bundles.iter().collect::<Vec<_>>())
     }
 

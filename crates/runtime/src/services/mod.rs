@@ -20,6 +20,8 @@ pub enum ServiceError {
     Timeout(Duration),
     #[error("the response is larger than the limit of {0} bytes")]
     TooLarge(u64),
+    #[error("the response does not fit in memory: it is larger than the {0} bytes that there is room for")]
+    DoesNotFit(u64),
     #[error("the request failed: {0}")]
     Request(String),
     #[error("cannot read {path}: {1}", path = .0.display())]

@@ -1,5 +1,6 @@
 //! Reading a set of files as one generation, and following it as it changes.
 
+mod allowance;
 mod events;
 mod file;
 mod retire;
@@ -8,6 +9,7 @@ mod swap;
 mod watcher;
 mod writers;
 
+pub(crate) use allowance::{Allowance, DoesNotFitError, room_for_download};
 pub use file::{Generation, LoadedFile, ReadError, WatchRoot};
 pub(crate) use swap::Active;
 pub use swap::Watched;

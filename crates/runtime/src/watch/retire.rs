@@ -8,19 +8,25 @@ use regogate_rego_io::memory;
 
 use crate::lifecycle::STACK_BYTES;
 
-/// Longer than a request or a queued record holds a snapshot. Past it, whoever has it last frees it.
-const MAX_WAIT: Duration = Duration::from_secs(30);
+/// Longer than a request holds a snapshot, even with Istio's default timeout of 600 s. Past it, whoever has it last frees it.
+const MAX_WAIT: Duration = Duration::from_secs(11 * 60);
 const PAUSE: Duration = Duration::from_millis(20);
 
 /// Outlives every other user of `old` on a thread of its own, frees it there, and gives the memory back.
 pub fn retire<T: Send + Sync + 'static>(old: Arc<T>) {
     let work = move || {
         let began = Instant::now();
+        let mut pinned = None;
         while Arc::strong_count(&old) > 1 && began.elapsed() < MAX_WAIT {
+            if began.elapsed() >= PAUSE {
+                // From now on it counts against the memory that requests may hold.
+                pinned.get_or_insert_with(memory::PinnedVersion::default);
+            }
             thread::sleep(PAUSE);
         }
         drop(old);
         memory::release_freed();
+        drop(pinned);
     };
     // With no thread to be had, `old` is dropped here.
     _ = thread::Builder::new().name("retire".into()).stack_size(STACK_BYTES).spawn(work);

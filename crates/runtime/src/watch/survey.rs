@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::{Generation, LoadedFile, ReadError, WatchRoot};
+use super::{Allowance, Generation, LoadedFile, ReadError, WatchRoot};
 
 /// The link that the kubelet renames to update a mounted ConfigMap or Secret.
 const DATA_LINK: &str = "..data";
@@ -64,13 +64,16 @@ impl Survey {
     }
 
     pub fn read(&self) -> Generation {
-        let read = |found: &Found| {
-            let mut bytes = Vec::new();
-            let size =
+        let mut allowance = Allowance::default();
+        let mut read = |found: &Found| {
+            let size = found.version.size as usize;
+            allowance.take(size, size).map_err(|refusal| ReadError::new(&found.shown, refusal))?;
+            let mut bytes = Vec::with_capacity(size);
+            let read =
                 fs::File::open(&found.real).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-            size.map(|_| LoadedFile { path: found.shown.clone(), bytes }).map_err(ReadError::at(&found.shown))
+            read.map(|_| LoadedFile { path: found.shown.clone(), bytes }).map_err(ReadError::at(&found.shown))
         };
-        self.roots.iter().map(|root| root.as_ref().map_err(Clone::clone)?.iter().map(read).collect()).collect()
+        self.roots.iter().map(|root| root.as_ref().map_err(Clone::clone)?.iter().map(&mut read).collect()).collect()
     }
 
     /// Each file's path as shown, and with its links resolved.

@@ -22,17 +22,28 @@ const MAX_SHARED_STRINGS: usize = 1 << 16;
 const MAX_RECENT_STRINGS: usize = 1 << 16;
 /// What a shared value takes beside its text, with its place in the tables.
 const SHARED_BYTES: usize = 128;
-/// What a reference takes until its collection ends, in a list that grows by doubling and may be sorted.
-const PENDING_BYTES: usize = 3 * size_of::<Reference>();
 /// The most that a node's first byte, length and size take.
 const HEADER_BYTES: usize = 21;
 /// Room that was reserved and never written is not resident. Giving it up takes a copy, which pays only up to this.
 const MAX_SHRUNK: usize = 4 << 20;
 
-#[derive(Debug)]
-pub struct NoRoomError {
-    pub room: usize,
+/// The most that is asked for ahead of need.
+const MAX_STEP: usize = 2 << 20;
+
+/// Says how much memory packing may take. A `usize` is a fixed number of bytes.
+pub trait Room {
+    /// Whether a document that has `taken` so many bytes may take `more`.
+    fn allows(&mut self, taken: usize, more: usize) -> bool;
 }
+
+impl Room for usize {
+    fn allows(&mut self, taken: usize, more: usize) -> bool {
+        taken + more <= *self
+    }
+}
+
+#[derive(Debug)]
+pub struct NoRoomError;
 
 /// A string that has been written, and may turn out to repeat.
 #[derive(Clone, Copy, Default)]
@@ -43,31 +54,33 @@ struct Recent {
     times_met: u8,
 }
 
-pub struct Builder {
+pub struct Builder<'a> {
     document: Document,
     shared_strings: HashMap<Arc<str>, Reference>,
     /// By hash. A newcomer takes the place of whatever was there.
     recent: Vec<Recent>,
-    room: usize,
+    room: &'a mut dyn Room,
+    /// How much it may take before it asks again.
+    granted: usize,
     /// Memory that is taken outside the document's bytes.
     charged: usize,
     /// How many references have been handed out and are not yet in a collection.
     pending: usize,
 }
 
-impl Builder {
-    /// For a document that is read from `text_len` bytes, and may take `room` bytes of memory.
-    pub fn new(text_len: usize, room: usize) -> Self {
-        let room = room.min(Reference::LIMIT);
+impl<'a> Builder<'a> {
+    /// For a document that is read from `text_len` bytes.
+    pub fn new(text_len: usize, room: &'a mut dyn Room) -> Self {
         let recent = vec![Recent::default(); (text_len / 16).clamp(1, MAX_RECENT_STRINGS)];
         // Nearly every document packs to less than its text, so the bytes are never moved.
-        let bytes = Vec::with_capacity(text_len.min(room));
+        let bytes = Vec::with_capacity(text_len);
         Self {
             document: Document { bytes, shared: CONSTANTS.into(), ..Document::default() },
             shared_strings: HashMap::default(),
             charged: size_of_val(recent.as_slice()),
             recent,
             room,
+            granted: 0,
             pending: 0,
         }
     }
@@ -89,11 +102,28 @@ impl Builder {
     /// Checks that `added` more bytes can be written.
     #[inline]
     fn make_room(&mut self, added: usize) -> Result<(), NoRoomError> {
-        let bytes = &mut self.document.bytes;
-        let copied = if bytes.len() + added > bytes.capacity() { bytes.len() } else { 0 };
-        if bytes.len() + added + copied + self.charged + self.pending * PENDING_BYTES > self.room {
-            return Err(NoRoomError { room: self.room });
+        let bytes = &self.document.bytes;
+        let taken = bytes.len() + self.charged + self.pending * size_of::<Reference>();
+        if taken + added > self.granted || bytes.len() + added > bytes.capacity() {
+            self.ask(taken, added)
+        } else {
+            Ok(())
         }
+    }
+
+    #[cold]
+    fn ask(&mut self, taken: usize, added: usize) -> Result<(), NoRoomError> {
+        let bytes = &mut self.document.bytes;
+        let step = added + (taken / 8).clamp(1 << 10, MAX_STEP);
+        // The pending references may be copied at any moment, when their list grows or is sorted.
+        let mut copied = self.pending * size_of::<Reference>();
+        if bytes.len() + added > bytes.capacity() {
+            copied += bytes.len();
+        }
+        if bytes.len() + step >= Reference::LIMIT || !self.room.allows(taken, step + copied) {
+            return Err(NoRoomError);
+        }
+        self.granted = (taken + step).min(Reference::LIMIT);
         bytes.reserve(added);
         Ok(())
     }
@@ -184,7 +214,7 @@ impl Builder {
         references.iter().map(|reference| self.document.packed_size(*reference)).sum()
     }
 
-    fn sorted_and_unique<'a>(&self, members: &'a mut [[Reference; 2]]) -> &'a [[Reference; 2]] {
+    fn sorted_and_unique<'m>(&self, members: &'m mut [[Reference; 2]]) -> &'m [[Reference; 2]] {
         let key = |member: &[Reference; 2]| self.document.text(member[0]);
         if members.is_sorted_by(|one, next| key(one) < key(next)) {
             return members;

@@ -2,24 +2,23 @@
 
 use jiter::{Jiter, JiterError, Peek};
 
-use super::{Builder, Data, NoRoomError, PackError, Reference};
+use super::{Builder, Data, NoRoomError, PackError, Reference, Room};
 use crate::value::bytes::held;
 use crate::value::json::{self, JsonError, MAX_DEPTH, without_lone_surrogates};
 use crate::value::{Value, parse_number};
 
-pub fn pack(text: &[u8], room: usize) -> Result<Data, PackError<JsonError>> {
+pub fn pack(text: &[u8], room: &mut dyn Room) -> Result<Data, PackError<JsonError>> {
     let packed = pack_exactly(text, room);
     // Half a surrogate pair is rare, and mending it takes a copy of the text.
-    if matches!(packed, Err(PackError::Invalid(_)))
-        && let Some(room) = room.checked_sub(text.len())
-        && let Some(mended) = without_lone_surrogates(text)
-    {
-        return pack_exactly(&mended, room);
+    if !matches!(&packed, Err(PackError::Invalid(error)) if error.message.contains("hex escape")) {
+        return packed;
+    } else if !room.allows(0, text.len()) {
+        return Err(PackError::TooLarge);
     }
-    packed
+    without_lone_surrogates(text).map_or(packed, |mended| pack_exactly(&mended, room))
 }
 
-fn pack_exactly(text: &[u8], room: usize) -> Result<Data, PackError<JsonError>> {
+fn pack_exactly(text: &[u8], room: &mut dyn Room) -> Result<Data, PackError<JsonError>> {
     let mut reader = Reader { tokens: Jiter::new(text), builder: Builder::new(text.len(), room), pending: Vec::new() };
     match reader.document() {
         Ok(root) => Ok(reader.builder.finish(root)),
@@ -50,7 +49,7 @@ impl From<NoRoomError> for ReadError {
 
 struct Reader<'a> {
     tokens: Jiter<'a>,
-    builder: Builder,
+    builder: Builder<'a>,
     /// The items, keys and values of every collection that has begun and not ended, outermost first.
     pending: Vec<Reference>,
 }

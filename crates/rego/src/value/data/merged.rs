@@ -4,8 +4,14 @@ use std::cmp::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use super::packed::Node;
-use super::{Data, Form};
+use super::{Data, Form, PackError, Room};
 use crate::value::{Value, compare, is_collection};
+
+/// It is `Invalid` at a path where both sides have a value, and not both an object.
+type MergeError = PackError<Vec<Value>>;
+
+/// What a member takes while objects are merged, with its copies in lists that grow.
+const MERGING_BYTES: usize = 3 * size_of::<Member>();
 
 #[derive(Clone, Default)]
 pub struct Merged {
@@ -57,19 +63,28 @@ impl Data {
         Some(removed)
     }
 
-    /// Adds the members of `added`, at every depth. `Err` is a path at which both have a value, and not both an object.
-    /// After an error, the node is fit only to be dropped.
-    pub fn merge(&mut self, added: &Self) -> Result<(), Vec<Value>> {
+    /// Adds the members of `added`, at every depth. `Invalid` has a path at which both have a value, and not both an
+    /// object. After an error, the node is fit only to be dropped.
+    pub fn merge(&mut self, added: &Self, mut room: impl Room) -> Result<(), MergeError> {
+        self.merge_within(added, &mut room)
+    }
+
+    fn merge_within(&mut self, added: &Self, room: &mut dyn Room) -> Result<(), MergeError> {
         if let (Form::Plain(known), Some(added)) = (&mut self.0, added.as_value()) {
             return merge_values(known, added);
         }
         if !self.is_object() || !added.is_object() {
-            return Err(Vec::new());
+            return Err(conflict());
         }
         if self.is_empty() {
             self.clone_from(added);
         } else if !added.is_empty() {
-            self.as_merged().ok_or_else(Vec::new)?.absorb(Merged::of(added))?;
+            let is_ready = matches!(&self.0, Form::Merged(merged) if Arc::strong_count(merged) == 1);
+            let members = added.len() + if is_ready { 0 } else { self.len() };
+            if !room.allows(0, members * MERGING_BYTES) {
+                return Err(PackError::TooLarge);
+            }
+            self.as_merged().ok_or_else(conflict)?.absorb(Merged::of(added), room)?;
         }
         Ok(())
     }
@@ -86,8 +101,8 @@ impl Data {
     }
 }
 
-fn merge_values(known: &mut Value, added: &Value) -> Result<(), Vec<Value>> {
-    let (Ok(known), Value::Object(added)) = (known.as_object_mut(), added) else { return Err(Vec::new()) };
+fn merge_values(known: &mut Value, added: &Value) -> Result<(), MergeError> {
+    let (Ok(known), Value::Object(added)) = (known.as_object_mut(), added) else { return Err(conflict()) };
     for (key, value) in added.iter() {
         match known.get_mut(key) {
             Some(known) => merge_values(known, value).map_err(|rest| starting_with(key, rest))?,
@@ -97,9 +112,15 @@ fn merge_values(known: &mut Value, added: &Value) -> Result<(), Vec<Value>> {
     Ok(())
 }
 
-fn starting_with(key: &Value, mut path: Vec<Value>) -> Vec<Value> {
-    path.insert(0, key.clone());
-    path
+fn conflict() -> MergeError {
+    PackError::Invalid(Vec::new())
+}
+
+fn starting_with(key: &Value, mut error: MergeError) -> MergeError {
+    if let PackError::Invalid(path) = &mut error {
+        path.insert(0, key.clone());
+    }
+    error
 }
 
 impl Merged {
@@ -162,7 +183,7 @@ impl Merged {
         })
     }
 
-    fn absorb(&mut self, added: Self) -> Result<(), Vec<Value>> {
+    fn absorb(&mut self, added: Self, room: &mut dyn Room) -> Result<(), MergeError> {
         let earlier_parts = self.parts.len() as u32;
         self.parts.extend(added.parts);
         // Each comes with the position of the known member that it goes before.
@@ -173,7 +194,7 @@ impl Merged {
             }
             let Some((key, value)) = self.read(&member) else { continue };
             match self.search(&key) {
-                Ok(position) => self.merge_member(position, &value).map_err(|rest| starting_with(&key, rest))?,
+                Ok(position) => self.merge_member(position, &value, room).map_err(|rest| starting_with(&key, rest))?,
                 Err(position) => newcomers.push((position, member)),
             }
         }
@@ -191,15 +212,15 @@ impl Merged {
         Ok(())
     }
 
-    fn merge_member(&mut self, position: usize, added: &Data) -> Result<(), Vec<Value>> {
-        let mut known = self.entry(position).ok_or_else(Vec::new)?;
-        let member = self.members.get_mut(position).ok_or_else(Vec::new)?;
+    fn merge_member(&mut self, position: usize, added: &Data, room: &mut dyn Room) -> Result<(), MergeError> {
+        let mut known = self.entry(position).ok_or_else(conflict)?;
+        let member = self.members.get_mut(position).ok_or_else(conflict)?;
         if let Member::Own(own) = member {
             // A second handle on the node would make the merge copy it.
             drop(known);
-            return own.1.merge(added);
+            return own.1.merge_within(added, room);
         }
-        known.1.merge(added)?;
+        known.1.merge_within(added, room)?;
         *member = Member::Own(Box::new(known));
         Ok(())
     }

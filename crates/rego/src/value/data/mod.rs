@@ -13,6 +13,7 @@ mod tests;
 use std::fmt;
 use std::sync::Arc;
 
+pub use self::builder::Room;
 pub(super) use self::builder::{Builder, NoRoomError};
 use self::merged::Merged;
 use self::packed::Node;
@@ -35,32 +36,32 @@ enum Form {
     Merged(Arc<Merged>),
 }
 
-/// Why a text was not packed.
+/// Why a text was not packed, or documents were not merged.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum PackError<E> {
-    /// The same error that parsing the text to a value gives.
+    /// For a text, the same error that parsing it to a value gives.
     #[error(transparent)]
     Invalid(E),
-    /// Packing was stopped before it took more than this many bytes.
-    #[error("the data takes more than {0} bytes of memory")]
-    TooLarge(usize),
+    /// It was refused more memory, or came to 1 GiB.
+    #[error("the data is too large")]
+    TooLarge,
 }
 
 impl<E> From<NoRoomError> for PackError<E> {
-    fn from(error: NoRoomError) -> Self {
-        Self::TooLarge(error.room)
+    fn from(_: NoRoomError) -> Self {
+        Self::TooLarge
     }
 }
 
 impl Data {
-    /// What [`json::parse`](super::json::parse) reads, packed within `room` bytes of memory.
-    pub fn pack_json(text: &[u8], room: usize) -> Result<Self, PackError<JsonError>> {
-        json::pack(text, room)
+    /// What [`json::parse`](super::json::parse) reads, packed for as long as `room` allows.
+    pub fn pack_json(text: &[u8], mut room: impl Room) -> Result<Self, PackError<JsonError>> {
+        json::pack(text, &mut room)
     }
 
-    /// What [`yaml::parse`] reads, packed within `room` bytes of memory.
-    pub fn pack_yaml(text: &str, room: usize) -> Result<Self, PackError<YamlError>> {
-        yaml::pack(text, room)
+    /// What [`yaml::parse`] reads, packed for as long as `room` allows.
+    pub fn pack_yaml(text: &str, mut room: impl Room) -> Result<Self, PackError<YamlError>> {
+        yaml::pack(text, &mut room)
     }
 
     /// The value, if the node is held as one. A scalar always is.

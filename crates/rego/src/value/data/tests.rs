@@ -181,8 +181,8 @@ fn references_of_the_greatest_width_are_read() {
 fn packing_stops_when_it_has_no_room() {
     let unfinished_array = format!("[{}", "0,".repeat(50_000));
     for text in [users(0..5000), unfinished_array] {
-        assert_eq!(Data::pack_json(text.as_bytes(), 150_000), Err(PackError::TooLarge(150_000)));
-        assert_eq!(Data::pack_yaml(&text, 150_000), Err(PackError::TooLarge(150_000)));
+        assert_eq!(Data::pack_json(text.as_bytes(), 150_000), Err(PackError::TooLarge));
+        assert_eq!(Data::pack_yaml(&text, 150_000), Err(PackError::TooLarge));
     }
     assert!(Data::pack_json(users(0..5000).as_bytes(), 600_000).is_ok());
 }
@@ -218,8 +218,11 @@ fn merging_and_changing_give_the_same_whatever_is_packed() {
                     plain.insert(key, value.into());
                     [Ok(()), Ok(())]
                 }
-                2 => [mixed.merge(&Data::under(key.clone(), added)), plain.merge(&Data::under(key, value.into()))],
-                _ => [mixed.merge(&added), plain.merge(&value.into())],
+                2 => [
+                    mixed.merge(&Data::under(key.clone(), added), ANY_ROOM),
+                    plain.merge(&Data::under(key, value.into()), ANY_ROOM),
+                ],
+                _ => [mixed.merge(&added, ANY_ROOM), plain.merge(&value.into(), ANY_ROOM)],
             };
             assert_eq!(outcomes[0], outcomes[1]);
             if let Some((handle, value)) = earlier {
@@ -239,9 +242,10 @@ fn merging_and_changing_give_the_same_whatever_is_packed() {
 fn merging_unpacks_nothing() {
     let even = pack(&users((0..200).step_by(2)));
     let mut all = pack(&users((1..200).step_by(2)));
-    all.merge(&even).unwrap();
+    assert_eq!(all.clone().merge(&even, 1000), Err(PackError::TooLarge));
+    all.merge(&even, ANY_ROOM).unwrap();
     assert_eq!(all, pack(&users(0..200)));
     assert_ne!(all, pack(&users(1..201)));
     assert!(even.entries().all(|(name, user)| all.get(&name).unwrap().id() == user.id()));
-    assert_eq!(all.merge(&even), Err(vec!["user0".into(), "roles".into()]));
+    assert_eq!(all.merge(&even, ANY_ROOM), Err(PackError::Invalid(vec!["user0".into(), "roles".into()])));
 }

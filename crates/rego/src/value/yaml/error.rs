@@ -37,7 +37,7 @@ impl From<ReadError> for YamlError {
     fn from(error: ReadError) -> Self {
         match error {
             PackError::Invalid(error) => error,
-            PackError::TooLarge(_) => Self { message: error.to_string(), line: 1, column: 1, past_limit: true },
+            PackError::TooLarge => Self { message: error.to_string(), line: 1, column: 1, past_limit: true },
         }
     }
 }

@@ -12,7 +12,7 @@ pub(crate) use scalar::{Scalar, old_boolean};
 use self::reader::{Dialect, Reader};
 use self::tree::Values;
 use super::data::{Builder, Reference};
-use super::{Data, PackError, Value};
+use super::{Data, PackError, Room, Value};
 
 /// A file of one document; `null` if it has none. OPA would drop a second document, so that is an error here.
 pub fn parse(text: &str) -> Result<Value, YamlError> {
@@ -20,7 +20,7 @@ pub fn parse(text: &str) -> Result<Value, YamlError> {
 }
 
 /// As [`parse`], straight to the packed form. An alias takes no more room than a reference to its anchor.
-pub(super) fn pack(text: &str, room: usize) -> Result<Data, PackError<YamlError>> {
+pub(super) fn pack(text: &str, room: &mut dyn Room) -> Result<Data, PackError<YamlError>> {
     let mut builder = Builder::new(text.len(), room);
     let root = Reader::new(text, Dialect::Data, &mut builder).only_document()?;
     Ok(builder.finish(root.unwrap_or(Reference::NULL)))

@@ -58,7 +58,7 @@ impl Tree for Values {
     }
 }
 
-impl Tree for Builder {
+impl Tree for Builder<'_> {
     type Item = Reference;
 
     fn scalar(&mut self, value: Value) -> Result<Reference, NoRoomError> {
