@@ -8,13 +8,14 @@ import select
 import socket
 import struct
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from checks import Check
 
 IN_FLIGHT = 32
 PATIENCE_SECONDS = 30
+LONGEST_CALL_SECONDS = 120
 HEAD = struct.Struct(">IBI")  # Length and type, flags, stream.
 DATA, HEADERS, RST_STREAM, SETTINGS, PING, GOAWAY, WINDOW_UPDATE = 0, 1, 3, 4, 6, 7, 8
 END_STREAM = ACK = 1
@@ -71,6 +72,9 @@ class Run:
 
 
 class Client:
+    ALLOWED = b"\x0a\x00"
+    """How a CheckResponse that allows starts: its status comes first, and is empty when its code is OK."""
+
     def __init__(self, port: int) -> None:
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=PATIENCE_SECONDS)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -79,6 +83,7 @@ class Client:
         self.may_send = self.may_receive = FIRST_WINDOW
         self.started = self.answered = 0
         self.waiting: dict[int, tuple[float, bool]] = {}
+        self.last_response = b""
 
     def run(self, calls: list[Call], *, count: float = math.inf, seconds: float = math.inf, rate: float = 0) -> Run:
         """Goes round `calls` for `count` calls or `seconds`, flat out or at `rate`.
@@ -93,10 +98,27 @@ class Client:
     def allows(self, check: Check) -> bool:
         return not self._run(prepared([check], all_allowed=True), 1, math.inf, 0).wrong
 
+    def ask(self, request: bytes, may_wait: Callable[[], bool]) -> bytes | None:
+        """One call's CheckResponse, which is empty for a gRPC error. After None, the client is of no more use."""
+        self.last_response, deadline = b"", time.monotonic() + LONGEST_CALL_SECONDS
+        self.waiting[self._start(request)] = (0, True)
+        while self.waiting:
+            self.socket.sendall(b"".join(self.outgoing))
+            self.outgoing.clear()
+            if select.select([self.socket], [], [], 0.02)[0]:
+                self._receive(Run())
+            elif not may_wait() or time.monotonic() > deadline:
+                return None
+        self.answered = self.started
+        return self.last_response
+
     def _run(self, calls: list[Call], count: float, seconds: float, rate: float) -> Run:
         run, sent = Run(), 0
         began = heard = time.perf_counter()
-        while (sending := (now := time.perf_counter()) - began < seconds and sent < count) or self.waiting:
+        # However short the run, it has one call.
+        while (
+            sending := ((now := time.perf_counter()) - began < seconds or not sent) and sent < count
+        ) or self.waiting:
             while sending and sent < count and len(self.waiting) < IN_FLIGHT:
                 request, allowed = calls[self.started % len(calls)]
                 due = began + sent / rate if rate else now
@@ -142,8 +164,8 @@ class Client:
                 if flags & END_STREAM:
                     run.latencies.append(now - self.waiting.pop(stream)[0])
             elif kind == DATA and end > payload:
-                # The status comes first, and is empty when its code is OK.
-                run.wrong += received.startswith(b"\x0a\x00", payload + 5) != self.waiting[stream][1]
+                self.last_response = received[payload + 5 : end]
+                run.wrong += self.last_response.startswith(self.ALLOWED) != self.waiting[stream][1]
                 self.answered += 1
                 self.may_receive -= end - payload
             else:

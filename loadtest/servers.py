@@ -15,7 +15,7 @@ from typing import Any
 
 from checks import Check
 from client import Call, Client, Failed, prepared
-from workloads import Reloadable, Workload, module
+from workloads import Reloadable, Workload
 
 ALL_CORES = os.sched_getaffinity(0)
 CLIENT_CORE, SERVER_CORE = {min(ALL_CORES)}, {max(ALL_CORES)}
@@ -51,7 +51,9 @@ def get(port: int, path: str) -> str | None:
 def running(command: list[str], log: Path, cores: set[int], ready: Callable[[], object]) -> Iterator[int]:
     """Yields the process's id once it is ready."""
     pinned = ["taskset", "--cpu-list", ",".join(map(str, cores)), *command]
-    with log.open("wb") as output, subprocess.Popen(pinned, stdout=output, stderr=output) as process:
+    # A policy's own requests go to loopback, and must not be sent to a proxy.
+    direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    with log.open("wb") as output, subprocess.Popen(pinned, stdout=output, stderr=output, env=direct) as process:
         try:
             deadline = time.monotonic() + START_SECONDS
             while not ready():
@@ -95,15 +97,19 @@ class Server:
     def peak_mebibytes(self) -> float:
         return self.mebibytes("VmHWM")
 
-    def microseconds_per_check(self, calls: list[Call], **bounds: float) -> float:
-        """Its CPU time while it is kept busy, with what it finishes just afterwards, such as logs."""
-        before = self.cpu_seconds()
-        count = len(self.client.run(calls, **bounds).latencies)
+    def settle(self) -> None:
+        """Waits, for a few seconds at most, until it has stopped working."""
         for _ in range(30):
             so_far = self.cpu_seconds()
             time.sleep(0.15)
             if self.cpu_seconds() - so_far < 0.005:
                 break
+
+    def microseconds_per_check(self, calls: list[Call], **bounds: float) -> float:
+        """Its CPU time while it is kept busy, with what it finishes just afterwards, such as logs."""
+        before = self.cpu_seconds()
+        count = len(self.client.run(calls, **bounds).latencies)
+        self.settle()
         return (self.cpu_seconds() - before) / count * 1e6
 
     def steady_microseconds(self, checks: list[Check], seconds: float) -> float:
@@ -139,10 +145,7 @@ def serving(
     if isinstance(workload, Reloadable):
         files, flags = workload.modules(0) | {"data.json": json.dumps(workload.data())}, ["--watch"]
     else:
-        files, flags = (
-            {"policy.rego": module("istio.authz", workload.rules), "data.json": json.dumps(workload.data)},
-            [],
-        )
+        files, flags = workload.files(), []
     with tempfile.TemporaryDirectory(prefix="loadtest-") as name:
         folder = Path(name)
         (folder / "policy").mkdir()
@@ -150,7 +153,7 @@ def serving(
         for file, text in files.items():
             (folder / "policy" / file).write_text(text)
         flags += [f"--config-file={folder}/config.yaml", f"--addr=127.0.0.1:{http_port}", f"{folder}/policy"]
-        arguments = [f"127.0.0.1:{port}"] if program.is_floor else ["run", "--server", "--disable-telemetry", *flags]
+        arguments = [f"127.0.0.1:{port}"] if program.is_floor else ["run", "--server", "--skip-version-check", *flags]
 
         def ready() -> bool:
             return accepts(port) if program.is_floor else get(http_port, "/health?plugins") is not None
@@ -158,8 +161,10 @@ def serving(
         began = time.monotonic()
         with running([program.path, *arguments], folder / "log", cores, ready) as pid:
             server = Server(program, pid, port, http_port, folder, time.monotonic() - began, Client(port))
-            with server.client.socket:
+            try:
                 yield server
+            finally:
+                server.client.socket.close()
 
 
 def await_generation(server: Server, generation: int, meanwhile: Callable[[], object]) -> None:

@@ -1,6 +1,7 @@
 """Six kinds of policy, each with its data, varied requests and the right answer to each."""
 
 import base64
+import functools
 import json
 import random
 from collections.abc import Callable
@@ -20,9 +21,21 @@ class Workload:
     """They define `allow`, and know the HTTP request as `http`."""
     checks: list[Check]
     data: dict[str, Any] = field(default_factory=dict)
+    modules: dict[str, str] = field(default_factory=dict)
+    """More Rego files, by name."""
+
+    @functools.cached_property
+    def data_text(self) -> str:
+        return json.dumps(self.data)
+
+    def files(self) -> dict[str, str]:
+        return self.modules | {"policy.rego": module("istio.authz", self.rules), "data.json": self.data_text}
 
 
 def module(package: str, rules: str) -> str:
+    if "http.send" in rules:
+        # The import would hide the builtin.
+        return f"package {package}\n{rules}"
     return f"package {package}\n\nimport input.attributes.request.http\n{rules}"
 
 
