@@ -227,9 +227,12 @@ def test_a_restart_keeps_a_revocation_that_came_with_held_rego(spawn, tmp_path, 
 
 
 def test_the_memory_of_a_replaced_bundle_is_given_back(spawn, tmp_path, server):
-    users = {f"user{n}": {"roles": ["reader", f"team{n}"]} for n in range(100_000)}
-    large = {"/users/data.json": json.dumps(users).encode()}
-    server.publish(repack(build(tmp_path, "r1"), large, level=1))
+    def large(revision: str) -> bytes:
+        """With 30 MB of data that no other revision has, and that packing cannot make smaller."""
+        keys = {f"user{n}": f"{revision}-{n:01000}" for n in range(30_000)}
+        return repack(build(tmp_path, revision), {"/keys/data.json": json.dumps(keys).encode()}, level=1)
+
+    server.publish(large("r1"))
     sidecar = Sidecar(spawn, configure(tmp_path, server.url, decision_logs={"console": True}))
 
     def resident_pages() -> int:
@@ -239,7 +242,7 @@ def test_the_memory_of_a_replaced_bundle_is_given_back(spawn, tmp_path, server):
     eventually(lambda: len(server.seen) > 1, "the load to end")
     with_one_copy = resident_pages()
     for revision in ("r2", "r3"):
-        server.publish(repack(build(tmp_path, revision), large, level=1))
+        server.publish(large(revision))
         eventually(lambda wanted=revision: served_revision(sidecar) == wanted, revision, 120)
         eventually(lambda: resident_pages() < 1.3 * with_one_copy, "one copy of the data")
 
