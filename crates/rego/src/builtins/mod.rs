@@ -14,7 +14,6 @@ mod graph;
 mod graphql;
 mod haystack;
 pub(crate) mod host;
-#[allow(dead_code)]
 mod index;
 mod json;
 mod numbers;
@@ -47,7 +46,6 @@ pub use cache_stats::{CacheStats, HitCounter};
 pub use context::{
     Answer, Builtin, BuiltinError, BuiltinFailure, BuiltinResult, BuiltinTable, Context, PendingAnswer, Reply,
 };
-#[allow(unused_imports)]
 pub(crate) use index::{PatternIndex, PatternKind};
 pub(super) use operators::join_optional;
 pub use time::duration::parse as parse_duration;
@@ -88,7 +86,6 @@ pub(crate) const TABLES: &[BuiltinTable] = &[
 pub(crate) type BoundBuiltin = Box<dyn Fn(&Context, &[Value]) -> BuiltinResult + Send + Sync>;
 
 /// The builtin for a call with these constant arguments, if knowing them saves work. It gives the same answers.
-#[allow(dead_code)]
 pub(crate) fn bind(name: &str, constants: &[Option<&Value>]) -> Option<BoundBuiltin> {
     match (name, constants) {
         ("glob.match", _) => glob::bind(constants),

@@ -316,7 +316,7 @@ impl<'a> Inference<'a> {
                     _ => Type::list(value),
                 }
             })?,
-            Op::Print(_) | Op::Probe(..) | Op::Require(..) => Type::Any,
+            Op::Print(_) | Op::Probe(..) | Op::Require(..) | Op::Planned(..) => Type::Any,
         };
         if let Some(dest) = step.op.dest() {
             self.locals[dest] = Some(found);

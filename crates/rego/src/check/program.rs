@@ -8,12 +8,12 @@ use crate::check::{Graph, check_types};
 use crate::diagnostics::source::{CompileError, SourceFiles, Span};
 use crate::ir::core::{self, Body, Definition, Definitions, Op, Origin};
 use crate::ir::table::RuleId;
-use crate::ir::tree::{Tree, Written};
+use crate::ir::tree::{RuleKind, Tree, Written};
 use crate::lower::lower;
 use crate::metadata::Metadata;
 use crate::resolve::{Globals, Resolver, rule_names};
 use crate::syntax::{self, ast};
-use crate::value::Value;
+use crate::value::{Data, Value};
 
 /// A policy that OPA would load, in the core.
 pub struct Program {
@@ -44,7 +44,7 @@ impl Program {
         host: &Host,
         files: &SourceFiles,
         query: Option<u32>,
-        data: &Value,
+        data: &Data,
         metadata_check: MetadataCheck,
     ) -> Result<Self, Vec<CompileError>> {
         let (modules, query) = parse(files, query)?;
@@ -67,6 +67,28 @@ impl Program {
 
     pub fn bodies(&self, rule: RuleId) -> impl Iterator<Item = &Body> {
         self.definitions[rule].iter().flat_map(|definition| &definition.branches)
+    }
+
+    /// Those of every rule, and the query's.
+    pub fn all_bodies(&self) -> impl Iterator<Item = &Body> {
+        self.tree.rules.iter().flat_map(|(rule, _)| self.bodies(rule)).chain(&self.query)
+    }
+
+    /// Whether the rule's own definitions make all of its document, and none of them reads it.
+    pub fn stands_alone(&self, rule: RuleId) -> bool {
+        let head = &self.tree.rules[rule];
+        self.tree.first_rule(&head.path).is_some_and(|(first, _)| first == rule)
+            && self.tree.nodes[head.node].children.is_empty()
+            && !self.graph.reads_itself[rule]
+    }
+
+    /// How many keys the rule's longest head has, counting a set's member as one.
+    pub fn key_count(&self, rule: RuleId) -> usize {
+        let own = |one: &Definition| one.branches.first().map_or(0, |body| body.keys.len()) + usize::from(one.contains);
+        match self.tree.rules[rule].kind {
+            RuleKind::Set | RuleKind::Object => self.definitions[rule].iter().map(own).max().unwrap_or(0),
+            RuleKind::Complete | RuleKind::Function(_) => 0,
+        }
     }
 
     /// The paths at which the rule's own bodies can read base data. A key that is computed is `None`.
@@ -110,7 +132,7 @@ fn lower_all(
     modules: &[ast::Module],
     metadata: &Metadata,
     query: Option<ast::Body>,
-    data: &Value,
+    data: &Data,
 ) -> Result<(Tree, Definitions, Option<Body>), Vec<CompileError>> {
     let mut errors = Vec::new();
     let (tree, written) = Tree::build(modules, data, &mut errors);

@@ -6,7 +6,7 @@
 use foldhash::HashSet;
 
 use crate::diagnostics::source::Span;
-use crate::ir::table::{BuiltinId, Local, ProbeId, RuleId, Table};
+use crate::ir::table::{BuiltinId, Local, OperationId, ProbeId, RuleId, Table};
 use crate::syntax::ast::Collection;
 use crate::value::Value;
 
@@ -46,6 +46,13 @@ pub struct Step {
     pub span: Span,
     /// The whole expression that the step came from.
     pub expr: Span,
+}
+
+impl Step {
+    /// Another step for the same piece of source.
+    pub fn with(&self, op: Op) -> Self {
+        Self { op, span: self.span, expr: self.expr }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -106,6 +113,8 @@ pub enum Op {
     Probe(ProbeId, Option<Operand>),
     /// Stops the evaluation if a withheld part of the input is there. It comes before the step that reads it.
     Require(Origin, Extent),
+    /// Only in the copy of a body that planning makes for the VM.
+    Planned(Local, OperationId, Vec<Operand>),
 }
 
 /// How a `not` was written.
@@ -227,6 +236,7 @@ impl Op {
             | Self::Array(_, all)
             | Self::Set(_, all)
             | Self::Call(_, _, all)
+            | Self::Planned(_, _, all)
             | Self::Print(all) => all.iter().collect(),
             Self::Object(_, members) => members.iter().flat_map(|(key, value)| [key, value]).collect(),
             Self::Equal(left, right) => vec![left, right],
@@ -264,6 +274,7 @@ impl Op {
             | Self::Set(dest, _)
             | Self::Object(dest, _)
             | Self::Call(dest, ..)
+            | Self::Planned(dest, ..)
             | Self::Collect { dest, .. } => Some(*dest),
             _ => None,
         }
@@ -289,18 +300,40 @@ pub fn walk<'a>(steps: &'a [Step], visit: &mut impl FnMut(&'a Step)) {
     }
 }
 
-/// The functions that a `with` in the block replaces.
-pub fn replaced_calls(steps: &[Step]) -> Vec<Callee> {
-    let mut replaced = Vec::new();
+/// What each `with` in the block replaces.
+fn targets(steps: &[Step]) -> impl Iterator<Item = &Target> {
+    let mut targets = Vec::new();
     walk(steps, &mut |step| {
         if let Op::With { changes, .. } = &step.op {
-            replaced.extend(changes.iter().filter_map(|(target, _)| match target {
-                Target::Call(callee) => Some(*callee),
-                _ => None,
-            }));
+            targets.extend(changes.iter().map(|(target, _)| target));
         }
     });
-    replaced
+    targets.into_iter()
+}
+
+/// The functions that a `with` in the block replaces.
+pub fn replaced_calls(steps: &[Step]) -> Vec<Callee> {
+    targets(steps).filter_map(|target| if let Target::Call(callee) = target { Some(*callee) } else { None }).collect()
+}
+
+/// The paths under `data` that a `with` in the block replaces.
+pub fn replaced_paths(steps: &[Step]) -> Vec<Vec<Value>> {
+    targets(steps)
+        .filter_map(|target| if let Target::Data(path) = target { Some(path.clone()) } else { None })
+        .collect()
+}
+
+/// The locals that the steps read and do not bind.
+pub fn free_locals(steps: &[Step]) -> Vec<Local> {
+    let mut read = Vec::new();
+    let mut bound = HashSet::default();
+    walk(steps, &mut |step| {
+        read.extend(step.op.operands().into_iter().filter_map(Operand::local));
+        bound.extend(step.op.binds());
+    });
+    // This drops the locals that are bound inside, and repeats of the others.
+    read.retain(|local| bound.insert(*local));
+    read
 }
 
 /// The locals that hold the arguments of `print`. Each is computed by one step, for that `print` alone.

@@ -37,6 +37,14 @@ ids! {
     Local,
     /// A body that the VM can be asked to run.
     UnitId,
+    /// What planning has put in place of some of a body's steps.
+    OperationId,
+    /// A body that planning has made of some of another's steps.
+    HelperId,
+    /// A way to ask a set or object rule for only some keys.
+    LookupId,
+    /// An index that narrows a loop.
+    LoopIndexId,
     ProbeId,
     BuiltinId
 }
@@ -54,6 +62,14 @@ impl<I: Id, T> Table<I, T> {
     pub fn push(&mut self, item: T) -> I {
         self.0.push(item);
         I::new(self.0.len() - 1)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn at(&self, position: usize) -> Option<&T> {
+        self.0.get(position)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {

@@ -6,7 +6,7 @@ use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::{CompileError, Span};
 use crate::ir::table::{NodeId, RuleId, Table};
 use crate::syntax::ast::{self, Module};
-use crate::value::{Value, as_str, to_rego};
+use crate::value::{Data, Value, as_str, to_rego};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RuleKind {
@@ -76,7 +76,7 @@ fn may_meet(left: &[ast::Term], right: &[ast::Term]) -> bool {
 impl Tree {
     pub fn build<'a>(
         modules: &'a [Module],
-        data: &Value,
+        data: &Data,
         errors: &mut Vec<CompileError>,
     ) -> (Self, Table<RuleId, Vec<Written<'a>>>) {
         let mut nodes = Table::default();
@@ -132,7 +132,7 @@ impl Tree {
         node
     }
 
-    fn clash(&self, id: RuleId, data: &Value) -> Option<CompileError> {
+    fn clash(&self, id: RuleId, data: &Data) -> Option<CompileError> {
         let RuleHead { path, node, kind, span, .. } = &self.rules[id];
         let fits =
             |other: &RuleId| *kind == RuleKind::Object && !matches!(self.rules[*other].kind, RuleKind::Function(_));
@@ -142,12 +142,12 @@ impl Tree {
             );
         }
         // Data is in the way if it has a value at the rule's path, or one that is no object above it.
-        let mut base = data;
+        let mut base = data.clone();
         for key in path {
-            match base {
-                Value::Object(members) => base = members.get(key)?,
-                _ => break,
+            if !base.is_object() {
+                break;
             }
+            base = base.get(key)?;
         }
         Some(span.error(ErrorCode::Compile, format!("conflicting rule for data path {} found", self.name(id))))
     }

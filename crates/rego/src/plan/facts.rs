@@ -16,13 +16,21 @@ pub struct Behaviour {
     pub effect: Option<Span>,
     /// It can end in a conflict, so skipping it could turn an error into an answer.
     pub fallible: bool,
+    /// It prints, reaches the network or reports to a trace, so it can be seen whether and how often it ran.
+    pub is_visible: bool,
 }
 
 impl Behaviour {
-    fn and(self, other: Behaviour) -> Behaviour {
+    pub fn and(self, other: Behaviour) -> Behaviour {
         let input = self.input.or(other.input);
         let effect = self.effect.or(other.effect);
-        Behaviour { input, effect, fallible: self.fallible || other.fallible }
+        let fallible = self.fallible || other.fallible;
+        Behaviour { input, effect, fallible, is_visible: self.is_visible || other.is_visible }
+    }
+
+    /// Nothing shows whether it ran.
+    pub fn is_silent(self) -> bool {
+        !self.fallible && !self.is_visible
     }
 
     /// What makes its value differ between evaluations.
@@ -68,11 +76,13 @@ impl<'a> Facts<'a> {
             let own = match &step.op {
                 Op::Get(_, Origin::Input, _) => Behaviour { input: here, ..Behaviour::default() },
                 Op::Call(_, Callee::Builtin(id), _) if signatures::get(*id).varying => {
-                    Behaviour { effect: here, ..Behaviour::default() }
+                    let is_visible = matches!(signatures::get(*id).name, "http.send" | "net.lookup_ip_addr");
+                    Behaviour { effect: here, is_visible, ..Behaviour::default() }
                 }
-                Op::Print(_) => Behaviour { effect: here, ..Behaviour::default() },
+                Op::Print(_) => Behaviour { effect: here, is_visible: true, ..Behaviour::default() },
+                Op::Probe(..) => Behaviour { is_visible: true, ..Behaviour::default() },
                 // A replacement can be a builtin that varies, or can make a conflict where there was none.
-                Op::With { .. } => Behaviour { effect: here, fallible: true, input: None },
+                Op::With { .. } => Behaviour { effect: here, fallible: true, is_visible: true, input: None },
                 Op::Collect { collection: Collection::Object, .. } => {
                     Behaviour { fallible: true, ..Behaviour::default() }
                 }

@@ -5,9 +5,11 @@ mod guards;
 mod hoist;
 mod index;
 mod input;
+pub mod operations;
 pub mod reads;
 mod report;
 mod required;
+mod rewrite;
 
 pub use facts::Facts;
 pub use guards::{Subject, SubjectRoot};
@@ -16,3 +18,4 @@ pub use index::Index;
 pub use input::InputReads;
 pub use report::{DocumentPlan, RulePlan, report};
 pub use required::require_input;
+pub use rewrite::{KeyedBody, Rewriter, Rewrites};

@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use crate::builtins::context::{Call, Environment, EvalLimits};
 use crate::builtins::host::Host;
 use crate::check::program::{MetadataCheck, Program};
 use crate::diagnostics::error::{ErrorCode, LoadErrors, LoadWarning, Place};
-use crate::diagnostics::source::{RegoVersion, Source, SourceFiles, Span};
+use crate::diagnostics::source::{CompileError, RegoVersion, Source, SourceFiles, Span};
 use crate::ir::core;
+use crate::ir::stored::Unpacked;
 use crate::ir::table::RuleId;
 use crate::ir::withheld::Withholdable;
 use crate::lower::select_as_opa;
@@ -19,13 +18,11 @@ use crate::plan::{self, DocumentPlan, Facts, InputReads};
 use crate::syntax;
 use crate::trace::{Probing, Trace, add_probes};
 use crate::value::bytes::from_text;
-use crate::value::{self, Data, Value};
+use crate::value::{Data, Value};
 use crate::vm::{Goal, Linked};
 
 /// The front end recurses as deep as a policy nests, and must not depend on its caller's stack.
 const COMPILER_STACK: usize = 64 << 20;
-/// What computing all of a document's constant rules may take. One that is left is computed for each request.
-const LOAD_LIMITS: EvalLimits = EvalLimits { time: Duration::from_secs(10), memory: 1 << 30 };
 
 const CHANGED_NOT: &str = "`import future.keywords` changes the meaning of this `not`, which can now hold where it \
     used to fail. Import `future.keywords.not` to accept that, or import the other keywords by name for the old meaning";
@@ -52,6 +49,7 @@ pub struct CompileOptions {
 pub struct Policy {
     pub(crate) linked: Arc<Linked>,
     planned: bool,
+    pub(crate) memory: Option<usize>,
 }
 
 impl fmt::Debug for Policy {
@@ -77,7 +75,7 @@ fn link(
     host: &'static Host,
     sources: &[Source],
     has_query: bool,
-    data: Value,
+    (data, unpacked): (Data, Arc<Unpacked>),
     mode: Mode,
     metadata: MetadataCheck,
     withholdable: &[&'static Withholdable],
@@ -96,7 +94,7 @@ fn link(
         if probing.is_none() {
             hoist(&mut program);
         }
-        let linked = Linked::new(host, files, program, data, mode == Mode::Planned);
+        let linked = Linked::new(host, files, program, data, unpacked, mode == Mode::Planned);
         let mut linked = linked.map_err(|(files, error)| files.refusal(vec![error]))?;
         linked.trace = trace;
         linked.withholdable = withholdable.to_vec();
@@ -158,7 +156,7 @@ impl Policy {
         data: impl Into<Data>,
         options: &CompileOptions,
     ) -> Result<Self, LoadErrors> {
-        let data = data.into().to_value();
+        let data = (data.into(), Arc::default());
         let query = options.query.clone().map(|text| Source::new("query", text));
         let mode = if options.unplanned { Mode::Unplanned } else { Mode::Planned };
         let has_query = query.is_some();
@@ -166,7 +164,7 @@ impl Policy {
         let sources: Vec<Source> = sources.iter().cloned().chain(query).map(versioned).collect();
         let metadata = if options.ignore_unused_metadata { MetadataCheck::IfUsed } else { MetadataCheck::Always };
         let linked = link(host, &sources, has_query, data, mode, metadata, &options.withholdable)?;
-        Ok(Self { linked, planned: mode == Mode::Planned })
+        Ok(Self { linked, planned: mode == Mode::Planned, memory: options.memory })
     }
 
     /// What the policy's author should look at, in the order of the files.
@@ -178,21 +176,28 @@ impl Policy {
         warnings
     }
 
-    /// Plans the document at `path` under `data`, and computes the rules in it that read no input.
+    /// Plans the document at `path` under `data`, and computes what in it reads no input. What cannot be computed
+    /// is left to the evaluations that reach it.
     pub fn entry(&self, path: &[impl AsRef<str>]) -> Entry {
+        let (entry, _) = self.plan_entry(path);
+        entry
+    }
+
+    /// As [`Policy::entry`], for a document that is to be served. It is refused if it needs a rule or data that is
+    /// past the limits of loading, or if a conflict in a rule that reads no input keeps it from ever holding.
+    pub fn prepare(&self, path: &[impl AsRef<str>]) -> Result<Entry, LoadErrors> {
+        let (entry, refusals) = self.plan_entry(path);
+        if refusals.is_empty() { Ok(entry) } else { Err(self.linked.files.refusal(refusals)) }
+    }
+
+    fn plan_entry(&self, path: &[impl AsRef<str>]) -> (Entry, Vec<CompileError>) {
         let entry = self.document(path);
-        if !self.planned {
-            return entry;
-        }
         let roots = entry.roots();
-        let environment = Arc::new(Environment { limits: LOAD_LIMITS, ..Environment::default() });
-        let call = Call { deadline: Some(Instant::now() + LOAD_LIMITS.time), now_ns: None };
-        let rules = self.linked.program.graph.closure(roots.clone());
-        for rule in rules.into_iter().filter(|rule| self.linked.rules[*rule].constant) {
-            // An error belongs to the requests that reach the rule, which will meet it again.
-            _ = self.goal(Goal::Constant(rule)).evaluate_here(&Value::Undefined, &environment, call);
+        let refusals = self.precompute(&roots);
+        if !self.planned {
+            return (entry, refusals);
         }
-        Entry { reads: Arc::new(InputReads::new(&self.linked.program, &roots).tree()), ..entry }
+        (Entry { reads: Arc::new(InputReads::new(&self.linked.program, &roots).tree()), ..entry }, refusals)
     }
 
     /// The document at `path` with nothing planned, for a path that is asked for once.
@@ -242,16 +247,19 @@ impl Entry {
 
     /// The same document in a copy of the policy that has probes.
     pub(crate) fn traced(&self, probing: Probing) -> Result<Self, LoadErrors> {
-        let Linked { host, files, query, data, withholdable, .. } = &*self.linked;
+        let Linked { host, files, query, data, unpacked, withholdable, .. } = &*self.linked;
         let linked = link(
             host,
             &files.sources(),
             query.is_some(),
-            data.clone(),
+            (data.clone(), unpacked.clone()),
             Mode::Traced(probing),
             MetadataCheck::IfUsed,
             withholdable,
         )?;
+        if probing == Probing::Progress {
+            linked.share_tables(&self.linked);
+        }
         let goal = match (&*self.goal, linked.query) {
             (Goal::Unit(_), Some(query)) => Arc::new(Goal::Unit(query)),
             _ => self.goal.clone(),
@@ -265,7 +273,7 @@ impl Entry {
 
     /// Whether any rule or data could give this document a value.
     pub fn exists(&self) -> bool {
-        !self.roots().is_empty() || !matches!(value::at(&self.linked.data, self.path()), Value::Undefined)
+        !self.roots().is_empty() || self.linked.data.at(self.path()).is_some()
     }
 
     /// The parts of the input that an evaluation needs.

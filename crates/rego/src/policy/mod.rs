@@ -4,5 +4,6 @@ pub mod attempt;
 pub mod compile;
 pub mod denial;
 pub mod explain;
+mod precompute;
 pub mod reach;
 pub mod testing;

@@ -12,10 +12,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::cases::{INPUT, cases};
-use super::generate::{self, DATA, Generated};
+use super::generate::{self, Generated};
 use super::planning::pruned;
-use super::{answer, compile, parse, setting};
-use crate::CompileOptions;
+use super::{HOST, answer, parse, setting, tables};
+use crate::{CompileOptions, Policy, Source};
 
 const INPUTS_PER_POLICY: u64 = 10;
 const REFUSED: &str = "refused";
@@ -40,7 +40,7 @@ impl Opa {
     fn start(version: &'static str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("opa.sock");
-        std::fs::write(folder.path().join("data.json"), DATA).unwrap();
+        std::fs::write(folder.path().join("data.json"), &*tables::TEXT).unwrap();
         let process = Command::new("opa")
             .args(["run", "--server", "--skip-version-check", "--log-level=error", version, "data.json"])
             .arg(format!("--addr=unix://{}", socket.display()))
@@ -118,15 +118,10 @@ impl Opa {
         if ours != CONFLICT {
             return None;
         }
-        // Each rewriting makes OPA evaluate what it would skip, and changes no answer.
-        let is_met_with = |form: &str, rewritten: &str| {
-            let text = regex::Regex::new(form).unwrap().replace_all(&text, rewritten);
-            self.unindexed(&text, &policy.path, input) == CONFLICT
-        };
-        if is_met_with(r"walk\(input\.o, (\[\w+, \w+\])\)", "some $1 in [pair | walk(input.o, pair)]") {
-            return Some("a conflict among the pairs of a walk");
-        }
-        is_met_with(r"([^\n\w.])(r\d)\[", "$1[$2][0][").then_some("a conflict under another key")
+        // This makes OPA evaluate what it would skip, and changes no answer.
+        let walk = regex::Regex::new(r"walk\(([\w.]+), (\[\w+, \w+\])\)").unwrap();
+        let eager = walk.replace_all(&text, "some $2 in [pair | walk($1, pair)]");
+        (self.unindexed(&eager, &policy.path, input) == CONFLICT).then_some("a conflict among the pairs of a walk")
     }
 
     fn evaluate(&mut self, policy: String, path: &str, inputs: &[Value]) -> Vec<String> {
@@ -193,7 +188,10 @@ fn refusal_exception(policy: &str, refusal: &str) -> Option<&'static str> {
 }
 
 fn ours(policy: &Generated, inputs: &[Value]) -> Vec<String> {
-    match compile(&policy.text(), DATA, &CompileOptions::default()).map(|compiled| compiled.entry(&policy.path)) {
+    let text = policy.text();
+    let data = if text.len().is_multiple_of(2) { &*tables::PLAIN } else { &*tables::PACKED };
+    let compiled = Policy::compile(&HOST, &[Source::new("t.rego", text)], data.clone(), &CompileOptions::default());
+    match compiled.map(|compiled| compiled.entry(&policy.path)) {
         Ok(entry) => {
             inputs.iter().map(|input| answer(&entry, &pruned(&parse(&input.to_string()), entry.reads()))).collect()
         }
@@ -268,6 +266,16 @@ fn the_worked_cases_have_opas_answers() {
 #[test]
 #[ignore = "needs opa; .ci/run runs it"]
 fn generated_policies_get_opas_answers() {
+    compare_with_opa(generate::policy);
+}
+
+#[test]
+#[ignore = "needs opa; .ci/run runs it"]
+fn generated_policies_over_tables_get_opas_answers() {
+    compare_with_opa(tables::policy);
+}
+
+fn compare_with_opa(generate_policy: fn(u64) -> Generated) {
     let mut v0 = Opa::start("--v0-compatible");
     let mut v1 = Opa::start("--v1-compatible");
     let mut counts = BTreeMap::<String, u64>::new();
@@ -278,7 +286,7 @@ fn generated_policies_get_opas_answers() {
         if pairs >= setting("REGO_PAIRS", 3000) || unexplained.len() == 30 {
             break;
         }
-        let policy = generate::policy(seed);
+        let policy = generate_policy(seed);
         let mut rng = fastrand::Rng::with_seed(seed);
         let inputs: Vec<Value> = (0..INPUTS_PER_POLICY).map(|_| generate::input(&mut rng)).collect();
         let opa = if policy.v0 { &mut v0 } else { &mut v1 };

@@ -104,7 +104,7 @@ fn interpreter(policy: &Policy, input: &Value) -> regorus::Engine {
     let number = |value: &Value| value.as_u64().unwrap() as usize;
     let policy = policy.clone();
     let input = input.clone();
-    let data = parse(DATA);
+    let data = value::Data::from(parse(DATA));
     let rule = move |args: Vec<Value>| {
         let path = policy.linked.program.tree.rules[RuleId::new(number(&args[0]))].path.clone();
         let value = policy.goal(Goal::Document(path)).evaluate_here(&input, &Arc::default(), Call::default());
@@ -115,7 +115,9 @@ fn interpreter(policy: &Policy, input: &Value) -> regorus::Engine {
         Ok(builtin(&Context::new(HOST.held_by_thread, Arc::default(), None), args[1].as_array()?.as_slice())
             .unwrap_or(Value::Undefined))
     };
-    let stored = move |args: Vec<Value>| Ok(stored_at(&data, args[0].as_array()?.as_slice()).clone());
+    let stored = move |args: Vec<Value>| {
+        Ok(stored_at(&data, args[0].as_array()?.as_slice()).map_or(Value::Undefined, |node| node.to_value()))
+    };
     // The interpreter fails on a loop over what is no collection.
     let items = |args: Vec<Value>| match &args[0] {
         collection @ (Value::Array(_) | Value::Set(_) | Value::Object(_)) => Ok(collection.clone()),
@@ -137,7 +139,10 @@ fn the_vm_and_the_interpreter_agree_on_the_core() {
         let Ok(policy) = compile(&generate::policy(seed).text(), DATA, &CompileOptions::default()) else { continue };
         let input = parse(&generate::input(&mut fastrand::Rng::with_seed(seed)).to_string());
         let definitions = policy.linked.program.definitions.iter().flat_map(|(rule, definitions)| {
-            definitions.iter().filter(|definition| !definition.default).zip(&policy.linked.rules[rule].definitions)
+            definitions
+                .iter()
+                .filter(|definition| !definition.default)
+                .zip(policy.linked.rules[rule].definitions.iter())
         });
         for (body, unit) in definitions.flat_map(|(core, linked)| core.branches.iter().zip(&linked.units)) {
             let Some(steps) = block(&body.steps).filter(|_| body.params.is_empty()) else { continue };

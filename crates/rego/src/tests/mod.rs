@@ -6,19 +6,22 @@ mod explaining;
 mod generate;
 mod host;
 mod interpreter;
+mod laziness;
 mod limits;
 mod planning;
 mod printing;
 mod private_use;
 mod recorded;
+mod tables;
 mod warnings;
 mod withheld;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::host::HOST;
 use crate::value::json;
-use crate::{Call, CompileOptions, Entry, Environment, LoadErrors, Policy, Source, Value};
+use crate::{Call, CompileOptions, Entry, Environment, EvalLimits, LoadErrors, Policy, Source, Value};
 
 fn parse(text: &str) -> Value {
     json::parse(text.as_bytes()).unwrap()
@@ -30,7 +33,9 @@ fn compile(text: &str, data: &str, options: &CompileOptions) -> Result<Policy, L
 
 /// The value in JSON, `undefined`, or the error's code.
 fn answer(entry: &Entry, input: &Value) -> String {
-    match entry.evaluate_here(input, &Arc::new(Environment::default()), Call::default()) {
+    // An unoptimised build on a busy machine must not run into the limit on time.
+    let limits = EvalLimits { time: Duration::from_secs(600), ..EvalLimits::default() };
+    match entry.evaluate_here(input, &Arc::new(Environment { limits, ..Environment::default() }), Call::default()) {
         Ok(Some(value)) => json::to_string(&value),
         Ok(None) => "undefined".into(),
         Err(error) => error.code().into(),

@@ -10,12 +10,12 @@ use super::run::{RUNNING, Run, internal};
 use crate::builtins::signatures::Signature;
 use crate::builtins::{BuiltinError, BuiltinResult, join_optional, signatures};
 use crate::ir::core::Callee;
-use crate::ir::table::{BuiltinId, Id, ProbeId, RuleId};
+use crate::ir::table::{BuiltinId, Id, OperationId, ProbeId, RuleId};
 use crate::value::bytes::to_text;
 use crate::value::{Value, ordered_runs};
 
 /// Host calls come after the builtins in a program's table of functions.
-const FIRST_HOST: u16 = 240;
+const FIRST_HOST: u16 = 232;
 
 #[derive(Clone, Copy)]
 pub enum HostCall {
@@ -24,7 +24,6 @@ pub enum HostCall {
     Function,
     Document,
     Keys,
-    Stored,
     Runs,
     With,
     Object,
@@ -34,16 +33,21 @@ pub enum HostCall {
     Print,
     Probe,
     Require,
+    /// A planned operation with no, one, two or three arguments, or with an array of more.
+    Planned0,
+    Planned1,
+    Planned2,
+    Planned3,
+    PlannedMany,
 }
 
 /// Each call and how many arguments it takes, in the order of the enum.
-const HOST_CALLS: [(HostCall, u8); 15] = [
+const HOST_CALLS: [(HostCall, u8); 19] = [
     (HostCall::Tick, 0),
     (HostCall::Rule, 1),
     (HostCall::Function, 2),
     (HostCall::Document, 1),
     (HostCall::Keys, 1),
-    (HostCall::Stored, 1),
     (HostCall::Runs, 1),
     (HostCall::With, 3),
     (HostCall::Object, 2),
@@ -53,6 +57,11 @@ const HOST_CALLS: [(HostCall, u8); 15] = [
     (HostCall::Print, 2),
     (HostCall::Probe, 2),
     (HostCall::Require, 3),
+    (HostCall::Planned0, 1),
+    (HostCall::Planned1, 2),
+    (HostCall::Planned2, 3),
+    (HostCall::Planned3, 4),
+    (HostCall::PlannedMany, 2),
 ];
 
 impl HostCall {
@@ -152,7 +161,12 @@ impl Run {
                 self.call(Callee::Function(rule), self.unpacked(rule, packed))
             }
             (HostCall::Document, [Value::Array(path)]) => self.document(path.as_slice()),
-            (HostCall::Stored, [Value::Array(path)]) => Ok(self.base(path.as_slice())),
+            (HostCall::Planned0 | HostCall::Planned1 | HostCall::Planned2 | HostCall::Planned3, [id, args @ ..]) => {
+                self.planned(OperationId::new(number(id)), args)
+            }
+            (HostCall::PlannedMany, [id, Value::Array(args)]) => {
+                self.planned(OperationId::new(number(id)), args.as_slice())
+            }
             (HostCall::Runs, [collection]) => Ok(ordered_runs(collection).into()),
             (HostCall::Keys, [Value::Array(path)]) => self.keys(path.as_slice()),
             (HostCall::With, [site, Value::Array(values), captured]) => {

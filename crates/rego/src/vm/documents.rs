@@ -1,15 +1,16 @@
 //! Paths under `data` that are known only as the policy runs, where packages, rules and base data mix.
 
+use super::memo::Known;
 use super::run::Run;
 use crate::builtins::BuiltinResult;
 use crate::ir::table::NodeId;
 use crate::ir::tree::RuleKind;
-use crate::value::{self, Object, Value, at};
+use crate::value::{self, Data, Object, Value, at};
 
 impl Run {
     pub fn document(&self, path: &[Value]) -> BuiltinResult {
         if !self.unmodified.get()
-            && let Some(replaced) = self.replaced_document(path)
+            && let Some(replaced) = self.replaced_document(path)?
         {
             return Ok(replaced);
         }
@@ -17,16 +18,23 @@ impl Run {
         match tree.first_rule(path) {
             Some((rule, keys)) if tree.rules[rule].kind == RuleKind::Object => self.in_object_rule(rule, keys),
             Some((rule, keys)) => {
-                let value = self.rule(rule)?;
+                let value = match tree.rules[rule].kind {
+                    RuleKind::Set if let Known::Value(part) = self.part_at(rule, keys)? => part,
+                    _ => self.rule(rule)?,
+                };
                 self.require_path(&value, keys, Some(tree.rules[rule].span))?;
                 Ok(at(&value, keys).clone())
             }
-            None => tree.find(path).map_or_else(|| Ok(self.base(path)), |node| self.package(node, path)),
+            None => tree.find(path).map_or_else(|| self.base_value(path), |node| self.package(node, path)),
         }
     }
 
+    fn base_value(&self, path: &[Value]) -> BuiltinResult {
+        self.base(path)?.map_or(Ok(Value::Undefined), |node| self.value_of(&node))
+    }
+
     fn package(&self, node: NodeId, path: &[Value]) -> BuiltinResult {
-        let mut members = match self.base(path) {
+        let mut members = match self.base_value(path)? {
             Value::Object(members) => Object::clone(&members),
             Value::Undefined => Object::new(),
             // Loading refuses data that is in a rule's way, so this package has no rules.
@@ -47,14 +55,12 @@ impl Run {
     /// Base data's keys, then the other names of packages and rules, as OPA goes through them.
     pub fn keys(&self, path: &[Value]) -> BuiltinResult {
         let tree = &self.linked.program.tree;
-        let package =
-            tree.find(path).filter(|_| tree.first_rule(path).is_none() && self.replaced_document(path).is_none());
-        let (value, names) = match package {
-            Some(node) => (self.base(path), Some(tree.nodes[node].children.keys().cloned())),
-            None => (self.document(path)?, None),
-        };
-        let is_new = |name: &Value| matches!(at(&value, std::slice::from_ref(name)), Value::Undefined);
-        let names = names.into_iter().flatten().filter(is_new);
-        Ok(value::items(&value).map(|(key, _)| key).chain(names).collect::<Vec<_>>().into())
+        let is_base = tree.first_rule(path).is_none() && self.replaced_document(path)?.is_none();
+        let node = if is_base { self.base(path)? } else { Some(Data::from(self.document(path)?)) };
+        let node = node.unwrap_or_default();
+        let package = tree.find(path).filter(|_| is_base);
+        let names = package.into_iter().flat_map(|package| tree.nodes[package].children.keys());
+        let names = names.filter(|name| node.get(name).is_none()).cloned();
+        Ok(node.entries().map(|(key, _)| key).chain(names).collect::<Vec<_>>().into())
     }
 }

@@ -11,7 +11,7 @@ use super::linked::Site;
 use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::{CompileError, Span};
 use crate::ir::core::{self, Callee, Extent, Items, Op, Operand, Origin, Replacement, Step, Target};
-use crate::ir::table::{Id, Local, Table, UnitId};
+use crate::ir::table::{Id, Local, OperationId, Table, UnitId};
 use crate::syntax::ast::Collection;
 use crate::value::Value;
 
@@ -261,7 +261,7 @@ impl<'a> Emitter<'a, '_> {
             site.changes.push((target.clone(), callee));
         }
         let site = self.site(site);
-        let captured = free_locals(steps);
+        let captured = core::free_locals(steps);
         let operands = |locals: &[Local]| locals.iter().copied().map(Operand::Local).collect::<Vec<_>>();
         let args = [self.temporary_array(&values, 1), self.pack(&operands(&captured))];
         self.outlined.push(Outlined {
@@ -388,9 +388,7 @@ impl<'a> Emitter<'a, '_> {
     fn value(&mut self, local: Local, step: &'a Step) -> (u8, bool) {
         let dest = self.code.target(local, 0);
         match &step.op {
-            Op::Get(_, Origin::Data, path) if !path.iter().all(Operand::is_plain_key) => {
-                self.at_path(dest, HostCall::Stored, path)
-            }
+            Op::Planned(_, operation, args) => self.planned(dest, *operation, args),
             Op::Get(_, origin, path) => self.get(dest, origin, path),
             Op::Rule(_, rule) => self.host(dest, HostCall::Rule, rule.position(), &[]),
             Op::Document(_, path) => self.at_path(dest, HostCall::Document, path),
@@ -442,11 +440,20 @@ impl<'a> Emitter<'a, '_> {
             _ => {}
         }
         self.code.keep(local, dest);
-        (dest, matches!(step.op, Op::Get(..) | Op::Rule(..) | Op::Document(..) | Op::Call(..)))
+        (dest, matches!(step.op, Op::Get(..) | Op::Rule(..) | Op::Document(..) | Op::Call(..) | Op::Planned(..)))
     }
 
     fn comparison(&self, callee: Callee, args: &[Operand]) -> Option<Comparison> {
         comparison(callee, args, &self.counts).filter(|_| !self.replaced.contains(&callee))
+    }
+
+    fn planned(&mut self, dest: u8, operation: OperationId, args: &[Operand]) {
+        let direct = [HostCall::Planned0, HostCall::Planned1, HostCall::Planned2, HostCall::Planned3];
+        let (host, args) = match direct.get(args.len()) {
+            Some(host) => (*host, self.code.read_all(args)),
+            None => (HostCall::PlannedMany, vec![self.temporary_array(args, 1)]),
+        };
+        self.host(dest, host, operation.position(), &args);
     }
 
     fn at_path(&mut self, dest: u8, host: HostCall, path: &[Operand]) {
@@ -458,7 +465,8 @@ impl<'a> Emitter<'a, '_> {
         let mut root = dest;
         match origin {
             Origin::Input => self.code.push(Instruction::LoadInput { dest }),
-            Origin::Data => self.code.push(Instruction::LoadData { dest }),
+            // Planning has made an operation of each read of base data.
+            Origin::Data => self.code.overflowed = true,
             Origin::Value(value) => root = self.code.read(value, WIDTH),
         }
         for keys in path.chunks(WIDTH) {
@@ -486,17 +494,4 @@ impl<'a> Emitter<'a, '_> {
 fn fails_on_undefined(op: &Op, local: Local) -> bool {
     matches!(op, Op::Equal(..) | Op::NotFalse(_) | Op::Each(_) | Op::Get(..) | Op::Call(_, Callee::Builtin(_), _))
         && op.operands().contains(&&Operand::Local(local))
-}
-
-/// The locals that the steps read and do not bind.
-fn free_locals(steps: &[Step]) -> Vec<Local> {
-    let mut read = Vec::new();
-    let mut bound = HashSet::default();
-    core::walk(steps, &mut |step| {
-        read.extend(step.op.operands().into_iter().filter_map(Operand::local));
-        bound.extend(step.op.binds());
-    });
-    // This drops the locals that are bound inside, and repeats of the others.
-    read.retain(|local| bound.insert(*local));
-    read
 }

@@ -6,16 +6,20 @@ use crate::value::Value;
 #[derive(Clone)]
 pub struct Frame {
     pub input: Value,
-    /// The base data, if any of it is replaced.
-    pub data: Option<Value>,
-    /// Paths under `data` where `data` above takes the place of rules too.
-    pub replaced: Vec<Vec<Value>>,
+    /// Each replaced path under `data`, and the value that takes the place of its data and rules. Later ones win.
+    pub replaced: Vec<(Vec<Value>, Value)>,
     /// Each replaced function, and the function or else the value that stands for it. Later ones win.
     pub calls: Vec<(Callee, Option<Callee>, Value)>,
 }
 
 impl Frame {
     pub fn new(input: Value) -> Self {
-        Self { input, data: None, replaced: Vec::new(), calls: Vec::new() }
+        Self { input, replaced: Vec::new(), calls: Vec::new() }
+    }
+
+    /// Whether anything at, above or under `path` is replaced. `None` stands for any key.
+    pub fn overlaps<'a>(&self, path: impl Iterator<Item = Option<&'a Value>> + Clone) -> bool {
+        let meets = |replaced: &[Value]| path.clone().zip(replaced).all(|(key, own)| key.is_none_or(|key| key == own));
+        self.replaced.iter().any(|(replaced, _)| meets(replaced))
     }
 }

@@ -1,80 +1,119 @@
 //! Linking: emits each body of a program, and ties the units to their rules.
 
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use crossbeam_queue::SegQueue;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::assemble::{self, Yields};
 use super::emit::{Bytecode, Job};
-use super::linked::{Bodies, Linked, Rule};
+use super::linked::{Bodies, Fixed, Linked, LinkedDefinitions, LinkedHelper, LinkedIndex, LinkedLookup, Rule};
+use super::needs::NeedList;
+use super::planned::by_first_keys;
 use crate::builtins::host::Host;
 use crate::check::program::Program;
 use crate::diagnostics::source::{CompileError, SourceFiles};
 use crate::ir::core::{self, Body, Callee, Definition, Operand};
-use crate::ir::table::{RuleId, Table, UnitId};
+use crate::ir::stored::Unpacked;
+use crate::ir::table::{HelperId, LookupId, RuleId, Table, UnitId};
 use crate::ir::tree::RuleKind;
-use crate::plan::{Facts, Index};
-use crate::value::{Value, as_str};
+use crate::plan::operations::Lookup;
+use crate::plan::{Facts, Index, KeyedBody, Rewriter, Rewrites};
+use crate::value::{Data, as_str};
 
 impl Linked {
     pub fn new(
         host: &'static Host,
         files: SourceFiles,
         program: Program,
-        data: Value,
+        data: Data,
+        unpacked: Arc<Unpacked>,
         planned: bool,
     ) -> Result<Self, (SourceFiles, CompileError)> {
         let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
+        let replaced: HashSet<Callee> =
+            program.all_bodies().flat_map(|body| core::replaced_calls(&body.steps)).collect();
         let mut linker = Linker {
             program: &program,
-            facts,
-            code: Bytecode { replaced: replaced_calls(&program), ..Bytecode::default() },
+            facts: &facts,
+            rewriter: Rewriter::new(&program, &facts, &data, &unpacked, &replaced, planned),
+            code: Bytecode { replaced: replaced.clone(), ..Bytecode::default() },
+            needs: NeedList::default(),
             planned,
         };
-        let linked = linker.all();
+        let Parts { rules, query, lookups, helpers } = match linker.all() {
+            Ok(parts) => parts,
+            Err(error) => return Err((files, error)),
+        };
         let Bytecode { programs, units, sites, .. } = linker.code;
-        let programs = assemble::finish(programs);
-        let workspaces = SegQueue::new();
-        match linked {
-            Ok((rules, query)) => Ok(Self {
-                host,
-                files,
-                program,
-                data,
-                query,
-                rules,
-                trace: None,
-                withholdable: Vec::new(),
-                programs,
-                units,
-                sites,
-                workspaces,
-            }),
-            Err(error) => Err((files, error)),
-        }
+        let Rewrites { operations, indexes, .. } = linker.rewriter.rewrites;
+        Ok(Self {
+            host,
+            files,
+            program,
+            data,
+            unpacked,
+            query,
+            rules,
+            lookups,
+            helpers,
+            indexes: indexes.map(|_, plan| LinkedIndex { plan: plan.clone(), fixed: Fixed::default() }),
+            operations,
+            trace: None,
+            withholdable: Vec::new(),
+            programs: assemble::finish(programs),
+            units,
+            sites,
+            workspaces: SegQueue::new(),
+        })
     }
 }
 
-fn replaced_calls(program: &Program) -> HashSet<Callee> {
-    let bodies = program.definitions.iter().flat_map(|(_, all)| all).flat_map(|definition| &definition.branches);
-    bodies.chain(&program.query).flat_map(|body| core::replaced_calls(&body.steps)).collect()
+struct Parts {
+    rules: Table<RuleId, Rule>,
+    query: Option<UnitId>,
+    lookups: Table<LookupId, LinkedLookup>,
+    helpers: Table<HelperId, LinkedHelper>,
 }
 
 struct Linker<'a> {
     program: &'a Program,
-    facts: Facts<'a>,
+    facts: &'a Facts<'a>,
+    rewriter: Rewriter<'a>,
     code: Bytecode,
+    /// Of the units since the last rule, lookup or helper ended.
+    needs: NeedList,
     planned: bool,
 }
 
 impl Linker<'_> {
-    /// Every rule, and the query if there is one.
-    fn all(&mut self) -> Result<(Table<RuleId, Rule>, Option<UnitId>), CompileError> {
+    fn all(&mut self) -> Result<Parts, CompileError> {
         let program = self.program;
-        let rules = program.tree.rules.iter().map(|(rule, _)| self.rule(rule)).collect::<Result<_, _>>()?;
-        let query = program.query.as_ref().map(|body| self.unit(body, Yields::Array)).transpose()?;
-        Ok((rules, query))
+        let mut rules: Table<_, _> =
+            program.tree.rules.iter().map(|(rule, _)| self.rule(rule)).collect::<Result<_, _>>()?;
+        let query = program.query.as_ref().map(|body| self.unit(body, Yields::Array, false)).transpose()?;
+        self.needs = NeedList::default();
+
+        // The bodies of one lookup can ask for others.
+        let mut lookups = Table::default();
+        while let Some(lookup) = self.rewriter.rewrites.lookups.at(lookups.len()).cloned() {
+            lookups.push(self.lookup(&lookup)?);
+        }
+        let mut of_rules = HashMap::<RuleId, Vec<_>>::default();
+        for entry @ (lookup, _) in &self.rewriter.rewrites.lookup_ids {
+            of_rules.entry(lookup.rule).or_default().push(entry);
+        }
+        for (rule, own) in of_rules {
+            rules[rule].by_first_keys = by_first_keys(own.into_iter());
+        }
+
+        let mut helpers = Table::default();
+        for (_, helper) in std::mem::take(&mut self.rewriter.rewrites.helpers).iter() {
+            let unit = self.emit(&helper.body, if helper.collects { Yields::Array } else { Yields::First })?;
+            let needs = std::mem::take(&mut self.needs).found;
+            helpers.push(LinkedHelper { unit, needs, constant: helper.is_constant, fixed: Fixed::default() });
+        }
+        Ok(Parts { rules, query, lookups, helpers })
     }
 
     fn rule(&mut self, rule: RuleId) -> Result<Rule, CompileError> {
@@ -85,22 +124,51 @@ impl Linker<'_> {
         // OPA passes over a default that lies under a rule with a variable in its name.
         let outermost = tree.first_rule(&head.path).is_some_and(|(first, _)| first == rule);
         let default = defaults.first().and_then(|default| default.branches.first()).filter(|_| outermost);
+        let (arity, is_function) = if let RuleKind::Function(arity) = head.kind { (arity, true) } else { (0, false) };
+        let constant = self.planned && self.facts.rules[rule].varies().is_none() && !is_function;
         Ok(Rule {
-            default: default.map(|body| self.unit(body, Yields::First)).transpose()?,
+            default: default.map(|body| self.unit(body, Yields::First, constant)).transpose()?,
             default_value: default.and_then(|body| body.value.constant().cloned()),
-            index: self.planned.then(|| Index::new(&self.facts, &definitions)).flatten(),
-            definitions: definitions
-                .iter()
-                .map(|definition| self.definition(rule, definition))
-                .collect::<Result<_, _>>()?,
-            constant: self.planned
-                && self.facts.rules[rule].varies().is_none()
-                && !matches!(head.kind, RuleKind::Function(_)),
-            fixed: OnceLock::new(),
+            definitions: self.definitions(rule, &definitions, arity, constant)?,
+            by_first_keys: Vec::new(),
+            needs: std::mem::take(&mut self.needs).found,
+            constant,
+            fixed: Fixed::default(),
         })
     }
 
-    fn definition(&mut self, rule: RuleId, definition: &Definition) -> Result<Bodies, CompileError> {
+    fn lookup(&mut self, lookup: &Lookup) -> Result<LinkedLookup, CompileError> {
+        let mut reads_stored_key = false;
+        let mut bound = Vec::new();
+        for definition in self.program.definitions[lookup.rule].iter().filter(|definition| !definition.default) {
+            let keyed =
+                definition.branches.iter().map(|body| KeyedBody::new(self.facts, body, definition.contains, lookup));
+            let bodies = keyed.inspect(|keyed| reads_stored_key |= keyed.reads_stored_key).map(|keyed| keyed.body);
+            bound.push(Definition { branches: bodies.collect(), ..*definition });
+        }
+        Ok(LinkedLookup {
+            rule: lookup.rule,
+            definitions: self.definitions(lookup.rule, &Vec::from_iter(&bound), lookup.places.len(), false)?,
+            reads_stored_key,
+            needs: std::mem::take(&mut self.needs).found,
+        })
+    }
+
+    fn definitions(
+        &mut self,
+        rule: RuleId,
+        definitions: &[&Definition],
+        arity: usize,
+        constant: bool,
+    ) -> Result<LinkedDefinitions, CompileError> {
+        Ok(LinkedDefinitions {
+            index: self.planned.then(|| Index::new(self.facts, definitions)).flatten(),
+            all: definitions.iter().map(|one| self.definition(rule, one, constant)).collect::<Result<_, _>>()?,
+            arity,
+        })
+    }
+
+    fn definition(&mut self, rule: RuleId, definition: &Definition, is_constant: bool) -> Result<Bodies, CompileError> {
         let head = &self.program.tree.rules[rule];
         let mut units = Vec::new();
         let mut settled_by = None;
@@ -116,7 +184,7 @@ impl Linker<'_> {
                 _ => Yields::Set,
             };
             settled_by = constant.filter(|_| definition.branches.len() == 1 || self.facts.uniform[rule]).cloned();
-            units.push(self.unit(body, yields)?);
+            units.push(self.unit(body, yields, is_constant)?);
             if head.kind == RuleKind::Object
                 && head.path.iter().filter_map(as_str).any(|name| name.starts_with("test_"))
             {
@@ -126,7 +194,13 @@ impl Linker<'_> {
         Ok(Bodies { units, contains: definition.contains, settled_by, cases })
     }
 
-    fn unit(&mut self, body: &Body, yields: Yields) -> Result<UnitId, CompileError> {
+    fn unit(&mut self, body: &Body, yields: Yields, is_constant: bool) -> Result<UnitId, CompileError> {
+        let rewritten = self.rewriter.rewrite(body.clone(), is_constant);
+        self.emit(&rewritten, yields)
+    }
+
+    fn emit(&mut self, body: &Body, yields: Yields) -> Result<UnitId, CompileError> {
+        self.needs.add_steps(&body.steps, self.program, &self.rewriter.rewrites, &self.code.replaced);
         let results = [body.keys.as_slice(), std::slice::from_ref(&body.value)].concat();
         self.code.add(&Job {
             span: body.span,
@@ -144,6 +218,6 @@ impl Linker<'_> {
             |step: &core::Step| step.op.binds().into_iter().any(|local| body.keys.contains(&Operand::Local(local)));
         let length = body.steps.iter().rposition(binds_key).map_or(0, |last| last + 1);
         let steps = body.steps.iter().take(length).cloned().collect();
-        self.unit(&Body { steps, value: Operand::Const(false.into()), ..body.clone() }, Yields::Array)
+        self.unit(&Body { steps, value: Operand::Const(false.into()), ..body.clone() }, Yields::Array, false)
     }
 }

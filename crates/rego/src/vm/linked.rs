@@ -1,29 +1,41 @@
 //! A policy in bytecode, with each rule tied to the units of its definitions.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
 use crossbeam_queue::SegQueue;
 use regorus::rvm::RegoVM;
 
 use super::assemble::{Unit, Yields};
+use super::loop_index::LoopIndex;
 use super::memo::{Known, Memo};
+use super::needs::Need;
 use crate::builtins::host::Host;
 use crate::check::program::Program;
+use crate::diagnostics::error::EvalError;
 use crate::diagnostics::source::{SourceFiles, Span};
 use crate::ir::core::{Callee, MemberSelector, Target};
-use crate::ir::table::{RuleId, Table, UnitId};
+use crate::ir::stored::Unpacked;
+use crate::ir::table::{HelperId, LookupId, LoopIndexId, OperationId, RuleId, Table, UnitId};
 use crate::ir::withheld::Withholdable;
 use crate::plan::Index;
+use crate::plan::operations::{LoopIndexPlan, MIN_INDEXED, Operation};
 use crate::trace::Trace;
-use crate::value::{self, Value};
+use crate::value::{self, Data, Value};
 
 pub struct Linked {
     pub host: &'static Host,
     pub files: SourceFiles,
     pub program: Program,
-    pub data: Value,
+    pub data: Data,
+    /// Shared with any copy of the policy that has probes.
+    pub unpacked: Arc<Unpacked>,
     pub query: Option<UnitId>,
     pub rules: Table<RuleId, Rule>,
+    pub lookups: Table<LookupId, LinkedLookup>,
+    pub helpers: Table<HelperId, LinkedHelper>,
+    pub indexes: Table<LoopIndexId, LinkedIndex>,
+    pub(super) operations: Table<OperationId, Operation>,
     /// Of a program with probes, which is evaluated once.
     pub trace: Option<Mutex<Trace>>,
     /// The parts of the input that may be withheld.
@@ -36,14 +48,72 @@ pub struct Linked {
 }
 
 pub struct Rule {
-    pub definitions: Vec<Bodies>,
+    pub definitions: LinkedDefinitions,
     pub(super) default: Option<UnitId>,
     /// The default, where it is a constant and so needs no run.
     pub(super) default_value: Option<Value>,
-    pub(super) index: Option<Index>,
+    /// The lookups that take its first keys, each with how many, from the fewest up.
+    pub(super) by_first_keys: Vec<(usize, LookupId)>,
+    pub(super) needs: Vec<Need>,
     /// Its value is the same in every evaluation, and may be kept in `fixed`.
     pub constant: bool,
-    pub(super) fixed: OnceLock<Known>,
+    pub(super) fixed: Fixed<Known>,
+}
+
+/// A rule's definitions but for its default.
+pub struct LinkedDefinitions {
+    pub(super) all: Vec<Bodies>,
+    pub(super) index: Option<Index>,
+    /// How many arguments each takes.
+    pub(super) arity: usize,
+}
+
+impl LinkedDefinitions {
+    pub fn iter(&self) -> impl Iterator<Item = &Bodies> {
+        self.all.iter()
+    }
+}
+
+/// A rule whose definitions take some of its keys as their arguments.
+pub struct LinkedLookup {
+    pub rule: RuleId,
+    pub(super) definitions: LinkedDefinitions,
+    /// With a number for a key, it can find what the whole rule does not have.
+    pub(super) reads_stored_key: bool,
+    pub(super) needs: Vec<Need>,
+}
+
+pub struct LinkedHelper {
+    pub(super) unit: UnitId,
+    pub(super) needs: Vec<Need>,
+    pub constant: bool,
+    pub(super) fixed: Fixed<Value>,
+}
+
+pub struct LinkedIndex {
+    pub plan: LoopIndexPlan,
+    pub(super) fixed: Fixed<Arc<LoopIndex>>,
+}
+
+/// The time that an attempt was given, and why it failed.
+type LastFailure = Mutex<Option<(Duration, EvalError)>>;
+
+/// Something that may be computed at load.
+pub(super) struct Fixed<T> {
+    pub value: OnceLock<T>,
+    failure: LastFailure,
+}
+
+impl<T> Default for Fixed<T> {
+    fn default() -> Self {
+        Self { value: OnceLock::new(), failure: Mutex::default() }
+    }
+}
+
+impl<T> Fixed<T> {
+    fn state(&self) -> (bool, &LastFailure) {
+        (self.value.get().is_some(), &self.failure)
+    }
 }
 
 /// One definition.
@@ -82,6 +152,44 @@ impl Linked {
         match (result, self.units[unit].yields) {
             (Some(all), Yields::Set | Yields::Array) => value::items(&all).map(|(_, one)| one.clone()).collect(),
             (one, _) => one.into_iter().collect(),
+        }
+    }
+
+    /// Takes the large constant rules that another copy of the same policy has computed. Their bodies then do not run.
+    pub fn share_tables(&self, other: &Self) {
+        for ((_, own), (_, computed)) in self.rules.iter().zip(other.rules.iter()) {
+            if let Some(table @ Known::Value(value)) = computed.fixed.value.get()
+                && Data::from(value.clone()).len() >= MIN_INDEXED
+            {
+                own.fixed.value.get_or_init(|| table.clone());
+            }
+        }
+    }
+
+    /// Whether the lookup's rule was computed at load, and answers all that the lookup could be asked.
+    pub fn stands_in_for(&self, lookup: &LinkedLookup) -> bool {
+        !lookup.reads_stored_key && matches!(self.rules[lookup.rule].fixed.value.get(), Some(Known::Value(_)))
+    }
+
+    /// How computing it at load went, if that has succeeded, or failed with at least this much time.
+    pub fn earlier_attempt(&self, need: &Need, time: Duration) -> Option<Result<(), EvalError>> {
+        let (is_there, failure) = self.attempts(need)?;
+        let failure = failure.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        is_there.then_some(Ok(())).or(failure.filter(|(given, _)| *given >= time).map(|(_, error)| Err(error)))
+    }
+
+    pub fn note_failure(&self, need: &Need, time: Duration, error: &EvalError) {
+        if let Some((_, failure)) = self.attempts(need) {
+            *failure.lock().unwrap_or_else(PoisonError::into_inner) = Some((time, error.clone()));
+        }
+    }
+
+    fn attempts(&self, need: &Need) -> Option<(bool, &LastFailure)> {
+        match need {
+            Need::Rule(rule) => Some(self.rules[*rule].fixed.state()),
+            Need::Once(helper) => Some(self.helpers[*helper].fixed.state()),
+            Need::Index(index) => Some(self.indexes[*index].fixed.state()),
+            _ => None,
         }
     }
 

@@ -1,19 +1,22 @@
 //! What an evaluation has worked out in the current frame, so that it is not worked out again.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::fingerprint::fingerprint;
+use super::loop_index::Scans;
+use super::needs::Need;
 use crate::diagnostics::source::Span;
-use crate::ir::table::RuleId;
+use crate::ir::table::{HelperId, LookupId, RuleId};
 use crate::value::Value;
 
-/// How many costly calls of each function are kept. They are searched by equality, which is quick for a
-/// large shared argument where ordering or hashing it is not.
-const KEPT_CALLS: usize = 8;
+/// How many costly calls of a function are kept whose arguments have one fingerprint. They are searched by equality,
+/// which is quick for a large shared argument where ordering it is not.
+const KEPT_ALIKE: usize = 8;
 
-/// An evaluated rule.
+/// An evaluated rule, or the part of one that a lookup asked for.
 #[derive(Clone)]
 pub enum Known {
     Value(Value),
@@ -36,23 +39,35 @@ pub struct Piece {
 #[derive(Default)]
 pub struct Memo {
     pub rules: HashMap<RuleId, Known>,
-    calls: HashMap<RuleId, VecDeque<(Value, Value)>>,
+    pub helpers: HashMap<HelperId, Value>,
+    pub parts: BTreeMap<(LookupId, Value), Known>,
+    pub scans: Scans,
+    /// Whether what a `with` replaces can change each of these.
+    pub affected: BTreeMap<Need, bool>,
+    /// Base data, by path, with the parts of it that a `with` replaces.
+    pub overlaid: BTreeMap<Vec<Value>, Value>,
+    calls: HashMap<RuleId, HashMap<u32, VecDeque<(Value, Value)>>>,
 }
 
 impl Memo {
     #[inline]
     pub fn result_of(&self, function: RuleId, args: &Value) -> Option<Value> {
-        self.calls.get(&function)?.iter().find(|(earlier, _)| earlier == args).map(|(_, result)| result.clone())
+        let alike = self.calls.get(&function)?.get(&fingerprint(args))?;
+        alike.iter().find(|(earlier, _)| earlier == args).map(|(_, result)| result.clone())
     }
 
     pub fn keep_call(&mut self, function: RuleId, args: &Value, result: &Value) {
-        let calls = self.calls.entry(function).or_default();
-        calls.truncate(KEPT_CALLS - 1);
-        calls.push_front((args.clone(), result.clone()));
+        let alike = self.calls.entry(function).or_default().entry(fingerprint(args)).or_default();
+        alike.truncate(KEPT_ALIKE - 1);
+        alike.push_front((args.clone(), result.clone()));
     }
 
+    /// The tables whose size the policy bounds keep their room for the next evaluation.
     pub fn clear(&mut self) {
         self.rules.clear();
+        self.helpers.clear();
         self.calls.clear();
+        self.parts.clear();
+        self.scans = Scans::default();
     }
 }

@@ -6,19 +6,27 @@
 #![deny(clippy::cast_possible_truncation)]
 
 mod assemble;
+mod batches;
 mod calls;
 mod comparison;
 mod documents;
 mod emit;
+mod fingerprint;
 mod frame;
 mod link;
 mod linked;
+mod loop_index;
 mod memo;
+mod narrowing;
+mod needs;
 mod objects;
+mod planned;
 mod rules;
 mod run;
+mod stored;
 mod with;
 mod withheld;
 
 pub use linked::{Bodies, Linked};
+pub use needs::{Need, Unpacking};
 pub use run::{Goal, attempt};

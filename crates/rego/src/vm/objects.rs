@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::linked::Bodies;
+use super::linked::{Bodies, LinkedDefinitions};
 use super::memo::{Known, Partial, Piece};
 use super::run::Run;
 use crate::builtins::{BuiltinError, BuiltinResult};
@@ -67,9 +67,10 @@ impl Run {
         Ok(members.into_value())
     }
 
-    fn add_pieces(&self, definition: &Bodies, pieces: &mut Partial) -> Result<(), BuiltinError> {
+    fn add_pieces(&self, definition: &Bodies, args: &Value, pieces: &mut Partial) -> Result<(), BuiltinError> {
         for unit in &definition.units {
-            for (_, result) in value::items(&self.unit(*unit, &Value::Undefined)?) {
+            for (_, result) in value::items(&self.unit(*unit, args)?) {
+                self.context.tick()?;
                 let mut path: Vec<Value> = value::items(result).map(|(_, item)| item.clone()).collect();
                 let value = path.pop().unwrap_or(Value::Undefined);
                 let span = self.linked.span(*unit);
@@ -83,39 +84,38 @@ impl Run {
     fn known_at(&self, rule: RuleId, keys: &[Value]) -> Result<Known, BuiltinError> {
         let program = &self.linked.program;
         if keys.is_empty() || !program.graph.reads_itself[rule] {
-            return self.known(rule);
+            return self.part_at(rule, keys);
         }
         let mut pieces = Vec::new();
-        for (body, definition) in program.bodies(rule).zip(&self.linked.rules[rule].definitions) {
+        for (body, definition) in program.bodies(rule).zip(&self.linked.rules[rule].definitions.all) {
             if body.may_yield(keys.iter().map(Some)) {
-                self.add_pieces(definition, &mut pieces)?;
+                self.add_pieces(definition, &Value::Undefined, &mut pieces)?;
             }
         }
         Ok(Known::Partial(pieces.into()))
     }
 
-    pub fn partial(&self, rule: RuleId) -> Result<Known, BuiltinError> {
+    pub fn partial(&self, rule: RuleId, definitions: &LinkedDefinitions, args: &Value) -> Result<Known, BuiltinError> {
         let mut pieces = Vec::new();
-        self.each_definition(rule, &Value::Undefined, |definition| self.add_pieces(definition, &mut pieces))?;
-        let tree = &self.linked.program.tree;
-        let alone = tree.first_rule(&tree.rules[rule].path).is_some_and(|(first, _)| first == rule)
-            && tree.nodes[tree.rules[rule].node].children.is_empty()
-            && !self.linked.program.graph.reads_itself[rule];
-        let whole = alone.then(|| Built::from_pieces(&pieces).ok()).flatten();
+        self.each_definition(definitions, args, |definition| self.add_pieces(definition, args, &mut pieces))?;
+        let whole = self.linked.program.stands_alone(rule).then(|| Built::from_pieces(&pieces).ok()).flatten();
         Ok(whole.map_or_else(|| Known::Partial(pieces.into()), Known::Value))
     }
 
     /// The value at `keys` in an object rule. As in OPA, a conflict elsewhere in it does not matter.
     pub fn in_object_rule(&self, rule: RuleId, keys: &[Value]) -> BuiltinResult {
         if !self.linked.program.graph.reads_itself[rule]
-            && let Known::Value(whole) = self.known(rule)?
+            && let Known::Value(whole) = self.part_at(rule, keys)?
         {
             return Ok(at(&whole, keys).clone());
         }
         let mut pieces = Vec::new();
         self.gather(self.linked.program.tree.rules[rule].node, &mut Vec::new(), keys, &mut pieces)?;
-        let built = Built::from_pieces(&pieces).map_err(|span| self.conflict(span, DUPLICATE))?;
-        Ok(at(&built, keys).clone())
+        Ok(at(&self.assemble(&pieces)?, keys).clone())
+    }
+
+    pub fn assemble(&self, pieces: &[Piece]) -> BuiltinResult {
+        Built::from_pieces(pieces).map_err(|span| self.conflict(span, DUPLICATE))
     }
 
     /// The pieces at or under `node` that lie on the way to `keys`, or under it. `path` leads to `node`.

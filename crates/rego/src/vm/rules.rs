@@ -1,13 +1,17 @@
 //! A rule's value from those of its definitions.
 
+use std::sync::Arc;
+
 use super::assemble::Yields;
-use super::linked::{Bodies, Rule};
+use super::linked::{Bodies, LinkedDefinitions};
 use super::memo::Known;
+use super::needs::Need;
 use super::run::Run;
 use super::withheld::is_withheld;
 use crate::builtins::{BuiltinError, BuiltinResult};
 use crate::diagnostics::error::EvalError;
 use crate::diagnostics::source::Span;
+use crate::ir::stored::{SMALL_NODE, stored_at};
 use crate::ir::table::{RuleId, UnitId};
 use crate::ir::tree::RuleKind;
 use crate::plan::{Subject, SubjectRoot};
@@ -25,7 +29,7 @@ impl Run {
     #[inline]
     pub fn rule(&self, rule: RuleId) -> BuiltinResult {
         if !self.unmodified.get()
-            && let Some(replaced) = self.replaced_document(&self.linked.program.tree.rules[rule].path)
+            && let Some(replaced) = self.replaced_document(&self.linked.program.tree.rules[rule].path)?
         {
             return Ok(replaced);
         }
@@ -36,27 +40,27 @@ impl Run {
     }
 
     pub fn known(&self, rule: RuleId) -> Result<Known, BuiltinError> {
-        if let Some(fixed) = self.linked.rules[rule].fixed.get().filter(|_| self.unmodified.get()) {
+        if let Some(fixed) = self.fixed(rule) {
             return Ok(fixed.clone());
         }
         if let Some(known) = self.workspace.borrow().memo.rules.get(&rule) {
             return Ok(known.clone());
         }
+        let definitions = &self.linked.rules[rule].definitions;
         let known = match self.linked.program.tree.rules[rule].kind {
             RuleKind::Complete => Known::Value(self.single(rule, &Value::Undefined)?),
-            RuleKind::Set => Known::Value(self.members(rule)?),
-            RuleKind::Object => self.partial(rule)?,
+            RuleKind::Set => Known::Value(self.members(definitions, &Value::Undefined)?),
+            RuleKind::Object => self.partial(rule, definitions, &Value::Undefined)?,
             RuleKind::Function(_) => Known::Value(Value::Undefined),
         };
         self.workspace.borrow_mut().memo.rules.insert(rule, known.clone());
         Ok(known)
     }
 
-    /// Evaluates a constant rule, and keeps its value for every later evaluation.
-    pub fn fix(&self, rule: RuleId) -> BuiltinResult {
-        let known = self.known(rule)?;
-        self.linked.rules[rule].fixed.get_or_init(|| known);
-        Ok(Value::Null)
+    /// What was computed at load, if it holds in the current frame.
+    #[inline]
+    pub fn fixed(&self, rule: RuleId) -> Option<&Known> {
+        self.linked.rules[rule].fixed.value.get().filter(|_| self.is_as_loaded(&Need::Rule(rule)))
     }
 
     /// The result of a function, where nothing is replaced.
@@ -85,29 +89,32 @@ impl Run {
     /// Visits the definitions that can hold, in order.
     pub fn each_definition(
         &self,
-        rule: RuleId,
+        LinkedDefinitions { all, index, arity }: &LinkedDefinitions,
         args: &Value,
         mut visit: impl FnMut(&Bodies) -> Result<(), BuiltinError>,
     ) -> Result<(), BuiltinError> {
-        let Rule { definitions, index, .. } = &self.linked.rules[rule];
         let Some(index) = index.as_ref().filter(|_| self.unmodified.get()) else {
-            return definitions.iter().try_for_each(visit);
+            return all.iter().try_for_each(visit);
         };
         let read = |value: &Value, path: &[Value]| {
             self.require_path(value, path, None)?;
             Ok(at(value, path).clone())
         };
+        // The error is `None` for a subject that is too large to look up.
         let look_up = |Subject { root, path }: &Subject| match root {
             SubjectRoot::Input => read(&self.frame.borrow().input, path),
-            SubjectRoot::Data => read(&self.linked.data, path),
-            SubjectRoot::Param(position) => read(self.unpacked(rule, args).get(*position).unwrap_or(args), path),
+            SubjectRoot::Data => match stored_at(&self.linked.data, path) {
+                Some(node) if node.packed_size() > SMALL_NODE => Err(None),
+                node => Ok(node.map_or(Value::Undefined, |node| node.to_value())),
+            },
+            SubjectRoot::Param(position) => read(if *arity > 1 { &args[*position] } else { args }, path),
             SubjectRoot::Rule(rule) => read(&self.rule(*rule)?, path),
         };
         match index.candidates(&look_up) {
-            Ok(positions) => positions.into_iter().filter_map(|at| definitions.get(at)).try_for_each(&mut visit),
-            // The index looks ahead. Only running the bodies shows whether any gets as far as that read.
-            Err(failure) if is_withheld(&failure) => definitions.iter().try_for_each(visit),
-            Err(failure) => Err(failure),
+            Ok(positions) => positions.into_iter().filter_map(|at| all.get(at)).try_for_each(&mut visit),
+            Err(Some(failure)) if !is_withheld(&failure) => Err(failure),
+            // The index looks ahead. Only running the bodies shows whether any gets as far as a withheld part.
+            Err(_) => all.iter().try_for_each(visit),
         }
     }
 
@@ -139,7 +146,7 @@ impl Run {
         let mut found = None;
         // Definitions that met withheld input. They do not matter if another gives the one value that they could.
         let mut undecided = Vec::new();
-        self.each_definition(rule, args, |definition| {
+        self.each_definition(&self.linked.rules[rule].definitions, args, |definition| {
             if found.is_some() && found == definition.settled_by {
                 return Ok(());
             }
@@ -175,16 +182,21 @@ impl Run {
         Ok(())
     }
 
-    fn members(&self, rule: RuleId) -> BuiltinResult {
-        let mut all = Set::new();
-        self.each_definition(rule, &Value::Undefined, |definition| {
+    pub fn members(&self, definitions: &LinkedDefinitions, args: &Value) -> BuiltinResult {
+        let mut all = Arc::new(Set::new());
+        self.each_definition(definitions, args, |definition| {
             for unit in &definition.units {
-                if let Value::Set(members) = self.unit(*unit, &Value::Undefined)? {
-                    all.extend(members.iter().cloned());
+                let Value::Set(mut members) = self.unit(*unit, args)? else { continue };
+                // The smaller of the two is copied.
+                if members.len() > all.len() {
+                    std::mem::swap(&mut all, &mut members);
+                }
+                if !members.is_empty() {
+                    Arc::make_mut(&mut all).extend(members.iter().cloned());
                 }
             }
             Ok(())
         })?;
-        Ok(all.into_value())
+        Ok(Value::Set(all))
     }
 }

@@ -8,13 +8,15 @@ use std::sync::Arc;
 use regorus::rvm::RegoVM;
 use regorus::rvm::vm::VmError;
 
+use super::batches::Cursors;
 use super::frame::Frame;
 use super::linked::{Linked, Workspace};
+use super::needs::Need;
 use crate::builtins::context::Observed;
 use crate::builtins::{BuiltinError, BuiltinResult, Context};
 use crate::check::MAX_CHAIN;
 use crate::diagnostics::error::{EvalError, Place};
-use crate::ir::table::{RuleId, UnitId};
+use crate::ir::table::UnitId;
 use crate::ir::withheld::Withholdable;
 use crate::value::Value;
 
@@ -30,8 +32,8 @@ thread_local! {
 #[derive(Clone)]
 pub enum Goal {
     Document(Vec<Value>),
-    /// The value of a rule that is the same in every evaluation, which is kept.
-    Constant(RuleId),
+    /// Something that is the same in every evaluation, which is kept.
+    Constant(Need),
     Unit(UnitId),
 }
 
@@ -43,6 +45,7 @@ pub struct Run {
     /// No data or function is replaced, so what was planned at load holds.
     pub unmodified: Cell<bool>,
     pub workspace: RefCell<Box<Workspace>>,
+    pub cursors: RefCell<Cursors>,
     /// Why a host call ended the VM's run.
     pub stopped: Cell<Option<BuiltinError>>,
     /// How many units are running.
@@ -69,13 +72,14 @@ pub fn attempt(
         frame: RefCell::new(Frame::new(input.clone())),
         unmodified: Cell::new(true),
         workspace: RefCell::new(linked.workspaces.pop().unwrap_or_default()),
+        cursors: RefCell::default(),
         stopped: Cell::new(None),
         nesting: Cell::new(0),
         withheld: linked.withholdable.iter().copied().filter(|part| part.is_withheld_from(input)).collect(),
     });
     let reach = || match goal {
         Goal::Document(path) => run.document(path).and_then(|value| run.require_whole(&value, None).map(|()| value)),
-        Goal::Constant(rule) => run.fix(*rule),
+        Goal::Constant(need) => run.fix(need).map(|()| Value::Null),
         Goal::Unit(unit) => run.unit(*unit, &Value::Undefined),
     };
     let outcome = catch_unwind(AssertUnwindSafe(reach)).inspect_err(|_| RUNNING.set(None));
@@ -95,18 +99,15 @@ impl Run {
     pub fn unit(&self, unit: UnitId, args: &Value) -> BuiltinResult {
         let unit = &self.linked.units[unit];
         self.context.tick()?;
-        if self.nesting.replace(self.nesting.get() + 1) > MAX_NESTING {
+        if self.nesting.get() > MAX_NESTING {
             return Err(EvalError::Unsupported(format!("calls are nested more than {MAX_NESTING} deep")).into());
         }
         let idle = self.workspace.borrow_mut().machines.get_mut(unit.program).and_then(Vec::pop);
         let mut machine = idle.map_or_else(|| self.new_machine(unit.program), Ok)?;
-        let replaced_data = {
-            let frame = self.frame.borrow();
-            machine.set_input(frame.input.clone());
-            frame.data.clone().map(|data| machine.set_data(data))
-        };
+        machine.set_input(self.frame.borrow().input.clone());
         machine.set_context(args.clone());
         machine.set_base_register_count(unit.registers);
+        self.nesting.set(self.nesting.get() + 1);
         RUNNING.set(self.this.upgrade());
         let result = machine.execute_entry_point_by_index(unit.entry);
         RUNNING.set(None);
@@ -115,8 +116,7 @@ impl Run {
         machine.set_base_register_count(1);
         machine.set_input(Value::Undefined);
         machine.set_context(Value::Undefined);
-        let has_base_data = replaced_data.is_none() || machine.set_data(self.linked.data.clone()).is_ok();
-        if has_base_data && let Some(idle) = self.workspace.borrow_mut().machines.get_mut(unit.program) {
+        if let Some(idle) = self.workspace.borrow_mut().machines.get_mut(unit.program) {
             idle.push(machine);
         }
         self.nesting.set(self.nesting.get() - 1);
@@ -133,7 +133,6 @@ impl Run {
         self.workspace.borrow_mut().machines.resize_with(self.linked.programs.len(), Vec::new);
         let mut machine = Box::new(RegoVM::new());
         machine.load_program(self.linked.programs.get(program).ok_or_else(|| internal("no such program"))?.clone());
-        machine.set_data(self.linked.data.clone()).map_err(|_| internal("the VM refused the data"))?;
         // Or comparing a number with a string would be an error.
         machine.set_strict_builtin_errors(false);
         // Each turn of a loop makes a host call, where the scheduler sets the limits.

@@ -4,11 +4,10 @@ use super::linked::Site;
 use super::run::{Run, internal};
 use crate::builtins::BuiltinResult;
 use crate::ir::core::{Callee, Target};
-use crate::ir::stored::stored_at;
-use crate::value::{Object, Value, at};
+use crate::value::{Object, Value};
 
 /// `document` with `value` at `path`. A value on the way that is not an object is replaced by one.
-fn replace(document: &Value, path: &[Value], value: &Value) -> Value {
+pub fn replace(document: &Value, path: &[Value], value: &Value) -> Value {
     let Some((key, rest)) = path.split_first() else { return value.clone() };
     let mut members = document.as_object().map_or_else(|_| Object::new(), Object::clone);
     let inner = replace(members.get(key).unwrap_or(&Value::Undefined), rest, value);
@@ -28,15 +27,12 @@ impl Run {
                     self.require_path(&frame.input, parents, Some(site.span))?;
                     frame.input = replace(&frame.input, path, value);
                 }
-                Target::Data(path) => {
-                    frame.data = Some(replace(frame.data.as_ref().unwrap_or(&self.linked.data), path, value));
-                    frame.replaced.push(path.clone());
-                }
+                Target::Data(path) => frame.replaced.push((path.clone(), value.clone())),
                 Target::Call(callee) => frame.calls.push((*callee, *function, value.clone())),
             }
         }
         let unmodified =
-            self.unmodified.replace(self.unmodified.get() && frame.data.is_none() && frame.calls.is_empty());
+            self.unmodified.replace(self.unmodified.get() && frame.replaced.is_empty() && frame.calls.is_empty());
         let outer = self.frame.replace(frame);
         let memo = std::mem::take(&mut self.workspace.borrow_mut().memo);
         let solutions = self.unit(unit, captured);
@@ -44,18 +40,6 @@ impl Run {
         self.frame.replace(outer);
         self.unmodified.set(unmodified);
         solutions
-    }
-
-    /// The base data at `path`.
-    pub fn base(&self, path: &[Value]) -> Value {
-        let stored = || stored_at(self.frame.borrow().data.as_ref().unwrap_or(&self.linked.data), path).clone();
-        self.replaced_document(path).unwrap_or_else(stored)
-    }
-
-    pub fn replaced_document(&self, path: &[Value]) -> Option<Value> {
-        let frame = self.frame.borrow();
-        let data = frame.data.as_ref()?;
-        frame.replaced.iter().any(|replaced| path.starts_with(replaced)).then(|| at(data, path).clone())
     }
 
     #[cold]

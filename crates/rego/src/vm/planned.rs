@@ -1,0 +1,103 @@
+//! The operations that planning has put in place of a body's own steps.
+
+use super::memo::Known;
+use super::needs::Need;
+use super::run::Run;
+use crate::builtins::{BuiltinError, BuiltinResult};
+use crate::ir::stored::is_plain;
+use crate::ir::table::{HelperId, LookupId, OperationId, RuleId};
+use crate::ir::tree::RuleKind;
+use crate::plan::operations::{Lookup, Operation};
+use crate::value::Value;
+
+impl Run {
+    #[inline]
+    pub fn planned(&self, id: OperationId, args: &[Value]) -> BuiltinResult {
+        match &self.linked.operations[id] {
+            Operation::Builtin(builtin) => self.context.tick().and_then(|()| builtin(&self.context, args)),
+            Operation::Read(path, reading) => self.read(path, *reading, args),
+            Operation::Once(helper) => self.once(*helper),
+            Operation::Open(plan) => self.open(id, plan, args),
+            Operation::Batch(open) => self.batch(*open, args.first().unwrap_or(&Value::Undefined)),
+            Operation::Part(lookup) => self.part_as_value(*lookup, args),
+        }
+    }
+
+    fn once(&self, id: HelperId) -> BuiltinResult {
+        let helper = &self.linked.helpers[id];
+        if let Some(fixed) = helper.fixed.value.get().filter(|_| self.is_as_loaded(&Need::Once(id))) {
+            return Ok(fixed.clone());
+        }
+        if let Some(known) = self.workspace.borrow().memo.helpers.get(&id) {
+            return Ok(known.clone());
+        }
+        let value = self.unit(helper.unit, &Value::Undefined)?;
+        self.workspace.borrow_mut().memo.helpers.insert(id, value.clone());
+        Ok(value)
+    }
+
+    /// Computes what is the same in every evaluation, and keeps it for all later ones.
+    pub fn fix(&self, need: &Need) -> Result<(), BuiltinError> {
+        match need {
+            Need::Rule(rule) => self.known(*rule).map(|known| _ = self.linked.rules[*rule].fixed.value.set(known)),
+            Need::Once(id) => self.once(*id).map(|value| _ = self.linked.helpers[*id].fixed.value.set(value)),
+            Need::Index(id) => self.fix_index(*id),
+            _ => Ok(()),
+        }
+    }
+
+    fn part_as_value(&self, id: LookupId, keys: &[Value]) -> BuiltinResult {
+        if !self.unmodified.get() && self.is_replaced(&Need::Part(id)) {
+            return self.document(&self.linked.program.tree.rules[self.linked.lookups[id].rule].path);
+        }
+        match self.part(id, keys)? {
+            Known::Value(value) => Ok(value),
+            Known::Partial(pieces) => self.assemble(&pieces),
+        }
+    }
+
+    /// At least the part of a set or object rule that lies at or under `keys`.
+    pub fn part_at(&self, rule: RuleId, keys: &[Value]) -> Result<Known, BuiltinError> {
+        let lookups = &self.linked.rules[rule].by_first_keys;
+        match lookups.iter().rfind(|(count, _)| *count <= keys.len()) {
+            Some((count, id)) => self.part(*id, keys.get(..*count).unwrap_or_default()),
+            None => self.known(rule),
+        }
+    }
+
+    /// At least the part of the lookup's rule that has these keys.
+    fn part(&self, id: LookupId, keys: &[Value]) -> Result<Known, BuiltinError> {
+        let lookup = &self.linked.lookups[id];
+        let is_same_in_whole = !lookup.reads_stored_key || keys.iter().all(is_plain);
+        if is_same_in_whole && let Some(whole @ Known::Value(_)) = self.fixed(lookup.rule) {
+            return Ok(whole.clone());
+        }
+        let args = match keys {
+            [only] => only.clone(),
+            several => several.to_vec().into(),
+        };
+        let asked = (id, args);
+        {
+            let memo = &self.workspace.borrow().memo;
+            let whole = memo.rules.get(&lookup.rule).filter(|whole| matches!(whole, Known::Value(_)));
+            if let Some(known) = whole.or_else(|| memo.parts.get(&asked)) {
+                return Ok(known.clone());
+            }
+        }
+        let (_, args) = &asked;
+        let known = match self.linked.program.tree.rules[lookup.rule].kind {
+            RuleKind::Object => self.partial(lookup.rule, &lookup.definitions, args)?,
+            _ => Known::Value(self.members(&lookup.definitions, args)?),
+        };
+        self.workspace.borrow_mut().memo.parts.insert(asked, known.clone());
+        Ok(known)
+    }
+}
+
+/// The lookups of the rule's first keys, each with how many it takes, from the fewest up.
+pub fn by_first_keys<'a>(lookups: impl Iterator<Item = (&'a Lookup, &'a LookupId)>) -> Vec<(usize, LookupId)> {
+    let is_of_first_keys = |lookup: &Lookup| {
+        lookup.binds_as_opa && (0..).zip(&lookup.places).all(|(count, (key, path))| *key == count && path.is_empty())
+    };
+    lookups.filter(|(lookup, _)| is_of_first_keys(lookup)).map(|(lookup, id)| (lookup.places.len(), *id)).collect()
+}
