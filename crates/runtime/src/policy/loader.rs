@@ -16,7 +16,7 @@ use super::sources::{Local, SourceVersion, digest_of, digest_of_generation};
 use super::status::StatusTracker;
 use super::{FailedTest, FailedTestsError, Files, Gate, LoadOptions, Planner, PolicyError, Snapshot};
 use crate::config::bundles::Location;
-use crate::watch::{Active, Generation, ReadError};
+use crate::watch::{Active, Generation, Outcome, ReadError};
 
 const REVISION_LENGTH: usize = 16;
 
@@ -102,16 +102,18 @@ impl<T: Planner> Loader<T> {
         }))
     }
 
-    pub fn reload(&mut self, mut generation: Generation) {
+    pub fn reload(&mut self, mut generation: Generation) -> Outcome {
         let reconfigured = self.reconfigure(&mut generation);
         let loaded = self.offer_files(generation);
-        let Some(serving) = self.active.as_ref().map(|active| Arc::clone(&active.get())) else { return };
+        let outcome = if loaded.is_ok() { Outcome::Taken } else { Outcome::Refused };
+        let Some(serving) = self.active.as_ref().map(|active| Arc::clone(&active.get())) else { return outcome };
         self.record_outcome(loaded.as_ref().err(), "policy", &serving.revision);
         // A policy that has just become active was planned with the new settings already.
         let needs_new_plan = reconfigured && !matches!(loaded, Ok(true));
         if needs_new_plan && let Err(error) = self.plan_again(&serving) {
             self.record_outcome(Some(&error), "configuration", &serving.revision);
         }
+        outcome
     }
 
     fn record_outcome(&self, error: Option<&PolicyError>, what: &str, revision: &str) {

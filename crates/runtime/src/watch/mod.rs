@@ -13,6 +13,7 @@ pub(crate) use allowance::{Allowance, DoesNotFitError, room_for_download};
 pub use file::{Generation, LoadedFile, ReadError, WatchRoot};
 pub(crate) use swap::Active;
 pub use swap::Watched;
+pub(crate) use watcher::Outcome;
 
 /// Reads the roots once, for a command that does not serve.
 pub fn read(roots: &[WatchRoot]) -> Generation {

@@ -7,7 +7,7 @@ use arc_swap::{ArcSwap, Guard};
 use regogate_rego_io::memory;
 
 use super::retire::retire;
-use super::watcher::{Watcher, Watching};
+use super::watcher::{Outcome, Watcher, Watching};
 use super::{Generation, ReadError, WatchRoot};
 
 /// The version of a value that readers get now. Clones share it.
@@ -68,12 +68,14 @@ impl<T: Send + Sync + 'static> Watched<T> {
                     Ok(value) => {
                         swapped.replace(value);
                         on_reload(&swapped.get(), began.elapsed());
+                        Outcome::Taken
                     }
                     Err(error) => {
                         if let Some(value) = fallback() {
                             swapped.replace(value);
                         }
                         on_error(error);
+                        Outcome::Refused
                     }
                 }
             };
@@ -83,15 +85,16 @@ impl<T: Send + Sync + 'static> Watched<T> {
 
     /// For a loader that chooses when to swap, as the policy's does: it also takes bundles from services.
     /// `load_first` gives the value, and what is to be called with each later generation.
-    pub(crate) fn start_with<E: From<ReadError>, F: FnMut(Generation) + Send + 'static>(
+    pub(crate) fn start_with<E: From<ReadError>, F: FnMut(Generation) -> Outcome + Send + 'static>(
         roots: Vec<WatchRoot>,
         load_first: impl FnOnce(Result<Generation, ReadError>) -> Result<(Active<T>, F), E>,
     ) -> Result<Self, E> {
         let mut watcher = Watcher::new(roots);
         let (active, mut reload) = load_first(watcher.read())?;
         let watching = watcher.follow(move |generation| {
-            reload(generation);
+            let outcome = reload(generation);
             memory::release_freed();
+            outcome
         })?;
         Ok(Self { active, _watching: Arc::new(watching) })
     }

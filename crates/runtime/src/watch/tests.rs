@@ -2,6 +2,7 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
@@ -34,7 +35,13 @@ impl Followed {
     fn by(mut watcher: Watcher, first: &str) -> Self {
         assert_eq!(contents(watcher.read().unwrap()), first);
         let (sender, changes) = channel();
-        Self { changes, _watching: watcher.follow(move |generation| _ = sender.send(contents(generation))).unwrap() }
+        let changed = move |generation| {
+            let text = contents(generation);
+            let outcome = if text == "too large" { Outcome::Refused } else { Outcome::Taken };
+            _ = sender.send(text);
+            outcome
+        };
+        Self { changes, _watching: watcher.follow(changed).unwrap() }
     }
 
     #[track_caller]
@@ -183,4 +190,22 @@ fn a_link_loop_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
     symlink(".", folder.path().join("again")).unwrap();
     assert_eq!(contents(read(&[root(folder.path())])), "error");
+}
+
+#[test]
+fn refused_files_are_read_again_once_memory_has_been_freed() {
+    static IS_SHORT: AtomicBool = AtomicBool::new(true);
+    let folder = tempfile::tempdir().unwrap();
+    let mut watcher = Watcher::new(vec![root(folder.path())]);
+    watcher.poll = Duration::from_millis(10);
+    watcher.memory_in_use = || if IS_SHORT.load(Ordering::Relaxed) { 0.9 } else { 0.3 };
+    let followed = Followed::by(watcher, "");
+    fs::write(folder.path().join("next"), "too large").unwrap();
+    fs::rename(folder.path().join("next"), folder.path().join("a.rego")).unwrap();
+    followed.reaches("too large");
+    assert!(followed.changes.recv_timeout(WHILE).is_err());
+
+    IS_SHORT.store(false, Ordering::Relaxed);
+    followed.reaches("too large");
+    assert!(followed.changes.recv_timeout(WHILE).is_err());
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::allowance::share_of_limit_in_use;
 use super::events::{FileEvents, Inbox};
 use super::survey::Survey;
 use super::writers::is_open_for_writing;
@@ -16,6 +17,9 @@ const SETTLE: Duration = Duration::from_millis(40);
 /// Polling finds the changes that file events miss.
 const POLL: Duration = Duration::from_secs(2);
 const FIRST_READ_LIMIT: Duration = Duration::from_secs(10);
+/// Refused files are read again once the process holds this share of its memory limit less than it did. Requests may
+/// have held the memory that they needed, and a revocation must not wait for the next edit.
+const FREED_FOR_RETRY: f64 = 1.0 / 16.0;
 
 pub struct Watcher {
     roots: Vec<WatchRoot>,
@@ -24,6 +28,14 @@ pub struct Watcher {
     current: Survey,
     /// How often to look when no event comes.
     pub(super) poll: Duration,
+    pub(super) memory_in_use: fn() -> f64,
+}
+
+/// What became of a generation.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Taken,
+    Refused,
 }
 
 /// Stops the watch when dropped.
@@ -43,7 +55,13 @@ enum Unsettled {
 
 impl Watcher {
     pub fn new(roots: Vec<WatchRoot>) -> Self {
-        Self { roots, events: FileEvents::new(), current: Survey::default(), poll: POLL }
+        Self {
+            roots,
+            events: FileEvents::new(),
+            current: Survey::default(),
+            poll: POLL,
+            memory_in_use: share_of_limit_in_use,
+        }
     }
 
     /// The first generation. It waits only if the files are being written, and not for long.
@@ -63,7 +81,7 @@ impl Watcher {
     }
 
     /// Calls `changed` with each later generation, on a thread of its own with a stack fit for compiling.
-    pub fn follow(self, changed: impl FnMut(Generation) + Send + 'static) -> Result<Watching, ReadError> {
+    pub fn follow(self, changed: impl FnMut(Generation) -> Outcome + Send + 'static) -> Result<Watching, ReadError> {
         let watching = Watching(self.events.inbox.clone());
         let path = self.first_path().to_path_buf();
         let thread = thread::Builder::new().name("watch".into()).stack_size(STACK_BYTES);
@@ -71,14 +89,16 @@ impl Watcher {
         Ok(watching)
     }
 
-    fn run(mut self, mut changed: impl FnMut(Generation)) {
+    fn run(mut self, mut changed: impl FnMut(Generation) -> Outcome) {
         yield_to_requests();
         let mut pause = self.poll;
         let mut open_since: Option<Instant> = None;
         let mut warned = false;
+        let mut in_use_when_refused = 0.0;
         while self.events.inbox.wait(pause) {
             let survey = Survey::take(&self.roots);
-            let is_retry = pause != self.poll;
+            let in_use = (self.memory_in_use)();
+            let is_retry = pause != self.poll || in_use + FREED_FOR_RETRY < in_use_when_refused;
             if survey == self.current && !is_retry {
                 // Paces the surveys when some other file in a watched folder is busy.
                 thread::sleep(SETTLE);
@@ -88,7 +108,10 @@ impl Watcher {
                 Ok(generation) => {
                     open_since = None;
                     warned = false;
-                    changed(generation);
+                    in_use_when_refused = match changed(generation) {
+                        Outcome::Taken => 0.0,
+                        Outcome::Refused => in_use.max((self.memory_in_use)()),
+                    };
                     self.poll
                 }
                 Err(Unsettled::Changing) => Duration::ZERO,
