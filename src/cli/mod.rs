@@ -5,6 +5,7 @@ mod author;
 mod bundle_flags;
 mod common;
 mod flush;
+mod opa_only;
 mod probe;
 mod replay;
 mod run;
@@ -36,10 +37,12 @@ enum Command {
     Flush(flush::FlushArgs),
     /// Evaluate a query against policy and data files
     Eval(author::EvalArgs),
-    /// Check that a policy loads, and show what is made of it
+    /// Check that a policy loads, and warn of its mistakes
     Check(author::CheckArgs),
     /// Run a policy's test_ rules
     Test(author::TestArgs),
+    /// Print the ConfigMap for a folder of policy and data that passes its tests
+    Configmap(author::ConfigMapArgs),
     /// Run decision logs against a candidate policy; exits 1 if any decision changes
     Replay(replay::ReplayArgs),
 }
@@ -54,6 +57,7 @@ impl Command {
             Self::Eval(command) => command.execute(),
             Self::Check(command) => command.execute(),
             Self::Test(command) => command.execute(),
+            Self::Configmap(command) => command.execute(),
             Self::Replay(command) => command.execute(),
         }
     }
@@ -61,7 +65,15 @@ impl Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) => {
+            let name = std::env::args_os().nth(1).unwrap_or_default();
+            let Some(message) = opa_only::explain(&error, &name.to_string_lossy()) else { error.exit() };
+            eprintln!("error: {message}");
+            return ExitCode::from(TROUBLE);
+        }
+    };
     on_large_stack(|| command.execute()).map_err(anyhow::Error::from).flatten().unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(TROUBLE)

@@ -1,25 +1,36 @@
-//! `regogate check`: does a policy load, and what is made of it?
+//! `regogate check`: does a policy load, what mistakes does it have, and what is made of it?
 
 use std::fmt::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use clap::Args;
-use regogate_rego::{DocumentPlan, RulePlan};
+use regogate_rego::lint::{Linter, check_strictly};
+use regogate_rego::{DocumentPlan, LoadWarning, Policy, RulePlan};
+use regogate_runtime::config::{Config, ConfigSource};
 
 use super::loading::PolicyArgs;
-use super::output::{ReportFormat, print, report_refusal};
+use super::output::{ReportFormat, print, report_refusal, report_strict_failure};
+use crate::authz::mistakes::{BundleRoots, envoy_contract, usual_decision};
 
 /// How many of a rule's unindexed definitions are listed.
 const MAX_LISTED: usize = 10;
 
 #[derive(Args)]
 pub struct CheckArgs {
+    /// Exit 1 on a mistake that is warned of, and on what `opa check --strict` refuses
+    #[arg(long, short = 'S')]
+    strict: bool,
     /// Show the engine, the input that is read, and which rules are indexed or computed at load
     #[arg(long)]
     plan: bool,
-    /// The decision to plan for [default: istio/authz/allow or envoy/authz/allow, else every rule]
-    #[arg(long, requires = "plan")]
+    /// The decision that Envoy asks for [default: istio/authz/allow or envoy/authz/allow]
+    #[arg(long)]
     path: Option<String>,
+    /// The sidecar's configuration, which names the decision and the bundles that supply data
+    #[arg(long, short, value_name = "FILE")]
+    config_file: Option<PathBuf>,
     /// How errors are shown
     #[arg(long, short, value_enum, default_value = "pretty")]
     format: ReportFormat,
@@ -27,27 +38,56 @@ pub struct CheckArgs {
     arguments: PolicyArgs,
 }
 
+fn keys(path: &str) -> Vec<String> {
+    path.split('/').filter(|key| !key.is_empty()).map(String::from).collect()
+}
+
 impl CheckArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let as_json = self.format == ReportFormat::Json;
+        let load = |file: &PathBuf| {
+            ConfigSource { file: Some(file.clone()), default: None, set: Vec::new(), set_file: Vec::new() }.load()
+        };
+        let config = self.config_file.as_ref().map(load).transpose()?;
         let policy = match self.arguments.compile() {
             Ok(policy) => policy,
-            Err(error) => return report_refusal(&error, self.format == ReportFormat::Json).map(|()| ExitCode::FAILURE),
+            Err(error) => return report_refusal(&error, as_json).map(|()| ExitCode::FAILURE),
         };
-        for warning in policy.warnings() {
+        let decision = self.decision(&policy, config.as_ref())?;
+        let mistakes = self.mistakes(&policy, decision.as_deref(), config.as_ref());
+        for warning in policy.warnings().iter().chain(&mistakes) {
             eprintln!("warning: {warning}");
         }
+        if self.strict {
+            let refused = check_strictly(&policy).err();
+            if refused.is_some() || !mistakes.is_empty() {
+                return report_strict_failure(refused.as_ref(), &mistakes, as_json).map(|()| ExitCode::FAILURE);
+            }
+        }
         if self.plan {
-            let usual = ["istio/authz/allow", "envoy/authz/allow", ""].to_vec();
-            let paths = self.path.as_deref().map_or(usual, |path| vec![path]).into_iter();
-            let mut paths = paths.map(|path| path.split('/').filter(|key| !key.is_empty()).collect::<Vec<_>>());
-            let path = paths
-                .find(|path| policy.document(path).exists())
-                .ok_or_else(|| anyhow::anyhow!("no rule is at that path"))?;
-            let decision = [&["data"], path.as_slice()].concat().join(".");
-            let description = describe(&decision, &policy.document(&path).plan())?;
-            print(description.trim_end())?;
+            let path = decision.unwrap_or_default();
+            let name = [&["data".to_owned()], path.as_slice()].concat().join(".");
+            print(describe(&name, &policy.document(&path).plan())?.trim_end())?;
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn decision(&self, policy: &Policy, config: Option<&Config>) -> anyhow::Result<Option<Vec<String>>> {
+        if let Some(path) = self.path.as_deref().map(keys) {
+            ensure!(policy.document(&path).exists(), "no rule is at that path");
+            return Ok(Some(path));
+        }
+        let configured = config.map(|config| config.deciding.path.clone());
+        Ok(configured.filter(|path| policy.document(path).exists()).or_else(|| usual_decision(policy)))
+    }
+
+    fn mistakes(&self, policy: &Policy, decision: Option<&[String]>, config: Option<&Config>) -> Vec<LoadWarning> {
+        // What a configured bundle owns is known only once it has loaded.
+        let has_bundles = config.is_some_and(|config| !config.bundles.sources.is_empty());
+        // A bundle that is checked leaves what is outside its roots to other bundles.
+        let roots = BundleRoots::of(policy, |_| true);
+        let may_be_supplied = |path: &[&str]| has_bundles || self.arguments.are_bundles() && !roots.hold(path);
+        Linter::new(envoy_contract(), decision).warnings(policy, &may_be_supplied)
     }
 }
 

@@ -46,6 +46,10 @@ pub struct PolicyArgs {
 }
 
 impl PolicyArgs {
+    pub fn are_bundles(&self) -> bool {
+        self.bundle
+    }
+
     pub fn compile(&self) -> Result<Policy, PolicyError> {
         let options = CompileOptions::default();
         if self.bundle {

@@ -1,7 +1,7 @@
 //! What the author's commands print, in OPA's shapes.
 
 use clap::ValueEnum;
-use regogate_rego::{EvalError, Place};
+use regogate_rego::{EvalError, LoadErrors, LoadWarning, Place};
 use regogate_runtime::policy::PolicyError;
 use serde_json::json;
 
@@ -26,14 +26,38 @@ pub fn report_refusal(error: &PolicyError, as_json: bool) -> anyhow::Result<()> 
         return Ok(());
     }
     let errors = match error {
-        PolicyError::Compile(errors) => {
-            let each = errors.0.iter();
-            each.map(|one| json!({"message": one.message, "code": one.code.as_str(), "location": location(&one.place)}))
-                .collect()
-        }
+        PolicyError::Compile(errors) => as_opa_errors(errors).collect(),
         other => vec![json!({"message": other.to_string()})],
     };
     print_json(&json!({"errors": errors}))
+}
+
+fn as_opa_errors(errors: &LoadErrors) -> impl Iterator<Item = serde_json::Value> {
+    errors
+        .0
+        .iter()
+        .map(|one| json!({"message": one.message, "code": one.code.as_str(), "location": location(&one.place)}))
+}
+
+/// As [`report_refusal`], for `check --strict`. A person has already been shown the mistakes, as warnings.
+pub fn report_strict_failure(
+    refused: Option<&LoadErrors>,
+    mistakes: &[LoadWarning],
+    as_json: bool,
+) -> anyhow::Result<()> {
+    if as_json {
+        let mistakes = mistakes
+            .iter()
+            .map(|one| json!({"message": one.message, "code": "regogate_mistake", "location": location(&one.place)}));
+        return print_json(
+            &json!({"errors": Vec::from_iter(refused.into_iter().flat_map(as_opa_errors).chain(mistakes))}),
+        );
+    }
+    match refused {
+        Some(errors) => eprintln!("{}", errors.render()),
+        None => eprintln!("error: --strict allows none of these mistakes"),
+    }
+    Ok(())
 }
 
 pub fn print_json(document: &impl serde::Serialize) -> anyhow::Result<()> {
