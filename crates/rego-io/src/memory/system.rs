@@ -35,7 +35,14 @@ pub fn check_limit() -> Result<(), LimitError> {
 pub fn resident() -> usize {
     let sizes = read_to_string("/proc/self/statm").unwrap_or_default();
     let pages = sizes.split(' ').nth(1).and_then(|pages| pages.parse::<usize>().ok());
-    pages.unwrap_or(0) * rustix::param::page_size()
+    pages.unwrap_or(0) * page_bytes()
+}
+
+/// rustix finds it by reading the kernel's own vector, which crashes under valgrind.
+#[allow(unsafe_code)]
+fn page_bytes() -> usize {
+    // SAFETY: sysconf has no preconditions.
+    usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).unwrap_or(0)
 }
 
 fn stated_limit() -> Result<Option<usize>, LimitError> {
