@@ -8,13 +8,14 @@ use foldhash::HashMap;
 use super::guards::{Guard, guards};
 use super::{Facts, Subject};
 use crate::ir::core::Definition;
-use crate::value::{self, Value};
+use crate::value::{self, Data, Value};
 
 /// How many lookups can follow from each other, and how many can stand side by side.
 const MAX_DEPTH: usize = 4;
 const MAX_SWITCHES: usize = 16;
 /// How many places in the index one definition may have.
 const MAX_COPIES: usize = 64;
+const MAX_ITEMS_PER_CASE: usize = 16;
 
 /// Definitions are named by their position.
 #[derive(Default)]
@@ -99,6 +100,15 @@ impl Index {
                     starts.try_for_each(|start| enter(strings.get(start)))?;
                 }
                 (_, Some(_)) => {}
+                // Going through a large collection could take longer than running the definitions does.
+                (large, None)
+                    if Data::from(large.clone()).len() > MAX_ITEMS_PER_CASE * (strings.len() + others.len()) =>
+                {
+                    let may_have = |item: &Value| !matches!(&large, Value::Set(items) if !items.contains(item));
+                    let texts = strings.iter().filter(|(text, _)| may_have(&Value::String(Arc::clone(text))));
+                    let rest = others.iter().filter(|(item, _)| may_have(item) || **item == large);
+                    texts.map(|(_, case)| case).chain(rest.map(|(_, case)| case)).map(Some).try_for_each(enter)?;
+                }
                 (other, None) => {
                     let case = |value: &Value| match value {
                         Value::String(text) => strings.get(text),

@@ -80,6 +80,7 @@ fn a_lookup_does_not_go_over_the_data() {
         "p if { walk(data.rows, [path, input.role]); path == [99, \"roles\", 0] }",
         "p if { some route in data.routes; regex.match(route, input.path) }",
         "p if { teams := {u.name: u.team | some u in data.rows}; teams[input.user] == input.team }",
+        "q := {u.name | some u in data.rows}\np if \"u99\" in q\np if \"nobody\" in q",
         "f(name) if { some u in data.rows; u.name == name }\np if f(input.user)",
         "q := {u.name | some u in data.rows}\np if q[input.user] with data.other as 2 with time.now_ns as 1",
     ];

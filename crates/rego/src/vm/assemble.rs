@@ -9,10 +9,11 @@ use regorus::rvm::{Instruction, Program};
 use crate::diagnostics::source::Span;
 use crate::ir::core::Operand;
 use crate::ir::table::Local;
-use crate::value::Value;
+use crate::value::{Value, is_float};
 
 /// A register's number is a byte. Locals past this many live in an object, and the rest are for scratch.
 const LOCAL_REGISTERS: usize = 192;
+const MAX_PINNED: usize = 8;
 /// The most operands that one instruction is given.
 pub const WIDTH: usize = 8;
 
@@ -41,6 +42,8 @@ pub enum Scratch {
     /// Whether the last loop found anything.
     Found,
     Spilled,
+    /// A constant that is loaded before a loop, and not in each turn.
+    Pinned(usize),
     /// The collection being built at this depth of nesting.
     Collection(usize),
 }
@@ -56,6 +59,7 @@ pub struct Assembler<'a> {
     program: &'a mut Program,
     homes: HashMap<Local, Home>,
     scratch: HashMap<Scratch, u8>,
+    pinned: Vec<Value>,
     pub registers: usize,
     /// Some number did not fit its field of an instruction, so the bytecode must not run.
     pub overflowed: bool,
@@ -69,14 +73,25 @@ pub fn size(program: &Program) -> usize {
     program.instructions.len().max(program.literals.len())
 }
 
+/// Of these, two that are equal cannot be told apart. `1.0` and `1` can.
+fn is_pinnable(value: &Value) -> bool {
+    matches!(value, Value::String(_) | Value::Number(_)) && !is_float(value)
+}
+
 pub fn finish(programs: Vec<Program>) -> Vec<Arc<Program>> {
     programs.into_iter().map(Arc::new).collect()
 }
 
 impl<'a> Assembler<'a> {
     pub fn new(program: &'a mut Program, locals: usize) -> Self {
-        let mut assembler =
-            Self { program, homes: HashMap::default(), scratch: HashMap::default(), registers: 0, overflowed: false };
+        let mut assembler = Self {
+            program,
+            homes: HashMap::default(),
+            scratch: HashMap::default(),
+            pinned: Vec::new(),
+            registers: 0,
+            overflowed: false,
+        };
         if locals > LOCAL_REGISTERS / 2 {
             let spilled = assembler.scratch(Scratch::Spilled);
             assembler.load(spilled, Value::new_object());
@@ -132,6 +147,9 @@ impl<'a> Assembler<'a> {
     pub fn read(&mut self, operand: &Operand, slot: usize) -> u8 {
         match self.home(operand) {
             Home::Register(register) => register,
+            Home::Const(value) if let Some(position) = self.pinned_at(&value) => {
+                self.scratch(Scratch::Pinned(position))
+            }
             Home::Const(value) => {
                 let dest = self.scratch(Scratch::Operand(slot));
                 self.load(dest, value);
@@ -144,6 +162,23 @@ impl<'a> Assembler<'a> {
                 dest
             }
         }
+    }
+
+    /// Keeps a string or an integer in a register of its own until [`Self::unpin`], if there is one to spare.
+    pub fn pin(&mut self, value: &Value) {
+        if is_pinnable(value) && self.pinned.len() < MAX_PINNED && self.pinned_at(value).is_none() {
+            let dest = self.scratch(Scratch::Pinned(self.pinned.len()));
+            self.load(dest, value.clone());
+            self.pinned.push(value.clone());
+        }
+    }
+
+    pub fn unpin(&mut self) {
+        self.pinned.clear();
+    }
+
+    fn pinned_at(&self, value: &Value) -> Option<usize> {
+        self.pinned.iter().position(|pinned| is_pinnable(value) && pinned == value)
     }
 
     pub fn read_all(&mut self, operands: &[Operand]) -> Vec<u8> {

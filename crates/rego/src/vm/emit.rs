@@ -18,6 +18,9 @@ use crate::value::Value;
 /// A program this full takes no more units, which leaves the last one room to be large.
 const FULL: usize = 8192;
 
+/// The host call for a planned operation, by how many arguments it has.
+const PLANNED: [HostCall; 4] = [HostCall::Planned0, HostCall::Planned1, HostCall::Planned2, HostCall::Planned3];
+
 /// A body to compile. It yields `results`, in an array unless there is just one.
 pub struct Job<'a> {
     pub span: Span,
@@ -69,6 +72,8 @@ impl Bytecode {
             replaced: &self.replaced,
             outlined: Vec::new(),
             depth: 0,
+            takes_arguments: !job.params.is_empty(),
+            open_loops: 0,
             order_shows: job.order_shows,
         };
         emitter.unit(job);
@@ -105,6 +110,8 @@ struct Emitter<'a, 'b> {
     sites: &'b mut Vec<Site>,
     replaced: &'b HashSet<Callee>,
     outlined: Vec<Outlined<'a>>,
+    open_loops: usize,
+    takes_arguments: bool,
     /// How many collections are being built.
     depth: usize,
     /// The innermost of them is an array, in which the order of a loop shows.
@@ -160,15 +167,27 @@ impl<'a> Emitter<'a, '_> {
     /// and fails if it never is.
     fn block(&mut self, steps: &'a [Step], mode: LoopMode, end: impl FnOnce(&mut Self)) {
         let mut loops = Vec::new();
-        for (position, step) in steps.iter().enumerate() {
+        let outside = self.open_loops;
+        let mut rest = steps;
+        while let Some((step, after)) = rest.split_first() {
             match &step.op {
-                Op::Each(items) if self.order_shows && mode == LoopMode::ForEach => {
-                    loops.extend(self.items_in_order(items))
+                Op::Each(items) => {
+                    self.enter_loop(after);
+                    if self.order_shows && mode == LoopMode::ForEach {
+                        loops.extend(self.items_in_order(items));
+                    } else {
+                        loops.push(self.items(items, mode));
+                    }
+                    self.tick_for(after);
                 }
-                Op::Each(items) => loops.push(self.items(items, mode)),
-                Op::With { changes, steps, outputs } => loops.push(self.with(step.span, changes, steps, outputs, mode)),
-                _ => self.step(step, steps.get(position + 1)),
+                Op::With { changes, steps, outputs } => {
+                    self.enter_loop(after);
+                    loops.push(self.with(step.span, changes, steps, outputs, mode));
+                    self.tick_for(after);
+                }
+                _ => self.step(step, after.first()),
             }
+            rest = after;
         }
         end(self);
         for open in loops.into_iter().rev() {
@@ -176,6 +195,46 @@ impl<'a> Emitter<'a, '_> {
             if mode == LoopMode::Any {
                 self.code.guard(found, GuardMode::Condition);
             }
+        }
+        self.leave_loops(outside);
+    }
+
+    /// Before the outermost loop, loads the constants that `inside` would load in each turn.
+    fn enter_loop(&mut self, inside: &[Step]) {
+        self.open_loops += 1;
+        if self.open_loops > 1 {
+            return;
+        }
+        core::walk(inside, &mut |step| {
+            if let Op::Planned(_, operation, _) = &step.op {
+                self.code.pin(&operation.position().into());
+            }
+            if matches!(step.op, Op::Equal(..) | Op::Call(..) | Op::Planned(..)) {
+                step.op.operands().into_iter().filter_map(Operand::constant).for_each(|value| self.code.pin(value));
+            }
+        });
+    }
+
+    fn leave_loops(&mut self, still_open: usize) {
+        self.open_loops = still_open;
+        if still_open == 0 {
+            self.code.unpin();
+        }
+    }
+
+    /// The VM cannot be paused or stopped but in a host call, so each turn of a loop makes one.
+    ///
+    /// A loop that runs once in an evaluation leaves that to a builtin which it calls before any test. It then goes
+    /// without only over items that lack a member, which takes less time than reading them did.
+    fn tick_for(&mut self, inside: &[Step]) {
+        let first = inside.iter().find(|step| !matches!(step.op, Op::Get(..) | Op::Copy(..)));
+        let calls_builtin = first.is_some_and(|step| match &step.op {
+            Op::Call(_, callee @ Callee::Builtin(_), args) => self.comparison(*callee, args).is_none(),
+            _ => false,
+        });
+        if !calls_builtin || self.open_loops > 1 || self.takes_arguments {
+            let ignored = self.code.scratch(Scratch::Result(0));
+            self.code.call(ignored, HostCall::Tick.index(), &[]);
         }
     }
 
@@ -200,14 +259,7 @@ impl<'a> Emitter<'a, '_> {
         let open = self.code.open(mode, collection, key, value);
         self.code.keep(items.value, value);
         self.code.keep(items.key, key);
-        self.tick();
         open
-    }
-
-    /// The VM cannot be paused or stopped but in a host call.
-    fn tick(&mut self) {
-        let ignored = self.code.scratch(Scratch::Result(0));
-        self.code.call(ignored, HostCall::Tick.index(), &[]);
     }
 
     fn collect(&mut self, steps: &'a [Step], results: &[Operand], yields: Yields) -> u8 {
@@ -277,7 +329,6 @@ impl<'a> Emitter<'a, '_> {
         self.host(solutions, HostCall::With, site, &args);
         let open = self.code.open(mode, solutions, solution, solution);
         self.unpack(solution, outputs);
-        self.tick();
         open
     }
 
@@ -306,9 +357,13 @@ impl<'a> Emitter<'a, '_> {
                 self.code.guard(fits, GuardMode::Condition);
             }
             Op::Every(items, steps) => {
+                let outside = self.open_loops;
+                self.enter_loop(steps);
                 let open = self.items(items, LoopMode::Every);
+                self.tick_for(steps);
                 self.block(steps, LoopMode::Any, |_| ());
                 let held = self.code.close(open);
+                self.leave_loops(outside);
                 self.code.guard(held, GuardMode::Condition);
             }
             Op::Not(_, steps) => self.test(steps, GuardMode::Not),
@@ -448,8 +503,7 @@ impl<'a> Emitter<'a, '_> {
     }
 
     fn planned(&mut self, dest: u8, operation: OperationId, args: &[Operand]) {
-        let direct = [HostCall::Planned0, HostCall::Planned1, HostCall::Planned2, HostCall::Planned3];
-        let (host, args) = match direct.get(args.len()) {
+        let (host, args) = match PLANNED.get(args.len()) {
             Some(host) => (*host, self.code.read_all(args)),
             None => (HostCall::PlannedMany, vec![self.temporary_array(args, 1)]),
         };
@@ -492,6 +546,10 @@ impl<'a> Emitter<'a, '_> {
 
 /// The VM itself fails these steps, or makes their result undefined, when an operand is undefined.
 fn fails_on_undefined(op: &Op, local: Local) -> bool {
-    matches!(op, Op::Equal(..) | Op::NotFalse(_) | Op::Each(_) | Op::Get(..) | Op::Call(_, Callee::Builtin(_), _))
-        && op.operands().contains(&&Operand::Local(local))
+    let passes_it_on = match op {
+        Op::Planned(_, _, args) => args.len() < PLANNED.len(),
+        Op::Call(_, callee, args) => matches!(callee, Callee::Builtin(_)) || args.len() == 1,
+        other => matches!(other, Op::Equal(..) | Op::NotFalse(_) | Op::Each(_) | Op::Get(..)),
+    };
+    passes_it_on && op.operands().contains(&&Operand::Local(local))
 }
