@@ -12,6 +12,7 @@ use crate::ir::core;
 use crate::ir::stored::Unpacked;
 use crate::ir::table::RuleId;
 use crate::ir::withheld::Withholdable;
+use crate::lint::Linter;
 use crate::lower::select_as_opa;
 use crate::plan::reads::Reads;
 use crate::plan::{self, DocumentPlan, Facts, InputReads};
@@ -42,6 +43,8 @@ pub struct CompileOptions {
     pub ignore_unused_metadata: bool,
     /// The bytes that unpacked data and tables computed at load may take.
     pub memory: Option<usize>,
+    /// Is shown the program before it is planned, which saves it building one of its own.
+    pub linter: Option<Linter>,
 }
 
 /// Rego files and their data, compiled. Cheap to clone.
@@ -78,26 +81,27 @@ fn link(
     (data, unpacked): (Data, Arc<Unpacked>),
     mode: Mode,
     metadata: MetadataCheck,
-    withholdable: &[&'static Withholdable],
+    options: &CompileOptions,
 ) -> Result<Arc<Linked>, LoadErrors> {
     let query_file = has_query.then(|| sources.len() as u32 - 1);
     let compile = || {
         let files = SourceFiles::new(sources.iter().cloned());
         let mut program =
             Program::new(host, &files, query_file, &data, metadata).map_err(|errors| files.refusal(errors))?;
+        options.linter.iter().for_each(|linter| linter.inspect(&program, &files));
         let probing = if let Mode::Traced(probing) = mode { Some(probing) } else { None };
         if probing.is_none() {
             select(&mut program);
         }
         let trace = probing.map(|probing| Trace::new(add_probes(&files, &mut program, probing)).into());
-        plan::require_input(&mut program, withholdable);
+        plan::require_input(&mut program, &options.withholdable);
         if probing.is_none() {
             hoist(&mut program);
         }
         let linked = Linked::new(host, files, program, data, unpacked, mode == Mode::Planned);
         let mut linked = linked.map_err(|(files, error)| files.refusal(vec![error]))?;
         linked.trace = trace;
-        linked.withholdable = withholdable.to_vec();
+        linked.withholdable = options.withholdable.clone();
         Ok(Arc::new(linked))
     };
     on_compiler_stack(sources, compile)
@@ -163,7 +167,7 @@ impl Policy {
         let versioned = |source: Source| Source { version: source.version.or(Some(options.version)), ..source };
         let sources: Vec<Source> = sources.iter().cloned().chain(query).map(versioned).collect();
         let metadata = if options.ignore_unused_metadata { MetadataCheck::IfUsed } else { MetadataCheck::Always };
-        let linked = link(host, &sources, has_query, data, mode, metadata, &options.withholdable)?;
+        let linked = link(host, &sources, has_query, data, mode, metadata, options)?;
         Ok(Self { linked, planned: mode == Mode::Planned, memory: options.memory })
     }
 
@@ -255,7 +259,7 @@ impl Entry {
             (data.clone(), unpacked.clone()),
             Mode::Traced(probing),
             MetadataCheck::IfUsed,
-            withholdable,
+            &CompileOptions { withholdable: withholdable.clone(), ..CompileOptions::default() },
         )?;
         if probing == Probing::Progress {
             linked.share_tables(&self.linked);
