@@ -11,15 +11,17 @@ use regogate_rego::value::json;
 use regogate_rego::{Environment, EvalLimits};
 use regogate_rego_io::HttpCache;
 use regogate_runtime::audit::{self, DecisionLog, EventFormatter, SecretDetector, Tracer};
-use regogate_runtime::config::{Config, ConfigSource};
+use regogate_runtime::config::{Config, ConfigSource, DecisionLogs};
 use regogate_runtime::lifecycle::{Background, Lifecycle, Periods};
 use regogate_runtime::net::{self, Address, Listener, ServerTls, TlsFiles, TlsVersion};
 use regogate_runtime::policy::{Gate, LivePolicy, LoadOptions, PolicyPaths, PolicySources};
 use regogate_runtime::telemetry::Metrics;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Api, QueryCounters};
 use crate::authz::{CheckCounters, CheckHandler, CheckPlan, CheckPlanner, GrpcServices, Observer, input};
+use crate::denials::{BuiltinFailures, DenialLog};
 use crate::shadow::{ServingPolicy, Shadow};
 
 /// How long logs and spans have to be delivered once the last call has ended.
@@ -79,15 +81,25 @@ impl App {
         let secrets = Arc::new(SecretDetector::new(&config.redaction).context("redaction")?);
         let http_cache = Arc::new(HttpCache::new(config.http_cache_bytes));
         let environment = Arc::new(environment(&config, &secrets, http_cache.clone())?);
-        let policy = load(&settings, &config)?;
+        let planner = CheckPlanner::new(settings.config.clone(), config.clone())?;
+        let decision_logs = planner.decision_logs();
+        let policy = load(&settings, &config, planner)?;
 
         let prompt_delivery = CancellationToken::new();
         if settings.delivers_promptly {
             prompt_delivery.cancel();
         }
         let mut metrics = Metrics::of_process();
+        let observing = Observing {
+            settings: &settings,
+            config: &config,
+            decision_logs,
+            policy: &policy,
+            secrets,
+            environment: &environment,
+        };
         let Observers { log, tracer, observers, background } =
-            Observers::start(&settings, &config, &policy, secrets, &environment, &prompt_delivery, &mut metrics)?;
+            Observers::start(observing, &prompt_delivery, &mut metrics)?;
         api::register_state(&mut metrics, policy.clone(), http_cache);
         let counters = CheckCounters::register(&mut metrics, &config.serving.duration_buckets);
         let handler = CheckHandler::new(policy.clone(), environment.clone(), counters, observers);
@@ -171,20 +183,30 @@ fn environment(
     Ok(Environment { limits, printer, network: Some(regogate_rego_io::network(http_cache)), ..trusted })
 }
 
-fn load(settings: &SidecarSettings, config: &Config) -> anyhow::Result<LivePolicy<CheckPlan>> {
+fn load(settings: &SidecarSettings, config: &Config, planner: CheckPlanner) -> anyhow::Result<LivePolicy<CheckPlan>> {
     let sources = PolicySources { paths: settings.paths.clone(), ..PolicySources::default() };
     let gate = Gate::configured(&config.test_gate);
     let bundles = config.bundles.sources.clone();
     let withholdable = input::withholdable(config.source_principal.required);
     let loading = LoadOptions { gate, bundles, withholdable, ..settings.loading.clone() };
-    let policy = LivePolicy::start_with(sources, loading, CheckPlanner::new(settings.config.clone(), config.clone())?)?;
+    let policy = LivePolicy::start_with(sources, loading, planner)?;
     if let Some(reports) = config.bundles.reports.clone() {
         tokio::spawn(policy.report(reports, config.labels.clone()));
     }
     Ok(policy)
 }
 
-/// The decision log, the tracer and the shadow, which are told of each decision, and the threads that they run on.
+/// What the observers are made from.
+struct Observing<'a> {
+    settings: &'a SidecarSettings,
+    config: &'a Config,
+    decision_logs: watch::Receiver<DecisionLogs>,
+    policy: &'a LivePolicy<CheckPlan>,
+    secrets: Arc<SecretDetector>,
+    environment: &'a Arc<Environment>,
+}
+
+/// The logs, the tracer and the shadow, which are told of each decision, and the threads that they run on.
 #[derive(Default)]
 struct Observers {
     log: Option<Arc<DecisionLog>>,
@@ -194,19 +216,14 @@ struct Observers {
 }
 
 impl Observers {
-    fn start(
-        settings: &SidecarSettings,
-        config: &Config,
-        policy: &LivePolicy<CheckPlan>,
-        secrets: Arc<SecretDetector>,
-        environment: &Arc<Environment>,
-        prompt_delivery: &CancellationToken,
-        metrics: &mut Metrics,
-    ) -> anyhow::Result<Self> {
-        let formatter = Arc::new(EventFormatter::new(&config.labels, secrets, environment.clone())?);
+    fn start(observing: Observing, prompt_delivery: &CancellationToken, metrics: &mut Metrics) -> anyhow::Result<Self> {
+        let Observing { settings, config, decision_logs, policy, secrets, environment } = observing;
+        let formatter = Arc::new(EventFormatter::new(&config.labels, secrets.clone(), environment.clone())?);
         let mut started = Self::default();
+        started.observers.push(BuiltinFailures::register(secrets.clone(), metrics));
+        started.add(Some(DenialLog::start(secrets, environment, metrics)?));
         started.log =
-            started.add(DecisionLog::start(&config.decision_logs, formatter.clone(), prompt_delivery, metrics)?);
+            started.add(Some(DecisionLog::start(decision_logs, formatter.clone(), prompt_delivery, metrics)?));
         started.tracer = started.add(Tracer::start(config.traces.as_ref(), prompt_delivery, metrics)?);
         let gate = Gate::configured(&config.test_gate);
         let paths = &settings.paths;

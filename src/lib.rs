@@ -9,6 +9,7 @@ mod api;
 mod app;
 mod authz;
 mod cli;
+mod denials;
 mod replay;
 mod shadow;
 

@@ -92,6 +92,7 @@ options := {
 	"memory-request": {"kind": "memory", "value": "32Mi"},
 	"memory-limit": {"kind": "memory", "value": "256Mi"},
 	"dry-run": {"kind": "boolean"},
+	"decision-id-header": {"kind": "boolean", "value": "true"},
 	"http-port": {"kind": "port", "value": "8181"},
 	"metrics-port": {"kind": "port", "value": "15191"},
 	"request-body": {"kind": "body", "value": "false"},
@@ -271,6 +272,7 @@ arguments := [
 	sprintf("--addr=:%d", [http_port]),
 	sprintf("--diagnostic-addr=:%d", [metrics_port]),
 	sprintf("--set=plugins.envoy_ext_authz_grpc.addr=127.0.0.1:%d", [grpc_port]),
+	sprintf("--set=denials.decision_id_header=%s", [lower(option["decision-id-header"])]),
 	sprintf("--shutdown-wait-period=%s", [option["shutdown-wait-seconds"]]),
 ]
 
@@ -301,6 +303,10 @@ sidecar := object.union(
 		"name": container_name,
 		"image": data.injector.image,
 		"args": [arg | some args in [arguments, dry_run, shadow, bodies, prompt_delivery, ["/policy"]]; some arg in args],
+		"env": [
+			{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+			{"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
+		],
 		"ports": [{"name": metrics_port_name, "containerPort": metrics_port}],
 		"volumeMounts": [{"name": v.name, "mountPath": mount_paths[v.name], "readOnly": true} | some v in volumes],
 		# It runs when deletion starts, while a proxy that is an ordinary container still carries uploads.

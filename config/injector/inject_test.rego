@@ -151,6 +151,11 @@ test_dry_run if {
 	not contains(concat(" ", sidecar({}).args), "dry-run")
 }
 
+test_a_denial_names_its_decision_unless_the_pod_says_otherwise if {
+	"--set=denials.decision_id_header=true" in sidecar({}).args
+	"--set=denials.decision_id_header=false" in sidecar({"decision-id-header": "False"}).args
+}
+
 test_bad_annotations_are_named if {
 	every name, values in {
 		"policy-configmap": ["", "Policy", "a/b"],

@@ -50,7 +50,7 @@ pub async fn v1(State(api): State<Arc<Api>>, request: Request) -> Result<Respons
     let queried = query.evaluate(&api, "v1/data", input).await?;
     let document = queried.outcome.clone()?;
     let mut members = Vec::from_iter(document.clone().map(|document| ("result", document)));
-    if api.log.is_some() {
+    if queried.snapshot.plan.logs_decisions {
         members.push(("decision_id", queried.id.to_string().into()));
     }
     if query.head.method == Method::POST && queried.input == Value::Undefined {

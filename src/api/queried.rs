@@ -29,7 +29,7 @@ pub struct QueryRecord {
 impl QueryRecord {
     pub fn record(&self, api: &Api, endpoint: &'static str, input_bytes: usize) {
         api.queries.add(&self.outcome);
-        if let Some(log) = &api.log {
+        if let Some(log) = api.log.as_ref().filter(|_| self.snapshot.plan.logs_decisions) {
             log.offer(Box::new(self.clone()), size_of::<Self>() + self.path.len() + input_bytes);
         }
         if let Some((tracer, ids)) = api.tracer.as_ref().zip(self.span) {
@@ -65,6 +65,10 @@ impl LoggedDecision for QueryRecord {
             bundles: &self.snapshot.bundles,
             rules: &self.snapshot.plan.log_rules,
         }
+    }
+
+    fn revision(&self) -> Option<&str> {
+        Some(&self.snapshot.revision)
     }
 
     fn write_input(&self, writer: &mut EventWriter) {

@@ -7,13 +7,13 @@ use arc_swap::Guard;
 use bytes::Bytes;
 use regogate_rego::{Call, Environment, Observed, Value};
 use regogate_runtime::policy::{LivePolicy, Snapshot};
-use regogate_runtime::telemetry::{SpanIds, Throttle};
+use regogate_runtime::telemetry::SpanIds;
 use uuid::Uuid;
 
 use super::codec::CheckAnswer;
 use super::evaluate::evaluate;
 use super::metrics::CheckCounters;
-use super::{CheckError, CheckPlan, CheckRecord, Evaluation, Observer, response, tcp};
+use super::{CheckError, CheckPlan, CheckRecord, Evaluation, Observer, response};
 
 /// Answers each Check from the active policy, and records it.
 pub struct CheckHandler {
@@ -21,10 +21,6 @@ pub struct CheckHandler {
     environment: Arc<Environment>,
     counters: CheckCounters,
     observers: Vec<Arc<dyn Observer>>,
-    /// The throttles are separate, so that a flood of bad requests cannot hide a fault in the policy.
-    request_faults: Throttle,
-    policy_faults: Throttle,
-    tcp_denials: Throttle,
 }
 
 impl CheckHandler {
@@ -35,15 +31,7 @@ impl CheckHandler {
         counters: CheckCounters,
         observers: Vec<Arc<dyn Observer>>,
     ) -> Self {
-        Self {
-            policy,
-            environment,
-            counters,
-            observers,
-            request_faults: Throttle::default(),
-            policy_faults: Throttle::default(),
-            tcp_denials: Throttle::default(),
-        }
+        Self { policy, environment, counters, observers }
     }
 
     /// `request` is an encoded CheckRequest, or why none arrived.
@@ -77,55 +65,16 @@ impl CheckHandler {
         in_flight.evaluated_in = evaluated_in;
         in_flight.observed = observed;
         in_flight.allowed = response.as_ref().map(response::is_allowed).map_err(CheckError::clone);
-        let mut response = response.unwrap_or_else(|fault| {
-            self.log(&fault, decision_id, dry_run);
-            response::refusal(&fault)
-        });
+        let mut response = response.unwrap_or_else(|fault| response::refusal(&fault));
         let allowed = response::is_allowed(&response);
         tracing::debug!(%decision_id, allowed, "dry-run" = dry_run, "Returning policy decision.");
-        if !allowed && let Ok(request) = &in_flight.request {
-            self.log_if_tcp(request, decision_id, dry_run);
-        }
         if dry_run && !allowed {
             response::let_through(&mut response);
+        } else if !allowed {
+            plan.name_decision(&mut response, decision_id);
         }
         CheckAnswer { response, decision_id }
     }
-
-    fn log(&self, fault: &CheckError, decision_id: Uuid, dry_run: bool) {
-        if *fault == CheckError::Cancelled {
-            return;
-        }
-        let is_callers = matches!(fault, CheckError::Request(_) | CheckError::Oversized);
-        let throttle = if is_callers { &self.request_faults } else { &self.policy_faults };
-        let Some(suppressed) = throttle.admit() else { return };
-        let code = fault.code();
-        let suppressed = (suppressed > 0).then_some(suppressed);
-        let outcome = denial(dry_run);
-        if is_callers {
-            tracing::warn!(%decision_id, code, err = %fault, suppressed, "A malformed request {outcome}.");
-        } else {
-            tracing::error!(%decision_id, code, err = %fault, suppressed, "A request got no decision and {outcome}.");
-        }
-    }
-
-    fn log_if_tcp(&self, request: &[u8], decision_id: Uuid, dry_run: bool) {
-        let Some(tcp::TcpConnection { port, principal }) = tcp::TcpConnection::of(request) else { return };
-        let Some(suppressed) = self.tcp_denials.admit() else { return };
-        tracing::warn!(
-            %decision_id,
-            port,
-            principal,
-            suppressed = (suppressed > 0).then_some(suppressed),
-            "A TCP connection to port {port} {}. It has no input.attributes.request, so it needs a rule on \
-             input.attributes.destination.address.socketAddress.portValue.",
-            denial(dry_run),
-        );
-    }
-}
-
-fn denial(dry_run: bool) -> &'static str {
-    if dry_run { "would be denied but for the dry run" } else { "was denied" }
 }
 
 /// Counts the Check and tells the observers when it is dropped, so that a cancelled one is recorded too.

@@ -16,7 +16,6 @@ mod principal;
 mod record;
 pub mod response;
 mod service;
-mod tcp;
 
 pub use change::{Change, Outcome};
 pub use client::{Question, ask};

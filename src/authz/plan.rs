@@ -1,14 +1,16 @@
 //! What is worked out once for each policy and configuration, so that a Check need not.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, anyhow, ensure};
 use prost_reflect::DescriptorPool;
-use regogate_rego::{Entry, Policy};
+use regogate_rego::{DenialExplainer, Entry, Policy};
 use regogate_runtime::audit::LogRules;
-use regogate_runtime::config::{Config, ConfigSource, DecisionSettings};
+use regogate_runtime::config::{Config, ConfigSource, DecisionLogs, DecisionSettings};
 use regogate_runtime::policy;
 use regogate_runtime::watch::{LoadedFile, ReadError};
+use tokio::sync::watch;
 
 use super::input::{self, InputBuilder};
 
@@ -16,7 +18,10 @@ pub struct CheckPlan {
     pub settings: DecisionSettings,
     pub entry: Entry,
     pub input: InputBuilder,
+    pub logs_decisions: bool,
     pub log_rules: LogRules,
+    /// Compiled off the request path when the first denial needs it, and freed with the policy.
+    pub explainer: Mutex<Option<DenialExplainer>>,
     /// The policy is an empty one, which stands in until every bundle has loaded.
     pub is_waiting: bool,
 }
@@ -26,7 +31,15 @@ impl CheckPlan {
     pub fn for_policy(&self, policy: &Policy) -> anyhow::Result<Self> {
         let entry = find_decision(policy, &self.settings)?;
         let input = InputBuilder::for_entry(&entry, self.input.options().clone());
-        Ok(Self { settings: self.settings.clone(), entry, input, log_rules: self.log_rules.clone(), is_waiting: false })
+        Ok(Self {
+            settings: self.settings.clone(),
+            entry,
+            input,
+            logs_decisions: self.logs_decisions,
+            log_rules: self.log_rules.clone(),
+            explainer: Mutex::default(),
+            is_waiting: false,
+        })
     }
 }
 
@@ -38,6 +51,7 @@ pub struct CheckPlanner {
     settings: DecisionSettings,
     /// Those of the latest plan.
     in_force: Option<DecisionSettings>,
+    decision_logs: watch::Sender<DecisionLogs>,
     descriptors: Option<DescriptorPool>,
     last_read: Option<Result<Vec<LoadedFile>, ReadError>>,
 }
@@ -50,10 +64,32 @@ impl CheckPlanner {
             origin,
             settings: config.deciding.clone(),
             in_force: None,
+            decision_logs: watch::Sender::new(config.decision_logs.clone()),
             started_with: config,
             descriptors,
             last_read: None,
         })
+    }
+
+    /// The settings of the decision log, now and as the file changes.
+    pub fn decision_logs(&self) -> watch::Receiver<DecisionLogs> {
+        self.decision_logs.subscribe()
+    }
+
+    /// True if the decision log's settings have changed.
+    fn follow_decision_logs(&self, config: &Config) -> bool {
+        if *self.decision_logs.borrow() == config.decision_logs {
+            return false;
+        }
+        // Events would otherwise be written with what the file now asks to leave out.
+        if config.decision_logs.has_sink() && config.redaction != self.started_with.redaction {
+            tracing::warn!(
+                "The changed decision_logs are not in force, since redaction has changed and needs a restart."
+            );
+            return false;
+        }
+        self.decision_logs.send_replace(config.decision_logs.clone());
+        true
     }
 
     fn assemble(&self, policy: &Policy, settings: DecisionSettings, entry: Entry) -> CheckPlan {
@@ -63,8 +99,16 @@ impl CheckPlanner {
             envoy_sends_bodies: settings.envoy_sends_bodies,
             descriptors: self.descriptors.clone(),
         };
-        let log_rules = LogRules::of(policy, &self.started_with.decision_logs);
-        CheckPlan { input: InputBuilder::for_entry(&entry, options), entry, settings, log_rules, is_waiting: false }
+        let decision_logs = self.decision_logs.borrow().clone();
+        CheckPlan {
+            input: InputBuilder::for_entry(&entry, options),
+            entry,
+            settings,
+            logs_decisions: decision_logs.has_sink(),
+            log_rules: LogRules::of(policy, &decision_logs),
+            explainer: Mutex::default(),
+            is_waiting: false,
+        }
     }
 }
 
@@ -137,13 +181,15 @@ impl policy::Planner for CheckPlanner {
         for setting in config.needs_restart(&self.started_with) {
             tracing::warn!(setting, "A changed setting needs a restart to take effect.");
         }
-        if config.deciding == self.settings {
+        let logs_changed = self.follow_decision_logs(&config);
+        if config.deciding == self.settings && !logs_changed {
             return false;
         }
         self.settings = config.deciding;
         tracing::info!(
             path = self.settings.path.join("/"),
             "dry-run" = self.settings.dry_run,
+            decision_logs = self.decision_logs.borrow().has_sink(),
             "Configuration changed."
         );
         true

@@ -12,8 +12,6 @@ use uuid::Uuid;
 
 use super::{CheckError, CheckPlan};
 
-/// Cheap to clone.
-#[derive(Clone)]
 pub struct CheckRecord {
     pub id: Uuid,
     pub at: SystemTime,
@@ -31,6 +29,20 @@ pub struct CheckRecord {
     pub observed: Observed,
 }
 
+impl CheckRecord {
+    /// A copy for a queue, which would not count the fetched replies against its bound.
+    pub fn without_replies(&self) -> Self {
+        Self {
+            request: self.request.clone(),
+            snapshot: self.snapshot.clone(),
+            result: self.result.clone(),
+            fault: self.fault.clone(),
+            observed: Observed::default(),
+            ..*self
+        }
+    }
+}
+
 pub trait Observer: Send + Sync {
     /// Called before the answer is sent, so it may do no more than queue something.
     fn observe(&self, record: &CheckRecord);
@@ -38,7 +50,10 @@ pub trait Observer: Send + Sync {
 
 impl Observer for DecisionLog {
     fn observe(&self, record: &CheckRecord) {
-        self.offer(Box::new(record.clone()), size_of::<CheckRecord>() + record.request.as_ref().map_or(0, Bytes::len));
+        if record.snapshot.plan.logs_decisions {
+            let bytes = size_of::<CheckRecord>() + record.request.as_ref().map_or(0, Bytes::len);
+            self.offer(Box::new(record.without_replies()), bytes);
+        }
     }
 }
 
@@ -67,6 +82,14 @@ impl LoggedDecision for CheckRecord {
             bundles: &self.snapshot.bundles,
             rules: &plan.log_rules,
         }
+    }
+
+    fn revision(&self) -> Option<&str> {
+        Some(&self.snapshot.revision)
+    }
+
+    fn is_dry_run(&self) -> Option<bool> {
+        Some(self.snapshot.plan.settings.dry_run)
     }
 
     fn write_input(&self, writer: &mut EventWriter) {

@@ -83,7 +83,7 @@ impl Observer for Shadow {
     fn observe(&self, record: &CheckRecord) {
         if self.counters.is_active() && fastrand::f64() < self.sample {
             let bytes = record.request.as_ref().map_or(0, |request| request.len());
-            if !self.queue.offer(record.clone(), bytes) {
+            if !self.queue.offer(record.without_replies(), bytes) {
                 self.counters.overload.inc();
             }
         }

@@ -126,9 +126,11 @@ impl Worker {
 
 /// Such a failure says nothing of what the serving policy decides.
 fn is_transient(fault: &CheckError) -> bool {
-    use EvalError::{Deadline, Overloaded, TimeLimit};
+    use EvalError::{Deadline, NoRoom, Overloaded, TimeLimit};
     matches!(
         fault,
-        CheckError::Cancelled | CheckError::Panic | CheckError::Evaluation(Deadline | Overloaded | TimeLimit(_))
+        CheckError::Cancelled
+            | CheckError::Panic
+            | CheckError::Evaluation(Deadline | NoRoom | Overloaded | TimeLimit(_))
     )
 }

@@ -51,6 +51,17 @@ class Sidecar:
         eventually(lambda: len(found()) >= count, f"{count} events")
         return found()
 
+    def denial(self, response: external_auth_pb2.CheckResponse) -> dict:
+        """The one line that the denial has in the log."""
+        decision_id = response.dynamic_metadata["decision_id"]
+
+        def found():
+            lines = [json.loads(line) for line in self.process.output().splitlines() if decision_id in line]
+            return [line for line in lines if "type" not in line]
+
+        [line] = eventually(found, f"the line of {decision_id}")
+        return line
+
     def terminate(self) -> None:
         self.process.popen.terminate()
         assert self.process.popen.wait(60) == 0

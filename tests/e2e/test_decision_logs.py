@@ -1,9 +1,11 @@
 """Decision logs on the console and uploaded, and their masks held against OPA's."""
 
 import json
+import os
 import subprocess
 
 import pytest
+from mounts import Mount
 from processes import eventually, free_port, http_status, tool
 from receivers import Receiver, spans
 from sidecar import CHECK, Sidecar, check_request, config_arguments, policy_arguments, request
@@ -23,15 +25,20 @@ def uploading(spawn, folder, receiver, **reporting) -> Sidecar:
 
 def test_an_event_holds_the_whole_request_in_opas_schema(spawn, tmp_path):
     flags = [CONSOLE, "--set=labels.app=shop", "--log-level=error"]
-    sidecar = Sidecar(spawn, [*flags, *policy_arguments(tmp_path, 'allow := http.method == "GET"')])
+    pod = os.environ | {"POD_NAME": "web-1", "POD_NAMESPACE": "shop"}
+    sidecar = Sidecar(spawn, [*flags, *policy_arguments(tmp_path, 'allow := http.method == "GET"')], env=pod)
     response = sidecar.check(check_request("/a/b?x=1", {"accept": "*/*", "cookie": "a=1"}))
     [event] = sidecar.events(1)
-    assert event.pop("labels").keys() == {"app", "id", "version"}
+    labels = event.pop("labels")
+    assert labels.keys() == {"app", "id", "version", "pod", "namespace"}
+    assert (labels["pod"], labels["namespace"]) == ("web-1", "shop")
     assert event.pop("metrics").keys() == {"timer_rego_query_eval_ns", "timer_server_handler_ns"}
     assert event.pop("timestamp")[:19] <= event.pop("time")[:19]
     http = {"method": "GET", "path": "/a/b?x=1", "headers": {":path": "/a/b?x=1", "accept": "*/*"}}
     assert event == {
         "decision_id": decision_id(response),
+        "revision": sidecar.status()["revision"],
+        "dry_run": False,
         "path": "envoy/authz/allow",
         "input": {
             "attributes": {"request": {"http": http}},
@@ -47,6 +54,35 @@ def test_an_event_holds_the_whole_request_in_opas_schema(spawn, tmp_path):
         "msg": "Decision Log",
         "type": "openpolicyagent.org/decision_logs",
     }
+
+
+def test_the_log_is_turned_on_and_off_and_moved_without_a_restart(spawn, tmp_path):
+    mount = Mount(tmp_path / "config", {"config.yaml": "{}"})
+    sidecar = Sidecar(spawn, ["-c", mount.path / "config.yaml", *policy_arguments(tmp_path, "allow := true")])
+
+    def decide_after(**sections) -> str:
+        reloads = sidecar.status()["reloads"]
+        mount.swap({"config.yaml": json.dumps(sections)})
+        eventually(lambda: sidecar.status()["reloads"] > reloads, "the new settings")
+        return decision_id(sidecar.check(check_request()))
+
+    def dry_run(is_on: bool) -> dict:
+        return {"envoy_ext_authz_grpc": {"dry-run": is_on}}
+
+    sidecar.check(check_request())
+    on_console = decide_after(decision_logs={"console": True}, plugins=dry_run(True))
+    [event] = sidecar.events(1)
+    assert (event["decision_id"], event["dry_run"]) == (on_console, True)
+    decide_after()
+    with Receiver() as receiver:
+        uploaded = decide_after(services={"s": {"url": receiver.url}}, decision_logs={"service": "s"})
+        assert "needs a restart" not in sidecar.process.output()
+        decide_after()
+        decide_after(decision_logs={"console": True}, redaction={"headers": ["x-a"]}, plugins=dry_run(True))
+        sidecar.terminate()
+        assert [event["decision_id"] for event in receiver.events()] == [uploaded]
+    assert len(sidecar.events()) == 1
+    assert "redaction has changed and needs a restart" in sidecar.process.output()
 
 
 def test_failed_and_cancelled_checks_have_events(spawn, tmp_path):

@@ -76,7 +76,11 @@ spec:
             {{- if $tls.mutual }}
             - --set=plugins.envoy_ext_authz_grpc.tls-ca-cert-file=/certs/ca.crt
             {{- end }}
+            - --set=denials.decision_id_header=true
             - /policy
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
           ports:
             - {name: grpc, containerPort: 9191}
             - {name: http, containerPort: 8181}

@@ -21,7 +21,7 @@ use std::sync::LazyLock;
 
 use body::RequestBody;
 pub use options::InputOptions;
-pub use peek::{has_principal, header, is_about_http};
+pub use peek::{has_principal, header};
 use regogate_rego::value::{Object, loose, object};
 use regogate_rego::{Entry, Reads, Value};
 use schema::tag;

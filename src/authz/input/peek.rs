@@ -13,10 +13,6 @@ fn within<T>(bytes: &[u8], tags: &[usize], read: impl FnOnce(&Message) -> Option
     }
 }
 
-pub fn is_about_http(request: &[u8]) -> bool {
-    within(request, &[tag::ATTRIBUTES], |attributes| Some(attributes.has(tag::REQUEST))) == Some(true)
-}
-
 pub fn has_principal(request: &[u8]) -> bool {
     let is_named = |source: &Message| Some(!source.bytes(tag::PRINCIPAL).ok()?.is_empty());
     within(request, &[tag::ATTRIBUTES, tag::SOURCE], is_named) == Some(true)

@@ -32,7 +32,7 @@ impl Received {
             let mut plain = Buffer::default();
             let mut reader = flate2::read::MultiGzDecoder::new(&*self.body).take(MAX_BODY_BYTES as u64 + 1);
             io::copy(&mut reader, &mut plain).map_err(|error| match error.kind() {
-                io::ErrorKind::OutOfMemory => no_room(),
+                io::ErrorKind::OutOfMemory => SendError::no_room(),
                 _ => SendError::internal(format!("gzip: {error}")),
             })?;
             if plain.len() > MAX_BODY_BYTES {
@@ -48,11 +48,6 @@ impl Received {
 
 fn too_large() -> SendError {
     SendError::unsupported("a response of more than 16 MiB")
-}
-
-/// It stops the evaluation: a policy must not take our lack of memory for the server's failure.
-pub fn no_room() -> SendError {
-    SendError::unsupported("a response that the memory budget has no room for")
 }
 
 /// `conditions` are sent besides the request's own headers.
@@ -126,7 +121,7 @@ async fn read(mut response: reqwest::Response, asked_for_gzip: bool) -> Result<R
         if body.len() + chunk.len() > MAX_BODY_BYTES {
             return Err(too_large());
         }
-        body.push(&chunk).map_err(|_| no_room())?;
+        body.push(&chunk).map_err(|_| SendError::no_room())?;
     }
     let is_zipped = asked_for_gzip
         && headers.get(header::CONTENT_ENCODING).is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));

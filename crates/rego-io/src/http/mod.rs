@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub use cache::HttpCache;
 use cache::Key;
-use error::{SendError, UNSUPPORTED};
+use error::{NO_ROOM, SendError, UNSUPPORTED};
 use futures_util::FutureExt;
 use regogate_rego::builtins::{Args, BuiltinResult, Context, Reply, undefined};
 use regogate_rego::value::{self, Value, as_str, object};
@@ -84,6 +84,9 @@ fn send(cache: &Arc<HttpCache>, context: &Context, args: &[Value]) -> BuiltinRes
     };
     let code = error.as_slice().string(0)?;
     let message = error.as_slice().string(1)?;
+    if code == NO_ROOM {
+        return Err(EvalError::NoRoom.into());
+    }
     failure::note_error(context, args.value(0), code, message);
     match (code, message) {
         (UNSUPPORTED, message) => Err(EvalError::Unsupported(message.into()).into()),

@@ -8,7 +8,7 @@ use regogate_rego::value::{Value, json, object, yaml};
 use serde_json::value::RawValue;
 
 use super::error::SendError;
-use super::exchange::{Received, no_room};
+use super::exchange::Received;
 use super::request::{Caching, Decoding};
 use crate::memory::{self, Reservation};
 
@@ -30,7 +30,7 @@ impl Response {
         received.unzip()?;
         let format = Format::of(&received.headers, decoding);
         let mut room = Reservation::default();
-        room.grow(received.body.len() + format.parsed_bytes(&received.body)).map_err(|_| no_room())?;
+        room.grow(received.body.len() + format.parsed_bytes(&received.body)).map_err(|_| SendError::no_room())?;
         let held_before = memory::held_by_thread();
         let code = received.status.as_u16();
         let value = object([

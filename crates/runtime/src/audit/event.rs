@@ -20,6 +20,16 @@ pub trait LoggedDecision: Send + Sync {
     /// All of the event but its input.
     fn fields(&self) -> EventFields<'_>;
 
+    /// Of the policy that decided.
+    fn revision(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether the request was let through whatever was decided. `None` if nothing enforces the decision.
+    fn is_dry_run(&self) -> Option<bool> {
+        None
+    }
+
     /// Writes the member `input`, if there was any.
     fn write_input(&self, writer: &mut EventWriter);
 }
@@ -151,6 +161,12 @@ impl EventFormatter {
                 (name.clone(), if revision.is_empty() { json!({}) } else { json!({"revision": revision}) })
             };
             writer.fact("bundles", fields.bundles.iter().map(bundle).collect::<serde_json::Map<_, _>>());
+        }
+        if let Some(revision) = decision.revision() {
+            writer.fact("revision", revision);
+        }
+        if let Some(is_dry_run) = decision.is_dry_run() {
+            writer.fact("dry_run", is_dry_run);
         }
         writer.fact(fields.asked.0, fields.asked.1);
         decision.write_input(&mut writer);

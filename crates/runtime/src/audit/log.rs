@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::console::Console;
@@ -13,7 +14,7 @@ use super::counters::LogCounters;
 use super::event::Omitted;
 use super::upload::Uploads;
 use super::{EventFormatter, LoggedDecision};
-use crate::config::decision_logs::DecisionLogs;
+use crate::config::DecisionLogs;
 use crate::lifecycle::Background;
 use crate::telemetry::{Bounds, Metrics, Queue};
 
@@ -21,6 +22,8 @@ const BOUNDS: Bounds = Bounds { items: 16_384, bytes: 16 << 20, batch: 128, ling
 /// What the buffer for one event keeps of its capacity.
 const KEPT_BYTES: usize = 64 << 10;
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+/// How long a service that is no longer configured has to take the last events that were meant for it.
+const HANDOVER_LIMIT: Duration = Duration::from_secs(5);
 
 /// The end of the decision log that requests see.
 pub struct DecisionLog {
@@ -29,36 +32,67 @@ pub struct DecisionLog {
 }
 
 impl DecisionLog {
-    /// `None` if no sink is configured. Once `prompt` is cancelled, events are uploaded without delay.
+    /// It follows `settings`. Once `prompt` is cancelled, events are uploaded without delay.
     pub fn start(
-        settings: &DecisionLogs,
+        mut settings: watch::Receiver<DecisionLogs>,
         formatter: Arc<EventFormatter>,
         prompt: &CancellationToken,
         metrics: &mut Metrics,
-    ) -> io::Result<Option<(Arc<Self>, Background)>> {
+    ) -> io::Result<(Arc<Self>, Background)> {
         let counters = LogCounters::register(metrics);
-        if !settings.console && settings.upload.is_none() {
-            return Ok(None);
-        }
         let log = Arc::new(Self { queue: Queue::new(BOUNDS).prompt_after(prompt), counters });
         let prompt = prompt.clone();
         let reader = log.clone();
-        let settings = settings.clone();
         let background = Background::spawn("decision log", move |stop| async move {
-            let uploads = settings.upload.map(|upload| Uploads::new(upload, prompt, &reader.counters));
-            let written = CancellationToken::new();
-            let writing = async {
-                reader.write(&formatter, settings.console.then(Console::default), uploads.as_ref(), &stop).await;
-                written.cancel();
-            };
-            let sending = async {
-                if let Some(uploads) = &uploads {
-                    uploads.send_until(&written).await;
+            let mut sinks = settings.borrow_and_update().clone();
+            loop {
+                let end = stop.child_token();
+                let replaced = async {
+                    // Turned off, the log is offered only the requests that began before. They keep their sinks.
+                    if settings.wait_for(|latest| latest.has_sink() && *latest != sinks).await.is_err() {
+                        std::future::pending::<()>().await;
+                    }
+                    end.cancel();
+                    tokio::time::sleep(HANDOVER_LIMIT).await;
+                };
+                tokio::select! {
+                    () = reader.deliver(&sinks, &formatter, &prompt, &end) => {}
+                    () = replaced => tracing::warn!("The former service of the decision log did not take its last events."),
                 }
-            };
-            tokio::join!(writing, sending);
+                let latest = settings.borrow().clone();
+                if latest.has_sink() && latest != sinks {
+                    sinks = latest;
+                } else if stop.is_cancelled() {
+                    return;
+                }
+            }
         })?;
-        Ok(Some((log, background)))
+        Ok((log, background))
+    }
+
+    /// Delivers to the sinks of one version of the settings, until `end`.
+    async fn deliver(
+        &self,
+        settings: &DecisionLogs,
+        formatter: &EventFormatter,
+        prompt: &CancellationToken,
+        end: &CancellationToken,
+    ) {
+        if !settings.has_sink() {
+            return end.cancelled().await;
+        }
+        let uploads = settings.upload.clone().map(|upload| Uploads::new(upload, prompt.clone(), &self.counters));
+        let written = CancellationToken::new();
+        let writing = async {
+            self.write(formatter, settings.console.then(Console::default), uploads.as_ref(), end).await;
+            written.cancel();
+        };
+        let sending = async {
+            if let Some(uploads) = &uploads {
+                uploads.send_until(&written).await;
+            }
+        };
+        tokio::join!(writing, sending);
     }
 
     /// Never waits. `bytes` is about how much memory the decision holds.
@@ -73,13 +107,17 @@ impl DecisionLog {
         formatter: &EventFormatter,
         mut console: Option<Console>,
         uploads: Option<&Uploads<'_>>,
-        stop: &CancellationToken,
+        end: &CancellationToken,
     ) {
         let mut batch = Vec::new();
         let mut event = Vec::new();
-        let mut reported = 0;
+        let mut reported = self.counters.overflowed();
         let mut next_warning = Instant::now();
-        while self.queue.take(&mut batch, stop).await {
+        let mut is_last = false;
+        // Under load the queue is never empty, so one more batch is taken after the end, and no more.
+        while !is_last {
+            is_last = end.is_cancelled();
+            self.queue.take(&mut batch, end).await;
             for decision in batch.drain(..) {
                 match AssertUnwindSafe(formatter.write(&*decision, &[], &mut event)).catch_unwind().await {
                     Ok(Ok(())) => {

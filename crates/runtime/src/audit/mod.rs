@@ -3,6 +3,7 @@
 mod console;
 mod counters;
 mod event;
+mod excerpt;
 mod log;
 mod mask;
 mod otlp;

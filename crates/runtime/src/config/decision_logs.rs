@@ -6,13 +6,21 @@ use super::keys::Secret;
 use super::section::Section;
 use super::services::{Service, Services};
 
+/// The sinks and rules of the decision log.
 #[derive(Debug, Clone, PartialEq)]
 pub struct DecisionLogs {
-    pub console: bool,
-    pub upload: Option<Upload>,
+    pub(crate) console: bool,
+    pub(crate) upload: Option<Upload>,
     /// Places under `data`.
-    pub mask_path: Vec<String>,
-    pub drop_path: Vec<String>,
+    pub(crate) mask_path: Vec<String>,
+    pub(crate) drop_path: Vec<String>,
+}
+
+impl DecisionLogs {
+    /// Whether decisions are logged at all.
+    pub fn has_sink(&self) -> bool {
+        self.console || self.upload.is_some()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -4,8 +4,11 @@ use serde_json::{Map, Value};
 
 use super::section::Section;
 
+/// The labels that say where a pod is, and the variables in which Kubernetes' downward API gives them.
+const OF_POD: [(&str, &str); 2] = [("pod", "POD_NAME"), ("namespace", "POD_NAMESPACE")];
+
 /// An object of strings, with this process's `id` and `version`.
-pub fn read(root: &mut Section) -> Value {
+pub fn read(root: &mut Section, variable: &dyn Fn(&str) -> Option<String>) -> Value {
     let text = |value: &Value| match value {
         // `zone: ${ZONE}` is null if the variable is empty.
         Value::Null => Some(String::new()),
@@ -17,6 +20,11 @@ pub fn read(root: &mut Section) -> Value {
         labels.as_object()?.iter().map(|(name, value)| Some((name.clone(), text(value)?.into()))).collect()
     });
     let mut labels: Map<_, _> = given.unwrap_or_default();
+    for (label, name) in OF_POD {
+        if let Some(value) = variable(name).filter(|value| !value.is_empty()) {
+            labels.entry(label).or_insert(value.into());
+        }
+    }
     labels.insert("id".into(), uuid::Uuid::new_v4().to_string().into());
     labels.insert("version".into(), env!("CARGO_PKG_VERSION").into());
     labels.into()

@@ -4,6 +4,7 @@ pub(crate) mod bundles;
 mod caching;
 pub(crate) mod credentials;
 pub(crate) mod decision_logs;
+mod denials;
 mod document;
 mod error;
 pub(crate) mod keys;
@@ -22,6 +23,8 @@ pub(crate) mod traces;
 mod yaml;
 
 pub use bundles::Signing;
+pub use decision_logs::DecisionLogs;
+pub use denials::DenialSettings;
 pub use document::ConfigSource;
 pub use error::ConfigError;
 pub use keys::{ConfiguredKey, DEFAULT_ALGORITHM, parse_algorithm};
@@ -43,7 +46,6 @@ const UNSUPPORTED: &[&str] =
 const READ_ONCE: &[&str] = &[
     "bundles",
     "caching",
-    "decision_logs",
     "distributed_tracing",
     "keys",
     "labels",
@@ -61,7 +63,7 @@ const READ_ONCE: &[&str] = &[
 /// A configuration that has been checked. Most fields hold the section of the same name.
 #[derive(Debug, Clone)]
 pub struct Config {
-    /// Read again whenever the file changes, unlike the rest.
+    /// Read again whenever the file changes, as only `decision_logs` is too.
     pub deciding: DecisionSettings,
     /// The gRPC port.
     pub serving: GrpcSettings,
@@ -101,7 +103,8 @@ impl Config {
         for name in UNSUPPORTED {
             root.unsupported(name);
         }
-        let (serving, deciding) = plugin::read(root.section("plugins"));
+        let denials = denials::read(root.section("denials"));
+        let (serving, deciding) = plugin::read(root.section("plugins"), denials);
         let keys = keys::read(&mut root);
         let services = services::read(&mut root, &keys);
         let config = Self {
@@ -116,7 +119,7 @@ impl Config {
             decision_logs: decision_logs::read(root.section("decision_logs"), &services),
             redaction: redaction::read(root.section("redaction")),
             traces: traces::read(root.section("distributed_tracing"), &variable),
-            labels: labels::read(&mut root),
+            labels: labels::read(&mut root, &variable),
             http_cache_bytes: caching::read(root.section("caching")),
             document: document.clone(),
             warnings: Vec::new(),
@@ -129,7 +132,7 @@ impl Config {
     pub fn plugins(&self) -> Vec<&'static str> {
         let plugins = [
             (BUNDLE_PLUGIN, !self.bundles.sources.is_empty()),
-            ("decision_logs", self.decision_logs.console || self.decision_logs.upload.is_some()),
+            ("decision_logs", self.decision_logs.has_sink()),
             ("discovery", true),
             (PLUGIN_NAME, true),
             ("status", self.bundles.reports.is_some()),
@@ -148,6 +151,9 @@ impl Config {
     pub fn needs_restart(&self, started_with: &Self) -> Vec<&'static str> {
         let mut names = self.serving.differences(&started_with.serving);
         names.extend(READ_ONCE.iter().filter(|name| self.written(name) != started_with.written(name)));
+        // The decision log takes its service anew. Bundles and their status do not.
+        let holds_services = !started_with.bundles.sources.is_empty() || started_with.bundles.reports.is_some();
+        names.retain(|name| *name != "services" || holds_services);
         names
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::DenialSettings;
 use super::section::{Section, number};
 use crate::net::{Address, TlsFiles};
 
@@ -50,6 +51,8 @@ pub struct DecisionSettings {
     pub envoy_sends_bodies: bool,
     /// A larger CheckResponse becomes a denial.
     pub max_response_bytes: usize,
+    /// The top-level section of that name.
+    pub denials: DenialSettings,
 }
 
 impl GrpcSettings {
@@ -66,7 +69,7 @@ impl GrpcSettings {
     }
 }
 
-pub fn read(mut plugins: Section) -> (GrpcSettings, DecisionSettings) {
+pub fn read(mut plugins: Section, denials: DenialSettings) -> (GrpcSettings, DecisionSettings) {
     let current = plugins.section(PLUGIN_NAME);
     let older = plugins.section(OLDER_NAME);
     if current.is_given() && older.is_given() {
@@ -92,6 +95,7 @@ pub fn read(mut plugins: Section) -> (GrpcSettings, DecisionSettings) {
         allow_dot_segments: plugin.flag("allow-dot-segments"),
         envoy_sends_bodies: plugin.flag("envoy-sends-bodies"),
         max_response_bytes: plugin.size("grpc-max-send-msg-size").unwrap_or(i32::MAX as usize),
+        denials,
     };
     // Accepted and ignored: the metrics are always on.
     plugin.flag("enable-performance-metrics");

@@ -1,5 +1,6 @@
 //! What the process tells its operator.
 
+mod cpu;
 mod log;
 mod metrics;
 mod output;
@@ -8,6 +9,7 @@ mod queue;
 mod span;
 mod throttle;
 
+pub use cpu::process_cpu_time;
 pub use log::{LogFormat, LogGuard, LogLevel, init_logs};
 pub use metrics::{Counter, Histogram, Labels, Metrics, Scrape};
 pub use output::{dropped_lines, offer_lines, write_line};
