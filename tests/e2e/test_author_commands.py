@@ -99,6 +99,10 @@ in_range if {
 }
 
 unused(x) := upper(x)
+
+kind("a", _) if input.a
+
+kind("b", [x]) if x
 """
 COVERING = """package p_test
 
@@ -110,6 +114,7 @@ test_put if not p.allow with input as {"method": "PUT"}
 
 test_sizes if {
     p.sign(-1) == 2
+    not p.kind("b", [false])
     p.in_range with input.sizes as [1, 2]
     count(p.deny) == 0 with input.sizes as [1]
 }

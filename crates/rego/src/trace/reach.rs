@@ -14,10 +14,11 @@ pub fn mark_expressions(program: &mut Program) -> Probes {
                 compute_value(body);
             }
             let written = body.steps.len();
+            let matching = steps_that_match_arguments(body);
             if !definition.default {
                 select_as_opa(body);
             }
-            let written = body.steps.split_off(body.steps.len() - written);
+            let written = body.steps.split_off(body.steps.len() - written + matching);
             body.steps.extend(marker.block(written, Span::default()));
             body.steps.push(marker.step(Probe::Visit(body.span), body.span));
         }
@@ -26,6 +27,13 @@ pub fn mark_expressions(program: &mut Program) -> Probes {
         query.steps = marker.block(std::mem::take(&mut query.steps), Span::default());
     }
     marker.probes
+}
+
+/// How many of its first steps hold the arguments against a head such as `f("a", [x])`. They are no expression.
+fn steps_that_match_arguments(body: &Body) -> usize {
+    let is_in_head = |step: &Step| (body.span.start..body.span.end).contains(&step.expr.start);
+    let matches = |step: &&Step| is_in_head(step) && !matches!(step.op, Op::Call(..) | Op::Collect { .. });
+    if body.params.is_empty() { 0 } else { body.steps.iter().take_while(matches).count() }
 }
 
 /// The VM does not run a default whose value is a constant.
