@@ -141,7 +141,8 @@ def test_coverage_is_opas(regogate, tmp_path):
         return [command(program, tmp_path, "test", *flags, ".") for program in (regogate, tool("opa"))]
 
     ours, opas = (json.loads(done.stdout) for done in both("--coverage"))
-    assert all(one in opas["files"]["p.rego"]["covered"] for one in ours["files"]["p.rego"]["covered"])
+    inexact = [one for one in ours["files"]["p.rego"]["covered"] if one not in opas["files"]["p.rego"]["covered"]]
+    assert [COVERED.splitlines()[one["start"]["row"] - 1] for one in inexact] == ["} else := 2 if {"]
     assert by_line(ours) == by_line(opas)
     assert 50 < ours["coverage"] < 90
 

@@ -200,3 +200,16 @@ def test_the_console_is_flushed_at_shutdown(spawn, tmp_path):
     last = decision_id(sidecar.check())
     sidecar.terminate()
     assert [event["decision_id"] for event in sidecar.events()] == [last]
+
+
+def test_replay_says_why_it_knows_nothing_of_a_policy_that_reads_tokens(regogate, spawn, tmp_path):
+    [policy] = policy_arguments(tmp_path, "default allow := false\nallow if io.jwt.decode(http.headers.authorization)")
+    sidecar = Sidecar(spawn, [CONSOLE, policy])
+    sidecar.check(check_request("/", {"authorization": "a.b.c"}))
+    sidecar.terminate()
+    command = [regogate, "replay", "--policy", policy, sidecar.process.log]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert "the policy reads /input/attributes/request/http/headers/authorization" in done.stderr
+    assert "shadow.paths" in done.stdout
+    assert "1 events: 0 same, 0 changed, 1 not replayable" in done.stdout

@@ -119,7 +119,9 @@ def test_each_fault_of_a_token_is_named(spawn, tmp_path):
             reason = reason_for(sidecar, token)
             assert reason.startswith(f"io.jwt.decode_verify: {cause}; "), reason
             assert "claims failed at `valid`" in reason
-            series = f'regogate_builtin_failures_total{{builtin="io.jwt.decode_verify",cause="{cause.replace(" ", "_")}"}}'
+            series = (
+                f'regogate_builtin_failures_total{{builtin="io.jwt.decode_verify",cause="{cause.replace(" ", "_")}"}}'
+            )
             assert sidecar.metrics()[series] == 1
     assert len(lines(sidecar, "A builtin failed.")) == 6
 

@@ -40,7 +40,7 @@ def test_the_page_leads_to_an_allowed_and_a_denied_request_and_a_tcp_port(mesh, 
             lambda: ping() == "" and "TCP connection" in redis.containers["opa-istio"].output(), "a denial", pause=0.3
         )
         line = logged(redis, "A TCP connection to port 6379 was denied")
-        assert (line["port"], line["principal"]) == (6379, "spiffe://cluster.local/ns/shop/sa/default")
+        assert (line["port"], line["caller"]) == (6379, "spiffe://cluster.local/ns/shop/sa/default")
         shop.policy(policy + tcp_rule)
         shop.deliver(redis)
         until(lambda: ping() == "+PONG", "Redis's answer", pause=0.3)
