@@ -120,7 +120,7 @@ fn read_descriptors(path: &Path) -> anyhow::Result<DescriptorPool> {
 }
 
 fn find_decision(policy: &Policy, settings: &DecisionSettings) -> anyhow::Result<Entry> {
-    let entry = policy.entry(&settings.path);
+    let entry = policy.prepare(&settings.path)?;
     ensure!(
         entry.exists(),
         "the decision path {:?} names no rule in the loaded files, so every request would be denied: \
