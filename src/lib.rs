@@ -14,6 +14,7 @@ mod replay;
 mod shadow;
 
 pub use app::{App, SidecarSettings};
+pub use authz::mistakes::envoy_contract;
 pub use cli::main;
 
 /// The parts of a Check that `tests/sidecar` puts together by itself. They may change in any release.

@@ -1,5 +1,6 @@
 //! What Envoy gives a policy and reads of its decision, for the warnings about a policy's mistakes.
 
+mod log;
 #[cfg(test)]
 mod tests;
 
@@ -9,6 +10,7 @@ use regogate_rego::lint::{Contract, DecisionKey, DecisionShape, Shape, Spelling}
 use regogate_rego::value::{as_str, items};
 use regogate_rego::{Call, Policy, Value};
 
+pub use self::log::MistakeLog;
 use super::input::schema::{CHECK_REQUEST, Field, FieldKind};
 
 const USUAL_DECISIONS: &[&[&str]] = &[&["istio", "authz", "allow"], &["envoy", "authz", "allow"]];

@@ -13,6 +13,7 @@ use regogate_runtime::watch::{LoadedFile, ReadError};
 use tokio::sync::watch;
 
 use super::input::{self, InputBuilder};
+use super::mistakes::MistakeLog;
 
 pub struct CheckPlan {
     pub settings: DecisionSettings,
@@ -53,6 +54,7 @@ pub struct CheckPlanner {
     in_force: Option<DecisionSettings>,
     decision_logs: watch::Sender<DecisionLogs>,
     descriptors: Option<DescriptorPool>,
+    mistakes: MistakeLog,
     last_read: Option<Result<Vec<LoadedFile>, ReadError>>,
 }
 
@@ -65,6 +67,7 @@ impl CheckPlanner {
             settings: config.deciding.clone(),
             in_force: None,
             decision_logs: watch::Sender::new(config.decision_logs.clone()),
+            mistakes: MistakeLog::new(&config.deciding.path),
             started_with: config,
             descriptors,
             last_read: None,
@@ -149,6 +152,7 @@ impl policy::Planner for CheckPlanner {
             (Err(error), _) => return Err(error),
         };
         self.in_force = Some(settings.clone());
+        self.mistakes.report(policy, &settings.path, &self.started_with);
         Ok(self.assemble(policy, settings, entry))
     }
 
