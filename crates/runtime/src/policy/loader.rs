@@ -60,6 +60,7 @@ impl<T: Planner> Loader<T> {
         let options = CompileOptions {
             withholdable: loading.withholdable.clone(),
             version: local.rego_version(),
+            linter: planner.linter(),
             ..CompileOptions::default()
         };
         Self {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use regogate_rego::Policy;
+use regogate_rego::lint::Linter;
 
 use crate::watch::{LoadedFile, ReadError};
 
@@ -18,6 +19,11 @@ pub trait Planner: Send + 'static {
     /// Plans for the empty policy that serves until every configured bundle is active.
     fn plan_waiting(&mut self, empty: &Policy) -> anyhow::Result<Self::Plan> {
         self.plan(empty)
+    }
+
+    /// One to compile each policy with, if [`Planner::plan`] will ask it for warnings.
+    fn linter(&self) -> Option<Linter> {
+        None
     }
 
     /// Files of the planner's own. They are read in the same generation as the policy, so that a new
