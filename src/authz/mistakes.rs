@@ -59,7 +59,7 @@ const DECISION_KEYS: &[DecisionKey] = &[
     },
     key("query_parameters_to_remove", &[]),
     key("request_headers_to_remove", &["headers_to_remove", "remove_headers"]),
-    key("response_headers_to_add", &[]),
+    key("response_headers_to_add", &["response_header"]),
 ];
 
 /// The input of a Check as a policy sees it, and the keys of a decision that become the response.

@@ -8,7 +8,7 @@ from processes import tool
 from sidecar import Sidecar, policy_arguments
 
 # True under the new `not`, and undefined under the old.
-NEGATION = 'not startswith(input.missing, "a")'
+NEGATION = 'not startswith(input.parsed_query.missing[0], "a")'
 
 
 def evaluate(program, folder, *arguments):

@@ -32,6 +32,14 @@ pub fn is_under<'k>(keys: impl Iterator<Item = Option<&'k Value>> + Clone, paths
     })
 }
 
+/// Whether the keys would lead to or through one of `paths`, were they spelt right.
+fn is_misspelt(keys: &[Operand], paths: &[&[&str]]) -> bool {
+    let is_near = |(key, name): (&Operand, &&str)| {
+        key.constant().and_then(as_str).and_then(|key| nearest(key, [*name])).is_some()
+    };
+    paths.iter().any(|path| path.len() <= keys.len() && keys.iter().zip(*path).all(is_near))
+}
+
 /// Whether these rules read any member of the contract's input, even a misspelt one, or the whole of it.
 pub fn read_any_member(program: &Program, contract: &Contract, rules: &[RuleId]) -> bool {
     let Shape::Record(members) = &contract.input else { return true };
@@ -61,15 +69,19 @@ impl Entries {
         let mut in_decision = has_sign.clone();
         let mut is_shared = has_sign.clone();
         let mut replaced = Vec::new();
+        graph.closure(decision.to_vec()).into_iter().for_each(|rule| in_decision[rule] = true);
+        decision.iter().for_each(|rule| has_sign[*rule] = true);
         // OPA's own callers, such as the decision log's mask, ask for the rules of `system`.
         let is_system = |rule: RuleId| tree.rules[rule].path.first().and_then(as_str) == Some("system");
         let served: Vec<RuleId> = graph.order.iter().copied().filter(|rule| !is_test(&tree.rules[*rule])).collect();
         for &rule in &served {
-            let mut reads_sign = false;
+            let mut reads_sign = has_sign[rule];
             for body in program.bodies(rule) {
                 core::walk(&body.steps, &mut |step| match &step.op {
                     Op::Get(_, Origin::Input, keys) => {
-                        reads_sign |= is_under(keys.iter().map(Operand::constant), contract.signs);
+                        reads_sign = reads_sign
+                            || is_under(keys.iter().map(Operand::constant), contract.signs)
+                            || !in_decision[rule] && is_misspelt(keys, contract.signs);
                     }
                     Op::With { changes, .. } => replaced.extend(changes.iter().map(|(target, _)| target.clone())),
                     _ => {}
@@ -78,7 +90,6 @@ impl Entries {
             has_sign[rule] = reads_sign || graph.needs[rule].iter().any(|needed| has_sign[*needed]);
             graph.needs[rule].iter().for_each(|needed| is_helper[*needed] = true);
         }
-        graph.closure(decision.to_vec()).into_iter().for_each(|rule| in_decision[rule] = true);
         let others: Vec<RuleId> = served.into_iter().filter(|rule| !is_helper[*rule] && !in_decision[*rule]).collect();
         graph.closure(others.clone()).into_iter().for_each(|rule| is_shared[rule] = true);
         let guessed = others.into_iter().filter(|rule| has_sign[*rule] && !is_system(*rule)).collect();

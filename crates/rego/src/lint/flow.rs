@@ -55,7 +55,7 @@ impl<'a> Flow<'a> {
         let decision = decision.filter(|path| {
             is_under(path.iter().map(Some), contract.usual_decisions) || read_any_member(program, contract, &rules)
         });
-        let entries = Entries::find(program, contract, &rules);
+        let entries = Entries::find(program, contract, if decision.is_some() { &rules } else { &[] });
         let mut flow = Self {
             program,
             contract,

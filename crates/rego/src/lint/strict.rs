@@ -96,7 +96,9 @@ impl<'a> Uses<'a> {
         match &pattern.kind {
             TermKind::Var(name) if name == "_" => {}
             TermKind::Var(name) => {
-                let variable = Variable { span: pattern.span, is_assigned, is_used: false };
+                // A name that comes twice in one pattern asks for equal values.
+                let is_used = self.scopes.last().is_some_and(|scope| scope.contains_key(name.as_str()));
+                let variable = Variable { span: pattern.span, is_assigned, is_used };
                 self.scopes.last_mut().map(|scope| scope.insert(name, variable));
             }
             TermKind::Array(items) => items.iter().for_each(|item| self.pattern(item, is_assigned)),

@@ -13,7 +13,7 @@ use clap::Args;
 use regogate_rego::lint::Linter;
 use regogate_rego::{CompileOptions, Policy};
 use regogate_runtime::policy::{FailedTestsError, Files, Gate, PolicyError, PolicyPaths};
-use regogate_runtime::watch;
+use regogate_runtime::watch::{self, WatchRoot};
 
 use self::flatten::{Keys, flatten};
 use super::output::{print, report_refusal};
@@ -76,6 +76,7 @@ impl ConfigMapArgs {
         let failed = FailedTestsError::from(Gate::default().run(&policy));
         ensure!(failed.tests.is_empty(), "the policy fails its tests:\n{failed}");
 
+        warn_of_unloaded_files(&paths)?;
         let found = watch::read(&paths.roots()?).into_iter().collect::<Result<Vec<_>, _>>()?.concat();
         ensure!(!found.is_empty(), "{} has no policy or data file", self.folder);
         let keys = flatten(Path::new(&self.folder), found)?;
@@ -94,6 +95,16 @@ fn warn_of_mistakes(policy: &Policy) {
     for warning in policy.warnings().into_iter().chain(linter.warnings(policy, &|_| false)) {
         eprintln!("warning: {warning}");
     }
+}
+
+/// The loader takes only endings in lower case, as OPA does.
+fn warn_of_unloaded_files(paths: &PolicyPaths) -> anyhow::Result<()> {
+    let endings = &[".REGO", ".Rego", ".JSON", ".Json", ".YAML", ".Yaml", ".YML", ".Yml"];
+    let roots: Vec<_> = paths.roots()?.into_iter().map(|root| WatchRoot { endings, ..root }).collect();
+    for file in watch::read(&roots).into_iter().flatten().flatten() {
+        eprintln!("warning: {} is left out: write its ending in lower case", file.path.display());
+    }
+    Ok(())
 }
 
 fn check_size(keys: &Keys) -> anyhow::Result<()> {
