@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    regogate_kubernetes::main()
+    regogate_kubernetes::main(regogate::envoy_contract)
 }

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use regogate_rego::lint::Contract;
 use regogate_runtime::lifecycle::on_large_stack;
 
 use self::run::WebhookArgs;
@@ -34,7 +35,7 @@ enum WebhookCommand {
 }
 
 impl WebhookCommand {
-    fn execute(self) -> anyhow::Result<ExitCode> {
+    fn execute(self, envoy: fn() -> Contract) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(run) => run.serve()?,
             Self::Policy => io::stdout().write_all(webhook::BUILT_IN_POLICY.as_bytes())?,
@@ -43,16 +44,16 @@ impl WebhookCommand {
                     return Ok(ExitCode::FAILURE);
                 }
             }
-            Self::CheckConfigmap => webhook::check_standard_input()?,
+            Self::CheckConfigmap => webhook::check_standard_input(&envoy())?,
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// Runs the command that the process's arguments name.
-pub fn main() -> ExitCode {
+/// Runs the command that the process's arguments name. `envoy` is what the policy in a ConfigMap is checked against.
+pub fn main(envoy: fn() -> Contract) -> ExitCode {
     let command = WebhookCommand::parse();
-    on_large_stack(|| command.execute()).map_err(anyhow::Error::from).flatten().unwrap_or_else(|error| {
+    on_large_stack(|| command.execute(envoy)).map_err(anyhow::Error::from).flatten().unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })

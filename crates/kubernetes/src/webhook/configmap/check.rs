@@ -3,6 +3,7 @@
 use std::io;
 
 use anyhow::{Context, bail, ensure};
+use regogate_rego::lint::{Contract, Linter};
 use regogate_rego::{CompileOptions, Policy};
 use regogate_runtime::BundleVerifier;
 use regogate_runtime::audit::SecretDetector;
@@ -22,12 +23,17 @@ const CONFIG_KEY: &str = "config.yaml";
 const CONFIG_MOUNT: &str = "/config/";
 /// How the names of the settings that take a file end.
 const FILE_SETTINGS: [&str; 5] = ["file", "cert", "_key", "_path", "descriptor"];
+/// The API server cuts warnings short once they come to 4,096 characters in all.
+const MAX_MISTAKES: usize = 15;
 
 /// The place of the decision under `data`. `None` where the policy ConfigMap need not hold it.
 type DecisionPath = Option<Vec<String>>;
 
 struct LoadCheck<'a> {
     job: &'a CheckJob,
+    envoy: &'a Contract,
+    /// Whether the configuration has bundles, which could supply any part of `data`.
+    has_bundles: bool,
     warnings: Vec<String>,
 }
 
@@ -102,7 +108,8 @@ impl LoadCheck<'_> {
         if map.is_applied {
             self.warnings.extend(config.warnings);
         }
-        let is_elsewhere = default.is_none() || !config.bundles.sources.is_empty();
+        self.has_bundles = !config.bundles.sources.is_empty();
+        let is_elsewhere = default.is_none() || self.has_bundles;
         Ok((!is_elsewhere).then_some(config.deciding.path))
     }
 
@@ -160,6 +167,7 @@ impl LoadCheck<'_> {
             (None, _) => vec![configured.clone(), decision_at(&self.job.default_decision)],
         };
         let decision_of = |policy: &Policy| decisions.iter().find(|decision| defines(policy, decision));
+        self.warn_of_mistakes(&policy, decision_of(&policy).and_then(Option::as_deref));
         if let Some(decision) = decision_of(&policy) {
             self.warn_of_bodies(&policy, decision);
             return Ok(());
@@ -198,6 +206,18 @@ impl LoadCheck<'_> {
         Ok(())
     }
 
+    fn warn_of_mistakes(&mut self, policy: &Policy, decision: Option<&[String]>) {
+        // Where the decision is not in the ConfigMap, the data need not be either.
+        let has_other_sources = self.has_bundles || decision.is_none();
+        let default = decision_at(&self.job.default_decision);
+        let linter = Linter::new(self.envoy.clone(), decision.or(default.as_deref()));
+        let mistakes = linter.warnings(policy, &|_| has_other_sources);
+        self.warnings.extend(mistakes.iter().take(MAX_MISTAKES).map(ToString::to_string));
+        if let more @ 1.. = mistakes.len().saturating_sub(MAX_MISTAKES) {
+            self.warnings.push(format!("the policy has {more} more warnings: `regogate check` prints them all"));
+        }
+    }
+
     fn warn_of_bodies(&mut self, policy: &Policy, decision: &DecisionPath) {
         let Some(advice) = &self.job.body_advice else { return };
         let Some(path) = decision else { return };
@@ -210,7 +230,7 @@ impl LoadCheck<'_> {
 }
 
 /// Reads [`CheckLimits`] and a [`CheckJob`], and prints a [`Finding`]. Call it on a large stack.
-pub fn check_standard_input() -> anyhow::Result<()> {
+pub fn check_standard_input(envoy: &Contract) -> anyhow::Result<()> {
     let (limits, job): (CheckLimits, CheckJob) = serde_json::from_reader(io::stdin().lock())?;
     for (resource, limit) in [
         (Resource::Data, limits.mebibytes << 20),
@@ -222,7 +242,7 @@ pub fn check_standard_input() -> anyhow::Result<()> {
     ] {
         setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     }
-    let mut check = LoadCheck { job: &job, warnings: Vec::new() };
+    let mut check = LoadCheck { job: &job, envoy, has_bundles: false, warnings: Vec::new() };
     let finding = match check.run() {
         Ok(()) => Finding { refusal: None, warnings: check.warnings },
         Err(error) => Finding::refused(format!("{error:#}")),
