@@ -1,0 +1,133 @@
+//! Blocks, with the loops in them and the collections that they build.
+
+use regorus::rvm::Instruction;
+use regorus::rvm::instructions::{GuardMode, LoopMode};
+
+use super::Emitter;
+use crate::ir::core::{self, Callee, Items, Op, Operand, Step};
+use crate::ir::table::Id;
+use crate::vm::assemble::{Loop, Scratch, Yields};
+use crate::vm::calls::HostCall;
+
+impl<'a> Emitter<'a, '_> {
+    /// Emits `steps`, then `end` inside all their loops. `Any` stops at the first time that `end` is reached,
+    /// and fails if it never is.
+    pub(super) fn block(&mut self, steps: &'a [Step], mode: LoopMode, end: impl FnOnce(&mut Self)) {
+        let mut loops = Vec::new();
+        let outside = self.open_loops;
+        let mut rest = steps;
+        while let Some((step, after)) = rest.split_first() {
+            match &step.op {
+                Op::Each(items) => {
+                    self.enter_loop(after);
+                    if self.order_shows && mode == LoopMode::ForEach {
+                        loops.extend(self.items_in_order(items));
+                    } else {
+                        loops.push(self.items(items, mode));
+                    }
+                    self.tick_for(after);
+                }
+                Op::With { changes, steps, outputs } => {
+                    self.enter_loop(after);
+                    loops.push(self.with(step.span, changes, steps, outputs, mode));
+                    self.tick_for(after);
+                }
+                _ => self.step(step, after.first()),
+            }
+            rest = after;
+        }
+        end(self);
+        for open in loops.into_iter().rev() {
+            let found = self.code.close(open);
+            if mode == LoopMode::Any {
+                self.code.guard(found, GuardMode::Condition);
+            }
+        }
+        self.leave_loops(outside);
+    }
+
+    /// Before the outermost loop, loads the constants that `inside` would load in each turn.
+    pub(super) fn enter_loop(&mut self, inside: &[Step]) {
+        self.open_loops += 1;
+        if self.open_loops > 1 {
+            return;
+        }
+        core::walk(inside, &mut |step| {
+            if let Op::Planned(_, operation, _) = &step.op {
+                self.code.pin(&operation.position().into());
+            }
+            if matches!(step.op, Op::Equal(..) | Op::Call(..) | Op::Planned(..)) {
+                step.op.operands().into_iter().filter_map(Operand::constant).for_each(|value| self.code.pin(value));
+            }
+        });
+    }
+
+    pub(super) fn leave_loops(&mut self, still_open: usize) {
+        self.open_loops = still_open;
+        if still_open == 0 {
+            self.code.unpin();
+        }
+    }
+
+    /// The VM cannot be paused or stopped but in a host call, so each turn of a loop makes one.
+    ///
+    /// A loop that runs once in an evaluation leaves that to a builtin which it calls before any test. It then goes
+    /// without only over items that lack a member, which takes less time than reading them did.
+    pub(super) fn tick_for(&mut self, inside: &[Step]) {
+        let first = inside.iter().find(|step| !matches!(step.op, Op::Get(..) | Op::Copy(..)));
+        let calls_builtin = first.is_some_and(|step| match &step.op {
+            Op::Call(_, callee @ Callee::Builtin(_), args) => self.comparison(*callee, args).is_none(),
+            _ => false,
+        });
+        if !calls_builtin || self.open_loops > 1 || self.takes_arguments {
+            let ignored = self.code.scratch(Scratch::Result(0));
+            self.code.call(ignored, HostCall::Tick.index(), &[]);
+        }
+    }
+
+    pub(super) fn items(&mut self, items: &Items, mode: LoopMode) -> Loop {
+        let collection = self.code.read(&items.of, 0);
+        self.items_of(collection, items, mode)
+    }
+
+    /// regorus's order of a set or an object is not always OPA's, so an outer loop hands it over in runs that agree.
+    fn items_in_order(&mut self, items: &Items) -> [Loop; 2] {
+        let collection = self.code.read(&items.of, 0);
+        let runs = self.code.scratch(Scratch::Result(0));
+        let run = self.code.scratch(Scratch::Result(2));
+        self.code.call(runs, HostCall::Runs.index(), &[collection]);
+        let outer = self.code.open(LoopMode::ForEach, runs, run, run);
+        [outer, self.items_of(run, items, LoopMode::ForEach)]
+    }
+
+    fn items_of(&mut self, collection: u8, items: &Items, mode: LoopMode) -> Loop {
+        let value = self.code.target(items.value, 0);
+        let key = if self.used.contains(&items.key) { self.code.target(items.key, 1) } else { value };
+        let open = self.code.open(mode, collection, key, value);
+        self.code.keep(items.value, value);
+        self.code.keep(items.key, key);
+        open
+    }
+
+    pub(super) fn collect(&mut self, steps: &'a [Step], results: &[Operand], yields: Yields) -> u8 {
+        let dest = self.code.scratch(Scratch::Collection(self.depth));
+        self.code.push(if yields == Yields::Set {
+            Instruction::SetNew { dest }
+        } else {
+            Instruction::ArrayNew { dest }
+        });
+        self.depth += 1;
+        let once = self.code.open_once();
+        self.block(steps, LoopMode::ForEach, |emitter| {
+            let value = emitter.pack(results);
+            emitter.code.push(match yields {
+                Yields::Set => Instruction::SetAdd { set: dest, value },
+                _ => Instruction::ArrayPush { arr: dest, value },
+            });
+        });
+        self.code.close(once);
+        self.depth -= 1;
+        dest
+    }
+
+}
