@@ -3,10 +3,11 @@
 use crate::builtins::signatures;
 use crate::check::{Graph, dependencies};
 use crate::diagnostics::source::Span;
-use crate::ir::core::{self, Body, Callee, Definitions, Op, Origin, Step};
+use crate::ir::core::{self, Body, Callee, Definition, Definitions, Op, Operand, Origin, Step};
 use crate::ir::table::{RuleId, Table};
 use crate::ir::tree::{RuleKind, Tree};
 use crate::syntax::ast::Collection;
+use crate::value::Value;
 
 #[derive(Clone, Copy, Default)]
 pub struct Behaviour {
@@ -44,6 +45,8 @@ pub struct Facts<'a> {
     pub rules: Table<RuleId, Behaviour>,
     /// Every body gives the same constant, so the first that holds settles the rule, as in OPA.
     pub uniform: Table<RuleId, bool>,
+    /// Of a rule such as `users := data.users`: the path in base data that it names.
+    pub aliases: Table<RuleId, Option<Vec<Value>>>,
 }
 
 impl<'a> Facts<'a> {
@@ -54,7 +57,9 @@ impl<'a> Facts<'a> {
             matches!(head.kind, RuleKind::Complete | RuleKind::Function(_))
                 && bodies(rule).all(|body| body.value.constant().is_some() && Some(&body.value) == first)
         });
-        let mut facts = Self { tree, rules: tree.rules.map(|_, _| Behaviour::default()), uniform };
+        let aliases =
+            tree.rules.map(|rule, head| alias(&definitions[rule]).filter(|_| head.kind == RuleKind::Complete));
+        let mut facts = Self { tree, rules: tree.rules.map(|_, _| Behaviour::default()), uniform, aliases };
         for &rule in &graph.order {
             let several_values = |body: &Body| body.value.constant().is_none() && core::loops(&body.steps);
             let several_definitions = definitions[rule].iter().filter(|one| !one.default).count() > 1;
@@ -95,4 +100,17 @@ impl<'a> Facts<'a> {
         });
         found
     }
+}
+
+fn alias(definitions: &[Definition]) -> Option<Vec<Value>> {
+    let [Definition { branches, .. }] = definitions else { return None };
+    let [body] = branches.as_slice() else { return None };
+    let mut steps = body.steps.iter().filter(|step| !matches!(step.op, Op::Probe(..)));
+    let Op::Get(first, Origin::Data, keys) = &steps.next()?.op else { return None };
+    let last = steps.try_fold(*first, |value, step| match step.op {
+        Op::Copy(dest, Operand::Local(source)) if source == value => Some(dest),
+        _ => None,
+    })?;
+    let path = keys.iter().map(|key| key.constant().filter(|_| key.is_plain_key()).cloned()).collect::<Option<_>>();
+    path.filter(|_| body.value == Operand::Local(last))
 }

@@ -100,16 +100,21 @@ impl GuardFinder<'_> {
     fn read(&self, step: &Step) -> Option<Subject> {
         match &step.op {
             Op::Copy(_, value) => self.subject(value),
+            Op::Rule(_, rule) if let Some(path) = &self.facts.aliases[*rule] => {
+                Some(Subject { root: SubjectRoot::Data, path: path.clone() })
+            }
             Op::Rule(_, rule) => {
                 self.facts.rules[*rule].effect.is_none().then(|| Subject::whole(SubjectRoot::Rule(*rule)))
             }
             Op::Get(_, origin, keys) => {
                 let mut subject = match origin {
                     Origin::Input => Subject::whole(SubjectRoot::Input),
-                    Origin::Data if keys.iter().all(Operand::is_plain_key) => Subject::whole(SubjectRoot::Data),
-                    Origin::Data => return None,
+                    Origin::Data => Subject::whole(SubjectRoot::Data),
                     Origin::Value(value) => self.subject(value)?,
                 };
+                if subject.root == SubjectRoot::Data && !keys.iter().all(Operand::is_plain_key) {
+                    return None;
+                }
                 subject.path.extend(keys.iter().map(|key| key.constant().cloned()).collect::<Option<Vec<_>>>()?);
                 Some(subject)
             }

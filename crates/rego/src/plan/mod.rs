@@ -18,4 +18,4 @@ pub use index::Index;
 pub use input::InputReads;
 pub use report::{DocumentPlan, RulePlan, report};
 pub use required::require_input;
-pub use rewrite::{KeyedBody, Rewriter, Rewrites};
+pub use rewrite::{KeyedBody, Rewriter, Rewrites, Runs};

@@ -13,7 +13,7 @@ pub const MIN_INDEXED: usize = 32;
 pub enum Operation {
     /// The part of a set or object rule whose keys are the arguments.
     Part(LookupId),
-    /// The helper's value, worked out once: at load if it is constant, or else in each evaluation.
+    /// The helper's value, worked out once: at load if it is constant, or else in each evaluation for each argument.
     Once(HelperId),
     /// Reads base data. The arguments are the path's computed keys.
     Read(StoredPath, Reading),
@@ -41,8 +41,10 @@ pub enum Reading {
     Presence,
     /// What `count` gives.
     Count,
-    /// The object with only the member that `object.get` looks at, given one more argument.
-    Member,
+    /// The object with only what `object.get` looks at, given one more argument, which is a path this deep.
+    Member {
+        depth: usize,
+    },
 }
 
 pub struct LoopPlan {

@@ -9,7 +9,7 @@ use crate::diagnostics::error::{ErrorCode, EvalError};
 use crate::diagnostics::source::{CompileError, Span};
 use crate::ir::core::{Callee, Op, Step};
 use crate::ir::stored::{PathPattern, large_nodes, unpacked_size};
-use crate::ir::table::RuleId;
+use crate::ir::table::{LoopIndexId, RuleId};
 use crate::ir::tree::{RuleKind, show_path};
 use crate::policy::compile::Policy;
 use crate::value::Value;
@@ -21,8 +21,9 @@ const NEEDED_RULE: EvalLimits = EvalLimits { time: Duration::from_secs(10), memo
 const TABLE: EvalLimits = EvalLimits { time: Duration::from_secs(5), memory: 256 << 20 };
 /// For a rule that is only asked by key, or only by other constant rules.
 const SPARE_RULE: EvalLimits = EvalLimits { time: Duration::from_secs(1), memory: 32 << 20 };
-/// Once the attempts that requests can do without have lost this much time, no more are made.
-const MAX_LOST_TIME: Duration = Duration::from_secs(10);
+/// Once the work that requests can do without has taken this much time, no more of it is started.
+const MAX_SPENT_TIME: Duration = Duration::from_secs(10);
+const SHARED_INDEX_USES: usize = 3;
 /// Data that is only looped over is unpacked if it takes no more than this.
 const MAX_SPARE_UNPACKED: usize = 128 << 20;
 
@@ -36,8 +37,9 @@ enum NeededBy {
 struct Precomputation<'a> {
     policy: &'a Policy,
     visited: BTreeSet<(Need, NeededBy)>,
+    index_uses: BTreeMap<LoopIndexId, usize>,
     held_at_start: isize,
-    lost_time: Duration,
+    spent_time: Duration,
     /// The rules that requests need, and that end in a conflict.
     conflicts: BTreeMap<RuleId, EvalError>,
     refusals: Vec<CompileError>,
@@ -58,7 +60,8 @@ impl Policy {
             policy: self,
             visited: BTreeSet::new(),
             held_at_start: (self.linked.host.held_by_thread)(),
-            lost_time: Duration::ZERO,
+            index_uses: BTreeMap::new(),
+            spent_time: Duration::ZERO,
             conflicts: BTreeMap::new(),
             refusals: Vec::new(),
         };
@@ -72,6 +75,14 @@ impl Policy {
 
 impl Precomputation<'_> {
     fn visit(&mut self, need: &Need, by: NeededBy) {
+        // An index pays at load too, if several constants search the same collection.
+        if let (Need::Index(index), NeededBy::Loading) = (need, by) {
+            let uses = self.index_uses.entry(*index).or_default();
+            *uses += 1;
+            if *uses == SHARED_INDEX_USES {
+                return self.visit(need, NeededBy::Requests);
+            }
+        }
         if !self.visited.insert((need.clone(), by)) {
             return;
         }
@@ -104,12 +115,16 @@ impl Precomputation<'_> {
 
     /// Computes what requests can also do without. True if it is there now.
     fn attempt(&mut self, need: &Need, limits: EvalLimits) -> bool {
-        if self.lost_time > MAX_LOST_TIME {
+        if self.spent_time > MAX_SPENT_TIME {
             return false;
         }
         // Half is left for the rest of the policy.
         let limits = EvalLimits { memory: limits.memory.min(self.room() / 2), ..limits };
-        self.compute(need, limits).is_ok()
+        let before = self.spent_time;
+        let began = Instant::now();
+        let is_there = self.compute(need, limits).is_ok();
+        self.spent_time = before + began.elapsed();
+        is_there
     }
 
     fn needed_rule(&mut self, rule: RuleId) -> bool {
@@ -130,13 +145,12 @@ impl Precomputation<'_> {
             return earlier;
         }
         self.visit_inside(need, NeededBy::Loading);
-        let began = Instant::now();
         let environment = Arc::new(Environment { limits, ..Environment::default() });
         let entry = self.policy.goal(Goal::Constant(need.clone()));
-        entry.evaluate_here(&Value::Undefined, &environment, Call::default()).map(drop).inspect_err(|error| {
-            self.lost_time += began.elapsed();
-            linked.note_failure(need, limits.time, error);
-        })
+        entry
+            .evaluate_here(&Value::Undefined, &environment, Call::default())
+            .map(drop)
+            .inspect_err(|error| linked.note_failure(need, limits.time, error))
     }
 
     fn unpack(&mut self, path: &PathPattern, unpacking: Unpacking, by: NeededBy) {
@@ -187,11 +201,16 @@ impl Precomputation<'_> {
         self.refusals.push(tree.rules[rule].span.error(ErrorCode::Unsupported, message));
     }
 
-    /// The conflict that keeps each of the roots' bodies from ever holding, if there is one.
+    /// The conflict that keeps the root from ever allowing, if there is one.
     fn conflict_in_every_answer(&self, roots: &[RuleId]) -> Option<(RuleId, EvalError)> {
         let root = roots.first().filter(|first| roots.iter().all(|root| root == *first))?;
         self.conflicts.first_key_value()?;
         let program = &self.policy.linked.program;
+        let denies = |value: &Value| *value == Value::Bool(false) || value["allowed"] == Value::Bool(false);
+        let mut defaults = program.definitions[*root].iter().filter(|one| one.default).flat_map(|one| &one.branches);
+        if !defaults.all(|default| default.value.constant().is_some_and(denies)) {
+            return None;
+        }
         let mut blocked_by: BTreeMap<RuleId, RuleId> = BTreeMap::new();
         for rule in program.graph.closure(vec![*root]) {
             let cause = |step: &Step| match &step.op {

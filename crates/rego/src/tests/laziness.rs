@@ -81,6 +81,8 @@ fn a_lookup_does_not_go_over_the_data() {
         "p if { some route in data.routes; regex.match(route, input.path) }",
         "p if { teams := {u.name: u.team | some u in data.rows}; teams[input.user] == input.team }",
         "q := {u.name | some u in data.rows}\np if \"u99\" in q\np if \"nobody\" in q",
+        "all := data.users\np if { all.u1.team == \"t0\"; all[input.user] }\np if all.u1.team == \"t1\"",
+        "p if object.get(data.users, [input.user, \"roles\", 0], 0) == input.role",
         "f(name) if { some u in data.rows; u.name == name }\np if f(input.user)",
         "q := {u.name | some u in data.rows}\np if q[input.user] with data.other as 2 with time.now_ns as 1",
     ];
@@ -94,11 +96,14 @@ fn a_lookup_does_not_go_over_the_data() {
 
 #[test]
 fn a_join_grows_as_its_tables_do() {
-    let rows = "rows := [u | some u in data.rows; input.path]\n";
+    let rows = "rows := [u | some u in data.rows; input.path]\nnames := [u.name | some u in rows]\n";
     let joins = [
         "q[t] := [u.name | u := data.rows[_]; u.team == t] if { t := data.rows[_].team; input.path }",
         "q[t] := {u.name | some u in rows; u.team == t} if t := rows[_].team",
         "q contains [a.name, b.name] if { some a in rows; some b in rows; a.team == b.team }",
+        "q[k] := count([u | some u in rows; u.roles[1] == k]) if k := rows[_].roles[1]",
+        "r contains s if some s in split(concat(\",\", names), \",\")\nq contains n if { some n in names; n in r }",
+        "q contains n if { by := {u.name: u | some u in rows}; some n in names; some m in names; by[m].name == n }",
         "size(t) := count([1 | some u in rows; t == lower(u.team)])\nq contains size(u.team) if some u in rows",
         "q contains u.name if { some u in rows; u.name in {v.name | some v in rows} }",
         "q[t] := [n | some n, u in data.users; concat(input.path, [u.team]) == t] if t := rows[_].team",
@@ -141,6 +146,7 @@ fn a_rule_that_cannot_be_computed_at_load_is_refused() {
     let clash = "default p := false\nq := x if some x in data.xs\n";
     let always = refusal(&format!("{clash}r if q == input.n\np if r\np if {{ input.a; not q }}")).unwrap();
     assert!(always.contains("data.t.q") && always.contains("eval_conflict_error"), "{always}");
+    assert_eq!(refusal("default p := true\nq := x if some x in data.xs\np := false if { input.a; q }"), None);
     assert_eq!(refusal(&format!("{clash}p if input.open\np if {{ input.a; q }}")), None);
 }
 

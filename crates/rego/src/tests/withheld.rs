@@ -54,6 +54,10 @@ fn every_way_of_reading_it_stops() {
         "p if not q with input.other as 1\nq if input.parsed.a",
         "p if not o.a.body\no[k] := input.http if some k in [\"a\"]",
         "p if { k := concat(\"\", [\"r\"]); not data.t.more[k].body }\nmore.r := input.http",
+        "p if not q\nq if { some n in numbers.range(1, 40); n == input.parsed.n }",
+        r#"parts := [{"name": "parsed", "n": n} | some n in numbers.range(1, 40)]
+           p if not q
+           q if { some turn in numbers.range(1, 20); some part in parts; turn > 19; input[part.name].a == turn }"#,
         "p := {\"seen\": input}",
         "default p := true\np := false if input.parsed.a",
         "p := 1 if input.parsed.a\np := 2 if input.http.method == \"POST\"",

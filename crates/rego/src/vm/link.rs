@@ -1,5 +1,6 @@
 //! Linking: emits each body of a program, and ties the units to their rules.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crossbeam_queue::SegQueue;
@@ -8,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use super::assemble::{self, Yields};
 use super::emit::{Bytecode, Job};
 use super::linked::{Bodies, Fixed, Linked, LinkedDefinitions, LinkedHelper, LinkedIndex, LinkedLookup, Rule};
-use super::needs::NeedList;
+use super::needs::{Need, NeedList};
 use super::planned::by_first_keys;
 use crate::builtins::host::Host;
 use crate::check::program::Program;
@@ -18,7 +19,7 @@ use crate::ir::stored::Unpacked;
 use crate::ir::table::{HelperId, LookupId, RuleId, Table, UnitId};
 use crate::ir::tree::RuleKind;
 use crate::plan::operations::Lookup;
-use crate::plan::{Facts, Index, KeyedBody, Rewriter, Rewrites};
+use crate::plan::{Facts, Index, KeyedBody, Rewriter, Rewrites, Runs, SubjectRoot};
 use crate::value::{Data, as_str};
 
 impl Linked {
@@ -69,6 +70,20 @@ impl Linked {
     }
 }
 
+/// A lookup can pass its key on to another, which finds it in base data.
+fn spread_stored_keys(lookups: &mut Table<LookupId, LinkedLookup>) {
+    loop {
+        let reads_one = |need: &Need| matches!(need, Need::Part(other) if lookups[*other].reads_stored_key);
+        let passing =
+            lookups.iter().filter(|(_, lookup)| !lookup.reads_stored_key && lookup.needs.iter().any(reads_one));
+        let passing: Vec<LookupId> = passing.map(|(id, _)| id).collect();
+        if passing.is_empty() {
+            return;
+        }
+        passing.into_iter().for_each(|id| lookups[id].reads_stored_key = true);
+    }
+}
+
 struct Parts {
     rules: Table<RuleId, Rule>,
     query: Option<UnitId>,
@@ -91,7 +106,7 @@ impl Linker<'_> {
         let program = self.program;
         let mut rules: Table<_, _> =
             program.tree.rules.iter().map(|(rule, _)| self.rule(rule)).collect::<Result<_, _>>()?;
-        let query = program.query.as_ref().map(|body| self.unit(body, Yields::Array, false)).transpose()?;
+        let query = program.query.as_ref().map(|body| self.unit(body, Yields::Array, Runs::AsAsked)).transpose()?;
         self.needs = NeedList::default();
 
         // The bodies of one lookup can ask for others.
@@ -99,6 +114,7 @@ impl Linker<'_> {
         while let Some(lookup) = self.rewriter.rewrites.lookups.at(lookups.len()).cloned() {
             lookups.push(self.lookup(&lookup)?);
         }
+        spread_stored_keys(&mut lookups);
         let mut of_rules = HashMap::<RuleId, Vec<_>>::default();
         for entry @ (lookup, _) in &self.rewriter.rewrites.lookup_ids {
             of_rules.entry(lookup.rule).or_default().push(entry);
@@ -126,10 +142,11 @@ impl Linker<'_> {
         let default = defaults.first().and_then(|default| default.branches.first()).filter(|_| outermost);
         let (arity, is_function) = if let RuleKind::Function(arity) = head.kind { (arity, true) } else { (0, false) };
         let constant = self.planned && self.facts.rules[rule].varies().is_none() && !is_function;
+        let runs = if constant { Runs::AtLoad } else { Runs::AsAsked };
         Ok(Rule {
-            default: default.map(|body| self.unit(body, Yields::First, constant)).transpose()?,
+            default: default.map(|body| self.unit(body, Yields::First, runs)).transpose()?,
             default_value: default.and_then(|body| body.value.constant().cloned()),
-            definitions: self.definitions(rule, &definitions, arity, constant)?,
+            definitions: self.definitions(rule, &definitions, arity, runs)?,
             by_first_keys: Vec::new(),
             needs: std::mem::take(&mut self.needs).found,
             constant,
@@ -148,7 +165,13 @@ impl Linker<'_> {
         }
         Ok(LinkedLookup {
             rule: lookup.rule,
-            definitions: self.definitions(lookup.rule, &Vec::from_iter(&bound), lookup.places.len(), false)?,
+            binds_as_opa: lookup.binds_as_opa,
+            definitions: self.definitions(
+                lookup.rule,
+                &Vec::from_iter(&bound),
+                lookup.places.len(),
+                Runs::ForEachKey,
+            )?,
             reads_stored_key,
             needs: std::mem::take(&mut self.needs).found,
         })
@@ -159,16 +182,24 @@ impl Linker<'_> {
         rule: RuleId,
         definitions: &[&Definition],
         arity: usize,
-        constant: bool,
+        runs: Runs,
     ) -> Result<LinkedDefinitions, CompileError> {
+        let index = self.planned.then(|| Index::new(self.facts, definitions)).flatten();
+        let mut subjects = BTreeSet::new();
+        index.iter().for_each(|index| index.subjects(&mut subjects));
+        for subject in subjects {
+            if let SubjectRoot::Rule(read) = subject.root {
+                self.needs.add(Need::Rule(read));
+            }
+        }
         Ok(LinkedDefinitions {
-            index: self.planned.then(|| Index::new(self.facts, definitions)).flatten(),
-            all: definitions.iter().map(|one| self.definition(rule, one, constant)).collect::<Result<_, _>>()?,
+            index,
+            all: definitions.iter().map(|one| self.definition(rule, one, runs)).collect::<Result<_, _>>()?,
             arity,
         })
     }
 
-    fn definition(&mut self, rule: RuleId, definition: &Definition, is_constant: bool) -> Result<Bodies, CompileError> {
+    fn definition(&mut self, rule: RuleId, definition: &Definition, runs: Runs) -> Result<Bodies, CompileError> {
         let head = &self.program.tree.rules[rule];
         let mut units = Vec::new();
         let mut settled_by = None;
@@ -184,7 +215,7 @@ impl Linker<'_> {
                 _ => Yields::Set,
             };
             settled_by = constant.filter(|_| definition.branches.len() == 1 || self.facts.uniform[rule]).cloned();
-            units.push(self.unit(body, yields, is_constant)?);
+            units.push(self.unit(body, yields, runs)?);
             if head.kind == RuleKind::Object
                 && head.path.iter().filter_map(as_str).any(|name| name.starts_with("test_"))
             {
@@ -194,8 +225,8 @@ impl Linker<'_> {
         Ok(Bodies { units, contains: definition.contains, settled_by, cases })
     }
 
-    fn unit(&mut self, body: &Body, yields: Yields, is_constant: bool) -> Result<UnitId, CompileError> {
-        let rewritten = self.rewriter.rewrite(body.clone(), is_constant);
+    fn unit(&mut self, body: &Body, yields: Yields, runs: Runs) -> Result<UnitId, CompileError> {
+        let rewritten = self.rewriter.rewrite(body.clone(), runs);
         self.emit(&rewritten, yields)
     }
 
@@ -218,6 +249,6 @@ impl Linker<'_> {
             |step: &core::Step| step.op.binds().into_iter().any(|local| body.keys.contains(&Operand::Local(local)));
         let length = body.steps.iter().rposition(binds_key).map_or(0, |last| last + 1);
         let steps = body.steps.iter().take(length).cloned().collect();
-        self.unit(&Body { steps, value: Operand::Const(false.into()), ..body.clone() }, Yields::Array, false)
+        self.unit(&Body { steps, value: Operand::Const(false.into()), ..body.clone() }, Yields::Array, Runs::AsAsked)
     }
 }

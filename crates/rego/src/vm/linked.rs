@@ -78,6 +78,7 @@ impl LinkedDefinitions {
 pub struct LinkedLookup {
     pub rule: RuleId,
     pub(super) definitions: LinkedDefinitions,
+    pub(super) binds_as_opa: bool,
     /// With a number for a key, it can find what the whole rule does not have.
     pub(super) reads_stored_key: bool,
     pub(super) needs: Vec<Need>,

@@ -36,6 +36,12 @@ pub struct Piece {
     pub span: Span,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Called {
+    Function(RuleId),
+    Helper(HelperId),
+}
+
 #[derive(Default)]
 pub struct Memo {
     pub rules: HashMap<RuleId, Known>,
@@ -46,20 +52,34 @@ pub struct Memo {
     pub affected: BTreeMap<Need, bool>,
     /// Base data, by path, with the parts of it that a `with` replaces.
     pub overlaid: BTreeMap<Vec<Value>, Value>,
-    calls: HashMap<RuleId, HashMap<u32, VecDeque<(Value, Value)>>>,
+    calls: HashMap<Called, HashMap<u32, VecDeque<(Value, Value)>>>,
 }
 
 impl Memo {
     #[inline]
-    pub fn result_of(&self, function: RuleId, args: &Value) -> Option<Value> {
-        let alike = self.calls.get(&function)?.get(&fingerprint(args))?;
+    pub fn result_of(&self, called: Called, args: &Value) -> Option<Value> {
+        let alike = self.calls.get(&called)?.get(&fingerprint(args))?;
         alike.iter().find(|(earlier, _)| earlier == args).map(|(_, result)| result.clone())
     }
 
-    pub fn keep_call(&mut self, function: RuleId, args: &Value, result: &Value) {
-        let alike = self.calls.entry(function).or_default().entry(fingerprint(args)).or_default();
+    pub fn keep_call(&mut self, called: Called, args: &Value, result: &Value) {
+        let alike = self.calls.entry(called).or_default().entry(fingerprint(args)).or_default();
         alike.truncate(KEPT_ALIKE - 1);
         alike.push_front((args.clone(), result.clone()));
+    }
+
+    /// Leaves only the rules, which in OPA too keep their values inside the function that replaces another.
+    pub fn take_planned(&mut self) -> Self {
+        let mut taken = std::mem::take(self);
+        self.rules = std::mem::take(&mut taken.rules);
+        self.parts = std::mem::take(&mut taken.parts);
+        taken
+    }
+
+    pub fn restore_planned(&mut self, taken: Self) {
+        let inside = std::mem::replace(self, taken);
+        self.rules = inside.rules;
+        self.parts = inside.parts;
     }
 
     /// The tables whose size the policy bounds keep their room for the next evaluation.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::fingerprint::fingerprint;
 use super::loop_index::{KeyTable, LoopIndex, Members, ScanAdvice};
 use super::needs::Need;
-use super::run::Run;
+use super::run::{Run, packed};
 use crate::builtins::{BuiltinError, PatternIndex};
 use crate::diagnostics::error::EvalError;
 use crate::ir::stored::stored_at;
@@ -30,8 +30,11 @@ impl Run {
         collection: &Data,
         captured: &[Value],
     ) -> Result<Option<Candidates>, BuiltinError> {
+        if collection.len() < MIN_INDEXED || self.has_replacement_function() {
+            return Ok(None);
+        }
         let mut found: Option<Candidates> = None;
-        for test in plan.tests.iter().filter(|_| collection.len() >= MIN_INDEXED) {
+        for test in &plan.tests {
             let Some(index) = self.index_for(test.index, collection, plan.repeats)? else { continue };
             let Some(positions) = self.probe(test, &index, captured)? else { continue };
             let found = match &mut found {
@@ -49,12 +52,7 @@ impl Run {
     }
 
     fn probe(&self, test: &LoopTest, index: &LoopIndex, captured: &[Value]) -> Result<Option<Vec<u32>>, BuiltinError> {
-        let args = match captured {
-            [] => Value::Undefined,
-            [only] => only.clone(),
-            several => several.to_vec().into(),
-        };
-        let Some(Value::Array(probes)) = self.ahead_of_loop(test.probes, &args)? else { return Ok(None) };
+        let Some(Value::Array(probes)) = self.ahead_of_loop(test.probes, &packed(captured))? else { return Ok(None) };
         if !test.is_spread {
             return Ok(Some(index.candidates(probes.iter())));
         }

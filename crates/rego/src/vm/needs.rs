@@ -47,7 +47,7 @@ pub struct NeedList {
 }
 
 impl NeedList {
-    fn add(&mut self, need: Need) {
+    pub fn add(&mut self, need: Need) {
         if self.seen.insert(need.clone()) {
             self.found.push(need);
         }
@@ -76,16 +76,18 @@ impl NeedList {
     }
 
     fn add_operation(&mut self, operation: &Operation) {
-        let inside = |keys: &PathPattern| [keys.as_slice(), &[None]].concat();
+        let inside = |keys: &PathPattern, depth| [keys.clone(), vec![None; depth]].concat();
         match operation {
             Operation::Part(lookup) => self.add(Need::Part(*lookup)),
             Operation::Once(helper) => self.add(Need::Once(*helper)),
             Operation::Read(path, Reading::Value) => self.add(Need::Stored(path.keys.clone(), Unpacking::Always)),
-            Operation::Read(path, Reading::Member) => self.add(Need::Stored(inside(&path.keys), Unpacking::Always)),
+            Operation::Read(path, Reading::Member { depth }) => {
+                self.add(Need::Stored(inside(&path.keys, *depth), Unpacking::Always))
+            }
             Operation::Read(path, _) => self.add(Need::Stored(path.keys.clone(), Unpacking::Never)),
             Operation::Open(plan) => {
                 if let LoopSource::Stored(path) = &plan.source {
-                    self.add(Need::Stored(inside(&path.keys), Unpacking::Always));
+                    self.add(Need::Stored(inside(&path.keys, 1), Unpacking::Always));
                     if plan.tests.is_empty() {
                         self.add(Need::Stored(path.keys.clone(), Unpacking::IfThereIsRoom));
                     }

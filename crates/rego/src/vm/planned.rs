@@ -1,8 +1,8 @@
 //! The operations that planning has put in place of a body's own steps.
 
-use super::memo::Known;
+use super::memo::{Called, Known};
 use super::needs::Need;
-use super::run::Run;
+use super::run::{Run, packed};
 use crate::builtins::{BuiltinError, BuiltinResult};
 use crate::ir::stored::is_plain;
 use crate::ir::table::{HelperId, LookupId, OperationId, RuleId};
@@ -16,7 +16,13 @@ impl Run {
         match &self.linked.operations[id] {
             Operation::Builtin(builtin) => self.context.tick().and_then(|()| builtin(&self.context, args)),
             Operation::Read(path, reading) => self.read(path, *reading, args),
-            Operation::Once(helper) => self.once(*helper),
+            Operation::Once(helper) if args.is_empty() => self.once(*helper),
+            Operation::Once(helper) => {
+                let args = packed(args);
+                self.kept_if_costly(Called::Helper(*helper), &args, || {
+                    self.unit(self.linked.helpers[*helper].unit, &args)
+                })
+            }
             Operation::Open(plan) => self.open(id, plan, args),
             Operation::Batch(open) => self.batch(*open, args.first().unwrap_or(&Value::Undefined)),
             Operation::Part(lookup) => self.part_as_value(*lookup, args),
@@ -68,15 +74,16 @@ impl Run {
     /// At least the part of the lookup's rule that has these keys.
     fn part(&self, id: LookupId, keys: &[Value]) -> Result<Known, BuiltinError> {
         let lookup = &self.linked.lookups[id];
-        let is_same_in_whole = !lookup.reads_stored_key || keys.iter().all(is_plain);
+        let are_plain = keys.iter().all(is_plain_throughout);
+        // Where OPA builds the whole rule, so do we if binding the key could show.
+        if !lookup.binds_as_opa && (!are_plain || self.has_replacement_function()) {
+            return self.known(lookup.rule);
+        }
+        let is_same_in_whole = are_plain || !lookup.reads_stored_key;
         if is_same_in_whole && let Some(whole @ Known::Value(_)) = self.fixed(lookup.rule) {
             return Ok(whole.clone());
         }
-        let args = match keys {
-            [only] => only.clone(),
-            several => several.to_vec().into(),
-        };
-        let asked = (id, args);
+        let asked = (id, packed(keys));
         {
             let memo = &self.workspace.borrow().memo;
             let whole = memo.rules.get(&lookup.rule).filter(|whole| matches!(whole, Known::Value(_)));
@@ -91,6 +98,16 @@ impl Run {
         };
         self.workspace.borrow_mut().memo.parts.insert(asked, known.clone());
         Ok(known)
+    }
+}
+
+/// It holds no number, nor a string that base data would take for one.
+fn is_plain_throughout(key: &Value) -> bool {
+    match key {
+        Value::Array(items) => items.iter().all(is_plain_throughout),
+        Value::Object(members) => members.values().all(is_plain_throughout),
+        Value::Bool(_) | Value::Null => true,
+        other => is_plain(other),
     }
 }
 

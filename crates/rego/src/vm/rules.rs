@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::assemble::Yields;
 use super::linked::{Bodies, LinkedDefinitions};
-use super::memo::Known;
+use super::memo::{Called, Known};
 use super::needs::Need;
 use super::run::Run;
 use super::withheld::is_withheld;
@@ -65,16 +65,21 @@ impl Run {
 
     /// The result of a function, where nothing is replaced.
     pub fn function(&self, function: RuleId, args: &Value) -> BuiltinResult {
+        self.kept_if_costly(Called::Function(function), args, || self.single(function, args))
+    }
+
+    #[inline]
+    pub fn kept_if_costly(&self, called: Called, args: &Value, call: impl FnOnce() -> BuiltinResult) -> BuiltinResult {
         // An explanation has to see each call.
         if self.linked.trace.is_none()
-            && let Some(result) = self.workspace.borrow().memo.result_of(function, args)
+            && let Some(result) = self.workspace.borrow().memo.result_of(called, args)
         {
             return Ok(result);
         }
         let before = self.context.ticks();
-        let result = self.single(function, args)?;
+        let result = call()?;
         if self.context.ticks().wrapping_sub(before) >= COSTLY_CALL {
-            self.workspace.borrow_mut().memo.keep_call(function, args, &result);
+            self.workspace.borrow_mut().memo.keep_call(called, args, &result);
         }
         Ok(result)
     }

@@ -54,6 +54,15 @@ pub struct Run {
     pub withheld: Vec<&'static Withholdable>,
 }
 
+/// Several values travel between units as an array, and one as itself.
+pub fn packed(values: &[Value]) -> Value {
+    match values {
+        [] => Value::Undefined,
+        [only] => only.clone(),
+        several => several.to_vec().into(),
+    }
+}
+
 pub fn internal(what: &str) -> BuiltinError {
     EvalError::Internal(what.to_owned()).into()
 }

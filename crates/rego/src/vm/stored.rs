@@ -21,17 +21,21 @@ impl Run {
             (Reading::Count, None) => Ok(node.len().into()),
             (Reading::Presence, None) => Ok(Value::Null),
             (Reading::Value, None) => self.value_of(&node),
-            (Reading::Member, None) if !node.is_object() => Ok(Value::new_array()),
-            (Reading::Member, None) => {
-                let key = match args.last() {
-                    Some(Value::Array(keys)) => keys.first(),
-                    key => key,
-                };
-                let Some(key) = key else { return self.value_of(&node) };
-                let member = node.get(key).map(|member| self.value_of(&member)).transpose()?;
-                Ok(value::object(member.map(|member| (key.clone(), member))))
-            }
+            (Reading::Member { .. }, None) if !node.is_object() => Ok(Value::new_array()),
+            (Reading::Member { .. }, None) => match args.last() {
+                Some(Value::Array(keys)) => self.only_along(&node, keys.as_slice()),
+                key => self.only_along(&node, key.map(std::slice::from_ref).unwrap_or_default()),
+            },
         }
+    }
+
+    /// A value in which `keys` find what they find in the node.
+    fn only_along(&self, node: &Data, keys: &[Value]) -> BuiltinResult {
+        let Some((key, rest)) = keys.split_first().filter(|_| node.packed_size() > SMALL_NODE) else {
+            return self.value_of(node);
+        };
+        let member = node.get(key).map(|member| self.only_along(&member, rest)).transpose()?;
+        Ok(value::object(member.map(|member| (key.clone(), member))))
     }
 
     /// With `is_only_tested`, any node will do for one that has replaced parts.

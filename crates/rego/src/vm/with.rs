@@ -42,6 +42,12 @@ impl Run {
         solutions
     }
 
+    /// Planning does not know what such a function does: it may print, or end in a conflict.
+    #[inline]
+    pub fn has_replacement_function(&self) -> bool {
+        !self.unmodified.get() && self.frame.borrow().calls.iter().any(|(_, function, _)| function.is_some())
+    }
+
     #[cold]
     pub fn replaced_call(&self, callee: Callee, call: impl FnOnce(Callee) -> BuiltinResult) -> Option<BuiltinResult> {
         let (_, function, value) =
@@ -49,7 +55,9 @@ impl Run {
         let Some(function) = function else { return Some(Ok(value)) };
         // Inside a replacement nothing is replaced, so it can call the function that it stands for.
         let calls = std::mem::take(&mut self.frame.borrow_mut().calls);
+        let kept = self.workspace.borrow_mut().memo.take_planned();
         let outcome = call(function);
+        self.workspace.borrow_mut().memo.restore_planned(kept);
         self.frame.borrow_mut().calls = calls;
         Some(outcome)
     }

@@ -61,11 +61,18 @@ pub struct Rewriter<'a> {
     has_large_nodes: BTreeMap<PathPattern, bool>,
 }
 
+/// When a body runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Runs {
+    AtLoad,
+    AsAsked,
+    /// It stands for a body that would run once, and runs for each key or item that it is given.
+    ForEachKey,
+}
+
 /// The body that is being rewritten, apart from its steps.
 struct Frame<'b> {
     locals: &'b mut Table<Local, Option<String>>,
-    /// It runs once, at load.
-    is_constant: bool,
     span: Span,
 }
 
@@ -105,13 +112,12 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// `is_constant` says that the body is to run once, at load.
-    pub fn rewrite(&mut self, mut body: Body, is_constant: bool) -> Body {
+    pub fn rewrite(&mut self, mut body: Body, runs: Runs) -> Body {
         drop_unread_copies(&mut body);
         self.ask_by_key(&mut body);
         if self.optimises {
-            self.keep_values(&mut body, is_constant);
-            self.narrow_loops(&mut body, is_constant);
+            self.keep_values(&mut body, runs);
+            self.narrow_loops(&mut body);
         }
         self.finish(&mut body);
         body

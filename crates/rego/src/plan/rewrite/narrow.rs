@@ -14,9 +14,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::closed::Closed;
-use super::{Frame, Rewriter, reads};
-use crate::builtins::PatternKind;
-use crate::ir::core::{self, Block, Body, Items, Op, Operand, Step};
+use super::{Frame, Rewriter, Runs, reads};
+use crate::builtins::{PatternKind, signatures};
+use crate::ir::core::{self, Block, Body, Callee, Items, Op, Operand, Origin, Step};
 use crate::ir::stored::stored_at;
 use crate::ir::table::{Local, LoopIndexId};
 use crate::plan::operations::{
@@ -27,6 +27,8 @@ use crate::value::{self, Value};
 /// How many of a loop's steps are searched, and how many comparisons are taken from them.
 const MAX_STEPS: usize = 64;
 const MAX_TESTS: usize = 4;
+/// From a small item these make any number of keys.
+const RANGES: [&str; 3] = ["net.cidr_expand", "numbers.range", "numbers.range_step"];
 
 /// What a value in a loop follows from.
 #[derive(Clone, Copy, Default)]
@@ -75,10 +77,10 @@ struct Site<'s> {
 }
 
 impl Rewriter<'_> {
-    pub(super) fn narrow_loops(&mut self, body: &mut Body, is_constant: bool) {
+    pub(super) fn narrow_loops(&mut self, body: &mut Body) {
         let reads = reads(body);
         let repeats = !body.params.is_empty();
-        let mut frame = Frame { locals: &mut body.locals, is_constant, span: body.span };
+        let mut frame = Frame { locals: &mut body.locals, span: body.span };
         self.narrow_in_block(&mut frame, &mut body.steps, &mut Closed::default(), &reads, repeats);
     }
 
@@ -167,7 +169,7 @@ impl Rewriter<'_> {
             (Operand::Const(collection), _) => Some(value::items(collection).count()),
             (_, path) => path.as_ref().map(|path| self.stored_len(path)),
         };
-        let is_fixed = !frame.is_constant && site.of.local().is_none_or(|local| site.closed.is_constant(local));
+        let is_fixed = site.of.local().is_none_or(|local| site.closed.is_constant(local));
         if known_len.is_some_and(|len| len < MIN_INDEXED) || !(is_fixed || site.repeats) {
             return None;
         }
@@ -194,7 +196,8 @@ impl Rewriter<'_> {
             let Sides { comparison: Comparison { key, probe, matching, is_spread }, key_steps, probe_steps, .. } =
                 sides;
             let index = self.loop_index(frame, site, key_steps, key, matching, constant.clone());
-            let probes = self.helper(frame.helper_body(captured.clone(), probe_steps, probe), true, |_, _| ());
+            let probes =
+                self.helper(frame.helper_body(captured.clone(), probe_steps, probe), true, Self::keep_for_each_key);
             tests.push(LoopTest { index, probes, is_spread });
         }
         let plan = LoopPlan {
@@ -205,6 +208,10 @@ impl Rewriter<'_> {
         };
         let args = [site.of.clone()].into_iter().chain(captured.into_iter().map(Operand::Local)).collect();
         Some(self.batched_loop(frame, site.each, site.items, plan, args))
+    }
+
+    fn keep_for_each_key(&mut self, body: &mut Body) {
+        self.keep_values(body, Runs::ForEachKey);
     }
 
     fn loop_index(
@@ -233,7 +240,7 @@ impl Rewriter<'_> {
             params.push(site.items.key);
         }
         let takes_key = params.len() > 1;
-        let keys = self.helper(frame.helper_body(params, steps, key), true, |_, _| ());
+        let keys = self.helper(frame.helper_body(params, steps, key), true, Self::keep_for_each_key);
         let indexes = &mut self.rewrites.indexes;
         let known = self.index_ids.entry(keys).or_default();
         let is_same = |id: &&LoopIndexId| indexes[**id].matching == matching && indexes[**id].constant == constant;
@@ -256,7 +263,8 @@ impl Rewriter<'_> {
         for step in site.after.iter().take(MAX_STEPS) {
             let own = std::slice::from_ref(step);
             let behaviour = self.behaviour(own);
-            let start = Sources { request: behaviour.varies().is_some(), ..Sources::default() };
+            let reads_input = matches!(step.op, Op::Require(Origin::Input, _));
+            let start = Sources { request: reads_input || behaviour.varies().is_some(), ..Sources::default() };
             let sources = core::free_locals(own).into_iter().fold(start, |all, local| all.and(flow.of_local(local)));
             let is_mixed = sources.item && sources.outer;
             if behaviour.is_visible || behaviour.fallible && is_mixed {
@@ -264,8 +272,8 @@ impl Rewriter<'_> {
             }
             found.extend(self.compared(step, &flow).into_iter().filter_map(|comparison| flow.sides(comparison)));
             flow.sources.extend(step.op.binds().into_iter().map(|local| (local, sources)));
-            // Without its `Require`, a probe could be the marker of a withheld part, and find nothing.
-            let must_run = behaviour.fallible || matches!(step.op, Op::Require(..)) && !sources.item;
+            // Without its `Require`, a key or a probe could read through a withheld part, and find nothing.
+            let must_run = behaviour.fallible || matches!(step.op, Op::Require(..)) && !is_mixed;
             flow.steps.push(FlowStep { step, sources, must_run });
         }
         found
@@ -356,7 +364,8 @@ impl Flow<'_> {
         let is_loop = |one: &FlowStep| matches!(one.step.op, Op::Each(_));
         let has_other_loop = for_key.iter().any(|one| is_loop(one) && !one.sources.item)
             || for_probe.iter().any(|one| is_loop(one) && !one.sources.outer && !one.sources.request);
-        if has_other_loop {
+        let spells_out_range = |one: &&FlowStep| matches!(&one.step.op, Op::Call(_, Callee::Builtin(id), _) if RANGES.contains(&signatures::get(*id).name));
+        if has_other_loop || for_key.iter().any(spells_out_range) {
             return None;
         }
         key_reads.retain(|local| !self.sources.contains_key(local));

@@ -2,17 +2,19 @@
 //!
 //! ```rego
 //! allow if {
-//!     admins := {user.name | some user in data.users; user.admin}  # once, at load
+//!     admins := {user.name | some user in data.users; user.admin}      # once, at load
 //!     some name in input.names
-//!     count({role | some role in input.roles; role != "guest"}) > 1  # once in each evaluation
+//!     count({role | some role in input.roles; role != "guest"}) > 1    # once in each evaluation
+//!     count([row | some row in input.rows; row.owner == name]) < 10    # once for each name
 //!     name in admins
 //! }
 //! ```
 
 use super::closed::Closed;
-use super::{Frame, Rewriter};
+use super::{Frame, Rewriter, Runs};
 use crate::builtins::signatures;
-use crate::ir::core::{self, Block, Body, Callee, Op, Operand, Step};
+use crate::ir::core::{self, Body, Callee, Op, Operand, Step};
+use crate::ir::table::Local;
 use crate::plan::operations::Operation;
 
 /// Where a block stands in its body.
@@ -20,74 +22,119 @@ use crate::plan::operations::Operation;
 struct Position {
     /// One evaluation can run it many times.
     repeats: bool,
-    is_in_comprehension: bool,
+    /// OPA, or a body that is not asked by key, would make each of its calls only once.
+    keeps_calls: bool,
+}
+
+impl Position {
+    fn of(body: &Body, runs: Runs) -> Self {
+        Self { repeats: !body.params.is_empty(), keeps_calls: runs == Runs::ForEachKey }
+    }
 }
 
 impl Rewriter<'_> {
-    pub(super) fn keep_values(&mut self, body: &mut Body, is_constant: bool) {
-        let position = Position { repeats: !body.params.is_empty(), is_in_comprehension: false };
-        let frame = Frame { locals: &mut body.locals, is_constant, span: body.span };
-        self.keep_in_block(&frame, &mut body.steps, &mut Closed::default(), position);
+    pub(super) fn keep_values(&mut self, body: &mut Body, runs: Runs) {
+        let position = Position::of(body, runs);
+        let frame = Frame { locals: &mut body.locals, span: body.span };
+        self.keep_in_block(&frame, runs, &mut body.steps, &mut Closed::default(), position);
     }
 
-    fn keep_in_block(&mut self, frame: &Frame, steps: &mut Block, closed: &mut Closed, mut position: Position) {
-        for step in steps {
+    fn keep_in_block(
+        &mut self,
+        frame: &Frame,
+        runs: Runs,
+        steps: &mut [Step],
+        closed: &mut Closed,
+        mut position: Position,
+    ) {
+        let mut rest = steps;
+        while let Some((step, after)) = rest.split_first_mut() {
             match closed.classify(self, step) {
-                Some(is_constant) if is_worth_keeping(&step.op, is_constant && !frame.is_constant, position) => {
-                    self.keep(frame, step, closed, is_constant);
+                Some(is_constant)
+                    if is_worth_keeping(&step.op, after, is_constant && runs != Runs::AtLoad, position) =>
+                {
+                    self.keep(frame, step, closed, Vec::new(), if is_constant { Runs::AtLoad } else { Runs::AsAsked });
                 }
-                _ => self.keep_inside(frame, &mut step.op, closed, position),
+                None if position.repeats
+                    && let Some(keys) = self.group_keys(step, closed) =>
+                {
+                    self.keep(frame, step, closed, keys, Runs::ForEachKey);
+                }
+                _ => self.keep_inside(frame, runs, &mut step.op, closed, position),
             }
             closed.note(self, step);
             position.repeats |= core::loops(std::slice::from_ref(step));
+            rest = after;
         }
     }
 
-    fn keep_inside(&mut self, frame: &Frame, op: &mut Op, closed: &mut Closed, position: Position) {
+    fn keep_inside(&mut self, frame: &Frame, runs: Runs, op: &mut Op, closed: &mut Closed, position: Position) {
         let inside = Position {
             repeats: position.repeats || matches!(op, Op::Every(..)),
-            is_in_comprehension: position.is_in_comprehension || matches!(op, Op::Collect { .. }),
+            keeps_calls: position.keeps_calls || matches!(op, Op::Collect { .. }),
         };
         match op {
             // Inside it the steps outside would give other values.
-            Op::With { steps, .. } => self.keep_in_block(frame, steps, &mut Closed::default(), inside),
-            other => other.inner_mut().into_iter().for_each(|steps| self.keep_in_block(frame, steps, closed, inside)),
+            Op::With { steps, .. } => self.keep_in_block(frame, runs, steps, &mut Closed::default(), inside),
+            other => {
+                other.inner_mut().into_iter().for_each(|steps| self.keep_in_block(frame, runs, steps, closed, inside))
+            }
         }
     }
 
-    fn keep(&mut self, frame: &Frame, step: &mut Step, closed: &Closed, is_constant: bool) {
+    /// The variables of a comprehension that only tests them for equality. Its values are then groups that share no
+    /// item, so keeping all of them takes no more memory than the items do.
+    fn group_keys(&self, step: &Step, closed: &Closed) -> Option<Vec<Local>> {
+        let Op::Collect { steps, .. } = &step.op else { return None };
+        let own = std::slice::from_ref(step);
+        let mut keys = core::free_locals(own);
+        keys.retain(|local| !closed.contains(*local));
+        let mut is_only_compared = true;
+        core::walk(own, &mut |step| {
+            let reads_key = step.op.operands().into_iter().filter_map(Operand::local).any(|read| keys.contains(&read));
+            is_only_compared &= !reads_key || matches!(step.op, Op::Equal(..));
+        });
+        (is_only_compared && core::loops(steps) && !self.behaviour(own).is_visible).then_some(keys)
+    }
+
+    /// Makes a helper of the step, whose value is kept for each value of `params`.
+    fn keep(&mut self, frame: &Frame, step: &mut Step, closed: &Closed, params: Vec<Local>, runs: Runs) {
         let Some(dest) = step.op.dest() else { return };
         let mut steps = closed.steps_for(core::free_locals(std::slice::from_ref(step)));
         steps.push(step.clone());
         let behaviour = self.behaviour(&steps);
-        let body = frame.helper_body(Vec::new(), steps, Operand::Local(dest));
+        let args = params.iter().copied().map(Operand::Local).collect();
+        let body = frame.helper_body(params, steps, Operand::Local(dest));
         let helper = self.helper(body, false, |rewriter, body| {
-            rewriter.keep_inside_last(body, is_constant);
-            rewriter.narrow_loops(body, is_constant);
+            rewriter.keep_all_but_last(body, runs);
+            rewriter.narrow_loops(body);
         });
         let operation =
             *self.once_ids.entry(helper).or_insert_with(|| self.rewrites.operations.push(Operation::Once(helper)));
         self.behaviours.insert(operation, behaviour);
-        step.op = Op::Planned(dest, operation, Vec::new());
+        step.op = Op::Planned(dest, operation, args);
     }
 
-    /// The last step of a helper is the one that is kept, and those before it have had this pass.
-    fn keep_inside_last(&mut self, body: &mut Body, is_constant: bool) {
+    /// The last step of a helper is the one that is kept already.
+    fn keep_all_but_last(&mut self, body: &mut Body, runs: Runs) {
+        let position = Position::of(body, runs);
         let Some((last, before)) = body.steps.split_last_mut() else { return };
+        let frame = Frame { locals: &mut body.locals, span: body.span };
         let mut closed = Closed::default();
-        before.iter().for_each(|step| closed.note(self, step));
-        let frame = Frame { locals: &mut body.locals, is_constant, span: body.span };
-        self.keep_inside(&frame, &mut last.op, &mut closed, Position { repeats: false, is_in_comprehension: false });
+        self.keep_in_block(&frame, runs, before, &mut closed, position);
+        self.keep_inside(&frame, runs, &mut last.op, &mut closed, position);
     }
 }
 
-fn is_worth_keeping(op: &Op, can_move_to_load: bool, position: Position) -> bool {
+fn is_worth_keeping(op: &Op, after: &[Step], can_move_to_load: bool, position: Position) -> bool {
+    // A loop gets an index only if it meets the same collection again.
+    let next = after.iter().find(|step| !matches!(step.op, Op::Copy(..)));
+    let feeds_loop = next.is_some_and(|step| matches!(step.op, Op::Each(_)));
     match op {
         Op::Collect { .. } => can_move_to_load || position.repeats,
         // The first has to stay beside its loop, and the others cost less than keeping them does.
         Op::Call(_, Callee::Builtin(id), _) if matches!(signatures::get(*id).name, "walk" | "equal" | "neq") => false,
-        // OPA works out a comprehension in a loop once, with all the calls in it.
-        Op::Call(..) => can_move_to_load || position.repeats && position.is_in_comprehension,
+        Op::Call(..) => can_move_to_load || position.repeats && (position.keeps_calls || feeds_loop),
         _ => false,
     }
 }

@@ -11,9 +11,8 @@ use super::{Frame, Rewriter, reads};
 use crate::ir::core::{self, Block, Body, Op, Operand, Origin, Step};
 use crate::ir::stored::{large_nodes, stored_child};
 use crate::ir::table::{Local, RuleId};
-use crate::ir::tree::RuleKind;
 use crate::plan::operations::{LoopPlan, LoopSource, Operation, Reading, StoredPath};
-use crate::value::Data;
+use crate::value::{Data, Value};
 
 /// A node of no more packed bytes that a constant path leads to is unpacked at load, since values are quicker to read.
 const MODEST_NODE: usize = if cfg!(test) { 128 } else { 256 << 10 };
@@ -39,14 +38,28 @@ struct Reader<'b> {
     read_whole: HashSet<Local>,
     /// The locals that only stand for their place.
     references: HashMap<Local, Reference>,
+    /// Of the arrays that the body writes out.
+    lengths: HashMap<Local, usize>,
+}
+
+impl Reader<'_> {
+    /// How many keys this argument of `object.get` stands for, as far as that is known.
+    fn path_length(&self, key: &Operand) -> usize {
+        match key {
+            Operand::Const(Value::Array(keys)) => keys.len(),
+            Operand::Const(_) => 1,
+            Operand::Local(local) => self.lengths.get(local).copied().unwrap_or(1),
+        }
+    }
 }
 
 impl Rewriter<'_> {
     pub(super) fn read_stored(&mut self, body: &mut Body) {
         let read_whole = self.read_whole(body);
         let reads = reads(body);
-        let frame = Frame { locals: &mut body.locals, is_constant: false, span: body.span };
-        let mut reader = Reader { frame, reads, read_whole, references: HashMap::default() };
+        let frame = Frame { locals: &mut body.locals, span: body.span };
+        let mut reader =
+            Reader { frame, reads, read_whole, references: HashMap::default(), lengths: HashMap::default() };
         self.read_in_block(&mut reader, &mut body.steps);
     }
 
@@ -91,6 +104,9 @@ impl Rewriter<'_> {
     fn read_in_block(&mut self, reader: &mut Reader, steps: &mut Block) {
         for mut step in std::mem::take(steps) {
             step.op.inner_mut().into_iter().for_each(|inner| self.read_in_block(reader, inner));
+            if let Op::Array(dest, items) = &step.op {
+                reader.lengths.insert(*dest, items.len());
+            }
             let known = self.looked_into(&step.op).and_then(|of| reader.references.get(&of.local()?)).cloned();
             let (dest, reference) = match (&step.op, known) {
                 (Op::Get(dest, Origin::Data, keys), _) => {
@@ -146,9 +162,13 @@ impl Rewriter<'_> {
             }
             Op::Call(dest, object_get, ref given) if let [_, key, default] = given.as_slice() => {
                 let member = reader.frame.local();
+                let depth = reader.path_length(key);
                 args.push(key.clone());
-                let read =
-                    Op::Planned(member, self.rewrites.operations.push(Operation::Read(path, Reading::Member)), args);
+                let read = Op::Planned(
+                    member,
+                    self.rewrites.operations.push(Operation::Read(path, Reading::Member { depth })),
+                    args,
+                );
                 let call = Op::Call(dest, object_get, vec![Operand::Local(member), key.clone(), default.clone()]);
                 return vec![step.with(read), step.with(call)];
             }
@@ -162,20 +182,14 @@ impl Rewriter<'_> {
 
     /// The place that a rule such as `users := data.users` names, if it is large and no `with` replaces the rule.
     fn alias(&mut self, rule: RuleId) -> Option<Reference> {
-        let head = &self.program.tree.rules[rule];
-        let [definition] = self.program.definitions[rule].as_slice() else { return None };
-        let [body] = definition.branches.as_slice() else { return None };
-        let mut steps = body.steps.iter().filter(|step| !matches!(step.op, Op::Probe(..)));
-        let Op::Get(first, Origin::Data, keys) = &steps.next()?.op else { return None };
-        let last = steps.try_fold(*first, |value, step| match step.op {
-            Op::Copy(dest, Operand::Local(source)) if source == value => Some(dest),
-            _ => None,
-        })?;
-        let reference = Reference { keys: keys.clone(), written: keys.len() };
-        let is_replaced = self.replaced_paths.iter().any(|path| path.iter().zip(&head.path).all(|(a, b)| a == b));
-        let is_alias = head.kind == RuleKind::Complete && body.value == Operand::Local(last) && !is_replaced;
+        let keys: Vec<Operand> = self.facts.aliases[rule].iter().flatten().cloned().map(Operand::Const).collect();
+        let own = &self.program.tree.rules[rule].path;
+        if keys.is_empty() || self.replaced_paths.iter().any(|path| path.iter().zip(own).all(|(a, b)| a == b)) {
+            return None;
+        }
+        let reference = Reference { written: keys.len(), keys };
         let path = self.stored_path(&reference);
-        (is_alias && self.is_large(&path)).then_some(reference)
+        self.is_large(&path).then_some(reference)
     }
 
     fn stored_path(&self, reference: &Reference) -> StoredPath {

@@ -29,7 +29,7 @@ impl Rewriter<'_> {
 
     pub(super) fn stream_walks(&mut self, body: &mut Body) {
         let reads = reads(body);
-        let mut frame = Frame { locals: &mut body.locals, is_constant: false, span: body.span };
+        let mut frame = Frame { locals: &mut body.locals, span: body.span };
         self.stream_in_block(&mut frame, &mut body.steps, &reads);
     }
 

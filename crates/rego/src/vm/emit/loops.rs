@@ -129,5 +129,4 @@ impl<'a> Emitter<'a, '_> {
         self.depth -= 1;
         dest
     }
-
 }

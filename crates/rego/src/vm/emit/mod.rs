@@ -319,7 +319,6 @@ impl<'a> Emitter<'a, '_> {
         };
         self.code.guard(held, mode);
     }
-
 }
 
 /// The VM itself fails these steps, or makes their result undefined, when an operand is undefined.

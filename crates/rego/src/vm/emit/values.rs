@@ -14,7 +14,8 @@ use crate::vm::comparison::{Comparison, comparison};
 use crate::vm::linked::Site;
 
 /// The host call for a planned operation, by how many arguments it has.
-pub(super) const PLANNED: [HostCall; 4] = [HostCall::Planned0, HostCall::Planned1, HostCall::Planned2, HostCall::Planned3];
+pub(super) const PLANNED: [HostCall; 4] =
+    [HostCall::Planned0, HostCall::Planned1, HostCall::Planned2, HostCall::Planned3];
 
 impl<'a> Emitter<'a, '_> {
     /// Computes the step's result. Gives its register, and whether it can be undefined.
