@@ -1,12 +1,14 @@
 //! `parsed_body` and `truncated_body`.
 
-use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
-use regogate_rego::Value;
+use prost_reflect::{DescriptorPool, MessageDescriptor};
+use regogate_rego::value::json::Wanted;
+use regogate_rego::{Reads, Value};
 
-use super::media::{Media, lossy, parse_json};
+use super::body_signs::BodyHeaders;
+use super::media::{Media, SizeCheck, lossy, parse_json};
 use super::schema::tag;
 use super::wire::Message;
-use super::{headers, multipart, url};
+use super::{grpc, multipart, url};
 use crate::authz::CheckError;
 
 /// A body whose kind is known, and whose content has not been looked at.
@@ -21,25 +23,28 @@ pub enum RequestBody<'a> {
 }
 
 impl<'a> RequestBody<'a> {
-    pub fn of(http: &Message<'a>, path: &[u8], descriptors: Option<&DescriptorPool>) -> Result<Self, CheckError> {
-        let [content_type, length, partial] =
-            headers::find(http, ["content-type", "content-length", "x-envoy-auth-partial-body"])?;
-        if partial.as_deref() == Some(b"true") {
+    pub fn of(
+        http: &Message<'a>,
+        headers: &BodyHeaders,
+        path: &[u8],
+        descriptors: Option<&DescriptorPool>,
+    ) -> Result<Self, CheckError> {
+        if headers.is_partial == Some(true) {
             return Ok(Self::Truncated);
         }
-        let content_type = content_type.unwrap_or_default();
+        let content_type = headers.content_type.as_deref().unwrap_or_default();
         let text = http.bytes(tag::BODY)?;
         let raw = http.bytes(tag::RAW_BODY)?;
         let content = if text.is_empty() { raw } else { text };
-        let body = match Media::of(&content_type).filter(|_| !content.is_empty()) {
+        let body = match Media::of(content_type).filter(|_| !content.is_empty()) {
             None => return Ok(Self::Opaque),
             Some(Media::Grpc) => return Self::grpc(raw, path, descriptors),
             Some(Media::Json) => Self::Json(content),
             Some(Media::Form) => Self::Form(content),
-            Some(Media::Multipart) => Self::Multipart(content, content_type.into_owned()),
+            Some(Media::Multipart) => Self::Multipart(content, content_type.to_vec()),
         };
-        let Some(length) = length else { return Ok(body) };
-        match String::from_utf8_lossy(&length).parse::<i64>() {
+        let Some(length) = &headers.content_length else { return Ok(body) };
+        match String::from_utf8_lossy(length).parse::<i64>() {
             Ok(length) if length > content.len() as i64 => Ok(Self::Truncated),
             Ok(_) => Ok(body),
             Err(_) => Err(CheckError::request("content-length is not a number")),
@@ -66,19 +71,25 @@ impl<'a> RequestBody<'a> {
         Ok(method.map_or(Self::Opaque, |method| Self::Grpc(message, method.input())))
     }
 
-    pub fn parse(self) -> Result<Value, CheckError> {
+    pub fn parse(self, wanted: &Wanted, check: SizeCheck) -> Result<Value, CheckError> {
         match self {
             Self::Opaque | Self::Truncated => Ok(Value::Null),
-            Self::Json(content) => parse_json(content),
+            Self::Json(content) => parse_json(content, wanted, check),
             Self::Form(content) => {
                 url::parse_pairs(content, lossy).map_err(|cause| CheckError::request(format!("the form has {cause}")))
             }
-            Self::Multipart(content, content_type) => multipart::parse(content, &content_type),
-            Self::Grpc(content, descriptor) => {
-                let message = DynamicMessage::decode(descriptor, content).ok();
-                let json = message.and_then(|message| serde_json::to_vec(&message).ok());
-                parse_json(&json.ok_or_else(|| CheckError::request("the gRPC body is not the method's message"))?)
-            }
+            Self::Multipart(content, content_type) => multipart::parse(content, &content_type, wanted, check),
+            Self::Grpc(content, descriptor) => parse_json(&grpc::to_json(content, descriptor, check)?, wanted, check),
+        }
+    }
+}
+
+/// A policy that only names members of a value learns nothing from the items of an array in its place.
+pub fn wanted(reads: &Reads) -> Wanted {
+    match reads {
+        Reads::All => Wanted::All,
+        Reads::Fields(fields) => {
+            Wanted::Members(fields.iter().map(|(key, reads)| (key.clone(), wanted(reads))).collect())
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What a Check tells of its request's body, and how much of that body it holds.
 
+use std::borrow::Cow;
+
 use regogate_rego::Value;
 use regogate_rego::value::as_str;
 
@@ -9,6 +11,26 @@ use super::schema::tag;
 use super::wire::{MalformedError, Message};
 
 const HEADERS: [&str; 4] = ["content-type", "content-length", "transfer-encoding", "x-envoy-auth-partial-body"];
+
+/// The headers that tell of a body.
+pub struct BodyHeaders<'a> {
+    pub content_type: Option<Cow<'a, [u8]>>,
+    pub content_length: Option<Cow<'a, [u8]>>,
+    has_transfer_encoding: bool,
+    /// Envoy says this whenever it sends a body.
+    pub is_partial: Option<bool>,
+}
+
+impl<'a> BodyHeaders<'a> {
+    pub fn find(http: &Message<'a>) -> Result<Self, MalformedError> {
+        headers::find(http, HEADERS).map(Self::of)
+    }
+
+    fn of([content_type, content_length, encoding, partial]: [Option<Cow<'a, [u8]>>; 4]) -> Self {
+        let is_partial = partial.map(|text| *text == *b"true");
+        Self { content_type, content_length, has_transfer_encoding: encoding.is_some(), is_partial }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum MethodKind {
@@ -25,46 +47,45 @@ pub struct BodySigns {
     pub media: Option<Media>,
     pub content_length: Option<usize>,
     pub has_transfer_encoding: bool,
-    /// Envoy says this whenever it sends a body.
     pub is_partial: Option<bool>,
     pub text_length: usize,
     pub bytes_length: usize,
 }
 
 impl BodySigns {
-    pub fn of_check(http: &Message) -> Result<Self, MalformedError> {
-        let found = headers::find(http, HEADERS)?;
+    pub fn of_check(http: &Message, headers: &BodyHeaders) -> Result<Self, MalformedError> {
         Ok(Self {
             text_length: http.bytes(tag::BODY)?.len(),
             bytes_length: http.bytes(tag::RAW_BODY)?.len(),
-            ..Self::of_head(http.bytes(tag::METHOD)?, found.each_ref().map(Option::as_deref))
+            ..Self::of_head(http.bytes(tag::METHOD)?, headers)
         })
     }
 
     pub fn of_input(input: &Value) -> Self {
         let http = &input["attributes"]["request"]["http"];
         let text = |name: &str| as_str(&http[name]).unwrap_or_default();
-        let found = HEADERS.map(|name| as_str(&http["headers"][name]).map(str::as_bytes));
+        let found = HEADERS.map(|name| as_str(&http["headers"][name]).map(|text| text.as_bytes().into()));
         Self {
             text_length: text("body").len(),
             // It is in base64.
             bytes_length: text("rawBody").trim_end_matches('=').len() * 3 / 4,
-            ..Self::of_head(text("method").as_bytes(), found)
+            ..Self::of_head(text("method").as_bytes(), &BodyHeaders::of(found))
         }
     }
 
-    fn of_head(method: &[u8], [content_type, length, encoding, partial]: [Option<&[u8]>; 4]) -> Self {
+    fn of_head(method: &[u8], headers: &BodyHeaders) -> Self {
+        let length = |digits: &[u8]| str::from_utf8(digits).ok()?.parse().ok();
         Self {
             method: match method {
                 b"GET" | b"HEAD" | b"OPTIONS" => MethodKind::Reading,
                 b"POST" | b"PUT" | b"PATCH" => MethodKind::Writing,
                 _ => MethodKind::Other,
             },
-            has_content_type: content_type.is_some(),
-            media: content_type.and_then(Media::of),
-            content_length: length.map(|digits| String::from_utf8_lossy(digits).parse().unwrap_or(usize::MAX)),
-            has_transfer_encoding: encoding.is_some(),
-            is_partial: partial.map(|text| text == b"true"),
+            has_content_type: headers.content_type.is_some(),
+            media: headers.content_type.as_deref().and_then(Media::of),
+            content_length: headers.content_length.as_deref().map(|digits| length(digits).unwrap_or(usize::MAX)),
+            has_transfer_encoding: headers.has_transfer_encoding,
+            is_partial: headers.is_partial,
             text_length: 0,
             bytes_length: 0,
         }

@@ -16,7 +16,7 @@ use super::wire::{self, MalformedError, Message};
 pub fn check_text(http: &Message) -> Result<(), MalformedError> {
     http.each(tag::HEADERS, |entry| {
         let (name, value) = wire::entry(entry)?;
-        if wire::is_text(name) && wire::is_text(value) { Ok(()) } else { Err(MalformedError) }
+        if entry.is_ascii() || wire::is_text(name) && wire::is_text(value) { Ok(()) } else { Err(MalformedError) }
     })
 }
 

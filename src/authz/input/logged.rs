@@ -3,14 +3,21 @@
 
 use std::sync::LazyLock;
 
+use regogate_rego::value::json::Wanted;
 use regogate_rego::{Reads, Value};
+use regogate_rego_io::memory::held_by_thread;
 use regogate_runtime::audit::{EventWriter, ValueKind};
 
 use super::body::RequestBody;
+use super::body_signs::BodyHeaders;
 use super::schema::{self, Field, FieldKind, tag};
 use super::shape::{Member, Shape};
 use super::wire::{self, MalformedError, Message};
 use super::{InputBuilder, VERSION, url};
+use crate::authz::CheckError;
+
+/// A body that takes more than this once it is parsed is erased, even where bodies are kept.
+const MAX_PARSED_BYTES: usize = 32 << 20;
 
 static WHOLE: LazyLock<Shape> = LazyLock::new(|| Shape::new(schema::CHECK_REQUEST, &Reads::All));
 
@@ -34,8 +41,10 @@ impl InputBuilder {
         let target = http.bytes(tag::PATH).and_then(url::split).ok();
         let path = target.and_then(|(path, _)| url::decode_path(path, true).ok());
         if !self.options.skip_body_parse {
-            let body =
-                RequestBody::of(&http, path.as_deref().unwrap_or_default(), self.options.descriptors.as_ref()).ok();
+            let path = path.as_deref().unwrap_or_default();
+            let body = BodyHeaders::find(&http)
+                .ok()
+                .and_then(|headers| RequestBody::of(&http, &headers, path, self.options.descriptors.as_ref()).ok());
             let is_truncated = body.as_ref().map(|body| matches!(body, RequestBody::Truncated));
             let holds = if matches!(body, Some(RequestBody::Opaque | RequestBody::Truncated)) {
                 ValueKind::NoSecret
@@ -43,7 +52,7 @@ impl InputBuilder {
                 ValueKind::Other
             };
             // A `None` from any of these closures marks that member as erased.
-            writer.member("parsed_body", holds, |writer| writer.value(&body?.parse().ok()?));
+            writer.member("parsed_body", holds, |writer| writer.value(&parse_bounded(body?)?));
             writer.member("truncated_body", ValueKind::Other, |writer| writer.value(&is_truncated?.into()));
         }
         writer.member("parsed_path", ValueKind::Other, |writer| writer.value(&url::parse_path(&path?)));
@@ -56,6 +65,15 @@ impl InputBuilder {
         writer.member_value("version", &VERSION);
         Ok(())
     }
+}
+
+fn parse_bounded(body: RequestBody) -> Option<Value> {
+    let before = held_by_thread();
+    let mut check = |more: usize| {
+        let held = usize::try_from(held_by_thread().wrapping_sub(before)).unwrap_or(0);
+        if held + more <= MAX_PARSED_BYTES { Ok(()) } else { Err(CheckError::request("the body is too large to log")) }
+    };
+    body.parse(&Wanted::All, &mut check).ok()
 }
 
 fn write_text(name: &str, bytes: &[u8], writer: &mut EventWriter) {

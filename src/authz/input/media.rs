@@ -1,10 +1,14 @@
 //! The kinds of content that are parsed, in a body or in one part of it.
 
 use regogate_rego::Value;
+use regogate_rego::value::as_str;
 use regogate_rego::value::bytes::{from_bytes, to_text};
-use regogate_rego::value::{as_str, json};
+use regogate_rego::value::json::{self, Wanted};
 
 use crate::authz::CheckError;
+
+/// Called now and then while a body is built, with how many bytes are about to be allocated. An error stops that.
+pub type SizeCheck<'a> = json::SizeCheck<'a, CheckError>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Media {
@@ -22,6 +26,9 @@ impl Media {
             ("application/x-www-form-urlencoded", Media::Form),
             ("multipart/form-data", Media::Multipart),
         ];
+        if let Some((_, media)) = KNOWN.iter().find(|(name, _)| name.as_bytes() == content_type) {
+            return Some(*media);
+        }
         let whole = String::from_utf8_lossy(content_type).to_ascii_lowercase();
         let essence = whole.split([';', ',']).next().unwrap_or_default().trim();
         let within = |text: &str| KNOWN.iter().find(|(name, _)| text.contains(name)).map(|(_, media)| *media);
@@ -31,11 +38,12 @@ impl Media {
     }
 }
 
-pub fn parse_json(content: &[u8]) -> Result<Value, CheckError> {
+pub fn parse_json(content: &[u8], wanted: &Wanted, check: SizeCheck) -> Result<Value, CheckError> {
     // As in Go, bytes that are not UTF-8 become U+FFFD. This gives what `from_utf8_lossy` alone gives, but reads
     // valid text several times faster.
     let text = str::from_utf8(content).map_or_else(|_| String::from_utf8_lossy(content), Into::into);
-    json::parse(text.as_bytes()).map_err(|error| CheckError::request(format!("the body is not valid JSON: {error}")))
+    json::parse_within(text.as_bytes(), wanted, check)?
+        .map_err(|error| CheckError::request(format!("the body is not valid JSON: {error}")))
 }
 
 /// A form's values reach OPA by way of JSON, where each byte that is not text becomes U+FFFD.

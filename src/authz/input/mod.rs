@@ -2,6 +2,7 @@
 
 mod body;
 mod body_signs;
+mod grpc;
 mod headers;
 mod keys;
 mod logged;
@@ -20,8 +21,11 @@ mod withheld;
 use std::sync::LazyLock;
 
 use body::RequestBody;
+use body_signs::BodyHeaders;
+pub use media::SizeCheck;
 pub use options::InputOptions;
 pub use peek::{has_principal, header};
+use regogate_rego::value::json::Wanted;
 use regogate_rego::value::{Object, loose, object};
 use regogate_rego::{Entry, Reads, Value};
 use schema::tag;
@@ -42,7 +46,7 @@ pub struct InputBuilder {
     // The key of each member that is added to the request's own, if it is read.
     parsed_path: Option<Value>,
     parsed_query: Option<Value>,
-    parsed_body: Option<Value>,
+    parsed_body: Option<(Value, Wanted)>,
     truncated_body: Option<Value>,
     source_principal: Option<Value>,
     version: Option<(Value, Value)>,
@@ -62,7 +66,9 @@ impl InputBuilder {
             withholding: Withholding::default(),
             parsed_path: key("parsed_path"),
             parsed_query: key("parsed_query"),
-            parsed_body: key("parsed_body").filter(|_| !options.skip_body_parse),
+            parsed_body: key("parsed_body")
+                .zip(reads.field("parsed_body").map(body::wanted))
+                .filter(|_| !options.skip_body_parse),
             truncated_body: key("truncated_body").filter(|_| !options.skip_body_parse),
             source_principal: key("source_principal"),
             version: key("version").map(|key| (key, VERSION.clone())),
@@ -77,6 +83,11 @@ impl InputBuilder {
 
     /// `request` is an encoded CheckRequest.
     pub fn build(&self, request: &[u8]) -> Result<Value, CheckError> {
+        self.build_within(request, &mut |_| Ok(()))
+    }
+
+    /// As [`Self::build`]. A parsed body can be many times larger than its text, so `check` may stop building it.
+    pub fn build_within(&self, request: &[u8], check: SizeCheck) -> Result<Value, CheckError> {
         let request = Message::scan(request)?;
         let mut input = self.request.members(&request)?;
         input.extend(self.version.clone());
@@ -94,12 +105,11 @@ impl InputBuilder {
         let request = attributes.message(tag::REQUEST)?.unwrap_or_default();
         let http = Message::scan(&request)?.message(tag::HTTP)?.unwrap_or_default();
         let http = Message::scan(&http)?;
-        self.add_parsed(&http, &mut input)?;
-        self.withholding.mark_body(&http, &self.options, &mut input)?;
+        self.add_parsed(&http, &mut input, check)?;
         Ok(loose(input))
     }
 
-    fn add_parsed(&self, http: &Message, input: &mut Object) -> Result<(), CheckError> {
+    fn add_parsed(&self, http: &Message, input: &mut Object, check: SizeCheck) -> Result<(), CheckError> {
         headers::check_text(http)?;
         let (path, query) = url::split(http.bytes(tag::PATH)?)?;
         let path = url::decode_path(path, self.options.allow_dot_segments)?;
@@ -109,15 +119,20 @@ impl InputBuilder {
         if let Some(key) = &self.parsed_query {
             input.insert(key.clone(), url::parse_query(query)?);
         }
-        if self.parsed_body.is_some() || self.truncated_body.is_some() {
-            let body = RequestBody::of(http, &path, self.options.descriptors.as_ref())?;
+        let reads_body = self.parsed_body.is_some() || self.truncated_body.is_some();
+        if !reads_body && !self.withholding.guards_body() {
+            return Ok(());
+        }
+        let headers = BodyHeaders::find(http)?;
+        if reads_body {
+            let body = RequestBody::of(http, &headers, &path, self.options.descriptors.as_ref())?;
             if let Some(key) = &self.truncated_body {
                 input.insert(key.clone(), Value::Bool(matches!(body, RequestBody::Truncated)));
             }
-            if let Some(key) = &self.parsed_body {
-                input.insert(key.clone(), body.parse()?);
+            if let Some((key, wanted)) = &self.parsed_body {
+                input.insert(key.clone(), body.parse(wanted, check)?);
             }
         }
-        Ok(())
+        Ok(self.withholding.mark_body(http, &headers, &self.options, input)?)
     }
 }

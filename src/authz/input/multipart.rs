@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 
 use regogate_rego::Value;
+use regogate_rego::value::json::Wanted;
 
-use super::media::{Media, lossy, parse_json};
+use super::media::{Media, SizeCheck, lossy, parse_json};
 use super::url::grouped;
 use crate::authz::CheckError;
 
@@ -15,7 +16,7 @@ const MAX_PARTS: usize = 10_000;
 /// The bytes that end a token in a MIME header.
 const SPECIALS: &[u8] = b"()<>@,;:\\\"/[]?=";
 
-pub fn parse(content: &[u8], content_type: &[u8]) -> Result<Value, CheckError> {
+pub fn parse(content: &[u8], content_type: &[u8], wanted: &Wanted, check: SizeCheck) -> Result<Value, CheckError> {
     let malformed = || CheckError::request("the multipart body is malformed");
     let Some(boundary) = parameter(content_type, "boundary").ok_or_else(malformed)? else { return Ok(Value::Null) };
     let parts = split(content, &boundary).ok_or_else(malformed)?;
@@ -32,8 +33,20 @@ pub fn parse(content: &[u8], content_type: &[u8]) -> Result<Value, CheckError> {
         }
         let unquoted = encoding.trim_ascii().eq_ignore_ascii_case(b"quoted-printable").then(|| unquote(content));
         let content = unquoted.as_deref().unwrap_or(content);
-        let value = if Media::of(&content_type) == Some(Media::Json) { parse_json(content)? } else { lossy(content) };
-        values.entry(lossy(&name)).or_default().push(value);
+        let name = lossy(&name);
+        let is_wanted = match wanted {
+            Wanted::All => true,
+            Wanted::Members(members) => members.iter().any(|(key, _)| *key == name),
+        };
+        check(content.len())?;
+        let value = match Media::of(&content_type) {
+            Some(Media::Json) if is_wanted => parse_json(content, &Wanted::All, check)?,
+            Some(Media::Json) => parse_json(content, &Wanted::Members(Vec::new()), check)?,
+            _ => lossy(content),
+        };
+        if is_wanted {
+            values.entry(name).or_default().push(value);
+        }
     }
     Ok(grouped(values))
 }

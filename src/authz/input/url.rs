@@ -53,7 +53,8 @@ pub fn parse_pairs(pairs: &[u8], to_value: fn(&[u8]) -> Value) -> Result<Value, 
         return Err("a ; that is not escaped");
     }
     let decode = |text: &[u8]| {
-        let spaced: Vec<u8> = text.iter().map(|byte| if *byte == b'+' { b' ' } else { *byte }).collect();
+        let space = |byte: &u8| if *byte == b'+' { b' ' } else { *byte };
+        let spaced: Cow<[u8]> = if text.contains(&b'+') { text.iter().map(space).collect() } else { text.into() };
         unescape(&spaced).map(|bytes| to_value(&bytes)).ok_or("a % that is not an escape")
     };
     let mut values = BTreeMap::<Value, Vec<Value>>::new();

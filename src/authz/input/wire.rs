@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use regogate_rego::Value;
-use regogate_rego::value::bytes::from_bytes;
+use regogate_rego::value::bytes::from_text;
 
 use crate::authz::CheckError;
 
@@ -35,8 +35,23 @@ impl<'a> Payload<'a> {
     }
 }
 
-#[inline]
+/// Nearly every field of a Check is text or a message, with a key of one byte and a length of one or two.
+#[inline(always)]
 fn next_field<'a>(rest: &mut &'a [u8]) -> Result<(usize, Payload<'a>), MalformedError> {
+    let is_delimited = |key: u8| key & 7 == WireType::LengthDelimited as u8;
+    let (key, length, after) = match **rest {
+        [key @ 8..0x80, length @ ..0x80, ref after @ ..] if is_delimited(key) => (key, usize::from(length), after),
+        [key @ 8..0x80, low, high @ ..0x80, ref after @ ..] if is_delimited(key) => {
+            (key, usize::from(low & 0x7F) | usize::from(high) << 7, after)
+        }
+        _ => return any_field(rest),
+    };
+    let (bytes, after) = after.split_at_checked(length).ok_or(MalformedError)?;
+    *rest = after;
+    Ok((usize::from(key >> 3), Payload::Bytes(bytes)))
+}
+
+fn any_field<'a>(rest: &mut &'a [u8]) -> Result<(usize, Payload<'a>), MalformedError> {
     let (tag, wire_type) = decode_key(rest).map_err(|_| MalformedError)?;
     let payload = match wire_type {
         WireType::Varint => Payload::Number(decode_varint(rest).map_err(|_| MalformedError)?),
@@ -134,6 +149,18 @@ impl<'a> Message<'a> {
     }
 }
 
+/// Visits the tag of each field, with its bytes if it is text, a message or a packed list.
+pub fn each_field(
+    mut rest: &[u8],
+    mut visit: impl FnMut(u32, &[u8]) -> Result<(), MalformedError>,
+) -> Result<(), MalformedError> {
+    while !rest.is_empty() {
+        let (tag, payload) = next_field(&mut rest)?;
+        visit(tag as u32, payload.bytes().unwrap_or_default())?;
+    }
+    Ok(())
+}
+
 /// The key and value of an entry in a map of strings.
 #[inline]
 pub fn entry(mut rest: &[u8]) -> Result<(&[u8], &[u8]), MalformedError> {
@@ -149,10 +176,11 @@ pub fn entry(mut rest: &[u8]) -> Result<(&[u8], &[u8]), MalformedError> {
     Ok((key, value))
 }
 
+#[inline]
 pub fn is_text(bytes: &[u8]) -> bool {
     bytes.is_ascii() || str::from_utf8(bytes).is_ok()
 }
 
 pub fn text(bytes: &[u8]) -> Result<Value, MalformedError> {
-    if is_text(bytes) { Ok(from_bytes(bytes)) } else { Err(MalformedError) }
+    str::from_utf8(bytes).map(from_text).map_err(|_| MalformedError)
 }

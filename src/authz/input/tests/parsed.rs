@@ -37,6 +37,34 @@ fn only_what_is_read_is_built_or_parsed() {
 }
 
 #[test]
+fn one_field_of_a_body_is_built_without_the_rest() {
+    let content = format!(r#"{{"rows": [{}[0]], "user": {{"id": 7, "name": "ana"}}}}"#, "[0],".repeat(10_000));
+    let check = request("/", "application/json", content.as_bytes());
+    pool();
+    let before = regogate_rego_io::memory::allocations_by_thread();
+    assert_eq!(read(&["parsed_body.user.id"], &check).unwrap(), r#"{"parsed_body":{"user":{"id":7}}}"#);
+    let allocations = regogate_rego_io::memory::allocations_by_thread() - before;
+
+    let broken = request("/", "application/json", content.replacen("[0]", "[0,]", 1).as_bytes());
+    let error = |path| read(&[path], &broken).unwrap_err().to_string();
+    assert_eq!(error("parsed_body.user.id"), error("parsed_body"));
+    assert!(allocations < 1000, "{allocations}");
+}
+
+#[test]
+fn building_a_body_can_be_stopped() {
+    let builder = InputBuilder::new(&Reads::All, InputOptions { descriptors: Some(pool()), ..InputOptions::default() });
+    let rows = format!("[{}[0]]", "[0],".repeat(1000));
+    let part = format!("--b\r\nContent-Disposition: form-data; name=a\r\n\r\n{rows}\r\n--b--\r\n");
+    for (content_type, content) in [("application/json", &rows), ("multipart/form-data; boundary=b", &part)] {
+        let check = request("/", content_type, content.as_bytes());
+        assert!(builder.build(&check).is_ok());
+        let stopped = builder.build_within(&check, &mut |_| Err(CheckError::NotReady));
+        assert!(matches!(stopped, Err(CheckError::NotReady)), "{content_type}");
+    }
+}
+
+#[test]
 fn a_header_that_is_not_text_is_refused_even_unread() {
     let mut request = request("/", "text/~", b"");
     assert!(read(&[], &request).is_ok());

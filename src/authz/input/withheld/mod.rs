@@ -5,7 +5,7 @@ use regogate_rego::{Entry, Value, Withholdable};
 use regogate_runtime::config::BODY_PATHS;
 
 use super::InputOptions;
-use super::body_signs::{BodySigns, MethodKind};
+use super::body_signs::{BodyHeaders, BodySigns, MethodKind};
 use super::media::Media;
 use super::schema::tag;
 use super::wire::{self, MalformedError, Message};
@@ -99,9 +99,19 @@ impl Withholding {
         })
     }
 
-    pub fn mark_body(&self, http: &Message, options: &InputOptions, input: &mut Object) -> Result<(), MalformedError> {
-        if self.parsed || self.text || self.bytes {
-            self.mark_missing(&BodySigns::of_check(http)?, options, input);
+    pub fn guards_body(&self) -> bool {
+        self.parsed || self.text || self.bytes
+    }
+
+    pub fn mark_body(
+        &self,
+        http: &Message,
+        headers: &BodyHeaders,
+        options: &InputOptions,
+        input: &mut Object,
+    ) -> Result<(), MalformedError> {
+        if self.guards_body() {
+            self.mark_missing(&BodySigns::of_check(http, headers)?, options, input);
         }
         Ok(())
     }
