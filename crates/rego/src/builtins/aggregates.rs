@@ -6,8 +6,8 @@ use super::args::{Args, integer, undefined};
 use super::numbers::{out_of_range, wide, within_limit};
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::bytes::count_runes;
-use crate::value::wide::Wide;
-use crate::value::{Value, compare, has_few_enough_bits, in_order, to_integer};
+use crate::value::wide::{Small, Wide};
+use crate::value::{Value, compare, from_i64, has_few_enough_bits, in_order, to_integer};
 
 pub(super) const TABLE: BuiltinTable = &[
     ("all", |_, args| Ok(args.items(0)?.all(|item| matches!(item, Value::Bool(true))).into())),
@@ -45,12 +45,21 @@ fn sort(_: &Context, args: &[Value]) -> BuiltinResult {
 
 fn sum(context: &Context, args: &[Value]) -> BuiltinResult {
     if let Some(total) = args.items(0)?.try_fold(0i128, |total, item| Some(total + i128::from(integer(item)?))) {
-        return Ok(total.into());
+        return Ok(i64::try_from(total).map_or_else(|_| total.into(), from_i64));
+    }
+    if let Some(total) = small_sum(args.value(0)) {
+        return Ok(total);
     }
     match integers(context, args)? {
         Some(integers) => within_limit(integers.into_iter().sum()),
         None => fold(context, args, Wide::whole(0), Wide::plus),
     }
+}
+
+/// For an array with a fraction in it. [`Small`] takes no whole number past 64 bits, which would be summed exactly.
+fn small_sum(items: &Value) -> Option<Value> {
+    let Value::Array(items) = items else { return None };
+    items.iter().try_fold(Small::default(), |total, item| total.plus(Small::of(item)?))?.to_value()
 }
 
 fn product(context: &Context, args: &[Value]) -> BuiltinResult {

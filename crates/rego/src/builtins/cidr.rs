@@ -7,7 +7,7 @@ use ipnet::{IpNet, Ipv6Net};
 use super::args::{Args, string, undefined};
 use super::size::reserve_values;
 use super::{BoundBuiltin, BuiltinError, BuiltinResult, BuiltinTable, Context};
-use crate::value::{self, Set, Value};
+use crate::value::{self, Value};
 
 pub(super) const TABLE: BuiltinTable = &[
     ("net.cidr_contains", |_, args| Ok(contains(args.value(0), args.value(1))?.into())),
@@ -76,34 +76,42 @@ fn keyed(operand: &Value) -> Vec<(Value, &Value)> {
 }
 
 fn matches(context: &Context, args: &[Value]) -> BuiltinResult {
-    let inners = keyed(args.value(1));
-    let mut found = Set::new();
-    for (outer_key, outer) in keyed(args.value(0)) {
+    let outers = keyed(args.value(0));
+    let inners = if outers.is_empty() { Vec::new() } else { keyed(args.value(1)) };
+    let networks = inners.iter().map(|(_, inner)| address_or_network(inner)).collect::<Result<Vec<_>, _>>()?;
+    let mut found = Vec::new();
+    for (outer_key, outer) in outers {
+        context.tick()?;
         string(outer)?;
-        for (inner_key, inner) in &inners {
+        if inners.is_empty() {
+            continue;
+        }
+        let outer = network(outer)?;
+        for ((inner_key, _), inner) in inners.iter().zip(&networks) {
             context.tick()?;
-            if contains(outer, inner)? {
-                found.insert(vec![outer_key.clone(), inner_key.clone()].into());
+            if outer.contains(inner) {
+                found.push(Value::from(vec![outer_key.clone(), inner_key.clone()]));
             }
         }
     }
-    Ok(found.into_value())
+    Ok(value::set(found))
 }
 
 fn expand(context: &Context, args: &[Value]) -> BuiltinResult {
     let network = network(args.value(0))?;
     let count = 1usize.checked_shl((network.max_prefix_len() - network.prefix_len()).into()).unwrap_or(usize::MAX);
     reserve_values(context, count)?;
-    let mut addresses = Set::new();
+    let mut addresses = Vec::with_capacity(count);
     for offset in 0..count {
         context.tick()?;
         let address = match network.network() {
             IpAddr::V4(first) => Ipv4Addr::from_bits(first.to_bits() + offset as u32).to_string(),
             IpAddr::V6(first) => Ipv6Addr::from_bits(first.to_bits() + offset as u128).to_string(),
         };
-        addresses.insert(address.into());
+        addresses.push(Value::from(address));
     }
-    Ok(addresses.into_value())
+    addresses.sort_by(value::compare);
+    Ok(value::set(addresses))
 }
 
 fn merge(_: &Context, args: &[Value]) -> BuiltinResult {

@@ -1,20 +1,17 @@
-//! Arrays and sets.
+//! `array.*`.
 
 use std::slice;
 
 use super::args::Args;
 use super::size::reserve_values;
-use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
-use crate::value::{Set, Value};
+use super::{BuiltinResult, BuiltinTable, Context};
+use crate::value::Value;
 
 pub(super) const TABLE: BuiltinTable = &[
     ("array.concat", |context, args| chain(context, [args.array(0)?, args.array(1)?].into_iter())),
     ("array.flatten", flatten),
     ("array.reverse", |_, args| Ok(args.array(0)?.iter().rev().cloned().collect::<Vec<_>>().into())),
     ("array.slice", part),
-    ("intersection", intersection),
-    ("set_diff", |_, args| Ok(args.set(0)?.difference(args.set(1)?).into_value())),
-    ("union", union),
 ];
 
 fn chain<'a>(context: &Context, parts: impl Iterator<Item = &'a [Value]> + Clone) -> BuiltinResult {
@@ -41,18 +38,4 @@ fn part(_: &Context, args: &[Value]) -> BuiltinResult {
     // OPA does not look at the end of a slice that starts past the last item.
     let end = if args.integer(1)? >= items.len() as i64 { start } else { bound(2)? };
     Ok(items.get(start..end).unwrap_or_default().to_vec().into())
-}
-
-fn sets(args: &[Value]) -> Result<Vec<&Set>, BuiltinError> {
-    args.set(0)?.iter().map(|item| slice::from_ref(item).set(0)).collect()
-}
-
-fn intersection(_: &Context, args: &[Value]) -> BuiltinResult {
-    let sets = sets(args)?;
-    let smallest = sets.iter().min_by_key(|set| set.len()).into_iter().flat_map(|set| set.iter());
-    Ok(smallest.filter(|item| sets.iter().all(|set| set.contains(item))).cloned().collect::<Set>().into_value())
-}
-
-fn union(_: &Context, args: &[Value]) -> BuiltinResult {
-    Ok(sets(args)?.into_iter().flat_map(Set::iter).cloned().collect::<Set>().into_value())
 }

@@ -9,14 +9,14 @@ use serde::de::IgnoredAny;
 use super::args::{Args, string, undefined, unsupported};
 use super::size::check_tree;
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
-use crate::value::bytes::{from_text, has_raw, joined, runes, to_text};
-use crate::value::{Object, Value, in_order, json, members_in_order, number_text};
+use crate::value::bytes::{from_text, has_raw, joined, runes, split_plain, to_text};
+use crate::value::{Object, Value, as_str, in_order, json, members_in_order, number_text};
 
 pub(super) const TABLE: BuiltinTable = &[
     ("json.is_valid", |_, args| Ok(args.string(0).is_ok_and(is_valid).into())),
     ("json.marshal", |context, args| marshal(context, args.value(0), None)),
     ("json.marshal_with_options", marshal_with_options),
-    ("json.unmarshal", |_, args| unmarshal(args.string(0)?)),
+    ("json.unmarshal", |context, args| unmarshal(context, args.string(0)?)),
 ];
 
 /// Checks the syntax alone, at any depth and without recursion.
@@ -24,9 +24,10 @@ fn is_valid(text: &str) -> bool {
     serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
-pub fn unmarshal(text: &str) -> BuiltinResult {
+pub fn unmarshal(context: &Context, text: &str) -> BuiltinResult {
     let text = to_text(text);
-    json::parse(text.as_bytes()).map_err(|error| {
+    let mut check = |bytes| context.tick().and_then(|()| context.reserve(bytes));
+    json::parse_within(text.as_bytes(), &json::Wanted::All, &mut check)?.map_err(|error| {
         if is_valid(&text) && error.message != json::OUT_OF_RANGE {
             unsupported(format!("json.unmarshal: {error}"))
         } else {
@@ -95,7 +96,19 @@ pub fn as_json(context: &Context, value: &Value) -> BuiltinResult {
         }
     }
     check_tree(context, value, 0, 0)?;
-    convert(context, value)
+    if is_json(value) { Ok(value.clone()) } else { convert(context, value) }
+}
+
+fn is_json(value: &Value) -> bool {
+    match value {
+        Value::String(text) => !has_raw(text),
+        Value::Array(items) => items.iter().all(is_json),
+        Value::Set(_) => false,
+        Value::Object(members) => {
+            members.iter().all(|(key, item)| as_str(key).is_some() && is_json(key) && is_json(item))
+        }
+        _ => true,
+    }
 }
 
 struct Writer<'a> {
@@ -114,6 +127,9 @@ impl Writer<'_> {
             Value::String(text) => self.string(text),
             Value::Array(items) => self.list(['[', ']'], items.iter().map(|item| (None, item)), depth)?,
             Value::Set(items) => self.list(['[', ']'], in_order(items).map(|item| (None, item)), depth)?,
+            Value::Object(members) if members.keys().all(|key| matches!(key, Value::String(_))) => {
+                self.list(['{', '}'], members.iter().map(|(key, value)| (as_str(key), value)), depth)?;
+            }
             Value::Object(members) => {
                 let members = by_name(self.context, members)?;
                 self.list(['{', '}'], members.iter().map(|(name, value)| (Some(&**name), *value)), depth)?;
@@ -157,7 +173,12 @@ impl Writer<'_> {
 
     fn string(&mut self, string: &str) {
         self.text.push('"');
-        for rune in runes(string) {
+        let mut rest = string;
+        loop {
+            let (plain, special) = split_plain(rest, |byte| matches!(byte, b'"' | b'\\' | b'<' | b'>' | b'&'));
+            self.text.push_str(plain);
+            let Some(rune) = runes(special).next() else { break };
+            rest = special.split_at(rune.held.len()).1;
             let letter = rune.lossy();
             match letter {
                 '"' | '\\' => self.text.extend(['\\', letter]),

@@ -1,6 +1,7 @@
 //! Builtin functions, each with OPA's behaviour. One that `signatures.txt` lists and no table here has is
 //! refused at load.
 
+mod affixes;
 mod aggregates;
 mod args;
 mod cache;
@@ -16,6 +17,7 @@ mod haystack;
 pub(crate) mod host;
 mod index;
 mod json;
+mod lookup;
 mod numbers;
 mod objects;
 mod operators;
@@ -26,6 +28,7 @@ mod pointers;
 mod regex;
 pub(crate) mod schema;
 mod semver;
+mod sets;
 pub(super) mod signatures;
 mod size;
 mod sprintf;
@@ -53,6 +56,7 @@ pub use time::duration::parse as parse_duration;
 use crate::Value;
 
 pub(crate) const TABLES: &[BuiltinTable] = &[
+    affixes::TABLE,
     aggregates::TABLE,
     cidr::TABLE,
     collections::TABLE,
@@ -70,6 +74,7 @@ pub(crate) const TABLES: &[BuiltinTable] = &[
     regex::TABLE,
     schema::TABLE,
     semver::TABLE,
+    sets::TABLE,
     sprintf::TABLE,
     strings::TABLE,
     template::TABLE,
@@ -91,6 +96,8 @@ pub(crate) fn bind(name: &str, constants: &[Option<&Value>]) -> Option<BoundBuil
         ("glob.match", _) => glob::bind(constants),
         ("json.match_schema", [_, Some(_)]) => Some(schema::bind_matches()),
         ("net.cidr_contains", [Some(outer), ..]) => cidr::bind_contains(outer),
+        ("strings.any_prefix_match", [_, Some(ends)]) => affixes::bind(PatternKind::Prefix, ends),
+        ("strings.any_suffix_match", [_, Some(ends)]) => affixes::bind(PatternKind::Suffix, ends),
         _ => regex::bind(name, constants),
     }
 }

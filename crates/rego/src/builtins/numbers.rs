@@ -8,7 +8,7 @@ use super::{BuiltinError, BuiltinResult, BuiltinTable, Context, Reply};
 use crate::value::decimal::Decimal;
 use crate::value::wide::Wide;
 use crate::value::{
-    MAX_DIGITS, Value, from_i64, from_integer, has_few_enough_bits, is_float, parse_number, to_integer,
+    MAX_DIGITS, Value, from_i64, from_integer, has_few_enough_bits, is_float, parse_number, to_f64, to_integer,
 };
 
 pub(super) const TABLE: BuiltinTable = &[
@@ -19,13 +19,13 @@ pub(super) const TABLE: BuiltinTable = &[
     ("bits.or", |_, args| Ok(from_integer(whole(args, 0)? | whole(args, 1)?))),
     ("bits.rsh", |_, args| Ok(from_integer(whole(args, 0)? >> shift(args)?))),
     ("bits.xor", |_, args| Ok(from_integer(whole(args, 0)? ^ whole(args, 1)?))),
-    ("ceil", |_, args| rounded(args, Wide::ceil)),
-    ("floor", |_, args| rounded(args, Wide::floor)),
+    ("ceil", |_, args| rounded(args, f64::ceil, Wide::ceil)),
+    ("floor", |_, args| rounded(args, f64::floor, Wide::floor)),
     ("format_int", format_int),
     ("numbers.range", |context, args| range(context, args, 1.into())),
     ("numbers.range_step", |context, args| range(context, args, whole(args, 2)?)),
     ("rand.intn", random),
-    ("round", |_, args| rounded(args, Wide::round)),
+    ("round", |_, args| rounded(args, f64::round, Wide::round)),
     ("to_number", to_number),
 ];
 
@@ -50,13 +50,20 @@ fn whole(args: &[Value], position: usize) -> Result<BigInt, BuiltinError> {
 fn abs(_: &Context, args: &[Value]) -> BuiltinResult {
     match integer(args.value(0)) {
         Some(small) => Ok(small.unsigned_abs().into()),
+        None if let Some(double) = small_fraction(args.value(0)) => Ok(double.abs().into()),
         None => wide(args.value(0))?.abs().to_value().ok_or_else(out_of_range),
     }
 }
 
-fn rounded(args: &[Value], round: fn(&Wide) -> BigInt) -> BuiltinResult {
+/// A double stands for its shortest text, and no whole number or half lies between the two.
+fn small_fraction(value: &Value) -> Option<f64> {
+    is_float(value).then(|| to_f64(value))?.filter(|double| double.abs() < 1e15)
+}
+
+fn rounded(args: &[Value], round_double: fn(f64) -> f64, round: fn(&Wide) -> BigInt) -> BuiltinResult {
     match integer(args.value(0)) {
         Some(small) => Ok(from_i64(small)),
+        None if let Some(double) = small_fraction(args.value(0)) => Ok(from_i64(round_double(double) as i64)),
         None => Ok(from_integer(round(&wide(args.value(0))?))),
     }
 }
@@ -99,8 +106,9 @@ fn range(context: &Context, args: &[Value], step: BigInt) -> BuiltinResult {
     let length = usize::try_from((&last - &first) / &step + 1).unwrap_or(usize::MAX);
     reserve_values(context, length)?;
     let mut items = Vec::with_capacity(length);
-    if let (Ok(first), Ok(step)) = (i64::try_from(&first), i64::try_from(&step)) {
-        items.extend((0..length).map(|steps| Value::from(i128::from(first) + steps as i128 * i128::from(step))));
+    if let [Ok(first), Ok(step), Ok(_)] = [&first, &step, &last].map(i64::try_from) {
+        // No item is past the last, so what wraps on the way comes out right.
+        items.extend((0..length).map(|steps| from_i64(first.wrapping_add(step.wrapping_mul(steps as i64)))));
         return Ok(items.into());
     }
     for steps in 0..length {
@@ -128,6 +136,9 @@ fn to_number(_: &Context, args: &[Value]) -> BuiltinResult {
 
 /// What Go's `ParseFloat` takes, but for infinities and NaN.
 fn read_number(text: &str) -> BuiltinResult {
+    if let Ok(small) = text.parse() {
+        return Ok(from_i64(small));
+    }
     let invalid = || undefined("not a number");
     let lower = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
     let hex = lower.strip_prefix("0x");

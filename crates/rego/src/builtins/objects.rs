@@ -1,11 +1,12 @@
 //! `object.*`.
 
-use std::collections::BTreeSet;
+use foldhash::HashSet;
 
 use super::args::{Args, integer, undefined};
-use super::size::{MAX_DEPTH, too_deep};
+use super::lookup::{Hashed, member, same, sorted_object};
+use super::size::{MAX_DEPTH, reserve_values, too_deep};
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
-use crate::value::{self, Object, Value};
+use crate::value::{self, Object, Value, compare};
 
 pub(super) const TABLE: BuiltinTable = &[
     ("object.filter", filter),
@@ -21,12 +22,12 @@ fn get(_: &Context, args: &[Value]) -> BuiltinResult {
     let members = args.object(0)?;
     let found = match args.value(1) {
         Value::Array(path) => path.iter().try_fold(args.value(0), |value, step| match value {
-            Value::Object(members) => members.get(step),
+            Value::Object(members) => member(members, step),
             Value::Array(items) => items.get(usize::try_from(integer(step)?).ok()?),
             Value::Set(items) => items.get(step),
             _ => None,
         }),
-        key => members.get(key),
+        key => member(members, key),
     };
     Ok(found.unwrap_or(args.value(2)).clone())
 }
@@ -38,48 +39,77 @@ fn named_keys(args: &[Value]) -> Result<Vec<&Value>, BuiltinError> {
     }
 }
 
-fn filter(_: &Context, args: &[Value]) -> BuiltinResult {
+/// Tests each member if the keys are more than they, and can be searched.
+fn members_by_search(args: &[Value], keeps_named: bool) -> Result<Option<Value>, BuiltinError> {
     let members = args.object(0)?;
-    Ok(value::object(named_keys(args)?.into_iter().filter_map(|key| Some((key.clone(), members.get(key)?.clone())))))
+    let is_named: &dyn Fn(&Value) -> bool = match args.value(1) {
+        Value::Set(keys) if keys.len() > members.len() => &|key| keys.contains(key),
+        Value::Object(keys) if keys.len() > members.len() => &|key| keys.contains_key(key),
+        _ => return Ok(None),
+    };
+    Ok(Some(keeping(members, |key| is_named(key) == keeps_named)))
+}
+
+fn keeping(members: &Object, keeps: impl Fn(&Value) -> bool) -> Value {
+    sorted_object(members.iter().filter(|(key, _)| keeps(key)).map(|(key, value)| (key.clone(), value.clone())))
+}
+
+fn filter(_: &Context, args: &[Value]) -> BuiltinResult {
+    if let Some(kept) = members_by_search(args, true)? {
+        return Ok(kept);
+    }
+    let members = args.object(0)?;
+    let keys = named_keys(args)?;
+    if keys.len() > 16 + members.len() / 16 {
+        let keys: HashSet<_> = keys.into_iter().map(Hashed).collect();
+        return Ok(keeping(members, |key| keys.contains(&Hashed(key))));
+    }
+    Ok(sorted_object(keys.into_iter().filter_map(|key| Some((key.clone(), member(members, key)?.clone())))))
 }
 
 fn remove(_: &Context, args: &[Value]) -> BuiltinResult {
-    let mut members = args.object(0)?.clone();
-    for key in named_keys(args)? {
-        members.remove(key);
+    if let Some(kept) = members_by_search(args, false)? {
+        return Ok(kept);
     }
-    Ok(members.into_value())
+    let keys: HashSet<_> = named_keys(args)?.into_iter().map(Hashed).collect();
+    Ok(keeping(args.object(0)?, |key| !keys.contains(&Hashed(key))))
 }
 
 fn union(context: &Context, objects: &[Value]) -> BuiltinResult {
-    let mut merged = Object::new();
-    for position in 0..objects.len() {
-        merge(context, &mut merged, objects.object(position)?, 0)?;
-    }
-    Ok(merged.into_value())
+    let objects = (0..objects.len()).map(|position| objects.object(position));
+    merge(context, &objects.collect::<Result<Vec<_>, _>>()?, 0)
 }
 
-fn merge(context: &Context, merged: &mut Object, later: &Object, depth: usize) -> Result<(), BuiltinError> {
+/// Under each key the last value wins. If that is an object, the objects right before it are merged with it.
+fn merge(context: &Context, objects: &[&Object], depth: usize) -> BuiltinResult {
     if depth > MAX_DEPTH {
         return Err(too_deep());
     }
-    for (key, value) in later.iter() {
+    reserve_values(context, 2 * objects.iter().map(|members| members.len()).sum::<usize>())?;
+    let mut members: Vec<_> = objects.iter().flat_map(|members| members.iter()).collect();
+    members.sort_by(|(left, _), (right, _)| compare(left, right));
+    let mut merged = Vec::with_capacity(members.len());
+    for rivals in members.chunk_by(|(left, _), (right, _)| same(left, right)) {
         context.tick()?;
-        match (merged.get_mut(key), value) {
-            (Some(Value::Object(inner)), Value::Object(later)) => {
-                merge(context, std::sync::Arc::make_mut(inner), later, depth + 1)?;
+        let value = match rivals {
+            [.., (_, Value::Object(_)), (_, Value::Object(_))] => {
+                let mut inner: Vec<_> = rivals.iter().rev().map_while(|(_, value)| value.as_object().ok()).collect();
+                inner.reverse();
+                Some(merge(context, &inner, depth + 1)?)
             }
-            _ => _ = merged.insert(key.clone(), value.clone()),
-        }
+            _ => rivals.last().map(|(_, value)| (*value).clone()),
+        };
+        merged.extend(rivals.first().map(|(key, _)| (*key).clone()).zip(value));
     }
-    Ok(())
+    Ok(sorted_object(merged))
 }
 
 fn subset(context: &Context, args: &[Value]) -> BuiltinResult {
     match (args.value(0), args.value(1)) {
         (Value::Array(whole), Value::Set(part)) => {
-            let found: BTreeSet<&Value> = whole.iter().filter(|item| part.contains(item)).collect();
-            Ok((found.len() == part.len()).into())
+            let mut missing: HashSet<_> = part.iter().take(whole.len() + 1).map(Hashed).collect();
+            whole.iter().for_each(|item| _ = missing.remove(&Hashed(item)));
+            Ok(missing.is_empty().into())
         }
         (whole @ Value::Array(_), part @ Value::Array(_))
         | (whole @ Value::Set(_), part @ Value::Set(_))
@@ -95,7 +125,7 @@ fn holds(context: &Context, whole: &Value, part: &Value, depth: usize) -> Result
         (Value::Array(whole), Value::Array(part)) => {
             for run in whole.as_slice().windows(part.len().max(1)) {
                 context.tick()?;
-                if run == part.as_slice() {
+                if !part.is_empty() && run.iter().zip(part.iter()).all(|(left, right)| same(left, right)) {
                     return Ok(true);
                 }
             }
@@ -110,6 +140,6 @@ fn holds(context: &Context, whole: &Value, part: &Value, depth: usize) -> Result
             }
             Ok(true)
         }
-        _ => Ok(whole == part),
+        _ => Ok(same(whole, part)),
     }
 }

@@ -5,9 +5,11 @@ use std::cmp::Ordering;
 use num_bigint::BigInt;
 
 use super::args::{Args, integer, undefined};
+use super::lookup::same;
 use super::numbers::{out_of_range, wide, within_limit};
-use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
+use super::{BuiltinError, BuiltinResult, BuiltinTable, Context, sets};
 use crate::value::bytes::joined;
+use crate::value::wide::Small;
 use crate::value::{self, Value, compare, to_integer, to_rego};
 
 pub(super) const TABLE: BuiltinTable = &[
@@ -22,29 +24,19 @@ pub(super) const TABLE: BuiltinTable = &[
     ("mul", |_, args| arithmetic(Operator::Times, args)),
     ("div", |_, args| arithmetic(Operator::Over, args)),
     ("rem", |_, args| arithmetic(Operator::Remainder, args)),
-    ("and", |_, args| Ok(args.set(0)?.intersection(args.set(1)?).into())),
-    ("or", |_, args| Ok(args.set(0)?.union(args.set(1)?).into())),
     ("internal.member_2", member),
     ("internal.member_3", member_with_key),
     ("internal.template_string", |_, args| Ok(joined(&join_optional(args.array(0)?, "")))),
     ("walk", walk),
 ];
 
-#[inline]
-fn same(left: &Value, right: &Value) -> bool {
-    match (left, right) {
-        (Value::String(left), Value::String(right)) => left == right,
-        _ => left == right,
-    }
-}
-
 fn order(args: &[Value]) -> Ordering {
     compare(args.value(0), args.value(1))
 }
 
-fn minus(_: &Context, args: &[Value]) -> BuiltinResult {
+fn minus(context: &Context, args: &[Value]) -> BuiltinResult {
     match args {
-        [Value::Set(left), Value::Set(right)] => Ok(left.difference(right).into()),
+        [Value::Set(_), Value::Set(_)] => sets::difference(context, args),
         _ => arithmetic(Operator::Minus, args),
     }
 }
@@ -70,6 +62,24 @@ impl Operator {
         }
     }
 
+    /// `None` unless the operands and the result are of everyday size.
+    fn on_fractions(self, left: &Value, right: &Value) -> Option<Value> {
+        let is_fraction = |value| value::is_float(value) && integer(value).is_none() || value::is_packed(value);
+        if !matches!(self, Self::Over) && !is_fraction(left) && !is_fraction(right) {
+            return None;
+        }
+        let left = Small::of(left)?;
+        let right = Small::of(right)?;
+        match self {
+            Self::Plus => left.plus(right),
+            Self::Minus => left.minus(right),
+            Self::Times => Some(left.times(right)),
+            Self::Over => left.over(right),
+            Self::Remainder => None,
+        }?
+        .to_value()
+    }
+
     /// `None` for a quotient, which OPA rounds even if it is whole, and for a remainder by zero.
     fn on_integers(self, left: BigInt, right: BigInt) -> Option<BigInt> {
         match self {
@@ -88,6 +98,9 @@ fn arithmetic(operator: Operator, args: &[Value]) -> BuiltinResult {
         && let Some(result) = operator.on_small(left, right)
     {
         return Ok(value::from_i64(result));
+    }
+    if let Some(result) = operator.on_fractions(args.value(0), args.value(1)) {
+        return Ok(result);
     }
     if let Some(left) = to_integer(args.value(0))
         && let Some(right) = to_integer(args.value(1))
@@ -110,7 +123,7 @@ fn arithmetic(operator: Operator, args: &[Value]) -> BuiltinResult {
 fn member(_: &Context, args: &[Value]) -> BuiltinResult {
     let wanted = args.value(0);
     Ok(Value::Bool(match args.value(1) {
-        Value::Set(items) => items.contains(wanted),
+        Value::Set(items) => sets::contains(items, wanted),
         Value::Array(items) => items.iter().any(|item| same(item, wanted)),
         Value::Object(members) => members.values().any(|item| same(item, wanted)),
         _ => false,
@@ -130,11 +143,15 @@ fn member_with_key(_: &Context, args: &[Value]) -> BuiltinResult {
 
 /// Each part is an array that holds one value, or none where the value is undefined.
 pub fn join_optional(parts: &[Value], separator: &str) -> String {
-    let text = |part: &Value| match &part[0_usize] {
-        Value::String(text) => text.to_string(),
-        other => to_rego(other),
-    };
-    parts.iter().map(text).collect::<Vec<_>>().join(separator)
+    let mut joined = String::new();
+    for (position, part) in parts.iter().enumerate() {
+        joined.push_str(if position > 0 { separator } else { "" });
+        match &part[0_usize] {
+            Value::String(text) => joined.push_str(text),
+            other => joined.push_str(&to_rego(other)),
+        }
+    }
+    joined
 }
 
 fn walk(context: &Context, args: &[Value]) -> BuiltinResult {

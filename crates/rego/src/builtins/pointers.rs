@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::args::{Args, undefined};
+use super::lookup::sorted_object;
 use super::size::{MAX_DEPTH, too_deep};
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::{self, Value};
@@ -19,7 +20,8 @@ pub fn steps(path: &Value) -> Result<Vec<Value>, BuiltinError> {
         Value::String(text) if text.is_empty() => Vec::new(),
         Value::String(text) => {
             let parts = text.trim_start_matches('/').split('/').take(MAX_DEPTH + 1);
-            parts.map(|part| part.replace("~1", "/").replace("~0", "~").into()).collect()
+            let unescaped = |part: &str| part.replace("~1", "/").replace("~0", "~").into();
+            parts.map(|part| if part.contains('~') { unescaped(part) } else { part.into() }).collect()
         }
         Value::Array(steps) => steps.to_vec(),
         _ => return Err(undefined("a path must be a string or an array")),
@@ -54,10 +56,10 @@ impl Paths {
         };
         match whole {
             Value::Object(members) if keep => {
-                value::object(self.onward.keys().filter_map(|key| Some((key.clone(), kept(key, members.get(key)?)?))))
+                sorted_object(self.onward.keys().filter_map(|key| Some((key.clone(), kept(key, members.get(key)?)?))))
             }
             Value::Object(members) => {
-                value::object(members.iter().filter_map(|(key, item)| Some((key.clone(), kept(key, item)?))))
+                sorted_object(members.iter().filter_map(|(key, item)| Some((key.clone(), kept(key, item)?))))
             }
             Value::Set(items) => value::set(items.iter().filter_map(|item| kept(item, item))),
             // Only a string names a position: `["a", "0"]` does, and `["a", 0]` does not.

@@ -12,15 +12,11 @@ use crate::value::{Value, unicode};
 pub(super) const TABLE: BuiltinTable = &[
     ("concat", concat),
     ("contains", contains),
-    ("endswith", |_, args| Ok(ends_with(args.string(0)?, args.string(1)?).into())),
     ("indexof", index_of),
     ("indexof_n", indexes_of),
     ("lower", |_, args| recase(args, u8::is_ascii_uppercase, str::to_ascii_lowercase, unicode::lower)),
     ("replace", |context, args| replace(context, args.string(0)?, &[(args.string(1)?, args.string(2)?)])),
     ("split", |context, args| Ok(split(context, args, usize::MAX)?.into())),
-    ("startswith", |_, args| Ok(starts_with(args.string(0)?, args.string(1)?).into())),
-    ("strings.any_prefix_match", |context, args| any_match(context, args, starts_with)),
-    ("strings.any_suffix_match", |context, args| any_match(context, args, ends_with)),
     ("strings.count", count),
     ("strings.replace_n", replace_each),
     ("strings.reverse", reverse),
@@ -75,14 +71,6 @@ fn count(_: &Context, args: &[Value]) -> BuiltinResult {
 fn reverse(_: &Context, args: &[Value]) -> BuiltinResult {
     let parts: Vec<&str> = runes(args.string(0)?).map(|rune| rune.held).collect();
     Ok(joined(&parts.into_iter().rev().collect::<String>()))
-}
-
-fn starts_with(text: &str, prefix: &str) -> bool {
-    text.starts_with(prefix) || has_raw(prefix) && to_bytes(text).starts_with(&to_bytes(prefix))
-}
-
-fn ends_with(text: &str, suffix: &str) -> bool {
-    text.ends_with(suffix) || has_raw(suffix) && to_bytes(text).ends_with(&to_bytes(suffix))
 }
 
 fn contains(_: &Context, args: &[Value]) -> BuiltinResult {
@@ -199,22 +187,6 @@ fn substring(_: &Context, args: &[Value]) -> BuiltinResult {
     Ok(if has_raw(kept) && !whole { from_text(&to_text(kept)) } else { part(args, kept) })
 }
 
-fn any_match(context: &Context, args: &[Value], matches: fn(&str, &str) -> bool) -> BuiltinResult {
-    let strings = |position| match args.value(position) {
-        Value::String(text) => Ok(vec![&**text]),
-        _ => args.items(position)?.map(string).collect::<Result<Vec<_>, _>>(),
-    };
-    let texts = strings(0)?;
-    let ends = strings(1)?;
-    for text in texts {
-        context.tick()?;
-        if ends.iter().any(|end| matches(text, end)) {
-            return Ok(true.into());
-        }
-    }
-    Ok(false.into())
-}
-
 fn replace_each(context: &Context, args: &[Value]) -> BuiltinResult {
     let pairs = args.object(0)?.iter_sorted().map(|(old, new)| Ok((string(old)?, string(new)?)));
     replace(context, args.string(1)?, &pairs.collect::<Result<Vec<_>, BuiltinError>>()?)
@@ -232,14 +204,18 @@ fn replace(context: &Context, text: &str, pairs: &[(&str, &str)]) -> BuiltinResu
         return Ok(joined(&text.replace(old, new)));
     }
     // As in Go, an empty string matches before each byte, even inside a character.
-    let pairs: Vec<_> = pairs.iter().map(|(old, new)| (to_bytes(old), to_bytes(new))).collect();
+    let mut pairs: Vec<_> = pairs.iter().map(|(old, new)| (to_bytes(old), to_bytes(new))).collect();
+    pairs.sort_by_key(|(old, _)| old.first().copied());
+    let empty = pairs.first().filter(|(old, _)| old.is_empty());
     let text = to_bytes(text);
     let mut rest = &*text;
     let mut replaced = Vec::with_capacity(text.len());
     let mut after_empty = false;
     loop {
         context.tick()?;
-        let found = pairs.iter().find(|(old, _)| rest.starts_with(old) && !(after_empty && old.is_empty()));
+        let (_, later) = pairs.split_at(pairs.partition_point(|(old, _)| old.is_empty() || old.first() < rest.first()));
+        let mut alike = later.iter().take_while(|(old, _)| old.first() == rest.first());
+        let found = empty.filter(|_| !after_empty).or_else(|| alike.find(|(old, _)| rest.starts_with(old)));
         after_empty = found.is_some_and(|(old, _)| old.is_empty());
         let (taken, new) = match (found, rest.get(..1)) {
             (Some((old, new)), _) => (old.len(), &**new),

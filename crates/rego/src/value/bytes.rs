@@ -23,6 +23,7 @@ pub fn from_text(text: &str) -> Value {
 }
 
 /// The text as a string value holds it, for looking up a key or for a part of a string.
+#[inline]
 pub fn held(text: &str) -> Cow<'_, str> {
     if has_raw(text) { Cow::Owned(with_stand_ins(text.as_bytes())) } else { Cow::Borrowed(text) }
 }
@@ -124,6 +125,16 @@ pub(crate) fn runes(mut text: &str) -> impl Iterator<Item = Rune<'_>> {
     })
 }
 
+/// Splits off the printable ASCII that the string starts with, up to the first byte that `is_special`.
+#[inline]
+pub(crate) fn split_plain(text: &str, is_special: impl Fn(u8) -> bool) -> (&str, &str) {
+    let ends = |byte: u8| !matches!(byte, b' '..=b'~') | is_special(byte);
+    // With no early exit, a chunk is tested all at once.
+    let is_plain = |chunk: &&[u8; 16]| !chunk.iter().fold(false, |found, byte| found | ends(*byte));
+    let whole = 16 * text.as_bytes().as_chunks().0.iter().take_while(is_plain).count();
+    text.split_at(whole + text.bytes().skip(whole).take_while(|byte| !ends(*byte)).count())
+}
+
 /// How many [`runes`] the string has.
 pub(crate) fn count_runes(text: &str) -> usize {
     if has_raw(text) { runes(text).count() } else { text.chars().count() }
@@ -131,5 +142,8 @@ pub(crate) fn count_runes(text: &str) -> usize {
 
 /// The string's first `count` [`runes`], and the rest.
 pub(crate) fn split_at_rune(text: &str, count: usize) -> (&str, &str) {
+    if let Some(halves) = text.split_at_checked(count.min(text.len())).filter(|(first, _)| first.is_ascii()) {
+        return halves;
+    }
     text.split_at(runes(text).take(count).map(|rune| rune.held.len()).sum())
 }

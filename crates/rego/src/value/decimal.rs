@@ -88,6 +88,12 @@ impl Decimal {
         Some(if self.is_whole() { (signed * scale, 1.into()) } else { (signed, scale) })
     }
 
+    /// Whether it is negative, its digits, and how many of them follow the point. `None` if it is whole or long.
+    pub fn small_fraction(&self) -> Option<(bool, u128, u32)> {
+        let places = u32::try_from(-self.exponent).ok().filter(|places| *places > 0)?;
+        Some((self.negative, self.digits.parse().ok()?, places))
+    }
+
     /// -1, 0 or 1.
     fn sign(&self) -> i8 {
         if self.negative { -1 } else { i8::from(!self.digits.is_empty()) }

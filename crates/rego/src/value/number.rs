@@ -27,6 +27,7 @@ const ALWAYS_SHORTEST: usize = 15;
 const LONGEST_SHORTEST: usize = 17;
 
 /// An integer in the form that reading its text gives.
+#[inline]
 pub fn from_i64(integer: i64) -> Value {
     u64::try_from(integer).map_or_else(|_| Value::from(integer), Value::from)
 }
@@ -141,7 +142,10 @@ pub fn to_f64(value: &Value) -> Option<f64> {
 /// The order of two numbers.
 #[inline]
 pub fn compare_numbers(left: &Value, right: &Value) -> Ordering {
-    if is_packed(left) || is_packed(right) { to_decimal(left).cmp(&to_decimal(right)) } else { left.cmp(right) }
+    match (left, right) {
+        (Value::Number(first), Value::Number(second)) if !is_packed(left) && !is_packed(right) => first.cmp(second),
+        _ => to_decimal(left).cmp(&to_decimal(right)),
+    }
 }
 
 /// Whether an integer surely has at most [`MAX_DIGITS`] digits. One takes 3.32 bits.
@@ -166,6 +170,7 @@ pub fn number_text(value: &Value) -> String {
         Some(float) if float != 0.0 && float.abs() < 1e-6 => format!("{float:e}"),
         Some(float) if float.fract() == 0.0 => format!("{float:.1}"),
         Some(float) => float.to_string(),
+        None if let Some(small) = number.as_i64() => small.to_string(),
         None => unpacked(value).unwrap_or_else(|| number.format_decimal()),
     }
 }

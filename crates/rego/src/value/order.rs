@@ -6,9 +6,17 @@ use super::number::compare_numbers;
 use super::{Object, Set, Value, is_collection, is_packed, object, set};
 
 /// regorus's own order is the same, except that it puts sets before objects, and packed numbers after the others.
+#[inline]
 pub fn compare(left: &Value, right: &Value) -> Ordering {
     match (left, right) {
+        (Value::String(left), Value::String(right)) => left.cmp(right),
         (Value::Number(_), Value::Number(_)) => compare_numbers(left, right),
+        _ => compare_others(left, right),
+    }
+}
+
+fn compare_others(left: &Value, right: &Value) -> Ordering {
+    match (left, right) {
         (Value::Set(_), Value::Object(_)) => Ordering::Greater,
         (Value::Object(_), Value::Set(_)) => Ordering::Less,
         (Value::Array(left), Value::Array(right)) => in_sequence(left.iter(), right.iter()),

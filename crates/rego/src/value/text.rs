@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::bytes::runes;
+use super::bytes::{runes, split_plain};
 use super::unicode::is_printable;
 use super::{Value, in_order, members_in_order, number_text};
 
@@ -23,7 +23,12 @@ pub struct Quoting {
 pub fn quote(text: &mut String, string: &str, Quoting { single, ascii_only }: Quoting) {
     let mark = if single { '\'' } else { '"' };
     text.push(mark);
-    for rune in runes(string) {
+    let mut rest = string;
+    loop {
+        let (plain, special) = split_plain(rest, |byte| (byte == mark as u8) | (byte == b'\\'));
+        text.push_str(plain);
+        let Some(rune) = runes(special).next() else { break };
+        rest = special.split_at(rune.held.len()).1;
         let letter = match rune.letter {
             Ok(letter) => letter,
             Err(byte) => {

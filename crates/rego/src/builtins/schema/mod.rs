@@ -23,7 +23,7 @@ pub(super) const TABLE: BuiltinTable = &[("json.match_schema", matches), ("json.
 
 fn document(context: &Context, value: &Value) -> BuiltinResult {
     match value {
-        Value::String(text) => unmarshal(text).map_err(|failure| match failure {
+        Value::String(text) => unmarshal(context, text).map_err(|failure| match failure {
             BuiltinError::Undefined(_) => undefined("invalid JSON string"),
             stop => stop,
         }),

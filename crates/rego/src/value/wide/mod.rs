@@ -1,9 +1,12 @@
 //! The arithmetic that OPA does on fractions: binary floating point with a 64-bit mantissa, whose result is the
 //! shortest decimal that stands for it. It makes `0.1 + 0.2` 0.3, where doubles would not.
 
+mod small;
+
 use std::cmp::Ordering;
 
 use num_bigint::{BigInt, BigUint, Sign};
+pub use small::Small;
 
 use super::decimal::Decimal;
 use super::number::from_decimal;
