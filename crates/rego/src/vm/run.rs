@@ -22,6 +22,8 @@ use crate::value::Value;
 
 /// Loading bounds the chain of rules. Each can add a `with`, whose replacements can make the chain longer.
 const MAX_NESTING: usize = 2 * MAX_CHAIN;
+/// Each paused evaluation holds a workspace, and a burst of thousands must not leave them all behind.
+const MAX_IDLE_WORKSPACES: usize = 64;
 
 thread_local! {
     /// The run whose bytecode the VM is executing. It is empty during a host call, where the run may be suspended.
@@ -95,7 +97,7 @@ pub fn attempt(
     let Some(run) = Rc::into_inner(run) else {
         return (Err(internal("the evaluation is still running")), Vec::new(), Observed::default());
     };
-    if outcome.is_ok() {
+    if outcome.is_ok() && linked.workspaces.len() < MAX_IDLE_WORKSPACES {
         let mut workspace = run.workspace.into_inner();
         workspace.memo.clear();
         linked.workspaces.push(workspace);
