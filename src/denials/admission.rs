@@ -14,7 +14,7 @@ use crate::authz::{CheckError, CheckRecord};
 
 /// A kind counts as new again in each period of this many nanoseconds: about 17 seconds.
 const PERIOD: u64 = 1 << 34;
-const SLOTS: usize = 512;
+const SLOTS: usize = 256;
 /// How much of a path tells one route from another.
 const ROUTE_BYTES: usize = 32;
 
@@ -25,6 +25,8 @@ pub struct Kind {
     cause: u64,
     /// With the method and the start of the path as well.
     route: u64,
+    /// With the size of the headers as well, which tells most requests with another token, or none, from each other.
+    shape: u64,
 }
 
 impl Kind {
@@ -37,7 +39,9 @@ impl Kind {
         let cause = hasher.finish();
         hasher.write(request.method);
         hasher.write(route(request.path));
-        Self { cause, route: hasher.finish() }
+        let route = hasher.finish();
+        hasher.write_usize(request.header_bytes);
+        Self { cause, route, shape: hasher.finish() }
     }
 }
 
@@ -61,6 +65,7 @@ fn route(path: &[u8]) -> &[u8] {
 pub enum Novelty {
     NewCause,
     NewRoute,
+    NewShape,
     Repeat,
 }
 
@@ -69,7 +74,8 @@ impl Novelty {
     fn burst(self) -> u64 {
         match self {
             Self::NewCause => 100,
-            Self::NewRoute => 75,
+            Self::NewRoute => 80,
+            Self::NewShape => 65,
             Self::Repeat => 50,
         }
     }
@@ -79,25 +85,32 @@ pub struct Admission {
     began: Instant,
     /// When the lines so far will have been earned at the rate, in nanoseconds since `began`.
     earned_at: AtomicU64,
-    /// The kinds that have had a line, each marked with its period. One may push out another, which is then new again.
-    logged: [AtomicU64; SLOTS],
+    causes: Logged,
+    routes: Logged,
+    shapes: Logged,
 }
 
 impl Admission {
     pub fn new(began: Instant) -> Self {
-        Self { began, earned_at: AtomicU64::new(0), logged: [const { AtomicU64::new(0) }; SLOTS] }
+        Self {
+            began,
+            earned_at: AtomicU64::new(0),
+            causes: Logged::new(),
+            routes: Logged::new(),
+            shapes: Logged::new(),
+        }
     }
 
     /// `None` if the denial gets no line.
     pub fn admit(&self, kind: Kind, lines_per_second: usize, now: Instant) -> Option<Novelty> {
         let now = now.duration_since(self.began).as_nanos() as u64;
-        let mark = |hash: u64| hash ^ (now / PERIOD);
-        let slot = |hash: u64| self.logged.get(hash as usize % SLOTS);
-        let is_new = |hash| slot(hash).is_some_and(|slot| slot.load(Relaxed) != mark(hash));
-        let novelty = if is_new(kind.cause) {
+        let period = now / PERIOD;
+        let novelty = if !self.causes.has(kind.cause, period) {
             Novelty::NewCause
-        } else if is_new(kind.route) {
+        } else if !self.routes.has(kind.route, period) {
             Novelty::NewRoute
+        } else if !self.shapes.has(kind.shape, period) {
+            Novelty::NewShape
         } else {
             Novelty::Repeat
         };
@@ -106,10 +119,29 @@ impl Admission {
         let allowance = novelty.burst() * interval.max(20_000_000);
         let take = |earned_at: u64| Some(earned_at.max(now) + interval).filter(|next| *next <= now + allowance);
         self.earned_at.fetch_update(Relaxed, Relaxed, take).ok()?;
-        for hash in [kind.route, kind.cause] {
-            slot(hash)?.store(mark(hash), Relaxed);
-        }
+        self.causes.add(kind.cause, period);
+        self.routes.add(kind.route, period);
+        self.shapes.add(kind.shape, period);
         Some(novelty)
+    }
+}
+
+/// The hashes that have had a line, each marked with its period. One may push out another, which is then new again.
+struct Logged([AtomicU64; SLOTS]);
+
+impl Logged {
+    fn new() -> Self {
+        Self([const { AtomicU64::new(0) }; SLOTS])
+    }
+
+    fn has(&self, hash: u64, period: u64) -> bool {
+        self.0.get(hash as usize % SLOTS).is_some_and(|slot| slot.load(Relaxed) == hash ^ period)
+    }
+
+    fn add(&self, hash: u64, period: u64) {
+        if let Some(slot) = self.0.get(hash as usize % SLOTS) {
+            slot.store(hash ^ period, Relaxed);
+        }
     }
 }
 
@@ -123,14 +155,17 @@ mod tests {
     fn rare_kinds_get_through_a_flood_of_repeats() {
         let began = Instant::now();
         let admission = Admission::new(began);
-        let admit =
-            |cause, route, seconds| admission.admit(Kind { cause, route }, 2, began + Duration::from_secs(seconds));
+        let admit = |cause, route, seconds| {
+            admission.admit(Kind { cause, route, shape: route }, 2, began + Duration::from_secs(seconds))
+        };
         let flood = |seconds| (0..1000).filter_map(|_| admit(1, 2, seconds)).count();
         assert_eq!([flood(0), flood(1), flood(3)], [50, 2, 4]);
 
+        let other_token = Kind { cause: 1, route: 2, shape: 9 };
+        assert_eq!(admission.admit(other_token, 2, began + Duration::from_secs(3)), Some(Novelty::NewShape));
         assert_eq!(admit(1, 3, 3), Some(Novelty::NewRoute));
         assert_eq!(admit(1, 3, 3), None);
-        assert_eq!((100..400).filter_map(|route| admit(1, route, 3)).count(), 24);
+        assert_eq!((100..200).filter_map(|route| admit(1, route, 3)).count(), 28);
         assert_eq!(admit(4, 5, 3), Some(Novelty::NewCause));
 
         // The lines that were taken out of turn are paid for first, but each cause has one in the next period.

@@ -170,7 +170,7 @@ impl CpuCredit {
 
     /// No explanation starts without the credit to run to its limit.
     fn allows(&self, novelty: Novelty) -> bool {
-        self.left >= if novelty == Novelty::Repeat { KEPT_CREDIT } else { LIMITS.time }
+        self.left >= if matches!(novelty, Novelty::Repeat | Novelty::NewShape) { KEPT_CREDIT } else { LIMITS.time }
     }
 
     fn spend(&mut self, time: Duration) {

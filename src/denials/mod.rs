@@ -112,7 +112,8 @@ impl Observer for DenialLog {
         let settings = &record.snapshot.plan.settings.denials;
         let facts = RequestFacts::read(record.request.as_deref().unwrap_or_default());
         // The client of a TCP connection sees only that it closes, so that is logged as a fault is.
-        if !settings.log && record.fault.is_none() && facts.tcp_port().is_none() {
+        let is_logged = settings.log && tracing::enabled!(tracing::Level::INFO);
+        if !is_logged && record.fault.is_none() && facts.tcp_port().is_none() {
             return;
         }
         let admitted = self.admission.admit(Kind::of(record, &facts), settings.lines_per_second, Instant::now());

@@ -6,7 +6,8 @@ use regogate_runtime::audit::SecretDetector;
 /// What is kept of each text until its line is written.
 const MAX_BYTES: usize = 2048;
 
-/// The fields of an encoded CheckRequest. Those that it lacks, or that come after a malformed part, are empty.
+/// The fields of an encoded CheckRequest, by their numbers in `attribute_context.proto`. Those that it lacks, or that
+/// come after a malformed part, are empty.
 ///
 /// Every denial is read for these on the request path, so this passes over the headers and builds nothing.
 #[derive(Default)]
@@ -14,6 +15,8 @@ pub struct RequestFacts<'a> {
     pub principal: &'a [u8],
     pub method: &'a [u8],
     pub path: &'a [u8],
+    /// Of all its headers together.
+    pub header_bytes: usize,
     source_address: &'a [u8],
     destination: &'a [u8],
     http: Option<&'a [u8]>,
@@ -81,6 +84,7 @@ impl<'a> RequestFacts<'a> {
         self.http = Some(http);
         each_field(http, |number, bytes| match number {
             2 => self.method = bytes,
+            3 | 13 => self.header_bytes += bytes.len(),
             4 => self.path = bytes,
             _ => {}
         });

@@ -227,9 +227,10 @@ def test_a_flood_is_counted_and_a_rare_denial_gets_through(spawn, tmp_path):
             assert sent < 5000
             for _ in range(50):
                 sent += 1
-                check(check_request(f"/orders/{sent}"), 30)
+                check(check_request(f"/orders/{sent:04}", {"x-role": "guest"}), 30)
+    assert sidecar.denial(sidecar.check(check_request("/orders/0000")))["path"] == "/orders/0000"
     assert sidecar.denial(sidecar.check(check_request("/admin")))["path"] == "/admin"
-    eventually(lambda: counted("logged") + counted("suppressed") == sent + 1, "every denial to be counted")
+    eventually(lambda: counted("logged") + counted("suppressed") == sent + 2, "every denial to be counted")
     suppressed = sum(line.get("suppressed", 0) for line in lines(sidecar, "A request was denied."))
     assert suppressed == counted("suppressed")
 
