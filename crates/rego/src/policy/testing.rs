@@ -61,11 +61,8 @@ impl Policy {
     /// Runs the tests whose full name `wanted` accepts, in source order. Each definition is a test of its own.
     /// `call` holds for all of them, so its deadline bounds the whole run.
     pub fn test(&self, environment: &Arc<Environment>, call: Call, wanted: impl Fn(&str) -> bool) -> Vec<TestResult> {
-        let began = Instant::now();
         self.prepare_tests();
-        // That work is part of loading, and has limits of its own.
-        let deadline = call.deadline.map(|deadline| deadline + began.elapsed());
-        self.whole().test(environment, Call { deadline, ..call }, wanted)
+        self.whole().test(environment, call, wanted)
     }
 
     /// As [`Policy::test`], in a copy of the policy that has probes, so that each failure has its reasons.

@@ -132,7 +132,7 @@ fn a_denials_causes_start_with_the_nearest_rule() {
     let blocked = causes(POLICY, "allow", r#"{"user": "eve", "method": "GET", "path": "/orders"}"#);
     assert!(blocked.starts_with("11 allow at not blocked\n  17 blocked held\n"), "{blocked}");
 
-    let route = |n| format!("allow if {{ input.path == {n}; to_number(input.level) > {n} }}\n");
+    let route = |n| format!("allow if {{ input.level; input.path == {n}; to_number(input.level) > {n} }}\n");
     let routes = format!("package t\n{}", (2..500).map(route).collect::<String>());
     let expected = "321 allow at to_number(input.level) > 321 in to_number";
     assert_eq!(causes(&routes, "allow", r#"{"path": 321, "level": "secret"}"#), expected);

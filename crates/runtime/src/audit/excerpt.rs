@@ -33,8 +33,8 @@ impl SecretDetector {
         let show = |segment: &str| {
             let (segment, parameters) = segment.split_once(';').map_or((segment, ""), |(name, _)| (name, ";…"));
             let decoded = percent_decode_str(segment).decode_utf8_lossy();
-            // As in `/reset-password/k3Xq` and `/tokens/8d1f`, but not `/sessions/new`.
-            let is_named = follows_a_name && decoded.len() > 2 && !decoded.split(['-', '_']).all(is_plain_word);
+            // As in `/reset-password/k3Xq` and `/tokens/8d1f`, but not `/sessions/new` or `/TokenService/GetToken`.
+            let is_named = follows_a_name && decoded.len() > 2 && !decoded.split(['-', '_']).all(is_words);
             follows_a_name = self.parameter(&decoded) == Treatment::Erase;
             if is_named || decoded.contains(['?', '=', '&']) || !self.find(&decoded).is_empty() {
                 return "REDACTED".to_owned();
@@ -144,14 +144,15 @@ fn is_plain_word(word: &str) -> bool {
     is_one_case && word.chars().all(char::is_alphabetic) && word.chars().count() < 16
 }
 
+/// One word, or several in camel case.
+fn is_words(text: &str) -> bool {
+    let mut words = text.split(char::is_uppercase).enumerate();
+    is_plain_word(text) || words.all(|(position, word)| is_plain_word(word) && (position == 0 || word.len() >= 2))
+}
+
 /// Whether it is long, and not made of words and short numbers as `order-history-2024` and `GetOrderHistory` are.
 fn is_opaque(text: &str) -> bool {
-    let is_camel_case = |part: &str| {
-        let mut words = part.split(char::is_uppercase).enumerate();
-        words.all(|(position, word)| is_plain_word(word) && (position == 0 || word.len() >= 2))
-    };
-    let is_readable =
-        |part: &str| part.len() <= 3 || part.parse::<u16>().is_ok() || is_plain_word(part) || is_camel_case(part);
+    let is_readable = |part: &str| part.len() <= 3 || part.parse::<u16>().is_ok() || is_words(part);
     let parts = || text.split(|letter: char| !letter.is_alphanumeric());
     let has_a_word = parts().any(|part| part.len() > 3 && part.chars().all(char::is_alphabetic));
     text.chars().count() >= 12 && !(has_a_word && parts().all(is_readable))
@@ -185,6 +186,7 @@ mod tests {
             "/api/v1/orders/1234567/order-history-2024.json",
             "/shop.v1.OrderService/GetOrderHistory",
             "/sessions/new",
+            "/auth.TokenService/GetToken",
             "/caf%C3%A9",
         ] {
             assert_eq!(secrets.show_path(kept), kept);

@@ -101,9 +101,10 @@ impl<'a> Finder<'a> {
         let failed = bodies.iter().filter(|body| body.held.is_none());
         let mut ranked: Vec<_> = failed.filter_map(|body| Some((self.progress_of(body)?, *body))).collect();
         ranked.sort_by_key(|(progress, _)| Reverse(*progress));
-        // Among many routes, those that failed at their first test are for other requests.
-        if ranked.len() > MAX_BODIES && ranked.first().is_some_and(|(best, _)| *best > 0) {
-            ranked.retain(|(progress, _)| *progress > 0);
+        // Among many routes, the crowd that failed at the same early test is for other requests.
+        let best = ranked.first().map(|(progress, _)| *progress);
+        if let Some(&(crowd, _)) = ranked.get(MAX_BODIES).filter(|(progress, _)| Some(*progress) != best) {
+            ranked.retain(|(progress, _)| *progress > crowd);
         }
         let failure = |(_, body): (usize, &'a Tried)| {
             let failed = body.reached.last()?;
