@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use anyhow::{Context, anyhow, ensure};
 use prost_reflect::DescriptorPool;
+use regogate_rego::lint::Linter;
 use regogate_rego::{DenialExplainer, Entry, Policy};
 use regogate_runtime::audit::LogRules;
 use regogate_runtime::config::{Config, ConfigSource, DecisionLogs, DecisionSettings};
@@ -161,6 +162,10 @@ impl policy::Planner for CheckPlanner {
             is_waiting: true,
             ..self.assemble(empty, self.settings.clone(), empty.entry(&self.settings.path))
         })
+    }
+
+    fn linter(&self) -> Option<Linter> {
+        Some(self.mistakes.linter.clone())
     }
 
     fn settings_files(&self) -> Vec<PathBuf> {
