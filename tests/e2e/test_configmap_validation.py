@@ -3,9 +3,11 @@
 import base64
 import json
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from bundling import build, write
 from processes import eventually
 from release import INJECTED, releasing
 from reviewing import Webhook, review
@@ -100,6 +102,40 @@ def test_what_a_sidecar_would_refuse_is_refused(cluster, path, manifest, cause):
 def test_the_rest_passes(cluster, path, manifest):
     reply = cluster.call("POST", path, manifest)
     assert (reply.status, reply.warnings) == (201, []), reply.body
+
+
+def test_a_mistake_is_a_warning_and_data_that_a_bundle_could_supply_is_none(cluster, release):
+    namespace = cluster.namespace(INJECTED)
+    policy = GOOD + "allow if input.attributes.source.principle\nallow if data.open\n"
+
+    def warnings(text):
+        done = cluster.kubectl("apply", "-n", namespace, "-f-", stdin=json.dumps(configmap({"policy.rego": text})))
+        assert done.returncode == 0, done.stderr
+        return done.stderr.splitlines()
+
+    member, data = warnings(policy)
+    assert member.startswith("Warning: policy.rego:6: Envoy's input has no input.attributes.source.principle: use ")
+    assert data.startswith("Warning: policy.rego:7: no rule or data file defines data.open")
+    config = "services: {main: {url: 'http://127.0.0.1:1'}}\nbundles: {more: {service: main}}"
+    cluster.configmap(namespace, "opa-istio-config", {"config.yaml": config})
+    assert warnings(policy + "# edited\n") == [member]
+
+
+def test_the_configmap_of_a_folder_is_stored_as_printed_and_passes_its_tests(cluster, release, regogate, tmp_path):
+    policy = GOOD + '\ntest_data if data.rbac.on == ["no", "é\u2028"]\ntest_packed if data.access.revision == "1"\n'
+    folder = write(tmp_path / "policy", {"a b/policy.rego": policy, "rbac/on/data.yaml": '- no\n- "é\\u2028"\n'})
+    tarball = build(tmp_path, "1")
+    (folder / "packed.tar.gz").write_bytes(tarball)
+    namespace = cluster.namespace(INJECTED)
+    printed = subprocess.run([regogate, "configmap", folder, "-n", namespace], capture_output=True, check=True)
+    applied = cluster.kubectl("apply", "-f-", stdin=printed.stdout.decode())
+    assert (applied.returncode, applied.stderr) == (0, "")
+    stored = cluster.must("GET", f"/api/v1/namespaces/{namespace}/configmaps/opa-policy")
+    assert (sorted(stored["data"]), stored["data"]["a_b.policy.rego"]) == (
+        ["a_b.policy.rego", "rbac.on.data.yaml"],
+        policy,
+    )
+    assert base64.b64decode(stored["binaryData"]["packed.tar.gz"]) == tarball
 
 
 def test_a_policy_must_define_its_decision(cluster, path):
