@@ -17,7 +17,7 @@ pub(crate) const OUT_OF_RANGE: &str = "number out of range";
 
 /// In a text this short, such as most bodies, making an object of so few members compact costs more than it saves.
 const SMALL_TEXT: usize = 64 << 10;
-const SMALL_OBJECT: usize = 6;
+const SMALL_OBJECT: usize = 11;
 const MAX_RECENT: usize = 256;
 const MAX_SHARED_BYTES: usize = 64;
 /// A value takes up to some 600 bytes, so this many take a fraction of a megabyte.
@@ -227,7 +227,12 @@ impl Reader<'_> {
         let mut items = Vec::new();
         let mut next = self.tokens.known_array()?;
         while let Some(first) = next {
-            let item = self.value(first, depth)?;
+            let item = match items.last() {
+                Some(Value::Object(row)) if first == Peek::Object && self.small && row.len() <= SMALL_OBJECT => {
+                    self.next_row(row, depth + 1)?
+                }
+                _ => self.value(first, depth)?,
+            };
             next = self.tokens.array_step()?;
             if items.is_empty() && next.is_none() {
                 return Ok(vec![item].into());
@@ -253,6 +258,32 @@ impl Reader<'_> {
             self.announce(compact_bytes)?;
         }
         Ok(if self.small && members.len() <= SMALL_OBJECT { loose(members) } else { members.into_value() })
+    }
+
+    /// The objects of an array mostly have the same keys. A copy of the one before has them sorted already.
+    fn next_row(&mut self, previous: &Object, depth: usize) -> Read<Value> {
+        let mut row = previous.clone();
+        let mut unset: Vec<_> = row.iter_mut().collect();
+        let mut others = Vec::new();
+        let mut next = self.tokens.known_object()?;
+        while let Some(key) = next {
+            let name = held(key);
+            let slot = match unset.iter().position(|(known, _)| as_str(known) == Some(&name)) {
+                Some(position) => Ok(unset.swap_remove(position).1),
+                None => Err(self.strings.shared(key)),
+            };
+            let first = self.tokens.peek()?;
+            let value = self.value(first, depth)?;
+            match slot {
+                Ok(slot) => *slot = value,
+                Err(key) => others.push((key, value)),
+            }
+            next = self.tokens.next_key()?;
+        }
+        let absent: Vec<Value> = unset.iter().map(|(key, _)| Value::clone(key)).collect();
+        absent.iter().for_each(|key| _ = row.remove(key));
+        row.extend(others);
+        Ok(loose(row))
     }
 
     #[inline]
@@ -320,6 +351,12 @@ mod tests {
     #[test]
     fn half_a_surrogate_pair_is_a_replacement_character() {
         assert_eq!(parse(br#""\ud83d\ude00\ud83d\\ud83d""#), Ok("😀\u{FFFD}\\ud83d".into()));
+    }
+
+    #[test]
+    fn a_row_keeps_nothing_of_the_one_before() {
+        let rows = parse(br#"[{"a": 1, "b": 2}, {"b": 3, "a": 4}, {"c": 5, "b": 6, "b": 7}, {}, {"a": [{"a": 8}]}]"#);
+        assert_eq!(to_string(&rows.unwrap()), r#"[{"a":1,"b":2},{"a":4,"b":3},{"b":7,"c":5},{},{"a":[{"a":8}]}]"#);
     }
 
     #[test]
