@@ -1,6 +1,6 @@
 //! Whether a string starts or ends with another, or with any of many.
 
-use super::args::{Args, items, string};
+use super::args::{Args, undefined};
 use super::index::{PatternIndex, PatternKind};
 use super::{BoundBuiltin, BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::Value;
@@ -26,15 +26,27 @@ fn ends_with(text: &str, suffix: &str) -> bool {
     text.ends_with(suffix) || has_raw(suffix) && to_bytes(text).ends_with(&to_bytes(suffix))
 }
 
+#[inline]
 fn has_affix(kind: PatternKind, text: &Value, affix: &Value) -> bool {
     let (Value::String(text), Value::String(affix)) = (text, affix) else { return false };
-    if kind == PatternKind::Prefix { starts_with(text, affix) } else { ends_with(text, affix) }
+    // Most of a list differs in the outermost byte, and no raw byte stands for an ASCII one.
+    let may_match = |ours: Option<u8>, theirs: Option<u8>| theirs.is_none() || ours == theirs || ours > Some(0x7F);
+    match kind {
+        PatternKind::Prefix => may_match(text.bytes().next(), affix.bytes().next()) && starts_with(text, affix),
+        _ => may_match(text.bytes().next_back(), affix.bytes().next_back()) && ends_with(text, affix),
+    }
 }
 
 /// One string, or an array or a set of them.
 fn strings(operand: &Value) -> Result<Vec<&Value>, BuiltinError> {
-    let strings = items(operand).map_or_else(|| vec![operand], Iterator::collect);
-    strings.iter().try_for_each(|item| string(item).map(drop))?;
+    let strings: Vec<_> = match operand {
+        Value::Array(items) => items.iter().collect(),
+        Value::Set(items) => items.iter().collect(),
+        _ => vec![operand],
+    };
+    if !strings.iter().all(|item| matches!(item, Value::String(_))) {
+        return Err(undefined("operand must hold only strings"));
+    }
     Ok(strings)
 }
 

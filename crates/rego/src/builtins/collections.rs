@@ -37,5 +37,8 @@ fn part(_: &Context, args: &[Value]) -> BuiltinResult {
     let start = bound(1)?;
     // OPA does not look at the end of a slice that starts past the last item.
     let end = if args.integer(1)? >= items.len() as i64 { start } else { bound(2)? };
+    if start == 0 && end == items.len() {
+        return Ok(args.value(0).clone());
+    }
     Ok(items.get(start..end).unwrap_or_default().to_vec().into())
 }

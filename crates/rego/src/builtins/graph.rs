@@ -1,111 +1,151 @@
 //! `graph.*`. A graph is an object from each vertex to its neighbours; what is not a key is not a vertex.
 
-use foldhash::{HashMap, HashSet};
+use std::collections::BTreeMap;
 
-use super::args::{Args, items};
+use foldhash::HashMap;
+
+use super::args::{Args, items, unsupported};
 use super::lookup::Hashed;
 use super::size::reserve_values;
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
-use crate::value::{self, Object, Value, compare};
+use crate::value::{self, Object, Value};
 
 pub(super) const TABLE: BuiltinTable = &[("graph.reachable", reachable), ("graph.reachable_paths", paths)];
 
-/// Searching an object for one key costs about as much as hashing this many.
-const SEARCH_COST: usize = 16;
+/// A walk may search the object once for this many of its keys, which costs a fraction of what hashing them all does.
+const KEYS_FOR_SEARCH: usize = 64;
 
 fn neighbours(edges: &Value) -> impl Iterator<Item = &Value> {
     items(edges).into_iter().flatten()
 }
 
-/// Searches the object until that has cost as much as a hash table of it would, and then builds one.
-struct Graph<'a> {
-    context: &'a Context,
+/// Finds a vertex's number and its edges. `None` for what is not a vertex.
+trait Graph<'a> {
+    fn vertex(&mut self, name: &'a Value) -> Result<Option<(usize, &'a Value)>, Stop>;
+}
+
+enum Stop {
+    /// Searching has cost as much as a table would.
+    NeedsTable,
+    Failed(BuiltinError),
+}
+
+/// For a walk through a small part of the graph. Vertices are numbered as they are met.
+struct Searched<'a> {
     members: &'a Object,
+    numbers: HashMap<Hashed<'a>, usize>,
     searches_left: usize,
-    table: HashMap<Hashed<'a>, &'a Value>,
 }
 
-impl<'a> Graph<'a> {
-    fn new(context: &'a Context, members: &'a Object) -> Self {
-        Self { context, members, searches_left: 4 + members.len() / SEARCH_COST, table: HashMap::default() }
-    }
-
-    /// The result is the object's own value, so its address stands for the vertex.
-    #[inline]
-    fn edges(&mut self, vertex: &'a Value) -> Result<Option<&'a Value>, BuiltinError> {
-        self.context.tick()?;
-        if self.searches_left > 0 {
-            self.searches_left -= 1;
-            return Ok(self.members.get(vertex));
-        }
-        if self.table.is_empty() {
-            reserve_values(self.context, self.members.len())?;
-            self.table.reserve(self.members.len());
-            self.table.extend(self.members.iter().map(|(vertex, edges)| (Hashed(vertex), edges)));
-        }
-        Ok(self.table.get(&Hashed(vertex)).copied())
+impl<'a> Graph<'a> for Searched<'a> {
+    fn vertex(&mut self, name: &'a Value) -> Result<Option<(usize, &'a Value)>, Stop> {
+        self.searches_left = self.searches_left.checked_sub(1).ok_or(Stop::NeedsTable)?;
+        let next = self.numbers.len();
+        Ok(self.members.get(name).map(|edges| (*self.numbers.entry(Hashed(name)).or_insert(next), edges)))
     }
 }
 
-fn address(edges: &Value) -> usize {
-    std::ptr::from_ref(edges).addr()
+/// Vertices are numbered in the order in which a set holds them.
+struct Table<'a>(HashMap<Hashed<'a>, (usize, &'a Value)>);
+
+impl<'a> Graph<'a> for Table<'a> {
+    fn vertex(&mut self, name: &'a Value) -> Result<Option<(usize, &'a Value)>, Stop> {
+        Ok(self.0.get(&Hashed(name)).copied())
+    }
+}
+
+/// Walks by searching the object and, if that goes far, again with a hash table of it.
+fn walk<'a>(
+    context: &Context,
+    members: &'a Object,
+    walk: impl Fn(&mut dyn Graph<'a>) -> Result<Value, Stop>,
+) -> BuiltinResult {
+    let searches_left = 8 + members.len() / KEYS_FOR_SEARCH;
+    let mut outcome = walk(&mut Searched { members, numbers: HashMap::default(), searches_left });
+    if matches!(outcome, Err(Stop::NeedsTable)) {
+        reserve_values(context, 2 * members.len())?;
+        let mut table = HashMap::with_capacity_and_hasher(members.len(), Default::default());
+        table.extend(members.iter().enumerate().map(|(number, (name, edges))| (Hashed(name), (number, edges))));
+        outcome = walk(&mut Table(table));
+    }
+    outcome.map_err(|stop| match stop {
+        Stop::Failed(error) => error,
+        Stop::NeedsTable => unsupported("a graph's table was not built"),
+    })
+}
+
+/// The item with this number, which the list grows to hold.
+fn slot<T: Default + Clone>(list: &mut Vec<T>, number: usize) -> Option<&mut T> {
+    if number >= list.len() {
+        list.resize(number + 1, T::default());
+    }
+    list.get_mut(number)
 }
 
 fn reachable(context: &Context, args: &[Value]) -> BuiltinResult {
-    let mut graph = Graph::new(context, args.object(0)?);
-    let mut pending = args.items(1)?.collect::<Vec<_>>();
-    let mut seen = HashSet::default();
-    let mut reached = Vec::new();
-    while let Some(vertex) = pending.pop() {
-        if let Some(edges) = graph.edges(vertex)?
-            && seen.insert(address(edges))
-        {
-            reached.push((address(edges), vertex));
-            pending.extend(neighbours(edges));
+    let members = args.object(0)?;
+    let starts: Vec<_> = args.items(1)?.collect();
+    walk(context, members, |graph| {
+        let mut pending = starts.clone();
+        let mut reached = Vec::new();
+        while let Some(name) = pending.pop() {
+            context.tick().map_err(Stop::Failed)?;
+            if let Some((number, edges)) = graph.vertex(name)?
+                && let Some(unreached @ None) = slot(&mut reached, number)
+            {
+                *unreached = Some(name);
+                pending.extend(neighbours(edges));
+            }
         }
-    }
-    // A compact object has its members in one sorted array, so this spares the set nearly all of its sorting.
-    reached.sort_unstable_by_key(|(address, _)| *address);
-    if !reached.is_sorted_by(|(_, left), (_, right)| compare(left, right).is_lt()) {
-        reached.sort_by(|(_, left), (_, right)| compare(left, right));
-    }
-    Ok(value::set(reached.into_iter().map(|(_, vertex)| vertex.clone())))
+        Ok(value::set(reached.into_iter().flatten().cloned()))
+    })
 }
 
 /// A path ends where an edge leads nowhere or back into it. As in OPA, a first edge may lead back to the start.
 fn paths(context: &Context, args: &[Value]) -> BuiltinResult {
-    let mut graph = Graph::new(context, args.object(0)?);
-    let mut found = Vec::new();
-    let mut distinct = 0;
-    for start in args.items(1)? {
-        let Some(origin) = graph.edges(start)?.map(address) else { continue };
+    let members = args.object(0)?;
+    let starts: Vec<_> = args.items(1)?.collect();
+    walk(context, members, |graph| {
+        let mut found = Paths::default();
+        let mut is_on_path = Vec::new();
         let mut path: Vec<(usize, &Value)> = Vec::new();
-        let mut on_path = HashSet::default();
-        let mut pending = vec![(0, start)];
-        while let Some((length, vertex)) = pending.pop() {
-            path.drain(length..).for_each(|(left, _)| _ = on_path.remove(&left));
-            let closes_a_cycle = |at: usize| length > 1 && (at == origin || on_path.contains(&at));
-            let pending_before = pending.len();
-            if let Some(edges) = graph.edges(vertex)?.filter(|edges| !closes_a_cycle(address(edges))) {
-                path.push((address(edges), vertex));
-                on_path.insert(address(edges));
-                pending.extend(neighbours(edges).map(|next| (length + 1, next)));
-            }
-            if pending.len() == pending_before {
-                found.push(Value::from(path.iter().map(|(_, vertex)| (*vertex).clone()).collect::<Vec<_>>()));
-                // Many edges can end one path, and its copies must not pile up.
-                if found.len() > 4096 + 4 * distinct {
-                    sort_distinct(&mut found);
-                    distinct = found.len();
+        for start in &starts {
+            let Some((origin, _)) = graph.vertex(start)? else { continue };
+            let mut pending = vec![(0, *start)];
+            while let Some((length, name)) = pending.pop() {
+                context.tick().map_err(Stop::Failed)?;
+                for (left, _) in path.drain(length..) {
+                    slot(&mut is_on_path, left).into_iter().for_each(|is_on| *is_on = false);
+                }
+                let pending_before = pending.len();
+                if let Some((number, edges)) = graph.vertex(name)?
+                    && let Some(is_on) = slot(&mut is_on_path, number)
+                    && (length <= 1 || number != origin && !*is_on)
+                {
+                    *is_on = true;
+                    path.push((number, name));
+                    pending.extend(neighbours(edges).map(|next| (length + 1, next)));
+                }
+                if pending.len() == pending_before {
+                    found.add(&path);
                 }
             }
         }
-    }
-    sort_distinct(&mut found);
-    Ok(value::set(found))
+        Ok(found.into_set())
+    })
 }
 
-fn sort_distinct(values: &mut Vec<Value>) {
-    values.sort_by(compare);
-    values.dedup_by(|next, last| compare(next, last).is_eq());
+/// Paths by the numbers of their vertices, which sort them far sooner than the values would.
+#[derive(Default)]
+struct Paths(BTreeMap<Vec<usize>, Value>);
+
+impl Paths {
+    fn add(&mut self, path: &[(usize, &Value)]) {
+        let names = || path.iter().map(|(_, name)| Value::clone(name)).collect::<Vec<_>>().into();
+        self.0.entry(path.iter().map(|(number, _)| *number).collect()).or_insert_with(names);
+    }
+
+    fn into_set(self) -> Value {
+        value::set(self.0.into_values())
+    }
 }

@@ -1,9 +1,22 @@
-//! A string as the text that Go searches in it, with the way back from a match to the string's own bytes.
+//! Searching text. A string is searched as the text that Go sees in it, with the way back from a match to the string's own bytes.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::value::bytes::{has_raw, runes, to_text};
+
+/// From this length on, a text repays setting up a search with the processor's widest vectors.
+const LONG_TEXT: usize = 256;
+
+#[inline]
+pub fn contains(text: &str, wanted: &str) -> bool {
+    if text.len() < LONG_TEXT { text.contains(wanted) } else { find(text, wanted).is_some() }
+}
+
+/// The offset of the first occurrence.
+pub fn find(text: &str, wanted: &str) -> Option<usize> {
+    memchr::memmem::find(text.as_bytes(), wanted.as_bytes())
+}
 
 pub struct Haystack<'a> {
     string: &'a str,

@@ -63,7 +63,7 @@ fn sifted(items: &Arc<Set>, other: &Set, keeps_common: bool) -> Arc<Set> {
     let mut kept = found.iter().map(|is_common| *is_common == keeps_common);
     match kept.clone().filter(|is_kept| *is_kept).count() {
         count if count == items.len() => items.clone(),
-        count if count < items.len() / 2 => {
+        count if count < items.len() * 3 / 4 => {
             Arc::new(items.iter().filter(|_| kept.next() == Some(true)).cloned().collect())
         }
         _ => {

@@ -1,7 +1,7 @@
 //! Searching, cutting and joining strings. Positions count characters.
 
 use super::args::{Args, string, undefined};
-use super::haystack::Haystack;
+use super::haystack::{self, Haystack};
 use super::size::reserve_values;
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
 use crate::value::bytes::{
@@ -76,7 +76,7 @@ fn reverse(_: &Context, args: &[Value]) -> BuiltinResult {
 fn contains(_: &Context, args: &[Value]) -> BuiltinResult {
     let text = args.string(0)?;
     let wanted = args.string(1)?;
-    Ok((text.contains(wanted) || has_raw(wanted) && by_byte(text).contains(&by_byte(wanted))).into())
+    Ok((haystack::contains(text, wanted) || has_raw(wanted) && by_byte(text).contains(&by_byte(wanted))).into())
 }
 
 fn trim_prefix(_: &Context, args: &[Value]) -> BuiltinResult {
@@ -155,7 +155,7 @@ fn needle(args: &[Value]) -> Result<&str, BuiltinError> {
 fn index_of(_: &Context, args: &[Value]) -> BuiltinResult {
     let text = to_text(args.string(0)?);
     let wanted = to_text(needle(args)?);
-    Ok(text.split_once(&*wanted).map_or(Value::from(-1), |(before, _)| before.chars().count().into()))
+    Ok(haystack::find(&text, &wanted).map_or(Value::from(-1), |at| text.split_at(at).0.chars().count().into()))
 }
 
 /// Overlapping matches count.
@@ -198,10 +198,18 @@ fn replace(context: &Context, text: &str, pairs: &[(&str, &str)]) -> BuiltinResu
         && !old.is_empty()
         && !has_raw(old)
     {
-        if new.len() > old.len() {
-            context.reserve(text.matches(old).count().saturating_mul(new.len()))?;
+        let places = || memchr::memmem::find_iter(text.as_bytes(), old.as_bytes());
+        let growth = if new.len() > old.len() { places().count().saturating_mul(new.len() - old.len()) } else { 0 };
+        context.reserve(growth)?;
+        let mut replaced = String::with_capacity(text.len() + growth);
+        let mut start = 0;
+        for place in places() {
+            replaced.push_str(text.get(start..place).unwrap_or_default());
+            replaced.push_str(new);
+            start = place + old.len();
         }
-        return Ok(joined(&text.replace(old, new)));
+        replaced.push_str(text.split_at(start).1);
+        return Ok(joined(&replaced));
     }
     // As in Go, an empty string matches before each byte, even inside a character.
     let mut pairs: Vec<_> = pairs.iter().map(|(old, new)| (to_bytes(old), to_bytes(new))).collect();

@@ -1,6 +1,7 @@
 //! OPA's total order of values.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use super::number::compare_numbers;
 use super::{Object, Set, Value, is_collection, is_packed, object, set};
@@ -9,6 +10,7 @@ use super::{Object, Set, Value, is_collection, is_packed, object, set};
 #[inline]
 pub fn compare(left: &Value, right: &Value) -> Ordering {
     match (left, right) {
+        (Value::String(left), Value::String(right)) if Arc::ptr_eq(left, right) => Ordering::Equal,
         (Value::String(left), Value::String(right)) => left.cmp(right),
         (Value::Number(_), Value::Number(_)) => compare_numbers(left, right),
         _ => compare_others(left, right),

@@ -88,6 +88,7 @@ impl Search<'_> {
         if self.program.anchored {
             return Ok(from == 0 && self.attempt(0)?);
         }
+        let leading_run = self.program.leading_run();
         while let Some(start) = self.next_start(from) {
             if start >= self.base + self.covered {
                 self.scratch.tried.clear();
@@ -97,7 +98,9 @@ impl Search<'_> {
             if self.attempt(start)? {
                 return Ok(true);
             }
-            from = start + 1;
+            // A match from further along a leading run would also have been one from here.
+            let along = |at: &usize| self.after_letter(leading_run?, *at);
+            from = std::iter::successors(Some(start), along).last().unwrap_or(start) + 1;
         }
         Ok(false)
     }

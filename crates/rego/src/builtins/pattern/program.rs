@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::char_set::{Ascii, CharSet};
 use super::error::{MAX_COMPILED_BYTES, PatternError};
 use super::tree::{Look, Node, Repeat};
+use crate::builtins::haystack::contains;
 
 /// A run's `max` where it has none. Counts are at most 1,000.
 pub const UNBOUNDED: u16 = u16::MAX;
@@ -96,10 +97,19 @@ impl Program {
         self.texts.as_bytes().get(range.start as usize..range.end as usize).unwrap_or_default()
     }
 
+    /// The set of a run without a bound that every match starts with, as in `.*a`.
+    pub fn leading_run(&self) -> Option<&CharSet> {
+        let mut actions = self.instructions.iter().map(|instruction| instruction.action);
+        match actions.find(|action| !matches!(action, Action::Save(_)))? {
+            Action::Run(Run { set, max: UNBOUNDED, .. }) => self.sets.get(set as usize),
+            _ => None,
+        }
+    }
+
     /// False only if the text surely has no match.
     pub fn may_match(&self, text: &str) -> bool {
         let Range { start, end } = self.required;
-        start == end || self.texts.get(start as usize..end as usize).is_none_or(|required| text.contains(required))
+        start == end || self.texts.get(start as usize..end as usize).is_none_or(|required| contains(text, required))
     }
 
     pub fn bytes(&self) -> usize {
