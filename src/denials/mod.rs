@@ -112,7 +112,7 @@ impl Observer for DenialLog {
         let settings = &record.snapshot.plan.settings.denials;
         let facts = RequestFacts::read(record.request.as_deref().unwrap_or_default());
         // The client of a TCP connection sees only that it closes, so that is logged as a fault is.
-        let is_logged = settings.log && tracing::enabled!(tracing::Level::INFO);
+        let is_logged = settings.log && tracing::event_enabled!(tracing::Level::INFO);
         if !is_logged && record.fault.is_none() && facts.tcp_port().is_none() {
             return;
         }
