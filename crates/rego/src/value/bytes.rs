@@ -135,6 +135,11 @@ pub(crate) fn split_plain(text: &str, is_special: impl Fn(u8) -> bool) -> (&str,
     text.split_at(whole + text.bytes().skip(whole).take_while(|byte| !ends(*byte)).count())
 }
 
+/// Whether the text can stand between JSON's quotes as it is. False for any that is not ASCII.
+pub fn is_plain(text: &str) -> bool {
+    split_plain(text, |byte| matches!(byte, b'"' | b'\\')).1.is_empty()
+}
+
 /// How many [`runes`] the string has.
 pub(crate) fn count_runes(text: &str) -> usize {
     if has_raw(text) { runes(text).count() } else { text.chars().count() }

@@ -109,6 +109,9 @@ impl SecretDetector {
 
     /// The parts of `text` to hide, in order and apart.
     pub(super) fn find(&self, text: &str) -> Vec<Range<usize>> {
+        if !may_hold_secret(text) {
+            return Vec::new();
+        }
         let mut found = self.find_within(text, MAX_DECODINGS);
         found.sort_by_key(|range| range.start);
         found.dedup_by(|next, last| {
@@ -124,15 +127,12 @@ impl SecretDetector {
     fn find_within(&self, text: &str, decodings: usize) -> Vec<Range<usize>> {
         let mut found = Vec::new();
         let mut kept = Vec::new();
-        if text.contains('=') || text.contains('%') {
-            let mut start = 0;
-            for piece in text.split(['&', '#', ' ', '\t', '\n']) {
-                match self.value_in(piece, decodings) {
-                    Some((Treatment::Keep, at)) => kept.push(start + at..start + piece.len()),
-                    Some((_, at)) if at < piece.len() => found.push(start + at..start + piece.len()),
-                    _ => {}
-                }
-                start += piece.len() + 1;
+        let is_encoded = memchr::memchr2(b'=', b'%', text.as_bytes()).is_some();
+        for (start, piece) in marked_pieces(text).take_while(|_| is_encoded) {
+            match self.value_in(piece, decodings) {
+                Some((Treatment::Keep, at)) => kept.push(start + at..start + piece.len()),
+                Some((_, at)) if at < piece.len() => found.push(start + at..start + piece.len()),
+                _ => {}
             }
         }
         let is_kept = |at: usize| {
@@ -165,7 +165,7 @@ impl SecretDetector {
                 settled => return Some((settled, after)),
             }
         }
-        if decodings == 0 || !piece.contains(['%', '+']) {
+        if decodings == 0 || memchr::memchr2(b'%', b'+', piece.as_bytes()).is_none() {
             return None;
         }
         let hides = |text: &str| {
@@ -178,6 +178,26 @@ impl SecretDetector {
             None => hides(piece).then_some((Treatment::Erase, 0)),
         }
     }
+}
+
+/// A value needs a `=` or a `%` to be found. Each of the [`LOOKS`] has a `@`, or else a dot or a space in 9 bytes or more.
+fn may_hold_secret(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    memchr::memchr3(b'=', b'%', b'@', bytes).is_some()
+        || bytes.len() >= 9 && memchr::memchr2(b'.', b' ', bytes).is_some()
+}
+
+/// The parts between `&`, `#` and spaces that have a `=`, a `%` or a `+`, each with where it starts.
+fn marked_pieces(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let is_separator = |byte: &u8| matches!(byte, b'&' | b'#' | b' ' | b'\t' | b'\n');
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        let rest = text.as_bytes().get(from..)?;
+        let (before, after) = rest.split_at(memchr::memchr3(b'=', b'%', b'+', rest)?);
+        let start = from + before.iter().rposition(is_separator).map_or(0, |separator| separator + 1);
+        from += before.len() + after.iter().position(is_separator).unwrap_or(after.len());
+        Some((start, text.get(start..from)?))
+    })
 }
 
 /// `text` with each of these parts, which are in order and apart, replaced.

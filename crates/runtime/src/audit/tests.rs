@@ -162,7 +162,7 @@ fn a_printed_line_loses_even_part_of_a_credential() {
     let input = value(&json!({"headers": {"cookie": "a=1; id=s3cr3tvalue"}, "parsed_body": {"card": 4111111111_u64}}));
     let line = "user ana id: s3cr3tvalue card: 4111111111 at /?token=x";
     assert_eq!(
-        print::redact(line, &[&input], &secrets("")),
+        print::redact(line, &print::credentials_in(&input, &secrets("")), &secrets("")),
         "user ana id: REDACTED card: REDACTED at /?token=REDACTED"
     );
 }

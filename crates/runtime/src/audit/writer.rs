@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use regogate_rego::Value;
-use regogate_rego::value::bytes::to_text;
+use regogate_rego::value::bytes::{is_plain, to_text};
 use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{as_str, in_order};
 use serde::Serialize;
@@ -46,8 +46,8 @@ pub struct EventWriter<'a> {
     pointer: String,
     erased: Pointers,
     masked: Pointers,
-    /// What was left out, if it is wanted.
-    pub(super) taken: Option<Vec<Value>>,
+    /// What was left out, if that is all that is wanted.
+    taken: Option<Vec<Value>>,
 }
 
 /// The items of a JSON array.
@@ -81,6 +81,14 @@ impl<'a> EventWriter<'a> {
         let masked = Pointers::default();
         let pointer = String::with_capacity(96);
         Self { out, secrets, zone: Zone::Members, depth: 0, pointer, erased, masked, taken: None }
+    }
+
+    /// The values and parts of strings that would be erased or masked in this input.
+    pub(super) fn left_out(input: &Value, secrets: &SecretDetector) -> Vec<Value> {
+        let mut unused = Vec::with_capacity(256);
+        let mut writer = EventWriter { taken: Some(Vec::new()), ..EventWriter::open(&mut unused, Some(secrets)) };
+        writer.member_value("input", input);
+        writer.taken.unwrap_or_default()
     }
 
     /// Lists what was redacted, and closes the object.
@@ -158,13 +166,13 @@ impl<'a> EventWriter<'a> {
     pub fn text(&mut self, text: &str) -> Option<()> {
         let parts = self.secret_parts(text);
         if parts.is_empty() {
-            return serde_json::to_writer(&mut *self.out, text).ok();
+            return self.string(text);
         }
         self.masked.add(&self.pointer);
         if let Some(taken) = &mut self.taken {
             taken.extend(parts.iter().filter_map(|part| text.get(part.clone())).map(Value::from));
         }
-        serde_json::to_writer(&mut *self.out, &hide(text, &parts)).ok()
+        self.string(&hide(text, &parts))
     }
 
     /// Writes any value, redacted at every depth.
@@ -212,9 +220,22 @@ impl<'a> EventWriter<'a> {
         self.secrets.filter(|_| self.zone != Zone::Verbatim).map(|secrets| secrets.find(text)).unwrap_or_default()
     }
 
+    fn string(&mut self, text: &str) -> Option<()> {
+        if self.taken.is_some() {
+            return Some(());
+        }
+        if !is_plain(text) {
+            return serde_json::to_writer(&mut *self.out, text).ok();
+        }
+        self.out.push(b'"');
+        self.out.extend_from_slice(text.as_bytes());
+        self.out.push(b'"');
+        Some(())
+    }
+
     fn key(&mut self, key: &str) {
         self.out.extend((self.out.last() != Some(&b'{')).then_some(b','));
-        _ = serde_json::to_writer(&mut *self.out, key);
+        self.string(key);
         self.out.push(b':');
     }
 
