@@ -17,6 +17,26 @@ const WAYS: usize = 4;
 /// How many slots one new entry may empty to make room for itself.
 const MAX_SWEEP: usize = 1024;
 
+/// The caches' bounds are stated for a process that may use this much, and shrink in proportion under a lower limit.
+const AMPLE_MEMORY: usize = 256 << 20;
+
+static MEMORY_LIMIT: AtomicUsize = AtomicUsize::new(AMPLE_MEMORY);
+
+/// Shrinks the caches of patterns and schemas to their shares of the process's memory limit. Call it before any
+/// policy is evaluated.
+pub fn fit_caches_to(memory_limit: usize) {
+    MEMORY_LIMIT.store(memory_limit, Relaxed);
+}
+
+/// What a cache's bound comes to under the process's limit.
+pub fn fitted(max_bytes: usize) -> usize {
+    share(max_bytes, MEMORY_LIMIT.load(Relaxed))
+}
+
+fn share(max_bytes: usize, memory_limit: usize) -> usize {
+    (max_bytes as u64 * memory_limit.min(AMPLE_MEMORY) as u64 / AMPLE_MEMORY as u64) as usize
+}
+
 /// The same throughout a process, and not known outside it.
 pub fn hasher() -> &'static RandomState {
     static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
@@ -74,7 +94,7 @@ impl<T> Cache<T> {
     /// Keeps the value if there is room for it.
     pub fn insert(&'static self, hash: u64, value: T, bytes: usize) -> Arc<Entry<T>> {
         let entry = self.entry(hash, value, bytes);
-        if bytes <= self.max_bytes && self.make_room() {
+        if bytes <= fitted(self.max_bytes) && self.make_room() {
             let slots = self.slots.get_or_init(|| (0..self.slot_count).map(|_| ArcSwapOption::empty()).collect());
             let ways = self.ways(slots, hash);
             let free = ways.iter().find(|slot| slot.load().is_none());
@@ -94,7 +114,7 @@ impl<T> Cache<T> {
 
     /// Evicts entries until all that are held fit the bound, and says whether they do.
     pub fn make_room(&self) -> bool {
-        let fits = || self.held.load(Relaxed) <= self.max_bytes;
+        let fits = || self.held.load(Relaxed) <= fitted(self.max_bytes);
         for _ in (0..MAX_SWEEP).take_while(|_| !fits()) {
             let victim = self.next_victim.fetch_add(1, Relaxed) % self.slot_count;
             if let Some(slot) = self.slots.get().and_then(|slots| slots.get(victim))
@@ -137,6 +157,12 @@ mod tests {
             assert!(CACHE.held.load(Relaxed) <= 1_000_000);
         }
         assert!(hits > 2400, "{hits}");
+    }
+
+    #[test]
+    fn a_bound_shrinks_with_a_low_memory_limit_and_never_grows() {
+        assert_eq!(share(32 << 20, 64 << 20), 8 << 20);
+        assert_eq!(share(32 << 20, usize::MAX), 32 << 20);
     }
 
     #[test]

@@ -45,6 +45,7 @@ mod uuid;
 mod yaml;
 
 pub use args::{Args, undefined};
+pub use cache::fit_caches_to;
 pub use cache_stats::{CacheStats, HitCounter};
 pub use context::{
     Answer, Builtin, BuiltinError, BuiltinFailure, BuiltinResult, BuiltinTable, Context, PendingAnswer, Reply,

@@ -10,17 +10,19 @@ use super::documents::{VALUE_BYTES_PER_JSON_BYTE, Written, to_json, to_value};
 use super::schema::Schema;
 use super::verdict::if_valid;
 use crate::builtins::args::undefined;
+use crate::builtins::cache::fitted;
 use crate::builtins::{BuiltinError, BuiltinResult, Context};
 use crate::value::Value;
 
 /// Bytes that all schemas may take.
-const CACHE_BYTES: u64 = 64 << 20;
+const CACHE_BYTES: usize = 64 << 20;
 /// About what the built-in definitions take in each schema.
 const BUILT_IN_BYTES: usize = 32 << 10;
 
 static SCHEMAS: LazyLock<Option<Cache<Written, Arc<ReadSchema>, ByMemory>>> = LazyLock::new(|| {
     // One shard, so that the largest schema fits.
-    let options = OptionsBuilder::new().shards(1).estimated_items_capacity(16).weight_capacity(CACHE_BYTES).build();
+    let capacity = fitted(CACHE_BYTES) as u64;
+    let options = OptionsBuilder::new().shards(1).estimated_items_capacity(16).weight_capacity(capacity).build();
     Some(Cache::with_options(options.ok()?, ByMemory, Default::default(), DefaultLifecycle::default()))
 });
 
