@@ -34,6 +34,7 @@ const METHODS: &[&str] = &[
     "REPORT",
     "SEARCH",
     "TRACE",
+    "TRACK",
     "UNLOCK",
 ];
 
@@ -79,7 +80,7 @@ pub fn envoy_contract() -> Contract {
         usual_decisions: USUAL_DECISIONS,
         always_present: &["attributes", "parsed_path", "version"],
         signs: &[
-            &["attributes", "request", "http"],
+            &["attributes", "request"],
             &["attributes", "source", "address"],
             &["attributes", "source", "principal"],
             &["attributes", "destination", "address"],

@@ -108,7 +108,7 @@ impl<'a> Flow<'a> {
         })
     }
 
-    fn check_subset(&mut self, object: &Values<'a>, pattern: &Values<'a>, span: Span) {
+    pub fn check_subset(&mut self, object: &Values<'a>, pattern: &Values<'a>, span: Span) {
         let ([Known::Input(_)], Some(pattern)) = (object.alternatives(), pattern.constant()) else { return };
         let Value::Object(_) = pattern.value else { return };
         for (key, wanted) in value::items(&pattern.value) {

@@ -30,11 +30,13 @@ pub struct DataReads {
 
 /// What it takes for a read that finds nothing to be a mistake.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Need {
+pub enum Need {
     /// Another caller may ask for this rule, with other data. Only a misspelt rule counts.
     NearRule,
     /// The policy allows for its absence. Only a misspelling counts.
     NearName,
+    /// A flag may be left out of its object, as in `not data.config.maintenance`. The object must be there.
+    Parent,
     Nothing,
 }
 
@@ -56,13 +58,13 @@ impl DataReads {
     }
 
     /// A read on the way to the caller's decision.
-    pub fn add(&mut self, path: Path, span: Span, is_optional: bool, set_rule: Option<RuleId>) {
+    pub fn add(&mut self, path: Path, span: Span, need: Need, set_rule: Option<RuleId>) {
         if let Some(paths) =
             set_rule.map(|rule| self.gathered.entry(rule).or_default()).filter(|paths| paths.len() < MAX_GATHERED)
         {
             paths.push(path.clone());
         }
-        self.note(path, span, if is_optional { Need::NearName } else { Need::Nothing });
+        self.note(path, span, need);
     }
 
     fn note(&mut self, path: Path, span: Span, need: Need) {
@@ -188,6 +190,8 @@ impl Gap {
         let higher = next.filter(|next| siblings.iter().any(|(name, _)| name == *next)).and_then(|next| under(&[next]));
         let deeper =
             || siblings.iter().find(|(_, object)| object.get(key).is_some()).and_then(|(name, _)| under(&[name, key]));
-        Some(Self { depth, meant: higher.or_else(deeper), counts_for: Need::Nothing })
+        let meant = higher.or_else(deeper);
+        let may_be_flag = meant.is_none() && node.is_none() && rest.is_empty();
+        Some(Self { depth, meant, counts_for: if may_be_flag { Need::Nothing } else { Need::Parent } })
     }
 }

@@ -6,7 +6,7 @@ use super::contract::{DecisionKey, DecisionShape};
 use super::findings::Finding;
 use super::flow::Flow;
 use super::names::{folded, nearest, shared_words};
-use super::values::{Entry, Kind, Known, Values};
+use super::values::{Built, Entry, Kind, Known, Values};
 use crate::diagnostics::source::Span;
 use crate::value::{Value, as_str, to_rego};
 
@@ -22,6 +22,7 @@ fn meant_key(shape: &DecisionShape, written: &str) -> Option<&'static str> {
 
 fn has_many(known: &Known) -> bool {
     match known {
+        Known::Input(part) => Kind::of_shape(part.shape) == Some(Kind::Array),
         Known::Kind(kind) => matches!(kind, Kind::Array | Kind::Set),
         Known::Built(built) if built.kind != Kind::Object && built.repeats => true,
         other => matches!(other.kind(), Some(Kind::Array | Kind::Set)) && other.size() > 1,
@@ -87,8 +88,11 @@ impl<'a> Flow<'a> {
             let is_array = matches!(known.kind(), Some(Kind::Array | Kind::Set));
             let own = Values::from(known.clone());
             let objects = if is_array { self.items(&own, Span::default()).value } else { own };
-            // Only in a literal is it certain that all the objects are there at once.
-            let may_repeat_names = is_array && known.as_literal().is_some();
+            // Only where each object is written out is it certain that all are there at once.
+            let is_one_each = |built: &Built| built.entries.iter().all(|entry| entry.value.alternatives().len() == 1);
+            let is_written_out = matches!(known, Known::Built(built) if !built.repeats && is_one_each(built));
+            let may_repeat_names =
+                is_array && (known.as_literal().is_some() || is_written_out && known.kind() == Some(Kind::Array));
             let mut seen = BTreeSet::new();
             let merged = self.merged(Kind::Object, &objects);
             for entry in merged.alternatives().iter().filter_map(Known::written_entries).flatten() {

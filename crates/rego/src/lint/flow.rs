@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use super::contract::Contract;
-use super::data::DataReads;
+use super::data::{DataReads, Need};
 use super::entries::{Entries, is_under, read_any_member, replaces_input};
 use super::findings::Finding;
 use super::values::{Entry, Kind, Known, Part, Path, Role, Values};
@@ -35,6 +35,8 @@ pub struct Flow<'a> {
     /// Of a function, its result for arguments of which nothing is known.
     results: Table<RuleId, Option<Values<'a>>>,
     locals: Table<Local, Option<Values<'a>>>,
+    /// The current step's result is only tested for being true.
+    is_flag: bool,
     fuel: usize,
 }
 
@@ -66,6 +68,7 @@ impl<'a> Flow<'a> {
             is_decision: true,
             results: program.tree.rules.map(|_, _| None),
             locals: Table::default(),
+            is_flag: false,
             fuel: FUEL,
         };
         if let Some(path) = decision {
@@ -187,13 +190,29 @@ impl<'a> Flow<'a> {
     /// Breaks where the rest cannot be reached with this caller's input.
     fn block(&mut self, steps: &'a [Step]) -> ControlFlow<()> {
         self.can_afford(steps.len() + 1);
-        for step in steps {
+        for (position, step) in steps.iter().enumerate() {
+            let next = steps.get(position + 1).map(|next| &next.op);
+            self.is_flag = matches!(next, Some(Op::NotFalse(tested)) if tested.local() == step.op.dest());
             let value = self.step(step)?;
+            self.forget_sorted_row(&step.op, next);
             if let Some(dest) = step.op.dest() {
                 self.locals[dest] = value;
             }
         }
         ControlFlow::Continue(())
+    }
+
+    /// After `row.kind == "header"`, the other rows of its table no longer count, and it is not known which those are.
+    fn forget_sorted_row(&mut self, read: &Op, next: Option<&Op>) {
+        let (Op::Get(member, Origin::Value(row), _), Some(test @ (Op::Equal(..) | Op::Call(..)))) = (read, next) else {
+            return;
+        };
+        let operands = test.operands();
+        let is_tested =
+            operands.contains(&&Operand::Local(*member)) && operands.iter().any(|it| it.constant().is_some());
+        if is_tested && self.value(row, Span::default()).literals().nth(1).is_some() {
+            self.forget(row);
+        }
     }
 
     fn step(&mut self, step: &'a Step) -> ControlFlow<(), Option<Values<'a>>> {
@@ -251,6 +270,8 @@ impl<'a> Flow<'a> {
                 let left = self.value(left, step.expr);
                 let right = self.value(right, step.expr);
                 self.compare(&left, &right, step.expr);
+                self.check_subset(&left, &right, step.expr);
+                self.check_subset(&right, &left, step.expr);
                 if left.constant().zip(right.constant()).is_some_and(|(left, right)| left.value != right.value) {
                     return ControlFlow::Break(());
                 }
@@ -300,7 +321,12 @@ impl<'a> Flow<'a> {
     pub fn note_data_reads(&mut self, value: &Values, span: Span, is_optional: bool) {
         if let [Known::Data(path, None)] = value.alternatives() {
             let gatherer = self.frame.rule.filter(|rule| self.program.tree.rules[*rule].kind == RuleKind::Set);
-            self.data_reads.add(Path::clone(path), span, is_optional, gatherer);
+            let need = match (is_optional, self.is_flag) {
+                (true, _) => Need::NearName,
+                (false, true) => Need::Parent,
+                (false, false) => Need::Nothing,
+            };
+            self.data_reads.add(Path::clone(path), span, need, gatherer);
         }
     }
 }
