@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicIsize;
 
 use crate::builtins::host::Host;
 use crate::check::program::{MetadataCheck, Program};
@@ -52,7 +53,9 @@ pub struct CompileOptions {
 pub struct Policy {
     pub(crate) linked: Arc<Linked>,
     planned: bool,
+    /// How many bytes may be computed at load, and how many have been.
     pub(crate) memory: Option<usize>,
+    pub(crate) precomputed: Arc<AtomicIsize>,
 }
 
 impl fmt::Debug for Policy {
@@ -168,7 +171,7 @@ impl Policy {
         let sources: Vec<Source> = sources.iter().cloned().chain(query).map(versioned).collect();
         let metadata = if options.ignore_unused_metadata { MetadataCheck::IfUsed } else { MetadataCheck::Always };
         let linked = link(host, &sources, has_query, data, mode, metadata, options)?;
-        Ok(Self { linked, planned: mode == Mode::Planned, memory: options.memory })
+        Ok(Self { linked, planned: mode == Mode::Planned, memory: options.memory, precomputed: Arc::default() })
     }
 
     /// What the policy's author should look at, in the order of the files.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use crate::builtins::context::{Call, Environment, EvalLimits};
@@ -59,7 +60,7 @@ impl Policy {
         let mut work = Precomputation {
             policy: self,
             visited: BTreeSet::new(),
-            held_at_start: (self.linked.host.held_by_thread)(),
+            held_at_start: (self.linked.host.held_by_thread)().wrapping_sub(self.precomputed.load(Ordering::Relaxed)),
             index_uses: BTreeMap::new(),
             spent_time: Duration::ZERO,
             conflicts: BTreeMap::new(),
@@ -69,6 +70,7 @@ impl Policy {
         if let Some((rule, error)) = work.conflict_in_every_answer(roots) {
             work.refuse_rule(rule, &error);
         }
+        self.precomputed.store(work.held(), Ordering::Relaxed);
         work.refusals
     }
 }
@@ -131,7 +133,9 @@ impl Precomputation<'_> {
         let limits = EvalLimits { memory: NEEDED_RULE.memory.min(self.room()), ..NEEDED_RULE };
         match self.compute(&Need::Rule(rule), limits) {
             Ok(()) => return true,
-            Err(error @ (EvalError::TimeLimit(_) | EvalError::MemoryLimit(_))) => self.refuse_rule(rule, &error),
+            Err(error @ (EvalError::TimeLimit(_) | EvalError::MemoryLimit(_) | EvalError::NoRoom)) => {
+                self.refuse_rule(rule, &error)
+            }
             // As in OPA, the error belongs to the requests that reach the rule.
             Err(error) => _ = self.conflicts.insert(rule, error),
         }
@@ -189,9 +193,14 @@ impl Precomputation<'_> {
             .unwrap_or_default()
     }
 
+    /// By this work, and by that for the policy's other documents.
+    fn held(&self) -> isize {
+        (self.policy.linked.host.held_by_thread)().wrapping_sub(self.held_at_start)
+    }
+
     /// How much more memory this work may take.
     fn room(&self) -> usize {
-        let held = (self.policy.linked.host.held_by_thread)().wrapping_sub(self.held_at_start);
+        let held = self.held();
         self.policy.memory.map_or(usize::MAX, |limit| limit.saturating_sub(usize::try_from(held).unwrap_or(0)))
     }
 

@@ -19,7 +19,7 @@ impl Run {
             Operation::Once(helper) if args.is_empty() => self.once(*helper),
             Operation::Once(helper) => {
                 let args = packed(args);
-                self.kept_if_costly(Called::Helper(*helper), &args, || {
+                self.call_or_recall(Called::Helper(*helper), &args, || {
                     self.unit(self.linked.helpers[*helper].unit, &args)
                 })
             }

@@ -65,11 +65,11 @@ impl Run {
 
     /// The result of a function, where nothing is replaced.
     pub fn function(&self, function: RuleId, args: &Value) -> BuiltinResult {
-        self.kept_if_costly(Called::Function(function), args, || self.single(function, args))
+        self.call_or_recall(Called::Function(function), args, || self.single(function, args))
     }
 
     #[inline]
-    pub fn kept_if_costly(&self, called: Called, args: &Value, call: impl FnOnce() -> BuiltinResult) -> BuiltinResult {
+    pub fn call_or_recall(&self, called: Called, args: &Value, call: impl FnOnce() -> BuiltinResult) -> BuiltinResult {
         // An explanation has to see each call.
         if self.linked.trace.is_none()
             && let Some(result) = self.workspace.borrow().memo.result_of(called, args)
@@ -78,7 +78,8 @@ impl Run {
         }
         let before = self.context.ticks();
         let result = call()?;
-        if self.context.ticks().wrapping_sub(before) >= COSTLY_CALL {
+        // A helper's results are groups that share no item, so all of them can be kept.
+        if matches!(called, Called::Helper(_)) || self.context.ticks().wrapping_sub(before) >= COSTLY_CALL {
             self.workspace.borrow_mut().memo.keep_call(called, args, &result);
         }
         Ok(result)
