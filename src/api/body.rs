@@ -71,7 +71,7 @@ pub async fn off_thread<T: Send + 'static>(
     step: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
 ) -> Result<T, ApiError> {
     scheduler::offload(EvalLimits::default(), None, 0, |turn| {
-        turn.prepare_for(0)?;
+        turn.join_queue()?;
         step()
     })
     .await?

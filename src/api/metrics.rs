@@ -9,7 +9,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use regogate_rego::builtins::CacheStats;
 
-use regogate_rego_io::{HttpCache, cache_stats};
+use regogate_rego_io::{HttpCache, cache_stats, memory, scheduler};
 use regogate_runtime::net;
 use regogate_runtime::policy::{BundleStatus, LivePolicy, PolicyStatus};
 use regogate_runtime::telemetry::{Labels, Metrics, Scrape};
@@ -21,7 +21,7 @@ pub async fn page(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, ApiE
     Ok(([(header::CONTENT_TYPE, Metrics::CONTENT_TYPE)], api.metrics.render().map_err(ApiError::internal)?))
 }
 
-/// Of the policy, its bundles, its caches and the listeners.
+/// Of the policy, its bundles, its caches, the listeners and the work in flight.
 pub fn register_state(metrics: &mut Metrics, policy: LivePolicy<CheckPlan>, responses: Arc<HttpCache>) {
     metrics.on_scrape(move |scrape| {
         let status = policy.status();
@@ -30,6 +30,10 @@ pub fn register_state(metrics: &mut Metrics, policy: LivePolicy<CheckPlan>, resp
         scrape.gauge("regogate_connections", "Open connections, on all ports.", net::open_connections())?;
         let help = "Connections closed for being past the limit.";
         scrape.counter("regogate_connections_refused_total", help, net::refused_connections())?;
+        let help = "Evaluations on an evaluator thread: running, queued or waiting for the network.";
+        scrape.gauge("regogate_evaluations_offloaded", help, scheduler::offloaded() as u64)?;
+        let help = "What requests in flight hold of the memory budget.";
+        scrape.gauge("regogate_memory_reserved_bytes", help, memory::in_flight() as u64)?;
         loading(scrape, &status)?;
         bundles(scrape, &status)?;
         caches(scrape, &cache_stats(&responses))

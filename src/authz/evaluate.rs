@@ -13,10 +13,12 @@ use regogate_rego_io::scheduler::{self, Turn};
 use regogate_runtime::audit::printing;
 use regogate_runtime::policy::Snapshot;
 
-use super::{CheckError, CheckPlan, codec, footprint, response};
+use super::{CheckError, CheckPlan, codec, response};
 
 /// The input of a larger message is not built on the thread that reads Checks.
 const SMALL_BYTES: usize = 64 << 10;
+/// What building an input may allocate without asking first, for each byte of the message: its long strings.
+const UNANNOUNCED_GROWTH: usize = 4;
 /// The most that one HTTP/2 frame holds.
 const FRAME_BYTES: usize = 16 << 10;
 /// A Check that has waited longer shows that the thread is falling behind, so it stops evaluating and only reads.
@@ -74,13 +76,9 @@ async fn evaluate_offloaded(
     let uncounted = if request.len() < FRAME_BYTES { request.len() } else { 0 };
     let work = move |turn: &Turn| {
         let plan = &snapshot.plan;
-        if request.len() > SMALL_BYTES
-            && let Some(bytes) = footprint::parsed_input_bytes(plan, &request)
-        {
-            turn.prepare_for(bytes)?;
-        }
         let began = Instant::now();
-        let input = plan.input_for(&request)?;
+        turn.make_room(request.len() * UNANNOUNCED_GROWTH)?;
+        let input = plan.input_within(&request, &mut |bytes| Ok(turn.make_room(bytes)?))?;
         let attempt = turn.attempt(&plan.entry, &input, &environment, call);
         Ok(plan.conclude(attempt, input, &environment, began))
     };
@@ -145,7 +143,19 @@ impl CheckPlan {
     }
 
     fn input_for(&self, request: &[u8]) -> Result<Value, CheckError> {
-        if self.is_waiting { Err(CheckError::NotReady) } else { surviving_panics(|| self.input.build(request)) }
+        self.input_within(request, &mut |_| Ok(()))
+    }
+
+    /// `make_room` is asked as a large body is parsed, and may stop that.
+    fn input_within(
+        &self,
+        request: &[u8],
+        make_room: &mut dyn FnMut(usize) -> Result<(), CheckError>,
+    ) -> Result<Value, CheckError> {
+        if self.is_waiting {
+            return Err(CheckError::NotReady);
+        }
+        surviving_panics(|| self.input.build_within(request, make_room))
     }
 
     fn respond(&self, result: &Value) -> Result<CheckResponse, CheckError> {

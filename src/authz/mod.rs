@@ -5,7 +5,6 @@ mod client;
 mod codec;
 mod error;
 mod evaluate;
-mod footprint;
 mod handler;
 pub mod input;
 mod metadata;

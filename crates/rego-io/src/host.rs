@@ -9,12 +9,16 @@ use regogate_rego::value::object;
 use regogate_rego::{Environment, EvalLimits, Host, Printer, Value};
 
 use crate::http::{HttpCache, network};
-use crate::{aws, crypto, jwt, memory};
+use crate::{aws, crypto, jwt, memory, scheduler};
 
 /// The host that every policy is compiled for. The allocator that it reads is installed by this same crate, so no
 /// program can have one without the other.
-pub static HOST: LazyLock<Host> =
-    LazyLock::new(|| Host::new(memory::held_by_thread, &[aws::TABLE, crypto::TABLE, jwt::TABLE]));
+pub static HOST: LazyLock<Host> = LazyLock::new(|| {
+    let mut host = Host::new(memory::held_by_thread, &[aws::TABLE, crypto::TABLE, jwt::TABLE]);
+    host.cpu_time = Some(scheduler::thread_cpu_time);
+    host.has_room = memory::has_room;
+    host
+});
 
 /// For a policy that is trusted: it reaches the network, and `opa.runtime()` shows it the process's environment
 /// variables and `config`. One evaluation may use all that the memory budget has room for.
@@ -24,7 +28,7 @@ pub fn trusted_environment(config: Option<Value>, printer: Printer) -> Environme
     let facts = [("env", variables), ("version", env!("CARGO_PKG_VERSION").into())];
     let runtime = object(facts.into_iter().chain(config.map(|config| ("config", config))));
     let limits = EvalLimits { memory: memory::budget_bytes(), ..EvalLimits::default() };
-    Environment { limits, runtime, network: Some(network(Arc::default())), printer: Some(printer) }
+    Environment { limits, cpu_deadline: None, runtime, network: Some(network(Arc::default())), printer: Some(printer) }
 }
 
 /// Of every cache that builtins keep. It builds no cache that has not been used yet.

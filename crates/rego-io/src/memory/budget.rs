@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use regogate_rego::EvalError;
 
+use super::system::charged;
 use super::{limit, release_freed, resident};
 
 /// For work in flight, where the process has no limit.
@@ -18,10 +19,14 @@ const ASSUMED_BYTES: usize = 256 << 20;
 /// The resident size is read again after this much has been allocated, or this much time.
 const SAMPLE_BYTES: usize = 1 << 20;
 const SAMPLE_AGE: Duration = Duration::from_millis(10);
+/// Pages that are given back cost time to get again. So while the budget stays full of waiting work, that is done
+/// only once this much has been freed, or after this long.
+const PURGE_BYTES: usize = 8 << 20;
+const PURGE_AGE: Duration = Duration::from_millis(250);
 /// How long a load waits for requests to give memory back.
 const LOAD_WAIT: Duration = Duration::from_secs(5);
 
-static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(limit(), resident));
+static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(limit(), charged));
 
 /// The budget has no room for what was asked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -70,6 +75,8 @@ struct Measured {
     resident: usize,
     at: Instant,
     purged_at: Option<Instant>,
+    /// By requests, since then.
+    most_allocated: usize,
     /// What the loads under way have set aside.
     loading: usize,
     /// What the process held, besides work in flight, when the first of them began.
@@ -78,8 +85,14 @@ struct Measured {
 
 impl Budget {
     fn new(limit: Option<usize>, resident: fn() -> usize) -> Self {
-        let measured =
-            Measured { resident: resident(), at: Instant::now(), purged_at: None, loading: 0, before_loading: 0 };
+        let measured = Measured {
+            resident: resident(),
+            at: Instant::now(),
+            purged_at: None,
+            most_allocated: 0,
+            loading: 0,
+            before_loading: 0,
+        };
         Self {
             limit,
             resident,
@@ -114,11 +127,16 @@ impl Budget {
             self.sample(&mut measured);
         }
         // Freed pages stay resident for a while, and are no reason to refuse anything.
-        let may_purge = measured.purged_at.is_none_or(|at| now.duration_since(at) >= SAMPLE_AGE);
+        let allocated = reserved.saturating_sub(self.promised.load(Relaxed));
+        measured.most_allocated = measured.most_allocated.max(allocated);
+        let is_much_freed = measured.most_allocated - allocated >= PURGE_BYTES;
+        let pause = if share == Share::Waiting { PURGE_AGE } else { SAMPLE_AGE };
+        let may_purge = is_much_freed || measured.purged_at.is_none_or(|at| now.duration_since(at) >= pause);
         if self.used(&measured) > ceiling && may_purge {
             release_freed();
             self.sample(&mut measured);
             measured.purged_at = Some(measured.at);
+            measured.most_allocated = allocated;
         }
         self.used(&measured).saturating_sub(ceiling)
     }
@@ -245,6 +263,16 @@ pub fn budget_bytes() -> usize {
 /// The bytes that requests hold now.
 pub fn in_flight() -> usize {
     BUDGET.reserved.load(Relaxed)
+}
+
+/// For work that holds no reservation, such as a test or a shadow's evaluation. With no limit there is always room.
+pub fn has_room(bytes: usize) -> bool {
+    let fits = || (charged() + BUDGET.promised.load(Relaxed)).saturating_add(bytes) <= BUDGET.ceiling(Share::Running);
+    if BUDGET.limit.is_none() || fits() {
+        return true;
+    }
+    release_freed();
+    fits()
 }
 
 /// Whether memory is so short that requests which only wait should give theirs up.

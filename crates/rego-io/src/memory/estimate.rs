@@ -35,11 +35,6 @@ pub fn parsed_json_bytes(text: &[u8]) -> usize {
     total
 }
 
-/// The same for text that may have JSON anywhere in it, such as a multipart body.
-pub fn parsed_text_bytes(text: &[u8]) -> usize {
-    text.len() + text.iter().copied().map(json_bytes).sum::<usize>()
-}
-
 /// The same for YAML, in which any key may open an object, and any dash an array.
 pub fn parsed_yaml_bytes(text: &[u8]) -> usize {
     let opened = |byte: &u8| match byte {
@@ -47,7 +42,7 @@ pub fn parsed_yaml_bytes(text: &[u8]) -> usize {
         b'-' => ARRAY_BYTES + ITEM_BYTES,
         _ => 0,
     };
-    parsed_text_bytes(text) + text.iter().map(opened).sum::<usize>()
+    text.len() + text.iter().map(|byte| json_bytes(*byte) + opened(byte)).sum::<usize>()
 }
 
 #[cfg(test)]
@@ -67,7 +62,7 @@ mod tests {
             let held = held_by_thread().abs_diff(before);
             let estimate = parsed_json_bytes(text.as_bytes());
             assert!(held <= estimate && estimate <= held * 8, "{item}: {held} held, {estimate} estimated");
-            assert!(estimate <= parsed_text_bytes(text.as_bytes()));
+            assert!(estimate <= parsed_yaml_bytes(text.as_bytes()));
         }
     }
 }

@@ -33,9 +33,22 @@ pub fn check_limit() -> Result<(), LimitError> {
 
 /// The bytes of the process that are in memory now, or 0 without `/proc`. It costs a few system calls.
 pub fn resident() -> usize {
+    resident_and_mapped().0
+}
+
+/// As [`resident`], but the program's own code counts for at most a sixteenth of the limit. The kernel drops those
+/// pages before it kills, and under a very low limit they would leave no room for anything.
+pub(super) fn charged() -> usize {
+    let (resident, mapped) = resident_and_mapped();
+    resident.saturating_sub(mapped.saturating_sub(limit().unwrap_or(usize::MAX) / 16))
+}
+
+/// All that is resident, and the part of it that is mapped from files.
+fn resident_and_mapped() -> (usize, usize) {
     let sizes = read_to_string("/proc/self/statm").unwrap_or_default();
-    let pages = sizes.split(' ').nth(1).and_then(|pages| pages.parse::<usize>().ok());
-    pages.unwrap_or(0) * page_bytes()
+    let field = |index| sizes.split(' ').nth(index).and_then(|pages| pages.parse::<usize>().ok()).unwrap_or(0);
+    let page = page_bytes();
+    (field(1) * page, field(2) * page)
 }
 
 /// rustix finds it by reading the kernel's own vector, which crashes under valgrind.

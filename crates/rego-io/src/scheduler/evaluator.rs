@@ -17,7 +17,9 @@ use super::queue::Queue;
 use super::triage::Triage;
 use crate::memory;
 
-const LATER_SLICE: Slice = Slice { cpu: Duration::from_millis(2), is_interruptible: true };
+const LATER_SLICE: Slice = Slice { cpu: Duration::from_millis(2), is_first: false };
+/// How soon a job that waits for another's memory asks again.
+const HELD_UP_PAUSE: Duration = Duration::from_micros(200);
 const MAX_SPARE_STACKS: usize = 16;
 /// How often paused jobs are held against the memory budget.
 const MEMORY_CHECK: Duration = Duration::from_millis(50);
@@ -95,11 +97,10 @@ pub struct Evaluator {
 
 impl Evaluator {
     pub fn new(mailbox: Mailbox, events: Receiver<Event>) -> Self {
-        let now = Instant::now();
         Self {
             mailbox,
             events,
-            triage: Triage::new(now),
+            triage: Triage::default(),
             fresh: BTreeMap::new(),
             queue: Queue::default(),
             waiting: BTreeMap::new(),
@@ -107,7 +108,7 @@ impl Evaluator {
             long: None,
             owed_to_long: Duration::ZERO,
             spare_stacks: Vec::new(),
-            memory_checked: now,
+            memory_checked: Instant::now(),
         }
     }
 
@@ -135,6 +136,7 @@ impl Evaluator {
 
     fn sleep(&mut self) {
         self.queue.forget_costs();
+        self.triage = Triage::default();
         let event = if !self.waiting.is_empty() {
             self.events.recv_timeout(MEMORY_CHECK).ok()
         } else {
@@ -152,7 +154,6 @@ impl Evaluator {
     fn take(&mut self, event: Event) {
         match event {
             Event::Submitted(submission) => {
-                self.triage.note_arrival(submission.ticket.submitted);
                 self.mailbox.runnable.fetch_add(1, Ordering::Relaxed);
                 self.fresh.insert(submission.ticket.id, Fresh::New(submission));
             }
@@ -193,7 +194,7 @@ impl Evaluator {
             }
         };
         let Some(cpu) = self.triage.first_slice() else { return self.enqueue(job) };
-        match job.run(Slice { cpu, is_interruptible: false }) {
+        match job.run(Slice { cpu, is_first: true }) {
             Stop::Yielded if self.current.is_none() && self.queue.jobs.is_empty() => self.current = Some(job),
             Stop::Yielded => {
                 self.triage.note_waste(job.computed_since_wait());
@@ -217,9 +218,8 @@ impl Evaluator {
 
     fn run_current(&mut self) {
         let Some(mut job) = self.current.take().or_else(|| self.queue.pop(Instant::now())) else { return };
-        let before = job.computed;
-        let stop = job.run(LATER_SLICE);
-        self.owed_to_long += job.computed - before;
+        let (stop, took) = self.run_later_slice(&mut job);
+        self.owed_to_long += took;
         match stop {
             Stop::Yielded if self.long.is_none() && self.queue.is_unusually_long(job.computed_since_wait()) => {
                 self.owed_to_long = Duration::ZERO;
@@ -236,13 +236,24 @@ impl Evaluator {
 
     fn run_long(&mut self) {
         let Some(mut job) = self.long.take() else { return };
-        let before = job.computed;
-        let stop = job.run(LATER_SLICE);
-        self.owed_to_long = self.owed_to_long.saturating_sub(job.computed - before);
+        let (stop, took) = self.run_later_slice(&mut job);
+        self.owed_to_long = self.owed_to_long.saturating_sub(took);
         match stop {
             Stop::Yielded => self.long = Some(job),
             stop => self.put_away(job, stop),
         }
+    }
+
+    /// Also gives the time that it took. One that is held up for memory has had its whole turn.
+    fn run_later_slice(&mut self, job: &mut Job) -> (Stop, Duration) {
+        let before = job.computed;
+        let stop = job.run(LATER_SLICE);
+        self.triage.note_work(job.computed - before);
+        if !job.is_held_up() {
+            return (stop, job.computed - before);
+        }
+        std::thread::sleep(HELD_UP_PAUSE);
+        (stop, LATER_SLICE.cpu)
     }
 
     /// For a job that no longer wants the CPU.

@@ -22,8 +22,8 @@ use super::queue::Ticket;
 use super::thread_cpu_time;
 use crate::memory::{NoRoomError, Reservation};
 
-/// What a running evaluation may hold before it asks the budget. Only one runs on a thread at a time.
-const UNASKED_BYTES: usize = 256 << 10;
+/// What a running evaluation may hold before it asks the budget. One that needs more is not a cheap one.
+const UNASKED_BYTES: usize = 128 << 10;
 
 /// It is given an error in place of its turn if it is shed before it has begun.
 pub type Work = Box<dyn FnOnce(Result<&Turn, EvalError>) + Send>;
@@ -42,8 +42,9 @@ pub struct Submission {
 #[derive(Clone, Copy)]
 pub struct Slice {
     pub cpu: Duration,
-    /// It ends early when the evaluator has something new to look at.
-    pub is_interruptible: bool,
+    /// A first slice ends early when the job needs much memory, and a later one when the evaluator has something
+    /// new to look at.
+    pub is_first: bool,
 }
 
 /// Why a job has stopped running.
@@ -62,6 +63,8 @@ pub struct Job {
     /// In all its slices.
     pub computed: Duration,
     computed_before_wait: Duration,
+    /// Building the input does not count against the limit on time.
+    computed_before_evaluating: Duration,
     coroutine: Coroutine<Option<Answer>, Option<PendingAnswer>, (), DefaultStack>,
     state: Rc<State>,
     runtime: Handle,
@@ -76,14 +79,16 @@ struct State {
     yielder: Cell<Option<NonNull<JobYielder>>>,
     /// How many events the evaluator has yet to read.
     unread: Arc<AtomicUsize>,
-    is_interruptible: Cell<bool>,
+    is_first_slice: Cell<bool>,
+    /// It is paused until another job has given its memory back.
+    is_held_up: Cell<bool>,
     stop_at_cpu: Cell<Duration>,
     /// The slice cannot be over before this, so the CPU's clock is not read.
     earliest_stop: Cell<Instant>,
     aborted: RefCell<Option<EvalError>>,
     account: RefCell<Account>,
-    /// What was held when the evaluation proper began.
-    held_before: Cell<usize>,
+    /// What was held when the evaluation proper began, if it has.
+    held_before: Cell<Option<usize>>,
 }
 
 impl Job {
@@ -93,12 +98,13 @@ impl Job {
             limits,
             yielder: Cell::new(None),
             unread,
-            is_interruptible: Cell::new(false),
+            is_first_slice: Cell::new(true),
+            is_held_up: Cell::new(false),
             stop_at_cpu: Cell::default(),
             earliest_stop: Cell::new(ticket.submitted),
             aborted: RefCell::new(None),
             account: RefCell::new(Account::new(reservation)),
-            held_before: Cell::new(0),
+            held_before: Cell::new(None),
         });
         let turn = Turn(state.clone());
         let coroutine = Coroutine::with_stack(stack, move |yielder: &JobYielder, _| {
@@ -111,6 +117,7 @@ impl Job {
             ticket,
             computed: Duration::ZERO,
             computed_before_wait: Duration::ZERO,
+            computed_before_evaluating: Duration::ZERO,
             coroutine,
             state,
             runtime,
@@ -121,13 +128,17 @@ impl Job {
 
     pub fn run(&mut self, slice: Slice) -> Stop {
         let state = &self.state;
-        let time_left = state.limits.time.saturating_sub(self.computed);
+        if state.held_before.get().is_none() {
+            self.computed_before_evaluating = self.computed;
+        }
+        let time_left = state.limits.time.saturating_sub(self.computed - self.computed_before_evaluating);
         if time_left.is_zero() {
             state.aborted.borrow_mut().get_or_insert(EvalError::TimeLimit(state.limits.time));
         }
         let cpu = slice.cpu.min(time_left);
         let cpu_at_start = thread_cpu_time();
-        state.is_interruptible.set(slice.is_interruptible);
+        state.is_first_slice.set(slice.is_first);
+        state.is_held_up.set(false);
         state.stop_at_cpu.set(cpu_at_start + cpu);
         state.earliest_stop.set(Instant::now() + cpu);
         state.account.borrow_mut().resume();
@@ -153,6 +164,10 @@ impl Job {
         Ok(true)
     }
 
+    pub fn is_held_up(&self) -> bool {
+        self.state.is_held_up.get()
+    }
+
     pub fn computed_since_wait(&self) -> Duration {
         self.computed - self.computed_before_wait
     }
@@ -164,7 +179,7 @@ impl Job {
     /// Ends the work with this error, by its usual way out. It cannot be paused again.
     pub fn abort(&mut self, error: EvalError) {
         self.state.aborted.replace(Some(error));
-        self.run(Slice { cpu: Duration::ZERO, is_interruptible: false });
+        self.run(Slice { cpu: Duration::ZERO, is_first: true });
     }
 
     /// Only once it has ended.
@@ -187,8 +202,18 @@ impl State {
         self.aborted.borrow().clone().map_or(Ok(()), Err)
     }
 
+    /// Makes sure of room to hold `bytes` in all. A job in its first slice may yet be queued, where it must not
+    /// hold up those that run.
+    fn cover(&self, bytes: usize) -> Result<(), EvalError> {
+        while !self.account.borrow_mut().may_grow_to(bytes, !self.is_first_slice.get()) {
+            self.is_held_up.set(true);
+            self.pause(None)?;
+        }
+        Ok(self.account.borrow_mut().cover(bytes)?)
+    }
+
     fn is_slice_over(&self) -> bool {
-        if self.is_interruptible.get() && self.unread.load(Ordering::Relaxed) > 0 {
+        if !self.is_first_slice.get() && self.unread.load(Ordering::Relaxed) > 0 {
             return true;
         }
         let now = Instant::now();
@@ -215,7 +240,10 @@ impl Scheduler for State {
             return Ok(UNASKED_BYTES.min(limit));
         }
         let granted = bytes.saturating_add(bytes / 8).min(limit);
-        self.account.borrow_mut().cover(self.held_before.get().saturating_add(granted))?;
+        if self.is_first_slice.get() {
+            self.pause(None)?;
+        }
+        self.cover(self.held_before.get().unwrap_or(0).saturating_add(granted))?;
         Ok(granted)
     }
 
@@ -228,18 +256,24 @@ impl Scheduler for State {
 pub struct Turn(Rc<State>);
 
 impl Turn {
-    /// Call it before a long step that cannot be paused and will allocate up to `bytes`, such as parsing a large
-    /// body. It waits behind the other slow work, and then takes the room.
-    pub fn prepare_for(&self, bytes: usize) -> Result<(), EvalError> {
-        self.0.pause(None)?;
-        let mut account = self.0.account.borrow_mut();
-        let held = account.update();
-        Ok(account.cover(held.saturating_add(bytes))?)
+    /// Waits behind the other slow work. Call it before a long step that cannot be paused.
+    pub fn join_queue(&self) -> Result<(), EvalError> {
+        self.0.pause(None).map(drop)
+    }
+
+    /// Call it often in a long step, such as parsing a body. It may pause, and then takes room for `bytes` more.
+    pub fn make_room(&self, bytes: usize) -> Result<(), EvalError> {
+        self.0.poll()?;
+        let needed = self.0.account.borrow_mut().update().saturating_add(bytes);
+        if needed > UNASKED_BYTES {
+            self.0.cover(needed.saturating_add(UNASKED_BYTES))?;
+        }
+        Ok(())
     }
 
     /// Evaluates a document, pausing as the evaluator sees fit. `input` may be `Value::Undefined`.
     pub fn attempt(&self, entry: &Entry, input: &Value, environment: &Arc<Environment>, call: Call) -> Attempt {
-        self.0.held_before.set(self.0.account.borrow_mut().trim());
+        self.0.held_before.set(Some(self.0.account.borrow_mut().trim()));
         entry.attempt(input, environment, call.into(), self.0.clone())
     }
 }

@@ -16,6 +16,7 @@ const RULES: &str = r#"package t
 ruinous if { some a in input; some b in input; some c in input; some d in input; a + b + c + d < 0 }
 large := [[a, b, c] | some a in input; some b in input; some c in input]
 slow := count([a | some a in input; a * 2 >= 0])
+paused := count([a | _ = net.lookup_ip_addr(format_int(input[0], 10)); some a in input; a * 2 >= 0])
 quick := input[1]
 one_call := http.send({"n": input[0]})
 many_calls := count([reply | some n in input; reply := http.send({"n": n})])"#;
@@ -57,6 +58,8 @@ impl Network for Gate {
     }
 
     fn lookup_ip_addr(&self, _: &Context, _: &[Value]) -> BuiltinResult {
+        // As if the process were stopped here.
+        std::thread::sleep(Duration::from_millis(600));
         Ok(Value::Null)
     }
 
@@ -96,6 +99,20 @@ async fn time_in_which_an_evaluation_does_not_compute_is_not_counted() {
         turn.attempt(&slow, &numbers(100), &environment, Call::default()).outcome
     });
     assert_eq!(outcome.await, Ok(Ok(Some(100_u64.into()))));
+}
+
+#[test]
+fn a_blocking_evaluation_counts_cpu_time_too() {
+    let (gate, _) = Gate::environment(true);
+    let limited =
+        Environment { network: Some(gate), ..Environment::clone(&within(Duration::from_millis(500), 1 << 20)) };
+    let outcome = entry("paused").evaluate_here(&numbers(100), &limited.into(), Call::default());
+    assert_eq!(outcome, Ok(Some(100_u64.into())));
+
+    let cpu_deadline = Some(thread_cpu_time() + Duration::from_millis(30));
+    let series = Environment { cpu_deadline, ..Environment::clone(&within(LONG, 1 << 20)) };
+    let outcome = entry("ruinous").evaluate_here(&numbers(1000), &series.into(), Call::default());
+    assert_eq!(outcome, Err(EvalError::Deadline));
 }
 
 #[tokio::test]
@@ -140,5 +157,5 @@ async fn work_that_panics_or_cannot_fit_is_an_error() {
     let limits = EvalLimits::default();
     let panicked = offload::<()>(limits, None, 0, |_| panic!("planted")).await;
     assert!(matches!(panicked, Err(EvalError::Internal(_))));
-    assert_eq!(offload(limits, None, 0, |turn| turn.prepare_for(1 << 50)).await, Ok(Err(EvalError::NoRoom)));
+    assert_eq!(offload(limits, None, 0, |turn| turn.make_room(1 << 50)).await, Ok(Err(EvalError::NoRoom)));
 }

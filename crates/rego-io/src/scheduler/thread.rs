@@ -10,11 +10,13 @@ const LONG_SLICE_NS: u64 = 20_000_000;
 /// Makes this thread, and those that it starts, yield at once to a request. Unlike a lower priority this leaves
 /// them their share of the core, so a reload still finishes under full load. A kernel that refuses changes nothing.
 pub fn yield_to_requests() {
+    // SAFETY: getpriority has no preconditions, and cannot fail for the calling thread.
+    let nice = unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) };
     let attributes = libc::sched_attr {
         size: size_of::<libc::sched_attr>() as u32,
         sched_policy: libc::SCHED_BATCH as u32,
         sched_flags: 0,
-        sched_nice: 0,
+        sched_nice: nice,
         sched_priority: 0,
         sched_runtime: LONG_SLICE_NS,
         sched_deadline: 0,

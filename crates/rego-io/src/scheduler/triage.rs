@@ -1,43 +1,39 @@
 //! How long a new job's first slice is. That slice answers a cheap request at once, however long the queue. On a job
-//! that is then shed it is wasted, so the faster they come, the shorter it is.
+//! that is then shed it is wasted, so it shrinks as the waste grows. All times here are CPU time, so the shares hold
+//! however little of a core the process gets.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-const SHORTEST: Duration = Duration::from_micros(30);
+const SHORTEST: Duration = Duration::from_micros(50);
 const LONGEST: Duration = Duration::from_millis(1);
-/// A first slice is one part in this many of the time between two arrivals.
-const PARTS_OF_GAP: u32 = 12;
-/// First slices that answer nothing may take one part in this many of the thread's time, after a burst's worth.
-const PARTS_OF_TIME: u32 = 5;
+/// The slice shrinks to keep the waste at one part in this many of the work on the queue.
+const USUAL_PARTS: u32 = 16;
+/// It is a tenth of a millisecond shorter for each millisecond of waste beyond that.
+const SHRINKING: u32 = 10;
+/// If even the shortest wastes more than one part in this many, after a burst's worth, jobs are queued untried.
+const MOST_PARTS: u32 = 4;
 const BURST: Duration = Duration::from_millis(400);
 
+#[derive(Default)]
 pub struct Triage {
-    last_arrival: Instant,
-    /// A moving average.
-    gap: Duration,
-    /// CPU time that first slices have wasted, less what the time since has made up for.
-    debt: Duration,
+    above_usual: Duration,
+    above_most: Duration,
 }
 
 impl Triage {
-    pub fn new(now: Instant) -> Self {
-        Self { last_arrival: now, gap: LONGEST * PARTS_OF_GAP, debt: Duration::ZERO }
-    }
-
-    pub fn note_arrival(&mut self, at: Instant) {
-        let gap = at - self.last_arrival;
-        self.last_arrival = self.last_arrival.max(at);
-        self.gap = (self.gap * 3 + gap.min(LONGEST * PARTS_OF_GAP)) / 4;
-        self.debt = self.debt.saturating_sub(gap / PARTS_OF_TIME);
-    }
-
     /// `None` if jobs come so fast that to try each would leave no time to finish any.
     pub fn first_slice(&self) -> Option<Duration> {
-        (self.debt < BURST).then(|| SHORTEST.max(self.gap / PARTS_OF_GAP))
+        (self.above_most < BURST).then(|| SHORTEST.max(LONGEST.saturating_sub(self.above_usual / SHRINKING)))
     }
 
     pub fn note_waste(&mut self, cpu: Duration) {
-        self.debt += cpu;
+        self.above_usual = (self.above_usual + cpu).min(LONGEST * SHRINKING * 2);
+        self.above_most += cpu;
+    }
+
+    pub fn note_work(&mut self, cpu: Duration) {
+        self.above_usual = self.above_usual.saturating_sub(cpu / USUAL_PARTS);
+        self.above_most = self.above_most.saturating_sub(cpu / MOST_PARTS);
     }
 }
 
@@ -45,26 +41,32 @@ impl Triage {
 mod tests {
     use super::*;
 
-    /// The share of ten seconds that goes on first slices, and whether every job got one.
-    fn cost_at(per_second: u32) -> (f64, bool) {
-        let start = Instant::now();
-        let mut triage = Triage::new(start);
-        let slices: Vec<_> = (1..=per_second * 10)
-            .map(|n| {
-                triage.note_arrival(start + Duration::from_secs(1) * n / per_second);
-                triage.first_slice().inspect(|slice| triage.note_waste(*slice))
-            })
-            .collect();
-        (slices.iter().flatten().sum::<Duration>().as_secs_f64() / 10.0, slices.iter().all(Option::is_some))
+    /// When `overload` jobs come for each that is finished: the share of the time that is wasted, and whether every
+    /// job was tried.
+    fn waste(overload: u32, cost: Duration) -> (f64, bool) {
+        let mut triage = Triage::default();
+        let mut wasted = Duration::ZERO;
+        let mut all_were_tried = true;
+        let finished = 20_000;
+        for _ in 0..finished {
+            for _ in 0..overload {
+                let slice = triage.first_slice();
+                all_were_tried &= slice.is_some();
+                wasted += slice.unwrap_or_default();
+                triage.note_waste(slice.unwrap_or_default());
+            }
+            triage.note_work(cost);
+        }
+        (wasted.div_duration_f64(wasted + cost * finished), all_were_tried)
     }
 
     #[test]
     fn first_slices_leave_most_of_the_time_to_finish_jobs() {
-        for per_second in [10, 600, 2000] {
-            let (share, all_were_tried) = cost_at(per_second);
-            assert!(share < 0.09 && all_were_tried, "{per_second}: {share}");
+        for (overload, milliseconds) in [(2, 5), (10, 5), (10, 100)] {
+            let (share, all_were_tried) = waste(overload, Duration::from_millis(milliseconds));
+            assert!(share < 0.1 && all_were_tried, "{overload}, {milliseconds}: {share}");
         }
-        let (share, all_were_tried) = cost_at(30_000);
+        let (share, all_were_tried) = waste(10, Duration::from_micros(500));
         assert!(share < 0.25 && !all_were_tried, "{share}");
     }
 }

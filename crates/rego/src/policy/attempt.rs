@@ -58,7 +58,7 @@ impl Entry {
     /// Evaluates on this thread, up to the limits. To wait on the network it blocks, through
     /// [`Network::block_on`](crate::Network::block_on).
     pub fn evaluate_here(&self, input: &Value, environment: &Arc<Environment>, call: Call) -> Evaluated {
-        let scheduler = Rc::new(BlockingScheduler::new(environment, call.deadline));
+        let scheduler = Rc::new(BlockingScheduler::new(environment, call.deadline).on(self.linked.host));
         let (outcome, _) = self.attempt(input, environment, call.into(), scheduler).finish(environment);
         outcome
     }

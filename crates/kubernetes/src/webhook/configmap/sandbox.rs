@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::{Context, bail};
+use regogate_rego_io::memory::{self, NoRoomError, Reservation};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -24,6 +25,7 @@ impl Sandbox {
     /// The process is killed when its time is up, or when the caller stops waiting.
     pub async fn run(&self, job: &CheckJob) -> anyhow::Result<Finding> {
         let CheckLimits { time, mebibytes } = self.limits;
+        let _room = room_for_child(mebibytes).context("the webhook's memory budget has no room for the check")?;
         let mut child = self.command().spawn()?;
         let mut input = child.stdin.take().context("no pipe")?;
         let job = serde_json::to_vec(&(self.limits, job))?;
@@ -55,4 +57,14 @@ impl Sandbox {
         command.env("MIMALLOC_ARENA_RESERVE", "32MiB");
         command
     }
+}
+
+/// A child shares our cgroup, and is no part of our resident size. Its own limit is on address space, which is
+/// well above what it uses.
+fn room_for_child(mebibytes: u64) -> Result<Reservation, NoRoomError> {
+    let mut room = Reservation::default();
+    if let Some(limit) = memory::limit() {
+        room.grow_urgently((limit / 4).min((mebibytes as usize) << 20))?;
+    }
+    Ok(room)
 }

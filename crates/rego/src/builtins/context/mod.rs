@@ -11,6 +11,10 @@ use std::time::{Duration, Instant, SystemTime};
 use crate::diagnostics::error::{EvalError, Place};
 use crate::value::Value;
 
+mod blocking;
+
+pub(crate) use blocking::BlockingScheduler;
+
 /// Reading the clock costs about as much as a cheap builtin, so the scheduler is polled once in this many ticks.
 const TICKS_PER_CHECK: u32 = 32;
 const MAX_FAILURES: usize = 8;
@@ -18,7 +22,7 @@ const MAX_FAILURES: usize = 8;
 /// What one evaluation may take.
 #[derive(Debug, Clone, Copy)]
 pub struct EvalLimits {
-    /// Time spent computing. Waiting on the network counts only against the caller's deadline.
+    /// CPU time. Waiting, for the network or for a turn, counts only against the caller's deadline.
     pub time: Duration,
     /// Bytes that the evaluation's own values may hold.
     pub memory: usize,
@@ -55,6 +59,8 @@ pub trait Network: Send + Sync {
 pub struct Environment {
     /// They hold for each evaluation by itself.
     pub limits: EvalLimits,
+    /// One limit for a series of evaluations on one thread: the reading of the host's CPU clock at which they stop.
+    pub cpu_deadline: Option<Duration>,
     /// The value of `opa.runtime()`.
     pub runtime: Value,
     /// Without one, `http.send` and `net.lookup_ip_addr` stop the evaluation with an error.
@@ -65,7 +71,13 @@ pub struct Environment {
 
 impl Default for Environment {
     fn default() -> Self {
-        Self { limits: EvalLimits::default(), runtime: Value::new_object(), network: None, printer: None }
+        Self {
+            limits: EvalLimits::default(),
+            cpu_deadline: None,
+            runtime: Value::new_object(),
+            network: None,
+            printer: None,
+        }
     }
 }
 
@@ -129,48 +141,6 @@ pub trait Scheduler {
     fn wait(&self, key: &Value, answer: PendingAnswer) -> Result<Answer, EvalError>;
 }
 
-/// Runs an evaluation to its end on the calling thread, which it blocks to wait for the network.
-pub(crate) struct BlockingScheduler {
-    limits: EvalLimits,
-    deadline: Option<Instant>,
-    network: Option<Arc<dyn Network>>,
-    began: Instant,
-    waited: Cell<Duration>,
-}
-
-impl BlockingScheduler {
-    pub(crate) fn new(environment: &Environment, deadline: Option<Instant>) -> Self {
-        let network = environment.network.clone();
-        Self { limits: environment.limits, deadline, network, began: Instant::now(), waited: Cell::default() }
-    }
-}
-
-impl Scheduler for BlockingScheduler {
-    fn poll(&self) -> Result<(), EvalError> {
-        let now = Instant::now();
-        if self.deadline.is_some_and(|deadline| now >= deadline) {
-            return Err(EvalError::Deadline);
-        }
-        let computed = (now - self.began).saturating_sub(self.waited.get());
-        if computed > self.limits.time { Err(EvalError::TimeLimit(self.limits.time)) } else { Ok(()) }
-    }
-
-    fn grant(&self, bytes: usize) -> Result<usize, EvalError> {
-        let limit = self.limits.memory;
-        if bytes > limit { Err(EvalError::MemoryLimit(limit)) } else { Ok(limit) }
-    }
-
-    fn wait(&self, _: &Value, pending: PendingAnswer) -> Result<Answer, EvalError> {
-        let began = Instant::now();
-        let mut answer = None;
-        if let Some(network) = &self.network {
-            network.block_on(std::pin::pin!(async { answer = Some(pending.await) }));
-        }
-        self.waited.set(self.waited.get() + began.elapsed());
-        answer.ok_or(EvalError::Offline("a builtin that waits"))
-    }
-}
-
 /// Why a builtin that checks or fetches something did not succeed, which the policy itself cannot see.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct BuiltinFailure {
@@ -214,8 +184,7 @@ pub struct Context {
 impl Context {
     /// For calling a builtin by itself, with no limit on time. Without `now_ns`, the clock is read when it is needed.
     pub fn new(held_by_thread: MemoryMeter, environment: Arc<Environment>, now_ns: Option<i64>) -> Self {
-        let mut scheduler = BlockingScheduler::new(&environment, None);
-        scheduler.limits.time = Duration::MAX;
+        let scheduler = BlockingScheduler::new(&environment, None).untimed();
         Self::scheduled(held_by_thread, environment, Observed { now_ns, ..Observed::default() }, Rc::new(scheduler))
     }
 
