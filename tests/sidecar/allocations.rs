@@ -20,7 +20,7 @@ fn runtime() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
 }
 
-/// On the one serving thread, from the socket and back. It is the median: a preempted evaluation runs twice.
+/// On the one serving thread, from the socket and back. It is the median: a Check that is held up is offloaded.
 fn per_check(rules: &str, settings: Value, request: Vec<u8>) -> u64 {
     let folder = tempfile::tempdir().unwrap();
     let config = folder.path().join("config.yaml");

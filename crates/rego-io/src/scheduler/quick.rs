@@ -11,7 +11,8 @@ use regogate_rego::{Attempt, Call, Entry, Environment, EvalError, Scheduler, Val
 use super::thread_cpu_time;
 
 /// How long an evaluation may compute in place. Past this, moving it costs little beside the work itself.
-const SLICE: Duration = Duration::from_micros(500);
+/// An unoptimised build is given more, so that the same policies count as quick in it.
+const SLICE: Duration = Duration::from_micros(if cfg!(debug_assertions) { 10_000 } else { 500 });
 /// What it may hold without asking the budget.
 const MAX_BYTES: usize = 1 << 20;
 /// How many evaluations a change of [`Pace`] lasts. So at most one slice in this many evaluations is thrown away.
