@@ -13,6 +13,7 @@ use regogate_rego_io::scheduler::{self, Turn};
 use regogate_runtime::audit::printing;
 use regogate_runtime::policy::Snapshot;
 
+use super::input::discard;
 use super::{CheckError, CheckPlan, codec, response};
 
 /// The input of a larger message is not built on the thread that reads Checks.
@@ -92,8 +93,11 @@ async fn evaluate_offloaded(
 impl CheckPlan {
     fn conclude(&self, attempt: Attempt, input: Value, environment: &Environment, began: Instant) -> Evaluation {
         let evaluated_in = began.elapsed();
-        let finish = || printing(input, async { attempt.finish(environment) }).now_or_never().ok_or(CheckError::Panic);
-        let (outcome, observed) = match surviving_panics(finish) {
+        let finish =
+            || printing(input.clone(), async { attempt.finish(environment) }).now_or_never().ok_or(CheckError::Panic);
+        let finished = surviving_panics(finish);
+        discard(input);
+        let (outcome, observed) = match finished {
             Ok(finished) => finished,
             Err(fault) => return Evaluation { evaluated_in, ..fault.into() },
         };

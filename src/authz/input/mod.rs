@@ -2,6 +2,7 @@
 
 mod body;
 mod body_signs;
+mod discard;
 mod grpc;
 mod headers;
 mod keys;
@@ -22,6 +23,7 @@ use std::sync::LazyLock;
 
 use body::RequestBody;
 use body_signs::BodyHeaders;
+pub use discard::discard;
 pub use media::SizeCheck;
 pub use options::InputOptions;
 pub use peek::{has_principal, header};
