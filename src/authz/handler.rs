@@ -1,5 +1,6 @@
 //! One Check, from the request's bytes to its answer and its records.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -112,6 +113,9 @@ impl Drop for CheckInFlight<'_> {
             span: self.span,
             observed: std::mem::take(&mut self.observed),
         };
-        observers.iter().for_each(|observer| observer.observe(&record));
+        for observer in observers {
+            // The answer is sent all the same.
+            _ = catch_unwind(AssertUnwindSafe(|| observer.observe(&record)));
+        }
     }
 }

@@ -1,9 +1,12 @@
 //! The gRPC port: Check, health and reflection.
 
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::FutureExt;
 use http::HeaderMap;
 use regogate_rego::Call;
 use regogate_runtime::audit::Tracer;
@@ -13,9 +16,11 @@ use regogate_runtime::net::{self, GrpcCall, Listener, ServerTls};
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
+use uuid::Uuid;
 
+use super::codec::CheckAnswer;
 use super::principal::MissingPrincipal;
-use super::{CheckHandler, DESCRIPTORS};
+use super::{CheckError, CheckHandler, DESCRIPTORS, response};
 
 const SERVICE: &str = "envoy.service.auth.v3.Authorization";
 const CHECK: &str = "/envoy.service.auth.v3.Authorization/Check";
@@ -76,6 +81,16 @@ impl GrpcServices {
         if grpc.head.uri.path() != CHECK {
             return Box::pin(grpc.route(self.others.clone())).await;
         }
+        let refusal = |_| {
+            Some(CheckAnswer { response: response::refusal(&CheckError::Panic), decision_id: Uuid::new_v4() }.encode())
+        };
+        if let Some(answer) = AssertUnwindSafe(self.check(&mut grpc)).catch_unwind().await.unwrap_or_else(refusal) {
+            grpc.answer(answer);
+        }
+    }
+
+    /// The encoded answer, unless the caller has gone.
+    async fn check(&self, grpc: &mut GrpcCall) -> Option<Bytes> {
         let arrived = grpc.arrived;
         let metadata = std::mem::take(&mut grpc.head.headers);
         let allowed = time_allowed(&metadata);
@@ -88,12 +103,11 @@ impl GrpcServices {
         let message = grpc.read_message(self.max_request_bytes, arrived + message_time).await;
         let message = message.map(|message| missing_principal.complete(message)).map_err(Into::into);
         let call = Call { deadline: allowed.and_then(|allowed| arrived.checked_add(allowed)), ..Call::default() };
-        let answer = tokio::select! {
+        tokio::select! {
             biased;
-            answer = self.handler.handle(message, arrived, call, span) => answer,
-            () = grpc.cancelled() => return,
-        };
-        grpc.answer(answer.encode());
+            answer = self.handler.handle(message, arrived, call, span) => Some(answer.encode()),
+            () = grpc.cancelled() => None,
+        }
     }
 }
 

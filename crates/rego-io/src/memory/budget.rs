@@ -11,8 +11,7 @@ use std::time::{Duration, Instant};
 
 use regogate_rego::EvalError;
 
-use super::system::charged;
-use super::{limit, release_freed, resident};
+use super::{charged, limit, release_freed, resident};
 
 /// For work in flight, where the process has no limit.
 const ASSUMED_BYTES: usize = 256 << 20;
@@ -25,6 +24,8 @@ const PURGE_BYTES: usize = 8 << 20;
 const PURGE_AGE: Duration = Duration::from_millis(250);
 /// How long a load waits for requests to give memory back.
 const LOAD_WAIT: Duration = Duration::from_secs(5);
+/// How long it goes on waiting once they could not make the difference, since freeing takes a moment.
+const FREEING_TIME: Duration = Duration::from_millis(200);
 
 static BUDGET: LazyLock<Budget> = LazyLock::new(|| Budget::new(limit(), charged));
 
@@ -302,6 +303,7 @@ impl Headroom {
         let ceiling = budget.ceiling(Share::Urgent);
         // While it is held, the budget is short, so requests give way.
         let mut claim = Reservation { budget, bytes: 0, promised: 0 };
+        let mut hopeful_at = None;
         loop {
             release_freed();
             let held = (budget.resident)();
@@ -315,8 +317,10 @@ impl Headroom {
                 measured.loading += bytes;
                 return Ok(Self { budget, bytes });
             }
-            let requests_may_hold_it = bytes <= free + in_flight || budget.pinned.load(Relaxed) > 0;
-            let is_worth_waiting = bytes <= ceiling && (claim.bytes > 0 || requests_may_hold_it);
+            if bytes <= free + in_flight || budget.pinned.load(Relaxed) > 0 {
+                hopeful_at = Some(Instant::now());
+            }
+            let is_worth_waiting = bytes <= ceiling && hopeful_at.is_some_and(|at| at.elapsed() < FREEING_TIME);
             if !is_worth_waiting || began.elapsed() > LOAD_WAIT {
                 return Err(NoRoomError { needed: bytes, free });
             }

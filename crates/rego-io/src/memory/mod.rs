@@ -12,4 +12,4 @@ pub(crate) use budget::has_room;
 pub use budget::{Headroom, NoRoomError, PinnedVersion, Reservation, budget_bytes, in_flight, is_short, make_room};
 pub use buffer::Buffer;
 pub use estimate::{parsed_json_bytes, parsed_yaml_bytes};
-pub use system::{LimitError, check_limit, limit, resident};
+pub use system::{LimitError, charged, check_limit, limit, resident};

@@ -1,6 +1,7 @@
 //! What the kernel says of this process's memory.
 
-use std::fs::read_to_string;
+use std::fs::{File, read_to_string};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -15,6 +16,9 @@ static LIMIT: LazyLock<Option<usize>> = LazyLock::new(|| {
     cgroup_limit(&groups, &mounts).into_iter().chain(stated_limit().ok().flatten()).min()
 });
 
+/// Kept open, so that it can still be read when the process has run out of file descriptors.
+static SIZES: LazyLock<Option<File>> = LazyLock::new(|| File::open("/proc/self/statm").ok());
+
 /// The environment states a limit that is not a number.
 #[derive(Debug, thiserror::Error)]
 #[error("{LIMIT_VARIABLE} must be a number of bytes above 0, and is {0:?}")]
@@ -28,24 +32,29 @@ pub fn limit() -> Option<usize> {
 
 /// A server calls it as it starts, so that a mistyped limit is not taken for none.
 pub fn check_limit() -> Result<(), LimitError> {
+    // Their files are opened now, while that cannot fail for lack of descriptors.
+    LazyLock::force(&LIMIT);
+    LazyLock::force(&SIZES);
     stated_limit().map(drop)
 }
 
-/// The bytes of the process that are in memory now, or 0 without `/proc`. It costs a few system calls.
+/// The bytes of the process that are in memory now, or 0 without `/proc`. It costs a system call.
 pub fn resident() -> usize {
     resident_and_mapped().0
 }
 
 /// As [`resident`], but the program's own code counts for at most a sixteenth of the limit. The kernel drops those
 /// pages before it kills, and under a very low limit they would leave no room for anything.
-pub(super) fn charged() -> usize {
+pub fn charged() -> usize {
     let (resident, mapped) = resident_and_mapped();
     resident.saturating_sub(mapped.saturating_sub(limit().unwrap_or(usize::MAX) / 16))
 }
 
 /// All that is resident, and the part of it that is mapped from files.
 fn resident_and_mapped() -> (usize, usize) {
-    let sizes = read_to_string("/proc/self/statm").unwrap_or_default();
+    let mut sizes = [b' '; 160];
+    _ = SIZES.as_ref().map(|file| file.read_at(&mut sizes, 0));
+    let sizes = str::from_utf8(&sizes).unwrap_or_default();
     let field = |index| sizes.split(' ').nth(index).and_then(|pages| pages.parse::<usize>().ok()).unwrap_or(0);
     let page = page_bytes();
     (field(1) * page, field(2) * page)

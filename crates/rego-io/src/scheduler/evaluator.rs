@@ -2,6 +2,7 @@
 //! end one at a time, so that under overload some finish in time, and not all of them late.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender};
@@ -114,23 +115,28 @@ impl Evaluator {
 
     pub fn run(mut self) -> ! {
         loop {
-            for _ in 0..self.mailbox.unread.load(Ordering::Relaxed) {
-                let Ok(event) = self.events.try_recv() else { break };
-                self.take(event);
-            }
-            self.relieve_memory();
-            let running = usize::from(self.current.is_some()) + usize::from(self.long.is_some());
-            let runnable = self.fresh.len() + self.queue.jobs.len() + running;
-            self.mailbox.runnable.store(runnable, Ordering::Relaxed);
-            if runnable == 0 {
-                self.sleep();
-            } else if let Some((_, fresh)) = self.fresh.pop_first() {
-                self.run_fresh(fresh);
-            } else if self.long.is_some() && (runnable == 1 || self.owed_to_long >= LATER_SLICE.cpu) {
-                self.run_long();
-            } else {
-                self.run_current();
-            }
+            // A panic costs the one job that was in hand, whose caller is told.
+            _ = catch_unwind(AssertUnwindSafe(|| self.step()));
+        }
+    }
+
+    fn step(&mut self) {
+        for _ in 0..self.mailbox.unread.load(Ordering::Relaxed) {
+            let Ok(event) = self.events.try_recv() else { break };
+            self.take(event);
+        }
+        self.relieve_memory();
+        let running = usize::from(self.current.is_some()) + usize::from(self.long.is_some());
+        let runnable = self.fresh.len() + self.queue.jobs.len() + running;
+        self.mailbox.runnable.store(runnable, Ordering::Relaxed);
+        if runnable == 0 {
+            self.sleep();
+        } else if let Some((_, fresh)) = self.fresh.pop_first() {
+            self.run_fresh(fresh);
+        } else if self.long.is_some() && (runnable == 1 || self.owed_to_long >= LATER_SLICE.cpu) {
+            self.run_long();
+        } else {
+            self.run_current();
         }
     }
 
@@ -152,9 +158,11 @@ impl Evaluator {
     }
 
     fn take(&mut self, event: Event) {
+        // Until the next count, so that the thread never looks idle.
+        self.mailbox.runnable.fetch_add(1, Ordering::Relaxed);
+        self.mailbox.unread.fetch_sub(1, Ordering::Relaxed);
         match event {
             Event::Submitted(submission) => {
-                self.mailbox.runnable.fetch_add(1, Ordering::Relaxed);
                 self.fresh.insert(submission.ticket.id, Fresh::New(submission));
             }
             Event::Woken(id) => {
@@ -168,7 +176,6 @@ impl Evaluator {
                 }
             }
         }
-        self.mailbox.unread.fetch_sub(1, Ordering::Relaxed);
     }
 
     /// Takes a job from wherever it is. One that has not begun is just dropped.

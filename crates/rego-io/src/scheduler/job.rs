@@ -142,6 +142,7 @@ impl Job {
         state.stop_at_cpu.set(cpu_at_start + cpu);
         state.earliest_stop.set(Instant::now() + cpu);
         state.account.borrow_mut().resume();
+        let _entered = self.runtime.enter();
         let result = self.coroutine.resume(self.answer.take());
         self.computed += thread_cpu_time() - cpu_at_start;
         let CoroutineResult::Yield(awaited) = result else { return Stop::Ended };
@@ -179,7 +180,14 @@ impl Job {
     /// Ends the work with this error, by its usual way out. It cannot be paused again.
     pub fn abort(&mut self, error: EvalError) {
         self.state.aborted.replace(Some(error));
+        self.stop_waiting();
         self.run(Slice { cpu: Duration::ZERO, is_first: true });
+    }
+
+    /// A request that is dropped may spawn a task, to give its connection back.
+    fn stop_waiting(&mut self) {
+        let _entered = self.runtime.enter();
+        self.awaited = None;
     }
 
     /// Only once it has ended.

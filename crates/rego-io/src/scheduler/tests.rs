@@ -49,11 +49,27 @@ impl Gate {
     }
 }
 
+/// As a real request does, it needs its runtime when it is dropped.
+struct NeedsRuntime;
+
+static DROPPED_OUTSIDE_RUNTIME: AtomicUsize = AtomicUsize::new(0);
+
+impl Drop for NeedsRuntime {
+    fn drop(&mut self) {
+        if tokio::runtime::Handle::try_current().is_err() {
+            DROPPED_OUTSIDE_RUNTIME.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+}
+
 impl Network for Gate {
     fn http_send(&self, context: &Context, args: &[Value]) -> BuiltinResult {
         self.calls.fetch_add(1, Ordering::Relaxed);
         let mut open = self.open.subscribe();
-        let answer = async move { Ok(open.wait_for(|open| *open).await.is_ok().into()) };
+        let answer = async move {
+            let _request = NeedsRuntime;
+            Ok(open.wait_for(|open| *open).await.is_ok().into())
+        };
         context.once(args[0].clone(), || Reply::Later(answer.boxed()))
     }
 
@@ -140,6 +156,7 @@ async fn waiting_evaluations_hold_no_thread_and_a_dropped_one_stops() {
     assert_eq!(evaluate(&entry("quick"), &input, &environment, Call::default()).await, Ok(Some(1_u64.into())));
     gate.open.send_replace(true);
     assert!(kept.await.into_iter().all(|outcome| outcome == Ok(Some(true.into()))));
+    assert_eq!(DROPPED_OUTSIDE_RUNTIME.load(Ordering::Relaxed), 0);
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 //! wake-up of another thread and no write of its own.
 
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
@@ -100,10 +101,12 @@ fn accept_all(
     }
 }
 
-/// Runs `answering` here until it has to wait, and only then gives it a task.
+/// Runs `answering` here until it has to wait, and only then gives it a task. A panic must not take the
+/// connection's other calls with it.
 fn start(answering: impl Future<Output = ()> + Send + 'static) {
     let mut answering = Box::pin(answering);
-    if answering.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+    let poll = || answering.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+    if catch_unwind(AssertUnwindSafe(poll)).is_ok_and(|polled| polled.is_pending()) {
         tokio::spawn(answering);
     }
 }
