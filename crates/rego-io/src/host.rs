@@ -17,6 +17,7 @@ pub static HOST: LazyLock<Host> = LazyLock::new(|| {
     let mut host = Host::new(memory::held_by_thread, &[aws::TABLE, crypto::TABLE, jwt::TABLE]);
     host.cpu_time = Some(scheduler::thread_cpu_time);
     host.has_room = memory::has_room;
+    regogate_rego::builtins::fit_caches_to(memory::limit().unwrap_or(usize::MAX));
     host
 });
 
