@@ -85,10 +85,10 @@ impl Room for &mut Allowance {
 
 /// The most that a download may come to. Its buffer is copied as it grows. This never blocks.
 pub fn room_for_download() -> Option<usize> {
-    memory::limit().map(|limit| ((limit - limit / 8).saturating_sub(memory::resident()) / 2).max(ALWAYS_ALLOWED))
+    memory::limit().map(|limit| ((limit - limit / 8).saturating_sub(memory::charged()) / 2).max(ALWAYS_ALLOWED))
 }
 
 /// From 0 to 1. It is 0 if the process has no limit.
 pub fn share_of_limit_in_use() -> f64 {
-    memory::limit().map_or(0.0, |limit| memory::resident() as f64 / limit as f64)
+    memory::limit().map_or(0.0, |limit| memory::charged() as f64 / limit as f64)
 }
