@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use regogate_rego::{Call, Environment, EvalError, EvalLimits, Policy, TestDependencies, TestOutcome, TestResult};
+use regogate_rego_io::scheduler::thread_cpu_time;
 
 use crate::config::test_gate::TestGate;
 use crate::watch::Allowance;
@@ -65,10 +66,10 @@ impl Gate {
         let mut allowance = Allowance::default();
         let memory = allowance.most_for(LIKELY_MEMORY).map_or(self.memory, |most| most.min(self.memory));
         let limits = EvalLimits { time: self.time, memory };
-        let environment = Arc::new(Environment { limits, ..Environment::default() });
-        let call = Call { deadline: Some(Instant::now() + self.time), now_ns: None };
+        let cpu_deadline = Some(thread_cpu_time().saturating_add(self.time));
+        let environment = Arc::new(Environment { limits, cpu_deadline, ..Environment::default() });
         let mut failed = Vec::new();
-        for result in policy.test(&environment, call, |_| true) {
+        for result in policy.test(&environment, Call::default(), |_| true) {
             let Some(verdict) = self.verdict(&result) else { continue };
             let Some(dependencies) = result.dependencies else { continue };
             let description = format!("{}: {} {verdict}", result.place, result.name);
