@@ -96,7 +96,8 @@ impl BuiltinFailures {
 
 impl Observer for BuiltinFailures {
     fn observe(&self, record: &CheckRecord) {
-        for failure in &record.observed.failures {
+        // A 4xx is often just what the policy asked about, so only a denial's reason has it.
+        for failure in record.observed.failures.iter().filter(|failure| !failure.cause.starts_with("status_4")) {
             if let Some(suppressed) = self.count(failure, Instant::now()) {
                 self.log(failure, suppressed);
             }

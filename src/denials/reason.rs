@@ -25,11 +25,11 @@ pub fn describe(
     (!clauses.is_empty()).then(|| clauses.join("; "))
 }
 
-fn describe_cause(Cause { rule, place, finding, because }: &Cause, secrets: &SecretDetector) -> String {
+fn describe_cause(Cause { rule, place, finding, fed_by, because }: &Cause, secrets: &SecretDetector) -> String {
     let finding = match finding {
         Finding::Failed { expression, builtin } => {
             let error = builtin.map(|builtin| format!(" with an error in {builtin}")).unwrap_or_default();
-            format!("failed at `{}`{error}", secrets.show_source(expression))
+            format!("failed at `{}`{error}", secrets.show_expression(expression, fed_by))
         }
         Finding::Held => "held".into(),
         Finding::Denied(message) if message.is_empty() => "denied".into(),

@@ -58,7 +58,8 @@ def test_an_event_holds_the_whole_request_in_opas_schema(spawn, tmp_path):
 
 def test_the_log_is_turned_on_and_off_and_moved_without_a_restart(spawn, tmp_path):
     mount = Mount(tmp_path / "config", {"config.yaml": "{}"})
-    sidecar = Sidecar(spawn, ["-c", mount.path / "config.yaml", *policy_arguments(tmp_path, "allow := true")])
+    flags = ["--deliver-promptly", "-c", mount.path / "config.yaml"]
+    sidecar = Sidecar(spawn, [*flags, *policy_arguments(tmp_path, "allow := true")])
 
     def decide_after(**sections) -> str:
         reloads = sidecar.status()["reloads"]
@@ -69,19 +70,21 @@ def test_the_log_is_turned_on_and_off_and_moved_without_a_restart(spawn, tmp_pat
     def dry_run(is_on: bool) -> dict:
         return {"envoy_ext_authz_grpc": {"dry-run": is_on}}
 
-    sidecar.check(check_request())
+    unlogged = [decision_id(sidecar.check(check_request()))]
     on_console = decide_after(decision_logs={"console": True}, plugins=dry_run(True))
     [event] = sidecar.events(1)
     assert (event["decision_id"], event["dry_run"]) == (on_console, True)
-    decide_after()
+    unlogged.append(decide_after())
     with Receiver() as receiver:
-        uploaded = decide_after(services={"s": {"url": receiver.url}}, decision_logs={"service": "s"})
+        decide_after(services={"s": {"url": receiver.url}}, decision_logs={"service": "s"})
+        # The console takes one more batch after the change.
+        eventually(lambda: sidecar.check(check_request()) and receiver.events(), "an upload", pause=0.1)
         assert "needs a restart" not in sidecar.process.output()
-        decide_after()
-        decide_after(decision_logs={"console": True}, redaction={"headers": ["x-a"]}, plugins=dry_run(True))
+        unlogged.append(decide_after())
+        redacting = {"decision_logs": {"console": True}, "redaction": {"headers": ["x-a"]}}
+        unlogged.append(decide_after(plugins=dry_run(True), **redacting))
         sidecar.terminate()
-        assert [event["decision_id"] for event in receiver.events()] == [uploaded]
-    assert len(sidecar.events()) == 1
+        assert not {event["decision_id"] for event in receiver.events() + sidecar.events()} & set(unlogged)
     assert "redaction has changed and needs a restart" in sidecar.process.output()
 
 

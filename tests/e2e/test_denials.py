@@ -250,3 +250,20 @@ allow if http.method == "POST\""""
     line = sidecar.denial(sidecar.check(check_request()))
     assert line["reason"] == "the rules are not explained: that would take more than its share of the CPU"
     assert sidecar.metrics()['regogate_denials_unexplained_total{reason="cpu"}'] == 1
+
+
+def test_a_reason_follows_the_path_and_the_variables(spawn, tmp_path):
+    rules = [f'allow if {{ http.headers["x-role"] == "r{n}"; http.path == "/p{n}" }}' for n in range(6)]
+    rules += [
+        'allow if { http.path == "/count"; n := count(blocks); n == 0 }',
+        'blocks contains 1 if http.method == "GET"',
+        'allow if { http.path == "/login"; pair := split(http.headers.authorization, ":"); pair == ["bob", "word"] }',
+    ]
+    sidecar = Sidecar(spawn, policy_arguments(tmp_path, "\n".join(rules)))
+
+    def nearest(path):
+        return sidecar.denial(sidecar.check(check_request(path, {"authorization": "a:b"})))["reason"].split("; ")[0]
+
+    assert nearest("/p4").endswith('failed at `http.headers["x-role"] == "r4"`')
+    assert nearest("/count").endswith("blocks held")
+    assert nearest("/login").endswith('failed at `pair == ["…", "…"]`')

@@ -29,13 +29,18 @@ pub fn note_error(context: &Context, request: &Value, code: &str, message: &str)
     note(context, request, cause_of(code, message));
 }
 
-/// In a mesh, it is the proxy that answers for a service that is down. A 4xx is often just what the policy asked about.
-pub fn note_server_error(context: &Context, request: &Value, response: &Value) {
+/// In a mesh, it is the proxy that answers for a service that is down.
+pub fn note_status(context: &Context, request: &Value, response: &Value) {
     let mut members = response.as_object().into_iter().flat_map(|members| members.iter());
     let Some((_, Value::Number(status))) = members.find(|(name, _)| as_str(name) == Some("status_code")) else {
         return;
     };
     let cause = match status.as_u64() {
+        Some(401) => "status_401",
+        Some(403) => "status_403",
+        Some(404) => "status_404",
+        Some(429) => "status_429",
+        Some(400..500) => "status_4xx",
         Some(500) => "status_500",
         Some(502) => "status_502",
         Some(503) => "status_503",

@@ -79,7 +79,7 @@ fn send(cache: &Arc<HttpCache>, context: &Context, args: &[Value]) -> BuiltinRes
         })?,
     };
     let Value::Array(error) = &answer else {
-        failure::note_server_error(context, args.value(0), &answer);
+        failure::note_status(context, args.value(0), &answer);
         return Ok(answer);
     };
     let code = error.as_slice().string(0)?;

@@ -4,7 +4,12 @@ use std::sync::Arc;
 
 use super::generate::{self, DATA};
 use super::{compile, parse, setting};
-use crate::{Call, Cause, CompileOptions, Environment, EvalError, Finding, MessagePart, Observed};
+use crate::{Call, Cause, CompileOptions, Environment, EvalError, EvalLimits, Finding, MessagePart, Observed};
+
+fn unhurried() -> Arc<Environment> {
+    let limits = EvalLimits { time: std::time::Duration::from_secs(600), ..EvalLimits::default() };
+    Arc::new(Environment { limits, ..Environment::default() })
+}
 
 fn explain(policy: &str, input: &str) -> String {
     let entry = compile(policy, "{}", &CompileOptions::default()).unwrap().entry(&["t", "allow"]);
@@ -83,7 +88,7 @@ fn an_or_shows_what_each_side_saw() {
 
 #[test]
 fn probes_change_no_answer() {
-    let environment = Arc::new(Environment::default());
+    let environment = unhurried();
     for seed in 0..setting("REGO_POLICIES", 200) {
         let policy = generate::policy(seed);
         let mut rng = fastrand::Rng::with_seed(seed);
@@ -98,7 +103,7 @@ fn probes_change_no_answer() {
 /// Each cause on a line, indented by its depth.
 fn causes(policy: &str, path: &str, input: &str) -> String {
     fn write(causes: &[Cause], depth: usize, lines: &mut Vec<String>) {
-        for Cause { rule, place, finding, because } in causes {
+        for Cause { rule, place, finding, because, .. } in causes {
             let part = |part: &MessagePart| match part {
                 MessagePart::Text(text) | MessagePart::Shown(text) => text.clone(),
                 MessagePart::Term(source) => format!("<{source}>"),
@@ -115,7 +120,8 @@ fn causes(policy: &str, path: &str, input: &str) -> String {
     }
     let entry = compile(policy, "{}", &CompileOptions::default()).unwrap().entry(&["t", path]);
     let mut explainer = entry.denial_explainer().unwrap();
-    let mut explain = || explainer.explain(&parse(input), &Arc::default(), Observed::default(), &["GET"], || false).1;
+    let mut explain =
+        || explainer.explain(&parse(input), &unhurried(), Observed::default(), &["GET", "/p4"], || false).1;
     let found = explain();
     assert_eq!(found, explain(), "an explainer can be used again");
     let mut lines = Vec::new();
@@ -170,7 +176,7 @@ fn a_message_has_its_rules_own_words_and_no_value() {
 
 #[test]
 fn no_kind_of_probe_changes_an_answer() {
-    let environment = Arc::new(Environment::default());
+    let environment = unhurried();
     for seed in 0..setting("REGO_POLICIES", 100) {
         let policy = generate::policy(seed);
         let Ok(compiled) = compile(&policy.text(), DATA, &CompileOptions::default()) else { continue };

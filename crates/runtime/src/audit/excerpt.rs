@@ -20,9 +20,12 @@ const TAKE_SECRETS: [&str; 5] = ["io.jwt.", "crypto.", "http.send", "providers."
 /// The commonest keys in their arguments.
 const OPTIONS: [&str; 10] = ["alg", "aud", "body", "cert", "headers", "iss", "method", "secret", "timeout", "url"];
 
-/// Of Rego: a comment, a string, or a name with its fields. A string may have been cut short.
+/// Segments of a path that a one-time code may follow.
+const TAKE_CODES: [&str; 6] = ["activat", "confirm", "invit", "magic", "reset", "verif"];
+
+/// Of Rego: a comment, a string, a long number, or a name with its fields. A string may have been cut short.
 static TOKEN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    RegexBuilder::new(r#"#[^\n]*|"(\\.|[^"\\])*"?|`[^`]*`?|[A-Za-z_][\w.]*"#).unicode(false).build().ok()
+    RegexBuilder::new(r#"#[^\n]*|"(\\.|[^"\\])*"?|`[^`]*`?|[A-Za-z_][\w.]*|[0-9]{4,}"#).unicode(false).build().ok()
 });
 
 impl SecretDetector {
@@ -35,11 +38,17 @@ impl SecretDetector {
             let decoded = percent_decode_str(segment).decode_utf8_lossy();
             // As in `/reset-password/k3Xq` and `/tokens/8d1f`, but not `/sessions/new` or `/TokenService/GetToken`.
             let is_named = follows_a_name && decoded.len() > 2 && !decoded.split(['-', '_']).all(is_words);
-            follows_a_name = self.parameter(&decoded) == Treatment::Erase;
-            if is_named || decoded.contains(['?', '=', '&']) || !self.find(&decoded).is_empty() {
+            follows_a_name = self.parameter(&decoded) == Treatment::Erase
+                || TAKE_CODES.iter().any(|word| decoded.to_lowercase().contains(word));
+            let has_password = decoded.split_once('@').is_some_and(|(user, _)| user.contains(':'));
+            if is_named || has_password || decoded.contains(['?', '=', '&']) || !self.find(&decoded).is_empty() {
                 return "REDACTED".to_owned();
             }
-            if is_opaque(&decoded) { cut_opaque(&decoded) + parameters } else { [segment, parameters].concat() }
+            if is_opaque(&decoded) || is_like_base64(&decoded) {
+                cut_opaque(&decoded) + parameters
+            } else {
+                [segment, parameters].concat()
+            }
         };
         shorten(&path.split('/').map(show).collect::<Vec<_>>().join("/"))
     }
@@ -64,10 +73,19 @@ impl SecretDetector {
 
     /// Rego on one line. A policy can hold credentials too, so an expression that deals in one loses its strings.
     pub fn show_source(&self, source: &str) -> String {
+        self.show_expression(source, "")
+    }
+
+    /// As [`SecretDetector::show_source`], for an expression whose variables come from the source `fed_by`.
+    pub fn show_expression(&self, source: &str, fed_by: &str) -> String {
         let source = searched(source);
         let Some(token) = &*TOKEN else { return String::new() };
         let tokens: Vec<_> = token.find_iter(source.as_bytes()).map(|found| Token::at(source, found.range())).collect();
-        let deals_in_secrets = tokens.iter().any(|token| self.names_a_secret(token));
+        // What a token has been decoded into is its claims, and a role that they are compared with is no secret.
+        let fed_by = if fed_by.contains("io.jwt.decode") { "" } else { fed_by };
+        let mut earlier = token.find_iter(fed_by.as_bytes()).map(|found| Token::at(fed_by, found.range()));
+        let deals_in_secrets =
+            tokens.iter().any(|token| self.names_a_secret(token)) || earlier.any(|token| self.names_a_secret(&token));
         let mut shown = String::new();
         let mut from = 0;
         for Token { kind, text, end } in tokens {
@@ -127,7 +145,7 @@ impl<'a> Token<'a> {
             [b'"' | b'`', ..] if before.strip_suffix('[').is_some_and(is_indexed) => TokenKind::Key,
             // The keys of other objects may be credentials themselves.
             [b'"', ..] if after.starts_with(':') && OPTIONS.contains(&text.trim_matches('"')) => TokenKind::Key,
-            [b'"' | b'`', ..] => TokenKind::Literal,
+            [b'"' | b'`' | b'0'..=b'9', ..] => TokenKind::Literal,
             _ => TokenKind::Name,
         };
         Self { kind, text, end: range.start + text.len() }
@@ -156,6 +174,12 @@ fn is_opaque(text: &str) -> bool {
     let parts = || text.split(|letter: char| !letter.is_alphanumeric());
     let has_a_word = parts().any(|part| part.len() > 3 && part.chars().all(char::is_alphabetic));
     text.chars().count() >= 12 && !(has_a_word && parts().all(is_readable))
+}
+
+/// Base64 has slashes, so in a path its pieces may be short.
+fn is_like_base64(segment: &str) -> bool {
+    let mut parts = segment.split(|letter: char| !letter.is_alphanumeric());
+    parts.any(|part| part.len() > KEPT_OF_OPAQUE + 1 && part.contains(char::is_uppercase) && !is_words(part))
 }
 
 fn cut_opaque(text: &str) -> String {
@@ -199,6 +223,9 @@ mod tests {
             ("/cards/4111111111111111", "/cards/4111…"),
             ("/cards/4111-1111-1111-1111", "/cards/4111…"),
             ("/reset-password/k3Xq", "/reset-password/REDACTED"),
+            ("//u:word@h/a", "//REDACTED/a"),
+            ("/k/wJalrXUtnFE/K7MDENG", "/k/wJal…/K7MD…"),
+            ("/verify/482913", "/verify/REDACTED"),
             ("/a;jsessionid=1/b", "/a;…/b"),
             ("/a%3Ftoken%3Dx", "/REDACTED"),
             ("/eyJhbGci.e30.c2ln", "/REDACTED"),

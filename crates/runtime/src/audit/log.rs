@@ -40,7 +40,8 @@ impl DecisionLog {
         metrics: &mut Metrics,
     ) -> io::Result<(Arc<Self>, Background)> {
         let counters = LogCounters::register(metrics);
-        let log = Arc::new(Self { queue: Queue::new(BOUNDS).prompt_after(prompt), counters });
+        let bytes = regogate_rego_io::memory::limit().map_or(BOUNDS.bytes, |limit| BOUNDS.bytes.min(limit / 16));
+        let log = Arc::new(Self { queue: Queue::new(Bounds { bytes, ..BOUNDS }).prompt_after(prompt), counters });
         let prompt = prompt.clone();
         let reader = log.clone();
         let background = Background::spawn("decision log", move |stop| async move {

@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::bodies::{feeding, names_path};
 use super::message::{self, MessagePart};
 use super::{Cause, Finding, NOT_ASKED};
+use crate::check::dependencies;
 use crate::diagnostics::source::Span;
-use crate::ir::core::Body;
+use crate::ir::core::{self, Body, Step};
 use crate::ir::table::RuleId;
 use crate::ir::tree::{RuleKind, show_path};
 use crate::policy::compile::Entry;
@@ -17,6 +19,8 @@ use crate::vm::Linked;
 /// How many bodies of one rule are named, and how many in all.
 const MAX_BODIES: usize = 3;
 const MAX_CAUSES: usize = 16;
+/// A body that spells out the request's path is nearer than any that does not, however early it failed.
+const NAMES_THE_PATH: usize = 1 << 20;
 
 pub fn find(decision: &Entry, bodies: &Bodies, shown: &[&str]) -> Vec<Cause> {
     let linked = &*decision.linked;
@@ -84,7 +88,7 @@ impl<'a> Finder<'a> {
     fn denial(&mut self, rule: RuleId, bodies: &[&'a Tried]) -> Vec<Cause> {
         let held = bodies.iter().find(|body| body.held.is_some());
         let mut picked = Vec::from_iter(held.map(|body| (*body, Finding::Denied(self.message(rule, body)))));
-        picked.extend(self.nearest(bodies));
+        picked.extend(self.nearest(rule, bodies));
         let mut causes = self.describe(rule, picked);
         if let Some(default) = self.default_of(rule).filter(|_| held.is_none()) {
             let value = default.value.constant().unwrap_or(&Value::Undefined);
@@ -97,9 +101,16 @@ impl<'a> Finder<'a> {
     }
 
     /// The failed bodies that got furthest.
-    fn nearest(&mut self, bodies: &[&'a Tried]) -> Vec<Picked<'a>> {
+    fn nearest(&mut self, rule: RuleId, bodies: &[&'a Tried]) -> Vec<Picked<'a>> {
         let failed = bodies.iter().filter(|body| body.held.is_none());
         let mut ranked: Vec<_> = failed.filter_map(|body| Some((self.progress_of(body)?, *body))).collect();
+        let for_this_path = self.linked.program.bodies(rule).filter(|body| names_path(body, self.shown));
+        let for_this_path: BTreeSet<Span> = for_this_path.map(|body| body.span).collect();
+        for (progress, body) in &mut ranked {
+            if for_this_path.contains(&body.span) {
+                *progress += NAMES_THE_PATH;
+            }
+        }
         ranked.sort_by_key(|(progress, _)| Reverse(*progress));
         // Among many routes, the crowd that failed at the same early test is for other requests.
         let best = ranked.first().map(|(progress, _)| *progress);
@@ -144,18 +155,34 @@ impl<'a> Finder<'a> {
             let has_failed = body.held.is_none();
             let failed = body.reached.last().filter(|_| has_failed);
             let span = failed.map_or(body.span, |failed| failed.expression.span);
-            let because = body.reached.iter().flat_map(|reached| self.behind(reached, has_failed)).collect();
-            Cause { because, ..self.cause(rule, span, finding) }
+            let linked = self.linked;
+            let written = linked.program.bodies(rule).find(|written| has_failed && written.span == body.span);
+            let fed_by = written.map(|written| feeding(written, span)).unwrap_or_default();
+            let because = body.reached.iter().flat_map(|reached| self.behind(reached, has_failed, &fed_by)).collect();
+            Cause { because, fed_by: self.source_of(&fed_by), ..self.cause(rule, span, finding) }
         };
         picked.into_iter().map(describe).collect()
     }
 
+    fn source_of(&self, steps: &[&Step]) -> String {
+        let expressions: BTreeSet<Span> = steps.iter().map(|step| step.expr).collect();
+        expressions.into_iter().map(|span| self.linked.files.text(span)).collect::<Vec<_>>().join("\n")
+    }
+
     /// The causes of an expression that failed, or of one that held on the way to a denial.
-    fn behind(&mut self, reached: &'a Reached, has_failed: bool) -> Vec<Cause> {
+    fn behind(&mut self, reached: &'a Reached, has_failed: bool, fed_by: &[&Step]) -> Vec<Cause> {
         let source = self.linked.files.text(reached.expression.span);
         let is_negated = source.strip_prefix("not").is_some_and(|rest| rest.starts_with([' ', '\t', '(', '{']));
         let mut causes = Vec::new();
-        for (rule, bodies) in self.used_by(reached) {
+        let counts = source.contains("count(") || self.source_of(fed_by).contains("count(");
+        let mut used = self.used_by(reached);
+        for step in fed_by {
+            core::walk(std::slice::from_ref(*step), &mut |step| {
+                let rules = dependencies(&self.linked.program.tree, step);
+                used.extend(rules.into_iter().map(|rule| (rule, self.bodies_of(rule))));
+            });
+        }
+        for (rule, bodies) in used {
             let kind = self.linked.program.tree.rules[rule].kind;
             let is_collection = matches!(kind, RuleKind::Set | RuleKind::Object);
             if self.explained.contains(&rule) {
@@ -165,7 +192,7 @@ impl<'a> Finder<'a> {
             let value = held.first().and_then(|body| body.held.as_ref());
             // Whether the rule's holding, and not its failing, is what counted against the request.
             let is_obstacle = match has_failed {
-                true => is_negated || (is_collection && source.contains("count(")),
+                true => is_negated || (is_collection && counts),
                 false => value == Some(&Value::Bool(true)) && !is_collection,
             };
             let picked = match value {
@@ -176,8 +203,8 @@ impl<'a> Finder<'a> {
                 }
                 Some(_) => self.obstacles(rule, &held, is_obstacle),
                 // A rule that did not hold is a cause only if it had to, or if a denial rests on its failing.
-                None if has_failed != is_negated => self.nearest(&bodies),
-                None if !has_failed && self.default_of(rule).is_some_and(denies) => self.nearest(&bodies),
+                None if has_failed != is_negated => self.nearest(rule, &bodies),
+                None if !has_failed && self.default_of(rule).is_some_and(denies) => self.nearest(rule, &bodies),
                 None => Vec::new(),
             };
             if !picked.is_empty() {
@@ -214,6 +241,6 @@ impl<'a> Finder<'a> {
         let head = &self.linked.program.tree.rules[rule];
         let name = show_path("", head.path.get(head.package..).unwrap_or_default());
         let place = self.linked.files.place(span);
-        Cause { rule: name.trim_start_matches('.').into(), place, finding, because: Vec::new() }
+        Cause { rule: name.trim_start_matches('.').into(), place, finding, fed_by: String::new(), because: Vec::new() }
     }
 }

@@ -1,5 +1,6 @@
 //! Why a request was denied, in words that are fit for a log: the policy's own source, and no value.
 
+mod bodies;
 mod causes;
 mod message;
 
@@ -27,6 +28,8 @@ pub struct Cause {
     pub place: Place,
     /// How the body fared.
     pub finding: Finding,
+    /// The earlier expressions of the body that gave values to the one that failed.
+    pub fed_by: String,
     /// What led to that.
     pub because: Vec<Cause>,
 }
