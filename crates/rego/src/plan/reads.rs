@@ -8,7 +8,7 @@ pub enum Reads {
     /// The whole value.
     All,
     /// Whether the value is there and, if it is an object, these members of it (each key is a string).
-    /// A value of any other type must be given whole.
+    /// An array may be given empty, since no string finds anything in it. A scalar must be given as it is.
     Fields(Vec<(Value, Reads)>),
 }
 
