@@ -74,7 +74,15 @@ pub fn type_name(value: &Value) -> &'static str {
 
 /// The value at `path`, or `Value::Undefined`.
 pub fn at<'a>(value: &'a Value, path: &[Value]) -> &'a Value {
-    path.iter().fold(value, |value, key| &value[key])
+    /// Going through so few names is quicker than regorus's search, which compares them as any values.
+    const FEW_MEMBERS: usize = 8;
+    path.iter().fold(value, |value, key| match (value, key) {
+        (Value::Object(members), Value::String(name)) if members.len() <= FEW_MEMBERS => {
+            let found = members.iter().find(|(own, _)| as_str(own) == Some(name));
+            found.map_or(&Value::Undefined, |(_, member)| member)
+        }
+        _ => &value[key],
+    })
 }
 
 /// A collection's keys and values, in the order that Rego goes through them. Anything else has none.

@@ -44,6 +44,8 @@ pub enum Scratch {
     Spilled,
     /// A constant that is loaded before a loop, and not in each turn.
     Pinned(usize),
+    /// A part of the input that is read before a loop, and not in each turn.
+    Hoisted(usize),
     /// The collection being built at this depth of nesting.
     Collection(usize),
 }
@@ -195,6 +197,11 @@ impl<'a> Assembler<'a> {
     /// A local is assigned in one place, so a copy of it can share its home.
     pub fn alias(&mut self, local: Local, of: &Operand) {
         self.homes.insert(local, self.home(of));
+    }
+
+    /// The local's value is in this register already.
+    pub fn place(&mut self, local: Local, register: u8) {
+        self.homes.insert(local, Home::Register(register));
     }
 
     /// The register to compute a local in. [`Self::keep`] must follow the computing.

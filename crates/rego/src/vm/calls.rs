@@ -12,14 +12,19 @@ use crate::builtins::{BuiltinError, BuiltinResult, join_optional, signatures};
 use crate::ir::core::Callee;
 use crate::ir::table::{BuiltinId, Id, OperationId, ProbeId, RuleId};
 use crate::value::bytes::to_text;
-use crate::value::{Value, ordered_runs};
+use crate::value::{Data, Value, at, ordered_runs};
 
 /// Host calls come after the builtins in a program's table of functions.
 const FIRST_HOST: u16 = 232;
 
+/// Enough for the scheduler to be polled.
+const MAX_TICKS_FOR_LOOP: usize = 32;
+
 #[derive(Clone, Copy)]
 pub enum HostCall {
     Tick,
+    TickFor,
+    Input,
     Rule,
     Function,
     Document,
@@ -42,8 +47,10 @@ pub enum HostCall {
 }
 
 /// Each call and how many arguments it takes, in the order of the enum.
-const HOST_CALLS: [(HostCall, u8); 19] = [
+const HOST_CALLS: [(HostCall, u8); 21] = [
     (HostCall::Tick, 0),
+    (HostCall::TickFor, 1),
+    (HostCall::Input, 1),
     (HostCall::Rule, 1),
     (HostCall::Function, 2),
     (HostCall::Document, 1),
@@ -152,6 +159,11 @@ impl Run {
     fn host(&self, host: HostCall, args: &[Value]) -> BuiltinResult {
         match (host, args) {
             (HostCall::Tick, _) => self.context.tick().map(|()| Value::Null),
+            (HostCall::TickFor, [collection]) => {
+                let ticks = Data::from(collection.clone()).len().clamp(1, MAX_TICKS_FOR_LOOP);
+                (0..ticks).try_for_each(|_| self.context.tick()).map(|()| Value::Null)
+            }
+            (HostCall::Input, [Value::Array(path)]) => Ok(at(&self.frame.borrow().input, path.as_slice()).clone()),
             (HostCall::Rule, [rule]) => self.rule(RuleId::new(number(rule))),
             (HostCall::Function, [rule, packed]) => {
                 let rule = RuleId::new(number(rule));

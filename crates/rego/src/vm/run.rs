@@ -176,6 +176,8 @@ mod tests {
         for time in [Duration::from_millis(1), short] {
             assert_eq!(evaluate(&format!("p if {{ {loops}; d < 0 }}"), time), Err(EvalError::TimeLimit(time)));
         }
+        let lacking = format!("p if {{ {loops}; upper(d.none) }}");
+        assert_eq!(evaluate(&lacking, short), Err(EvalError::TimeLimit(short)));
         assert_eq!(
             evaluate(&format!("p := [d | {loops}; d >= 0]"), Duration::from_secs(600)),
             Err(EvalError::MemoryLimit(1 << 20))

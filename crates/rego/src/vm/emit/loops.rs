@@ -4,10 +4,12 @@ use regorus::rvm::Instruction;
 use regorus::rvm::instructions::{GuardMode, LoopMode};
 
 use super::Emitter;
-use crate::ir::core::{self, Callee, Items, Op, Operand, Step};
+use crate::ir::core::{self, Callee, Items, Op, Operand, Origin, Step};
 use crate::ir::table::Id;
 use crate::vm::assemble::{Loop, Scratch, Yields};
 use crate::vm::calls::HostCall;
+
+const MAX_HOISTED: usize = 4;
 
 impl<'a> Emitter<'a, '_> {
     /// Emits `steps`, then `end` inside all their loops. `Any` stops at the first time that `end` is reached,
@@ -19,18 +21,18 @@ impl<'a> Emitter<'a, '_> {
         while let Some((step, after)) = rest.split_first() {
             match &step.op {
                 Op::Each(items) => {
-                    self.enter_loop(after);
+                    let ticks = self.enter_loop(Some(items), after);
                     if self.order_shows && mode == LoopMode::ForEach {
                         loops.extend(self.items_in_order(items));
                     } else {
                         loops.push(self.items(items, mode));
                     }
-                    self.tick_for(after);
+                    self.tick(ticks);
                 }
                 Op::With { changes, steps, outputs } => {
-                    self.enter_loop(after);
+                    let ticks = self.enter_loop(None, after);
                     loops.push(self.with(step.span, changes, steps, outputs, mode));
-                    self.tick_for(after);
+                    self.tick(ticks);
                 }
                 _ => self.step(step, after.first()),
             }
@@ -46,40 +48,62 @@ impl<'a> Emitter<'a, '_> {
         self.leave_loops(outside);
     }
 
-    /// Before the outermost loop, loads the constants that `inside` would load in each turn.
-    pub(super) fn enter_loop(&mut self, inside: &[Step]) {
+    /// Emits what goes before a loop whose steps are `inside`. Gives whether each of its turns must tick.
+    ///
+    /// The VM cannot be paused or stopped but in a host call. A loop that calls a builtin before any test leaves that
+    /// to the builtin. It then goes without only over items that lack a member, which takes less time than reading
+    /// them did. If it can run many times, it ticks for its items before it starts.
+    pub(super) fn enter_loop(&mut self, items: Option<&Items>, inside: &'a [Step]) -> bool {
         self.open_loops += 1;
-        if self.open_loops > 1 {
-            return;
+        if self.open_loops == 1 {
+            self.load_invariants(inside);
         }
-        core::walk(inside, &mut |step| {
-            if let Op::Planned(_, operation, _) = &step.op {
-                self.code.pin(&operation.position().into());
-            }
-            if matches!(step.op, Op::Equal(..) | Op::Call(..) | Op::Planned(..)) {
-                step.op.operands().into_iter().filter_map(Operand::constant).for_each(|value| self.code.pin(value));
-            }
+        let first = inside.iter().find(|step| !matches!(step.op, Op::Get(..) | Op::Copy(..)));
+        let calls_builtin = first.is_some_and(|step| match &step.op {
+            Op::Call(_, callee @ Callee::Builtin(_), args) => self.comparison(*callee, args).is_none(),
+            _ => false,
         });
+        let Some(items) = items.filter(|_| calls_builtin) else { return true };
+        if self.open_loops > 1 || self.takes_arguments {
+            let collection = self.code.read(&items.of, 0);
+            let ignored = self.code.scratch(Scratch::Result(0));
+            self.code.call(ignored, HostCall::TickFor.index(), &[collection]);
+        }
+        false
+    }
+
+    /// Loads the constants, and the parts of the input, that `inside` would load in each turn.
+    fn load_invariants(&mut self, inside: &'a [Step]) {
+        core::walk(inside, &mut |step| match &step.op {
+            Op::Get(_, Origin::Input, path) if self.can_hoist(path) => {
+                let dest = self.code.scratch(Scratch::Hoisted(self.hoisted.len()));
+                self.get(dest, &Origin::Input, path);
+                self.hoisted.push(path);
+            }
+            op @ (Op::Equal(..) | Op::Call(..) | Op::Planned(..)) => {
+                if let Op::Planned(_, operation, _) = op {
+                    self.code.pin(&operation.position().into());
+                }
+                op.operands().into_iter().filter_map(Operand::constant).for_each(|value| self.code.pin(value));
+            }
+            _ => {}
+        });
+    }
+
+    fn can_hoist(&self, path: &[Operand]) -> bool {
+        path.iter().all(Operand::is_plain_key) && self.hoisted.len() < MAX_HOISTED && !self.hoisted.contains(&path)
     }
 
     pub(super) fn leave_loops(&mut self, still_open: usize) {
         self.open_loops = still_open;
         if still_open == 0 {
             self.code.unpin();
+            self.hoisted.clear();
         }
     }
 
-    /// The VM cannot be paused or stopped but in a host call, so each turn of a loop makes one.
-    ///
-    /// A loop that runs once in an evaluation leaves that to a builtin which it calls before any test. It then goes
-    /// without only over items that lack a member, which takes less time than reading them did.
-    pub(super) fn tick_for(&mut self, inside: &[Step]) {
-        let first = inside.iter().find(|step| !matches!(step.op, Op::Get(..) | Op::Copy(..)));
-        let calls_builtin = first.is_some_and(|step| match &step.op {
-            Op::Call(_, callee @ Callee::Builtin(_), args) => self.comparison(*callee, args).is_none(),
-            _ => false,
-        });
-        if !calls_builtin || self.open_loops > 1 || self.takes_arguments {
+    pub(super) fn tick(&mut self, is_needed: bool) {
+        if is_needed {
             let ignored = self.code.scratch(Scratch::Result(0));
             self.code.call(ignored, HostCall::Tick.index(), &[]);
         }

@@ -75,6 +75,7 @@ impl Bytecode {
             depth: 0,
             takes_arguments: !job.params.is_empty(),
             open_loops: 0,
+            hoisted: Vec::new(),
             order_shows: job.order_shows,
         };
         emitter.unit(job);
@@ -113,6 +114,8 @@ struct Emitter<'a, 'b> {
     outlined: Vec<Outlined<'a>>,
     open_loops: usize,
     takes_arguments: bool,
+    /// The paths in the input that were read before the open loops.
+    hoisted: Vec<&'a [Operand]>,
     /// How many collections are being built.
     depth: usize,
     /// The innermost of them is an array, in which the order of a loop shows.
@@ -239,9 +242,9 @@ impl<'a> Emitter<'a, '_> {
             }
             Op::Every(items, steps) => {
                 let outside = self.open_loops;
-                self.enter_loop(steps);
+                let ticks = self.enter_loop(Some(items), steps);
                 let open = self.items(items, LoopMode::Every);
-                self.tick_for(steps);
+                self.tick(ticks);
                 self.block(steps, LoopMode::Any, |_| ());
                 let held = self.code.close(open);
                 self.leave_loops(outside);

@@ -8,10 +8,13 @@ use crate::ir::core::{Callee, Op, Operand, Origin, Step};
 use crate::ir::table::{Id, Local, OperationId};
 use crate::syntax::ast::Collection;
 use crate::value::Value;
-use crate::vm::assemble::{WIDTH, Yields};
+use crate::vm::assemble::{Scratch, WIDTH, Yields};
 use crate::vm::calls::HostCall;
 use crate::vm::comparison::{Comparison, comparison};
 use crate::vm::linked::Site;
+
+/// From this many keys on, a host call finds a part of the input sooner than the VM's own comparisons do.
+const DEEP_PATH: usize = 3;
 
 /// The host call for a planned operation, by how many arguments it has.
 pub(super) const PLANNED: [HostCall; 4] =
@@ -20,6 +23,13 @@ pub(super) const PLANNED: [HostCall; 4] =
 impl<'a> Emitter<'a, '_> {
     /// Computes the step's result. Gives its register, and whether it can be undefined.
     pub(super) fn value(&mut self, local: Local, step: &'a Step) -> (u8, bool) {
+        if let Op::Get(_, Origin::Input, path) = &step.op
+            && let Some(position) = self.hoisted.iter().position(|hoisted| hoisted == path)
+        {
+            let register = self.code.scratch(Scratch::Hoisted(position));
+            self.code.place(local, register);
+            return (register, true);
+        }
         let dest = self.code.target(local, 0);
         match &step.op {
             Op::Planned(_, operation, args) => self.planned(dest, *operation, args),
@@ -95,6 +105,12 @@ impl<'a> Emitter<'a, '_> {
     }
 
     pub(super) fn get(&mut self, dest: u8, origin: &Origin, path: &[Operand]) {
+        if let (Origin::Input, DEEP_PATH..) = (origin, path.len())
+            && let Some(keys) = path.iter().map(|key| key.constant().cloned()).collect::<Option<Vec<_>>>()
+        {
+            let keys = self.code.read(&Operand::Const(keys.into()), 0);
+            return self.code.call(dest, HostCall::Input.index(), &[keys]);
+        }
         let mut root = dest;
         match origin {
             Origin::Input => self.code.push(Instruction::LoadInput { dest }),
