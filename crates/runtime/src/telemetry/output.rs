@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const MAX_QUEUED_BYTES: usize = 2 << 20;
 /// Lines offered in bulk stop here, which leaves room for warnings and errors.
@@ -11,6 +11,11 @@ const MAX_BULK_BYTES: usize = 1 << 20;
 
 /// What a buffer keeps of its capacity between writes.
 const KEPT_BYTES: usize = 512 << 10;
+
+/// Once this many writes have each come within [`LINGER`] of the last, lines are gathered for that long. Waking the
+/// writer for each line costs more than a quick Check does.
+const STREAM_WRITES: u32 = 16;
+const LINGER: Duration = Duration::from_millis(2);
 
 struct LineBuffer {
     bytes: Vec<u8>,
@@ -60,7 +65,9 @@ pub fn dropped_lines() -> u64 {
 pub(super) fn write_forever() {
     let mut reported = 0;
     let mut batch = Vec::new();
+    let mut in_a_row = 0_u32;
     loop {
+        let idle_since = Instant::now();
         {
             let mut queue = queue();
             queue.writing = false;
@@ -69,6 +76,7 @@ pub(super) fn write_forever() {
             queue.writing = true;
             std::mem::swap(&mut queue.bytes, &mut batch);
         }
+        in_a_row = if idle_since.elapsed() < LINGER { in_a_row.saturating_add(1) } else { 0 };
         _ = std::io::stderr().write_all(&batch);
         batch.clear();
         batch.shrink_to(KEPT_BYTES);
@@ -76,6 +84,9 @@ pub(super) fn write_forever() {
         if dropped > reported {
             tracing::warn!(lines = dropped - reported, "Standard error was not read fast enough: log lines were lost.");
             reported = dropped;
+        }
+        if in_a_row >= STREAM_WRITES {
+            std::thread::sleep(LINGER);
         }
     }
 }
