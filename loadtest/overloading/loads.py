@@ -50,8 +50,10 @@ def users(count: int, generation: int = 0) -> str:
 async def rounds_for(rig: Rig, envoy: Caller, seconds: float) -> dict[str, str]:
     """The header with which a request for /slow takes this much CPU time."""
     rounds = 200
+    trials = [Request("/slow", headers={"x-rounds": str(rounds)})] * 20
+    await envoy.in_turn(trials)
     before = rig.cpu_seconds()
-    replies = await envoy.in_turn([Request("/slow", headers={"x-rounds": str(rounds)})] * 10)
+    replies = await envoy.in_turn(trials)
     if any(reply.status != 200 for reply in replies):
         raise Failed("the slow policy did not allow a request by itself")
     return {"x-rounds": str(round(rounds * seconds * len(replies) / (rig.cpu_seconds() - before)))}
@@ -63,7 +65,7 @@ async def burst(rig: Rig) -> Outcome:
     return Outcome.of(await envoy.burst(rig.mixed(rig.scaled(1000), "/slow", await rounds_for(rig, envoy, 0.007))))
 
 
-async def overloaded(rig: Rig, cost: float, per_second: float, timeout: int = 2) -> Outcome:
+async def overloaded(rig: Rig, cost: float, times_peak: float, timeout: int = 2) -> Outcome:
     """Slow Checks at a rate, with cheap ones, probes and scrapes beside them."""
     seconds = 6
     envoy = rig.start(COMPUTING, data=ROWS, timeout=timeout)
@@ -72,7 +74,7 @@ async def overloaded(rig: Rig, cost: float, per_second: float, timeout: int = 2)
     at_best = await envoy.in_turn(rig.mixed(round(2 / cost), "/slow", rounds), at_once=4 * len(rig.cores))
     peak = len(at_best) / (time.monotonic() - began)
 
-    count = rig.scaled(round(per_second * seconds))
+    count = rig.scaled(round(times_peak * peak * seconds))
     await envoy.connect(min(count, 1000))
     probes = [Request(path) for path in ["/health", "/metrics"] * 5 * seconds]
     began = time.monotonic()
@@ -98,18 +100,18 @@ async def overloaded(rig: Rig, cost: float, per_second: float, timeout: int = 2)
 
 
 async def sustained(rig: Rig) -> Outcome:
-    """600 Checks of 7 ms a second, with cheap Checks and probes beside them."""
-    return await overloaded(rig, 0.007, 600)
+    """Four times what it can evaluate, in Checks of 7 ms, with cheap Checks and probes beside them."""
+    return await overloaded(rig, 0.007, 4)
 
 
 async def tenfold(rig: Rig) -> Outcome:
-    """Ten times what one core can evaluate, in Checks of 10 ms."""
-    return await overloaded(rig, 0.01, 1000)
+    """Ten times what it can evaluate, in Checks of 10 ms."""
+    return await overloaded(rig, 0.01, 10)
 
 
 async def long_timeout(rig: Rig) -> Outcome:
-    """Twice what one core can evaluate, with Istio's default timeout of 600 s."""
-    return await overloaded(rig, 0.007, 300, timeout=600)
+    """Twice what it can evaluate, with Istio's default timeout of 600 s."""
+    return await overloaded(rig, 0.007, 2, timeout=600)
 
 
 async def hung(rig: Rig) -> Outcome:
@@ -119,8 +121,9 @@ async def hung(rig: Rig) -> Outcome:
 
 
 async def large_bodies(rig: Rig) -> Outcome:
-    """300 bodies of 2.8 MiB at once, which the policy reads."""
-    envoy = rig.start("decided if permits(count(input.parsed_body.items))")
+    """300 bodies of 2.8 MiB at once, which the policy reads, with a timeout of 10 s."""
+    # The mesh's timeout. To copy these bodies, Envoy itself can stall for longer than the sample's 2 s.
+    envoy = rig.start("decided if permits(count(input.parsed_body.items))", timeout=10)
     return Outcome.of(await envoy.burst(rig.mixed(rig.scaled(300), "/", body=items(2_936_000))))
 
 

@@ -144,7 +144,8 @@ class Rig:
         ports = {8000: envoy_port, 9191: grpc_port, 8080: self.origin_port}
         changes = {f"port_value: {old}}}": f"port_value: {new}}}" for old, new in ports.items()}
         changes["failure_mode_allow: false"] = "failure_mode_allow: true"
-        changes["max_request_bytes: 65536"] = f"max_request_bytes: {3 << 20}"
+        # Where part of a body will do, Envoy keeps its own buffer of 1 MiB, and refuses a larger one without asking.
+        changes["65536, allow_partial_message: true"] = f"{3 << 20}, allow_partial_message: false"
         changes["timeout: 2s"] = f"timeout: {timeout}s"
         # The application must take whatever is let through, or a pass would show as an error.
         unlimited = "{thresholds: [{max_connections: 100000, max_pending_requests: 100000}]}"
@@ -173,7 +174,9 @@ class Rig:
 
     def causes(self) -> list[str]:
         """How many Checks got no decision, for each reason."""
-        counted = re.findall(r'^error_counter{reason="(\w+)"} ([1-9]\d*)$', get(self.http_port, "/metrics") or "", re.MULTILINE)
+        counted = re.findall(
+            r'^error_counter{reason="(\w+)"} ([1-9]\d*)$', get(self.http_port, "/metrics") or "", re.MULTILINE
+        )
         return [f"{int(count):,} {reason}" for reason, count in counted]
 
     async def until(self, holds: Callable[[], bool], what: str, seconds: float = 60) -> None:
