@@ -25,6 +25,8 @@ use super::{CheckError, CheckHandler, DESCRIPTORS, response};
 const SERVICE: &str = "envoy.service.auth.v3.Authorization";
 const CHECK: &str = "/envoy.service.auth.v3.Authorization/Check";
 const LONGEST_MARGIN: Duration = Duration::from_millis(250);
+/// Only a larger message takes a proxy long to send.
+const LARGE_BYTES: usize = 64 << 10;
 /// A message has this long to arrive, or half of its call's time if that is less.
 const MESSAGE_TIME: Duration = Duration::from_secs(30);
 
@@ -102,6 +104,8 @@ impl GrpcServices {
         let message_time = allowed.map_or(MESSAGE_TIME, |allowed| MESSAGE_TIME.min(allowed / 2));
         let message = grpc.read_message(self.max_request_bytes, arrived + message_time).await;
         let message = message.map(|message| missing_principal.complete(message)).map_err(Into::into);
+        let is_large = message.as_ref().is_ok_and(|message: &Bytes| message.len() > LARGE_BYTES);
+        let allowed = allowed.map(|allowed| if is_large { shortened(allowed, arrived.elapsed()) } else { allowed });
         let call = Call { deadline: allowed.and_then(|allowed| arrived.checked_add(allowed)), ..Call::default() };
         tokio::select! {
             biased;
@@ -109,6 +113,12 @@ impl GrpcServices {
             () = grpc.cancelled() => None,
         }
     }
+}
+
+/// A proxy that was slow to send a message is busy. It was probably as slow to begin, with its timer running, and
+/// will be as slow to read the answer.
+fn shortened(allowed: Duration, sending_took: Duration) -> Duration {
+    allowed.saturating_sub(sending_took * 2).max(allowed / 2)
 }
 
 /// A little less than the caller's timeout, so that a denial reaches Envoy before `failure_mode_allow` can apply.

@@ -25,6 +25,9 @@ use crate::memory::{NoRoomError, Reservation};
 /// What a running evaluation may hold before it asks the budget. One that needs more is not a cheap one.
 const UNASKED_BYTES: usize = 128 << 10;
 
+/// A first slice has at least this many, so a trivial policy is not taken for slow because its stack was cold.
+const LEAST_POLLS: u32 = 4;
+
 /// It is given an error in place of its turn if it is shed before it has begun.
 pub type Work = Box<dyn FnOnce(Result<&Turn, EvalError>) + Send>;
 
@@ -80,6 +83,8 @@ struct State {
     /// How many events the evaluator has yet to read.
     unread: Arc<AtomicUsize>,
     is_first_slice: Cell<bool>,
+    /// In this slice.
+    polls: Cell<u32>,
     /// It is paused until another job has given its memory back.
     is_held_up: Cell<bool>,
     stop_at_cpu: Cell<Duration>,
@@ -99,6 +104,7 @@ impl Job {
             yielder: Cell::new(None),
             unread,
             is_first_slice: Cell::new(true),
+            polls: Cell::new(0),
             is_held_up: Cell::new(false),
             stop_at_cpu: Cell::default(),
             earliest_stop: Cell::new(ticket.submitted),
@@ -138,6 +144,7 @@ impl Job {
         let cpu = slice.cpu.min(time_left);
         let cpu_at_start = thread_cpu_time();
         state.is_first_slice.set(slice.is_first);
+        state.polls.set(0);
         state.is_held_up.set(false);
         state.stop_at_cpu.set(cpu_at_start + cpu);
         state.earliest_stop.set(Instant::now() + cpu);
@@ -221,6 +228,10 @@ impl State {
     }
 
     fn is_slice_over(&self) -> bool {
+        self.polls.set(self.polls.get().saturating_add(1));
+        if self.is_first_slice.get() && self.polls.get() <= LEAST_POLLS && self.aborted.borrow().is_none() {
+            return false;
+        }
         if !self.is_first_slice.get() && self.unread.load(Ordering::Relaxed) > 0 {
             return true;
         }
@@ -240,14 +251,10 @@ impl Scheduler for State {
     }
 
     fn grant(&self, bytes: usize) -> Result<usize, EvalError> {
-        let limit = self.limits.memory;
-        if bytes > limit {
-            return Err(EvalError::MemoryLimit(limit));
-        }
+        let granted = self.limits.grant(bytes, UNASKED_BYTES)?;
         if bytes <= UNASKED_BYTES {
-            return Ok(UNASKED_BYTES.min(limit));
+            return Ok(granted);
         }
-        let granted = bytes.saturating_add(bytes / 8).min(limit);
         if self.is_first_slice.get() {
             self.pause(None)?;
         }

@@ -76,15 +76,9 @@ impl Scheduler for BlockingScheduler {
     }
 
     fn grant(&self, bytes: usize) -> Result<usize, EvalError> {
-        let limit = self.limits.memory;
-        if bytes > limit {
-            return Err(EvalError::MemoryLimit(limit));
-        }
-        if bytes <= UNASKED_BYTES {
-            return Ok(UNASKED_BYTES.min(limit));
-        }
+        let granted = self.limits.grant(bytes, UNASKED_BYTES)?;
         // As much again, since it may all be still to come, or be an array that is about to double.
-        if (self.has_room)(bytes) { Ok(bytes.saturating_add(bytes / 8).min(limit)) } else { Err(EvalError::NoRoom) }
+        if bytes <= UNASKED_BYTES || (self.has_room)(bytes) { Ok(granted) } else { Err(EvalError::NoRoom) }
     }
 
     fn wait(&self, _: &Value, pending: PendingAnswer) -> Result<Answer, EvalError> {

@@ -28,6 +28,17 @@ pub struct EvalLimits {
     pub memory: usize,
 }
 
+impl EvalLimits {
+    /// What to grant an evaluation that needs `bytes`: `least`, or a little more than it needs, so that it seldom asks.
+    pub fn grant(&self, bytes: usize, least: usize) -> Result<usize, EvalError> {
+        if bytes > self.memory {
+            return Err(EvalError::MemoryLimit(self.memory));
+        }
+        let granted = if bytes <= least { least } else { bytes.saturating_add(bytes / 8) };
+        Ok(granted.min(self.memory))
+    }
+}
+
 impl Default for EvalLimits {
     fn default() -> Self {
         Self { time: Duration::from_secs(1), memory: 64 << 20 }
