@@ -14,13 +14,14 @@ use tokio::sync::mpsc;
 use crate::harness;
 use crate::raw::{RawClient, framed, question};
 
-const CHECKS: usize = 101;
+/// A Check that is held up sends the next 128 to another thread. Those must stay a minority.
+const CHECKS: usize = 801;
 
 fn runtime() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
 }
 
-/// On the one serving thread, from the socket and back. It is the median: a Check that is held up is offloaded.
+/// On the one serving thread, from the socket and back. It is the median.
 fn per_check(rules: &str, settings: Value, request: Vec<u8>) -> u64 {
     let folder = tempfile::tempdir().unwrap();
     let config = folder.path().join("config.yaml");

@@ -52,7 +52,7 @@ impl JsonSchema {
 
 fn within_limits<T>(host: &Host, work: impl FnOnce(&Context) -> Result<T, BuiltinError>) -> Result<T, SchemaError> {
     let environment = Arc::default();
-    let scheduler = Rc::new(BlockingScheduler::new(&environment, None));
+    let scheduler = Rc::new(BlockingScheduler::new(&environment, None).on(host));
     let context = Context::scheduled(host.held_by_thread, environment, Observed::default(), scheduler);
     work(&context).map_err(|error| match error {
         BuiltinError::Undefined(why) => SchemaError(why.into()),
