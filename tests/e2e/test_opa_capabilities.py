@@ -66,7 +66,7 @@ def test_each_flag_of_run_is_taken_or_refused_by_name(regogate):
     def is_unknown(flag: str) -> bool:
         # The last flag keeps the server from starting.
         done = subprocess.run([regogate, "run", f"{flag}=1", "--made-up"], capture_output=True, text=True, check=False)
-        return f"unexpected argument '{flag}'" in done.stderr
+        return f"{flag} is a flag of OPA's that regogate does not have" in done.stderr
 
     usage = subprocess.run([tool("opa"), "run", "--help"], capture_output=True, text=True, check=True).stdout
     flags = re.findall(r"^ +(?:-\w, )?(--[\w-]+)", usage.partition("\nFlags:")[2], re.MULTILINE)
