@@ -199,6 +199,8 @@ class Cluster:
             self.kubelet.join()
         for pod in self.pods.values():
             pod.stop(0)
+            # It must not write a volume while the folder is being removed.
+            pod.launcher.join(timeout=30)
         for process in self.processes:
             process.kill()
             process.wait()

@@ -36,8 +36,9 @@ class Pod:
         self.sidecars = [container for container in self.init if "restartPolicy" in container.spec]
         self.containers = {container.spec["name"]: container for container in self.init + self.main}
         self._connect(f"pod{number}")
-        for job in (self._launch, self._report):
-            threading.Thread(target=job, daemon=True).start()
+        self.launcher = threading.Thread(target=self._launch, daemon=True)
+        self.launcher.start()
+        threading.Thread(target=self._report, daemon=True).start()
 
     def _container(self, spec: Json) -> Container:
         return Container(spec, self.files, self.network, self.stopping)
@@ -81,7 +82,8 @@ class Pod:
         while not self.stopping.is_set():
             self.edited.wait(SYNC_SECONDS)
             self.edited.clear()
-            self.files.mount()
+            if not self.stopping.is_set():
+                self.files.mount()
 
     def update(self, manifest: Json) -> None:
         before = self.files.manifest["metadata"]
@@ -116,6 +118,7 @@ class Pod:
 
     def stop(self, grace_seconds: float) -> None:
         self.stopping.set()
+        self.edited.set()
         began = time.monotonic()
         deadline = began + grace_seconds
         order: list[tuple[Container, list[Container]]] = [(container, []) for container in self.main]
