@@ -20,6 +20,9 @@ const LIMITS: EvalLimits = EvalLimits { time: Duration::from_millis(200), memory
 /// The most CPU time that can be saved up, and how much of that repeats must leave for new kinds of denial.
 const MAX_CREDIT: Duration = Duration::from_millis(500);
 const KEPT_CREDIT: Duration = Duration::from_millis(350);
+/// A repeat must also leave this many times what the last explanation took, so a costly one is seldom made again.
+/// An unoptimised build takes ten times as long over the same work.
+const KEPT_FOR_REPEAT: u32 = if cfg!(debug_assertions) { 5 } else { 50 };
 /// Credit grows by a hundredth of the process's CPU time. An idle process still earns half a millisecond a second.
 const CPU_PER_CREDIT: u32 = 100;
 const TIME_PER_CREDIT: u32 = 2000;
@@ -153,28 +156,35 @@ fn reserve(bytes: usize) -> Result<Reservation, Unexplained> {
 /// The CPU time that explanations may still take.
 struct CpuCredit {
     left: Duration,
+    last_cost: Duration,
     earned_at: Instant,
     process_time: Duration,
 }
 
 impl CpuCredit {
     fn new(now: Instant, process_time: Duration) -> Self {
-        Self { left: MAX_CREDIT, earned_at: now, process_time }
+        Self { left: MAX_CREDIT, last_cost: Duration::ZERO, earned_at: now, process_time }
     }
 
     fn earn(&mut self, now: Instant, process_time: Duration) {
         let by_work = process_time.saturating_sub(self.process_time) / CPU_PER_CREDIT;
         let by_time = now.duration_since(self.earned_at) / TIME_PER_CREDIT;
-        *self = Self { left: MAX_CREDIT.min(self.left + by_work.max(by_time)), earned_at: now, process_time };
+        *self = Self { left: MAX_CREDIT.min(self.left + by_work.max(by_time)), earned_at: now, process_time, ..*self };
     }
 
     /// No explanation starts without the credit to run to its limit.
     fn allows(&self, novelty: Novelty) -> bool {
-        self.left >= if matches!(novelty, Novelty::Repeat | Novelty::NewShape) { KEPT_CREDIT } else { LIMITS.time }
+        let needed = match novelty {
+            Novelty::Repeat => MAX_CREDIT.min(KEPT_CREDIT + self.last_cost * KEPT_FOR_REPEAT),
+            Novelty::NewShape => KEPT_CREDIT,
+            Novelty::NewRoute | Novelty::NewCause => LIMITS.time,
+        };
+        self.left >= needed
     }
 
     fn spend(&mut self, time: Duration) {
         self.left = self.left.saturating_sub(time);
+        self.last_cost = time;
     }
 }
 
@@ -197,5 +207,14 @@ mod tests {
             assert!(credit.allows(Novelty::NewCause));
         }
         assert_eq!(spent.as_secs(), 10);
+    }
+
+    #[test]
+    fn a_costly_explanation_is_not_repeated_from_savings() {
+        let mut credit = CpuCredit::new(Instant::now(), Duration::ZERO);
+        credit.spend(Duration::from_micros(100));
+        assert!(credit.allows(Novelty::Repeat));
+        credit.spend(Duration::from_millis(40));
+        assert!(!credit.allows(Novelty::Repeat) && credit.allows(Novelty::NewShape));
     }
 }

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
+use super::fingerprint::fingerprint;
 use super::linked::{Bodies, LinkedDefinitions};
 use super::memo::{Known, Partial, Piece};
 use super::run::Run;
@@ -68,13 +71,20 @@ impl Run {
     }
 
     fn add_pieces(&self, definition: &Bodies, args: &Value, pieces: &mut Partial) -> Result<(), BuiltinError> {
+        // A group-by gives the same piece for each row of a group. Only the first needs a place in the object.
+        let mut latest = HashMap::<u32, usize>::default();
         for unit in &definition.units {
-            for (_, result) in value::items(&self.unit(*unit, args)?) {
+            let Value::Array(results) = self.unit(*unit, args)? else { continue };
+            let span = self.linked.span(*unit);
+            for result in results.iter() {
                 self.context.tick()?;
-                let mut path: Vec<Value> = value::items(result).map(|(_, item)| item.clone()).collect();
-                let value = path.pop().unwrap_or(Value::Undefined);
-                let span = self.linked.span(*unit);
-                pieces.push(Piece { path, value, member: definition.contains, span });
+                let Value::Array(result) = result else { continue };
+                let Some((value, path @ [first, ..])) = result.as_slice().split_last() else { continue };
+                let earlier = latest.entry(fingerprint(first)).or_insert(usize::MAX);
+                if !pieces.get(*earlier).is_some_and(|piece| piece.path == path && piece.value == *value) {
+                    *earlier = pieces.len();
+                    pieces.push(Piece { path: path.to_vec(), value: value.clone(), member: definition.contains, span });
+                }
             }
         }
         Ok(())

@@ -89,11 +89,11 @@ impl Rewriter<'_> {
         let own = std::slice::from_ref(step);
         let mut keys = core::free_locals(own);
         keys.retain(|local| !closed.contains(*local));
-        let mut is_only_compared = true;
-        core::walk(own, &mut |step| {
-            let reads_key = step.op.operands().into_iter().filter_map(Operand::local).any(|read| keys.contains(&read));
-            is_only_compared &= !reads_key || matches!(step.op, Op::Equal(..));
-        });
+        let reads_key =
+            |step: &Step| core::free_locals(std::slice::from_ref(step)).iter().any(|read| keys.contains(read));
+        let is_result = |result: &Operand| result.local().is_some_and(|local| keys.contains(&local));
+        let is_only_compared = steps.iter().all(|step| matches!(step.op, Op::Equal(..)) || !reads_key(step))
+            && !step.op.operands().into_iter().any(is_result);
         (is_only_compared && core::loops(steps) && !self.behaviour(own).is_visible).then_some(keys)
     }
 
