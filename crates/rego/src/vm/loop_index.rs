@@ -1,6 +1,7 @@
 //! From a probe to the positions of the items of one collection that can pass a loop's test.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
@@ -59,17 +60,18 @@ pub struct LoopIndex {
 }
 
 impl LoopIndex {
-    /// In order, and each once.
-    pub fn candidates<'a>(&self, probes: impl Iterator<Item = &'a Value>) -> Vec<u32> {
-        let mut found = self.always.clone();
+    /// With a table of fingerprints this takes little time, however many items match.
+    pub fn search<'a>(self: Arc<Self>, probes: impl Iterator<Item = &'a Value>) -> Matches {
+        let mut listed = self.always.clone();
+        let mut ranges = Vec::new();
         // Probes that are alike would add the same items again and again.
         match &self.table {
             KeyTable::Patterns(patterns) => {
                 for probe in probes {
-                    patterns.candidates(probe, &mut found);
-                    if found.len() > 2 * self.members.len() {
-                        found.sort_unstable();
-                        found.dedup();
+                    patterns.candidates(probe, &mut listed);
+                    if listed.len() > 2 * self.members.len() {
+                        listed.sort_unstable();
+                        listed.dedup();
                     }
                 }
             }
@@ -77,11 +79,35 @@ impl LoopIndex {
                 let mut wanted: Vec<u32> = probes.map(fingerprint).collect();
                 wanted.sort_unstable();
                 wanted.dedup();
-                for wanted in wanted {
-                    let from = keys.iter().skip(keys.partition_point(|(own, _)| *own < wanted));
-                    found.extend(from.take_while(|(own, _)| *own == wanted).map(|(_, position)| position));
-                }
+                let range = |wanted| {
+                    keys.partition_point(|(own, _)| *own < wanted)..keys.partition_point(|(own, _)| *own <= wanted)
+                };
+                ranges.extend(wanted.into_iter().map(range));
             }
+        }
+        Matches { index: self, listed, ranges }
+    }
+}
+
+/// What an index found: some positions, and some stretches of its table.
+pub struct Matches {
+    pub index: Arc<LoopIndex>,
+    listed: Vec<u32>,
+    ranges: Vec<Range<usize>>,
+}
+
+impl Matches {
+    /// An item may be counted more than once.
+    pub fn count(&self) -> usize {
+        self.listed.len() + self.ranges.iter().map(Range::len).sum::<usize>()
+    }
+
+    /// In order, and each once.
+    pub fn positions(&self) -> Vec<u32> {
+        let mut found = self.listed.clone();
+        if let KeyTable::Fingerprints(keys) = &self.index.table {
+            let entries = self.ranges.iter().filter_map(|range| keys.get(range.clone())).flatten();
+            found.extend(entries.map(|(_, position)| position));
         }
         found.sort_unstable();
         found.dedup();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::fingerprint::fingerprint;
-use super::loop_index::{KeyTable, LoopIndex, Members, ScanAdvice};
+use super::loop_index::{KeyTable, LoopIndex, Matches, Members, ScanAdvice};
 use super::needs::Need;
 use super::run::{Run, packed};
 use crate::builtins::{BuiltinError, PatternIndex};
@@ -15,6 +15,10 @@ use crate::value::{self, Data, Value};
 
 /// With this few candidates left, running the loop is quicker than asking another index.
 const FEW: usize = 2;
+/// Where more than one item in this many matches, the loop goes over all.
+const DENSE: usize = 4;
+/// About how many positions can be listed in the time of one turn of a loop.
+const POSITIONS_PER_TURN: usize = 16;
 
 /// Some items of a collection, by their positions in order.
 pub struct Candidates {
@@ -33,32 +37,43 @@ impl Run {
         if collection.len() < MIN_INDEXED || self.has_replacement_function() {
             return Ok(None);
         }
-        let mut found: Option<Candidates> = None;
+        let mut all = Vec::new();
         for test in &plan.tests {
             let Some(index) = self.index_for(test.index, collection, plan.repeats)? else { continue };
-            let Some(positions) = self.probe(test, &index, captured)? else { continue };
-            let found = match &mut found {
-                Some(found) => {
-                    found.positions.retain(|position| positions.binary_search(position).is_ok());
-                    found
-                }
-                None => found.insert(Candidates { members: index.members.clone(), positions }),
-            };
-            if found.positions.len() <= FEW {
+            all.extend(self.probe(test, index, captured)?);
+            if all.last().is_some_and(|matches| matches.count() <= FEW) {
                 break;
             }
         }
-        Ok(found)
+        all.sort_by_key(Matches::count);
+        // A loop often ends at its first solution, which is near where many items match.
+        let Some((fewest, others)) = all.split_first().filter(|(fewest, _)| fewest.count() <= collection.len() / DENSE)
+        else {
+            return Ok(None);
+        };
+        let mut positions = fewest.positions();
+        for other in others {
+            if other.count() <= positions.len() * POSITIONS_PER_TURN {
+                let others = other.positions();
+                positions.retain(|position| others.binary_search(position).is_ok());
+            }
+        }
+        Ok(Some(Candidates { members: fewest.index.members.clone(), positions }))
     }
 
-    fn probe(&self, test: &LoopTest, index: &LoopIndex, captured: &[Value]) -> Result<Option<Vec<u32>>, BuiltinError> {
+    fn probe(
+        &self,
+        test: &LoopTest,
+        index: Arc<LoopIndex>,
+        captured: &[Value],
+    ) -> Result<Option<Matches>, BuiltinError> {
         let Some(Value::Array(probes)) = self.ahead_of_loop(test.probes, &packed(captured))? else { return Ok(None) };
         if !test.is_spread {
-            return Ok(Some(index.candidates(probes.iter())));
+            return Ok(Some(index.search(probes.iter())));
         }
         let count: usize = probes.iter().map(|collection| Data::from(collection.clone()).len()).sum();
         let items = probes.iter().flat_map(value::items).map(|(_, item)| item);
-        Ok((count < index.members.len()).then(|| index.candidates(items)))
+        Ok((count < index.members.len()).then(|| index.search(items)))
     }
 
     /// `None` after an error that belongs to the loop's own steps, which meet it if they get that far.
