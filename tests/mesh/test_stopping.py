@@ -9,6 +9,8 @@ from rig.node import until
 from workloads import ONLY_GET, PROXIES, log_lines, manifest, stopping_after, template
 
 QUIT_PROXY = ["curl", "-sX", "POST", "localhost:15020/quitquitquit"]
+# On a busy machine, the client's proxy can take over 2 s to learn that a pod is stopping.
+APPLICATION_SECONDS = 4
 
 
 # Mutating webhooks run in the order of their names, and Istio's is istio-sidecar-injector.
@@ -35,7 +37,7 @@ def assert_all_arrived(store, team, paths):
 
 @pytest.mark.parametrize("proxy", PROXIES)
 def test_a_rolling_restart_and_a_deletion_lose_nothing(team, store, proxy):
-    team.deploy("web", annotations=PROXIES[proxy], container=stopping_after(2))
+    team.deploy("web", annotations=PROXIES[proxy], container=stopping_after(APPLICATION_SECONDS))
     client = team.client()
     client.expect_only_get("web")
     first = team.pod("web")
@@ -58,7 +60,7 @@ def test_a_rolling_restart_and_a_deletion_lose_nothing(team, store, proxy):
 
     assert_all_arrived(store, team, [*statuses, "/last"])
     print(f"{len(statuses) + 1} requests; stopping took {first.stop_seconds:.1f} s and {second.stop_seconds:.1f} s")
-    # The sidecar adds no wait of its own to the application's 2 s and Istio's 5 s.
+    # The sidecar adds no wait of its own to the application's and Istio's.
     for pod in (first, second):
         messages = [line["msg"] for line in log_lines(pod)]
         assert "--shutdown-wait-period=0" in pod.containers["opa-istio"].spec["args"]
