@@ -8,8 +8,9 @@ metadata:
 {{- $gatekeeper := .Values.webhook.admission.gatekeeperConfigMap }}
 {{- $validates := .Values.webhook.configMaps.validate }}
 {{- $validatesAuthorizer := and $validates .Values.authorizer.enabled }}
+{{- $validatesBaseline := and $validates (.Values.baseline).configMap }}
 {{- $roles := dict }}
-{{- if or $issues $validatesAuthorizer }}
+{{- if or $issues $validatesAuthorizer $validatesBaseline }}
 {{- $_ := set $roles "Role" "regogate.metadata" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -28,6 +29,12 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: {{ include "regogate.authorizerConfigMaps" . }}
+    verbs: [get]
+  {{- end }}
+  {{- if $validatesBaseline }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ .Values.baseline.configMap | quote }}]
     verbs: [get]
   {{- end }}
 {{- end }}
@@ -51,6 +58,12 @@ rules:
     resources: [configmaps]
     resourceNames: {{ include "regogate.sidecarConfigMaps" . }}
     verbs: [get]
+  {{- end }}
+  {{- if $validatesBaseline }}
+  # To check an edit of the baseline with every team's policy.
+  - apiGroups: [""]
+    resources: [namespaces, configmaps]
+    verbs: [list]
   {{- end }}
   {{- if $gatekeeper }}
   # For constraints with a namespaceSelector.

@@ -43,6 +43,18 @@ webhooks:
       - name: is-mounted
         expression: {{ printf "has(object.metadata.name) && object.metadata.name in %s" (include "regogate.authorizerConfigMaps" .) | quote }}
   {{- end }}
+  {{- with (.Values.baseline).configMap }}
+  # It passes while the webhook is down, since it is often applied together with the release itself.
+  - name: baseline.regogate.io
+    failurePolicy: Ignore
+    {{- include "regogate.configMapCheck" $ | nindent 4 }}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ $.Release.Namespace | quote }}
+    matchConditions:
+      - name: is-the-baseline
+        expression: {{ printf "has(object.metadata.name) && object.metadata.name == %s" (toJson .) | quote }}
+  {{- end }}
   {{- end }}
   # In every namespace, or taking the namespace's label off first would get around it.
   - name: injected-label.regogate.io

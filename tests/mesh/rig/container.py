@@ -35,8 +35,15 @@ class Container:
             "KUBERNETES_SERVICE_HOST": API_SERVICE_IP,
             "KUBERNETES_SERVICE_PORT": "443",
         }
+        for entry in spec.get("envFrom", []):
+            self.env |= self._variables(entry)
         for entry in spec.get("env", []):
             self.env[entry["name"]] = self._variable(entry)
+
+    def _variables(self, entry: Json) -> dict[str, str]:
+        kind = "secret" if "secretRef" in entry else "configMap"
+        found = self.files.of({kind: entry[f"{kind}Ref"] | {"optional": True}}, {})
+        return {entry.get("prefix", "") + key: value.decode() for key, value in found.items()}
 
     def _variable(self, entry: Json) -> str:
         source = entry.get("valueFrom", {})
