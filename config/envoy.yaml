@@ -4,6 +4,9 @@ static_resources:
     - name: ingress
       address:
         socket_address: {address: 127.0.0.1, port_value: 8000}
+      # With the default of 1 MiB, hundreds of uploads at once can hold a worker up for longer than a Check's timeout.
+      # It must be at least max_request_bytes below, while that allows a partial message.
+      per_connection_buffer_limit_bytes: 65536
       filter_chains:
         - filters:
             - name: envoy.filters.network.http_connection_manager

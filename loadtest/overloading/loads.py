@@ -121,9 +121,8 @@ async def hung(rig: Rig) -> Outcome:
 
 
 async def large_bodies(rig: Rig) -> Outcome:
-    """300 bodies of 2.8 MiB at once, which the policy reads, with a timeout of 10 s."""
-    # The mesh's timeout. To copy these bodies, Envoy itself can stall for longer than the sample's 2 s.
-    envoy = rig.start("decided if permits(count(input.parsed_body.items))", timeout=10)
+    """300 bodies of 2.8 MiB at once, which the policy reads."""
+    envoy = rig.start("decided if permits(count(input.parsed_body.items))")
     return Outcome.of(await envoy.burst(rig.mixed(rig.scaled(300), "/", body=items(2_936_000))))
 
 

@@ -144,7 +144,7 @@ class Rig:
         ports = {8000: envoy_port, 9191: grpc_port, 8080: self.origin_port}
         changes = {f"port_value: {old}}}": f"port_value: {new}}}" for old, new in ports.items()}
         changes["failure_mode_allow: false"] = "failure_mode_allow: true"
-        # Where part of a body will do, Envoy keeps its own buffer of 1 MiB, and refuses a larger one without asking.
+        # Where part of a body will do, Envoy keeps to its connection's buffer, and refuses a larger one without asking.
         changes["65536, allow_partial_message: true"] = f"{3 << 20}, allow_partial_message: false"
         changes["timeout: 2s"] = f"timeout: {timeout}s"
         # The application must take whatever is let through, or a pass would show as an error.
