@@ -6,9 +6,6 @@ use std::hash::{Hash, Hasher};
 
 use crate::value::{Object, Value, to_f64};
 
-/// Up to this many keys are sooner gone through than searched with regorus's comparison.
-const MAX_SCANNED: usize = 16;
-
 #[inline]
 pub fn same(left: &Value, right: &Value) -> bool {
     match (left, right) {
@@ -17,14 +14,6 @@ pub fn same(left: &Value, right: &Value) -> bool {
         (Value::String(_) | Value::Number(_), _) => false,
         _ => left == right,
     }
-}
-
-#[inline]
-pub fn member<'a>(members: &'a Object, key: &Value) -> Option<&'a Value> {
-    if members.len() > MAX_SCANNED {
-        return members.get(key);
-    }
-    members.iter().find(|(known, _)| same(key, known)).map(|(_, value)| value)
 }
 
 /// Takes linear time if the members come in the order of their keys.

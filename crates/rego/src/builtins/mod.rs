@@ -17,7 +17,7 @@ mod haystack;
 pub(crate) mod host;
 mod index;
 mod json;
-mod lookup;
+pub(crate) mod lookup;
 mod numbers;
 mod objects;
 mod operators;

@@ -3,10 +3,10 @@
 use foldhash::HashSet;
 
 use super::args::{Args, integer, undefined};
-use super::lookup::{Hashed, member, same, sorted_object};
+use super::lookup::{Hashed, same, sorted_object};
 use super::size::{MAX_DEPTH, reserve_values, too_deep};
 use super::{BuiltinError, BuiltinResult, BuiltinTable, Context};
-use crate::value::{self, Object, Value, compare};
+use crate::value::{self, Object, Value, compare, member};
 
 pub(super) const TABLE: BuiltinTable = &[
     ("object.filter", filter),

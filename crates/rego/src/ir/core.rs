@@ -3,7 +3,7 @@
 //! A step whose result is undefined fails. Failure goes on with the next item of the innermost loop, or
 //! ends the block if there is none.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::diagnostics::source::Span;
 use crate::ir::table::{BuiltinId, Local, OperationId, ProbeId, RuleId, Table};
@@ -321,6 +321,20 @@ pub fn replaced_paths(steps: &[Step]) -> Vec<Vec<Value>> {
     targets(steps)
         .filter_map(|target| if let Target::Data(path) = target { Some(path.clone()) } else { None })
         .collect()
+}
+
+/// How many times each local is read, by a step or as one of `results`.
+pub fn read_counts<'a>(steps: &[Step], results: impl IntoIterator<Item = &'a Operand>) -> HashMap<Local, usize> {
+    let mut counts = HashMap::default();
+    let mut count = |local: Local| *counts.entry(local).or_default() += 1;
+    results.into_iter().filter_map(Operand::local).for_each(&mut count);
+    walk(steps, &mut |step| {
+        step.op.operands().into_iter().filter_map(Operand::local).for_each(&mut count);
+        if let Op::With { outputs, .. } = &step.op {
+            outputs.iter().copied().for_each(&mut count);
+        }
+    });
+    counts
 }
 
 /// The locals that the steps read and do not bind.

@@ -75,6 +75,5 @@ impl Withholdable {
 /// Allocates no key, since it runs for each request. The objects on the way to a part have few members.
 fn member<'a>(object: &'a Value, name: &str) -> &'a Value {
     let Value::Object(members) = object else { return &Value::Undefined };
-    let found = members.iter().find(|(key, _)| value::as_str(key) == Some(name));
-    found.map_or(&Value::Undefined, |(_, value)| value)
+    value::named(members, name).unwrap_or(&Value::Undefined)
 }

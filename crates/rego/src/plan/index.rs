@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::guards::{Guard, guards};
 use super::{Facts, Subject};
 use crate::ir::core::Definition;
-use crate::value::{self, Data, Value};
+use crate::value::{self, Value};
 
 /// How many lookups can follow from each other, and how many can stand side by side.
 const MAX_DEPTH: usize = 4;
@@ -101,9 +101,7 @@ impl Index {
                 }
                 (_, Some(_)) => {}
                 // Going through a large collection could take longer than running the definitions does.
-                (large, None)
-                    if Data::from(large.clone()).len() > MAX_ITEMS_PER_CASE * (strings.len() + others.len()) =>
-                {
+                (large, None) if value::len(&large) > MAX_ITEMS_PER_CASE * (strings.len() + others.len()) => {
                     let may_have = |item: &Value| !matches!(&large, Value::Set(items) if !items.contains(item));
                     let texts = strings.iter().filter(|(text, _)| may_have(&Value::String(Arc::clone(text))));
                     let rest = others.iter().filter(|(item, _)| may_have(item) || **item == large);

@@ -50,6 +50,16 @@ pub(crate) fn is_collection(value: &Value) -> bool {
     matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_))
 }
 
+/// How many items a collection has. Any other value has none.
+pub(crate) fn len(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.len(),
+        Value::Set(items) => items.len(),
+        Value::Object(members) => members.len(),
+        _ => 0,
+    }
+}
+
 /// The text of a string. `None` for any other value.
 pub fn as_str(value: &Value) -> Option<&str> {
     match value {
@@ -74,15 +84,27 @@ pub fn type_name(value: &Value) -> &'static str {
 
 /// The value at `path`, or `Value::Undefined`.
 pub fn at<'a>(value: &'a Value, path: &[Value]) -> &'a Value {
-    /// Going through so few names is quicker than regorus's search, which compares them as any values.
-    const FEW_MEMBERS: usize = 8;
-    path.iter().fold(value, |value, key| match (value, key) {
-        (Value::Object(members), Value::String(name)) if members.len() <= FEW_MEMBERS => {
-            let found = members.iter().find(|(own, _)| as_str(own) == Some(name));
-            found.map_or(&Value::Undefined, |(_, member)| member)
-        }
+    path.iter().fold(value, |value, key| match value {
+        Value::Object(members) => member(members, key).unwrap_or(&Value::Undefined),
         _ => &value[key],
     })
+}
+
+/// The value under `key`.
+#[inline]
+pub(crate) fn member<'a>(members: &'a Object, key: &Value) -> Option<&'a Value> {
+    /// Going through so few names is quicker than regorus's search, which compares them as any values.
+    const FEW_MEMBERS: usize = 16;
+    match key {
+        Value::String(name) if members.len() <= FEW_MEMBERS => named(members, name),
+        _ => members.get(key),
+    }
+}
+
+/// Goes through the members, so it is for small objects.
+#[inline]
+pub(crate) fn named<'a>(members: &'a Object, name: &str) -> Option<&'a Value> {
+    members.iter().find(|(own, _)| as_str(own) == Some(name)).map(|(_, member)| member)
 }
 
 /// A collection's keys and values, in the order that Rego goes through them. Anything else has none.

@@ -91,7 +91,8 @@ impl<'a> Assembler<'a> {
             homes: HashMap::default(),
             scratch: HashMap::default(),
             pinned: Vec::new(),
-            registers: 0,
+            // An idle VM keeps what is in its first register, so that one is never used.
+            registers: 1,
             overflowed: false,
         };
         if locals > LOCAL_REGISTERS / 2 {

@@ -12,7 +12,7 @@ use crate::builtins::{BuiltinError, BuiltinResult, join_optional, signatures};
 use crate::ir::core::Callee;
 use crate::ir::table::{BuiltinId, Id, OperationId, ProbeId, RuleId};
 use crate::value::bytes::to_text;
-use crate::value::{Data, Value, at, ordered_runs};
+use crate::value::{self, Value, at, ordered_runs};
 
 /// Host calls come after the builtins in a program's table of functions.
 const FIRST_HOST: u16 = 232;
@@ -44,10 +44,14 @@ pub enum HostCall {
     Planned2,
     Planned3,
     PlannedMany,
+    /// A call that reads members itself, of no, one or two values.
+    Members0,
+    Members1,
+    Members2,
 }
 
 /// Each call and how many arguments it takes, in the order of the enum.
-const HOST_CALLS: [(HostCall, u8); 21] = [
+const HOST_CALLS: [(HostCall, u8); 24] = [
     (HostCall::Tick, 0),
     (HostCall::TickFor, 1),
     (HostCall::Input, 1),
@@ -69,6 +73,9 @@ const HOST_CALLS: [(HostCall, u8); 21] = [
     (HostCall::Planned2, 3),
     (HostCall::Planned3, 4),
     (HostCall::PlannedMany, 2),
+    (HostCall::Members0, 1),
+    (HostCall::Members1, 2),
+    (HostCall::Members2, 3),
 ];
 
 impl HostCall {
@@ -160,7 +167,7 @@ impl Run {
         match (host, args) {
             (HostCall::Tick, _) => self.context.tick().map(|()| Value::Null),
             (HostCall::TickFor, [collection]) => {
-                let ticks = Data::from(collection.clone()).len().clamp(1, MAX_TICKS_FOR_LOOP);
+                let ticks = value::len(collection).clamp(1, MAX_TICKS_FOR_LOOP);
                 (0..ticks).try_for_each(|_| self.context.tick()).map(|()| Value::Null)
             }
             (HostCall::Input, [Value::Array(path)]) => Ok(at(&self.frame.borrow().input, path.as_slice()).clone()),
@@ -178,6 +185,10 @@ impl Run {
             }
             (HostCall::PlannedMany, [id, Value::Array(args)]) => {
                 self.planned(OperationId::new(number(id)), args.as_slice())
+            }
+            (HostCall::Members0 | HostCall::Members1 | HostCall::Members2, [site, passed @ ..]) => {
+                let call = self.site(site)?.member_call.as_ref().ok_or_else(|| internal("a site has no call"))?;
+                self.call_with_members(call, passed)
             }
             (HostCall::Runs, [collection]) => Ok(ordered_runs(collection).into()),
             (HostCall::Keys, [Value::Array(path)]) => self.keys(path.as_slice()),
@@ -223,7 +234,7 @@ impl Run {
 
     /// Calls a builtin or a function, or what `with` has put in its place.
     #[inline]
-    fn call(&self, callee: Callee, args: &[Value]) -> BuiltinResult {
+    pub(super) fn call(&self, callee: Callee, args: &[Value]) -> BuiltinResult {
         if !self.unmodified.get()
             && let Some(replaced) = self.replaced_call(callee, |other| self.call(other, args))
         {

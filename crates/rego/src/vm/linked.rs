@@ -8,6 +8,7 @@ use regorus::rvm::RegoVM;
 
 use super::assemble::{Unit, Yields};
 use super::loop_index::LoopIndex;
+use super::member_call::MemberCall;
 use super::memo::{Known, Memo};
 use super::needs::Need;
 use crate::builtins::host::Host;
@@ -136,6 +137,7 @@ pub struct Site {
     pub unit: Option<UnitId>,
     /// Of a `Require` before a builtin that reads only some of its argument.
     pub selector: Option<MemberSelector>,
+    pub member_call: Option<MemberCall>,
 }
 
 /// What a run needs that is worth keeping for the next.
@@ -160,7 +162,7 @@ impl Linked {
     pub fn share_tables(&self, other: &Self) {
         for ((_, own), (_, computed)) in self.rules.iter().zip(other.rules.iter()) {
             if let Some(table @ Known::Value(value)) = computed.fixed.value.get()
-                && Data::from(value.clone()).len() >= MIN_INDEXED
+                && value::len(value) >= MIN_INDEXED
             {
                 own.fixed.value.get_or_init(|| table.clone());
             }

@@ -16,6 +16,7 @@ mod frame;
 mod link;
 mod linked;
 mod loop_index;
+mod member_call;
 mod memo;
 mod narrowing;
 mod needs;

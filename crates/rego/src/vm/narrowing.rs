@@ -71,7 +71,7 @@ impl Run {
         if !test.is_spread {
             return Ok(Some(index.search(probes.iter())));
         }
-        let count: usize = probes.iter().map(|collection| Data::from(collection.clone()).len()).sum();
+        let count: usize = probes.iter().map(value::len).sum();
         let items = probes.iter().flat_map(value::items).map(|(_, item)| item);
         Ok((count < index.members.len()).then(|| index.search(items)))
     }

@@ -205,16 +205,7 @@ impl<'a> Rewriter<'a> {
 
 /// How many times each local is read, by a step or as a result.
 fn reads(body: &Body) -> HashMap<Local, usize> {
-    let mut counts = HashMap::default();
-    let mut count = |local: Local| *counts.entry(local).or_default() += 1;
-    body.keys.iter().chain([&body.value]).filter_map(Operand::local).for_each(&mut count);
-    core::walk(&body.steps, &mut |step| {
-        step.op.operands().into_iter().filter_map(Operand::local).for_each(&mut count);
-        if let Op::With { outputs, .. } = &step.op {
-            outputs.iter().copied().for_each(&mut count);
-        }
-    });
-    counts
+    core::read_counts(&body.steps, body.keys.iter().chain([&body.value]))
 }
 
 /// Each `_` is such a copy, and would make a loop's key or a walk's path look needed.

@@ -94,10 +94,7 @@ impl Data {
     /// How many entries it has. A scalar has none.
     pub fn len(&self) -> usize {
         match &self.0 {
-            Form::Plain(Value::Array(items)) => items.len(),
-            Form::Plain(Value::Set(items)) => items.len(),
-            Form::Plain(Value::Object(members)) => members.len(),
-            Form::Plain(_) => 0,
+            Form::Plain(value) => super::len(value),
             Form::Packed(node) => node.len(),
             Form::Merged(merged) => merged.len(),
         }

@@ -5,7 +5,7 @@ use regorus::rvm::instructions::{GuardMode, LoopMode};
 
 use super::Emitter;
 use crate::ir::core::{self, Callee, Items, Op, Operand, Origin, Step};
-use crate::ir::table::Id;
+use crate::ir::table::{Id, Local};
 use crate::vm::assemble::{Loop, Scratch, Yields};
 use crate::vm::calls::HostCall;
 
@@ -13,8 +13,14 @@ const MAX_HOISTED: usize = 4;
 
 impl<'a> Emitter<'a, '_> {
     /// Emits `steps`, then `end` inside all their loops. `Any` stops at the first time that `end` is reached,
-    /// and fails if it never is.
-    pub(super) fn block(&mut self, steps: &'a [Step], mode: LoopMode, end: impl FnOnce(&mut Self)) {
+    /// and fails if it never is. `end` does nothing if `guarded_at_end` is undefined.
+    pub(super) fn block(
+        &mut self,
+        steps: &'a [Step],
+        mode: LoopMode,
+        guarded_at_end: Option<Local>,
+        end: impl FnOnce(&mut Self),
+    ) {
         let mut loops = Vec::new();
         let outside = self.open_loops;
         let mut rest = steps;
@@ -34,7 +40,15 @@ impl<'a> Emitter<'a, '_> {
                     loops.push(self.with(step.span, changes, steps, outputs, mode));
                     self.tick(ticks);
                 }
-                _ => self.step(step, after.first()),
+                _ if self.member_calls.absorbs(step) => {}
+                op => {
+                    let next = after.iter().find(|next| !self.member_calls.absorbs(next));
+                    let is_guarded_later = op.dest().is_some_and(|dest| match next {
+                        Some(next) => self.fails_on_undefined(next, dest),
+                        None => guarded_at_end == Some(dest),
+                    });
+                    self.step(step, is_guarded_later);
+                }
             }
             rest = after;
         }
@@ -52,14 +66,22 @@ impl<'a> Emitter<'a, '_> {
     ///
     /// The VM cannot be paused or stopped but in a host call. A loop that calls a builtin before any test leaves that
     /// to the builtin. It then goes without only over items that lack a member, which takes less time than reading
-    /// them did. If it can run many times, it ticks for its items before it starts.
+    /// them did. If it can run many times, it ticks for its items before it starts, unless a member call comes first:
+    /// that ticks for a missing member too.
     pub(super) fn enter_loop(&mut self, items: Option<&Items>, inside: &'a [Step]) -> bool {
         self.open_loops += 1;
         if self.open_loops == 1 {
             self.load_invariants(inside);
         }
-        let first = inside.iter().find(|step| !matches!(step.op, Op::Get(..) | Op::Copy(..)));
+        let is_member_call = |step: &Step| self.member_calls.invocation(step).is_some();
+        let mut emitted =
+            inside.iter().filter(|step| !matches!(step.op, Op::Copy(..)) && !self.member_calls.absorbs(step));
+        if emitted.clone().next().is_some_and(is_member_call) {
+            return false;
+        }
+        let first = emitted.find(|step| !matches!(step.op, Op::Get(..)));
         let calls_builtin = first.is_some_and(|step| match &step.op {
+            _ if is_member_call(step) => true,
             Op::Call(_, callee @ Callee::Builtin(_), args) => self.comparison(*callee, args).is_none(),
             _ => false,
         });
@@ -75,6 +97,7 @@ impl<'a> Emitter<'a, '_> {
     /// Loads the constants, and the parts of the input, that `inside` would load in each turn.
     fn load_invariants(&mut self, inside: &'a [Step]) {
         core::walk(inside, &mut |step| match &step.op {
+            _ if let Some(invocation) = self.member_calls.invocation(step) => self.code.pin(&invocation.site.into()),
             Op::Get(_, Origin::Input, path) if self.can_hoist(path) => {
                 let dest = self.code.scratch(Scratch::Hoisted(self.hoisted.len()));
                 self.get(dest, &Origin::Input, path);
@@ -126,7 +149,7 @@ impl<'a> Emitter<'a, '_> {
 
     fn items_of(&mut self, collection: u8, items: &Items, mode: LoopMode) -> Loop {
         let value = self.code.target(items.value, 0);
-        let key = if self.used.contains(&items.key) { self.code.target(items.key, 1) } else { value };
+        let key = if self.reads.contains_key(&items.key) { self.code.target(items.key, 1) } else { value };
         let open = self.code.open(mode, collection, key, value);
         self.code.keep(items.value, value);
         self.code.keep(items.key, key);
@@ -142,11 +165,12 @@ impl<'a> Emitter<'a, '_> {
         });
         self.depth += 1;
         let once = self.code.open_once();
-        self.block(steps, LoopMode::ForEach, |emitter| {
+        let lone_result = if let [result] = results { result.local() } else { None };
+        self.block(steps, LoopMode::ForEach, lone_result, |emitter| {
             let value = emitter.pack(results);
             emitter.code.push(match yields {
                 Yields::Set => Instruction::SetAdd { set: dest, value },
-                _ => Instruction::ArrayPush { arr: dest, value },
+                _ => Instruction::ArrayPushDefined { arr: dest, value },
             });
         });
         self.code.close(once);

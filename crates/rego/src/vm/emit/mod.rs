@@ -1,12 +1,14 @@
 //! From the core's steps to bytecode.
 
 mod loops;
+mod member_calls;
 mod values;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use regorus::rvm::instructions::{GuardMode, LoopMode};
 use regorus::rvm::{Instruction, Program};
 
+use self::member_calls::{Invocation, MemberCalls, Search};
 use self::values::PLANNED;
 use super::assemble::{self, Assembler, Loop, Scratch, Unit, WIDTH, Yields};
 use super::calls::{self, HostCall};
@@ -59,15 +61,14 @@ impl Bytecode {
         program.entry_points.insert(entry.to_string(), start);
 
         let mut locals = job.params.len();
-        let mut used = HashSet::from_iter(job.results.iter().filter_map(Operand::local));
-        core::walk(job.steps, &mut |step| {
-            locals += step.op.binds().len();
-            used.extend(step.op.operands().into_iter().filter_map(Operand::local));
-        });
+        core::walk(job.steps, &mut |step| locals += step.op.binds().len());
+        let reads = core::read_counts(job.steps, job.results);
+        let member_calls = MemberCalls::find(job.steps, &mut Search { reads: &reads, sites: &mut self.sites });
         let code = Assembler::new(&mut program, locals);
         let mut emitter = Emitter {
             code,
-            used,
+            reads,
+            member_calls,
             counts: counts(job.steps, &self.replaced),
             sites: &mut self.sites,
             replaced: &self.replaced,
@@ -107,7 +108,9 @@ impl Bytecode {
 
 struct Emitter<'a, 'b> {
     code: Assembler<'b>,
-    used: HashSet<Local>,
+    /// How many times each local is read.
+    reads: HashMap<Local, usize>,
+    member_calls: MemberCalls,
     counts: HashSet<Local>,
     sites: &'b mut Vec<Site>,
     replaced: &'b HashSet<Callee>,
@@ -130,7 +133,7 @@ impl<'a> Emitter<'a, '_> {
             self.unpack(packed, job.params);
         }
         let value = if job.yields == Yields::First {
-            self.block(job.steps, LoopMode::ForEach, |emitter| {
+            self.block(job.steps, LoopMode::ForEach, None, |emitter| {
                 let value = emitter.pack(job.results);
                 emitter.code.push(Instruction::Return { value });
             });
@@ -216,9 +219,20 @@ impl<'a> Emitter<'a, '_> {
         open
     }
 
-    fn step(&mut self, step: &'a Step, next: Option<&Step>) {
+    fn invoke(&mut self, dest: u8, Invocation { host, site, passed }: Invocation) {
+        let passed = self.code.read_all(&passed);
+        self.host(dest, host, site, &passed);
+    }
+
+    /// With `is_guarded_later`, what comes next copes with an undefined result.
+    fn step(&mut self, step: &'a Step, is_guarded_later: bool) {
         match &step.op {
             Op::Copy(dest, value) => self.code.alias(*dest, value),
+            Op::Equal(..) if let Some(invocation) = self.member_calls.invocation(step).cloned() => {
+                let are_equal = self.code.scratch(Scratch::Result(0));
+                self.invoke(are_equal, invocation);
+                self.code.guard(are_equal, GuardMode::Condition);
+            }
             Op::Equal(left, right) => {
                 let left = self.code.read(left, 0);
                 let right = self.code.read(right, 1);
@@ -245,7 +259,7 @@ impl<'a> Emitter<'a, '_> {
                 let ticks = self.enter_loop(Some(items), steps);
                 let open = self.items(items, LoopMode::Every);
                 self.tick(ticks);
-                self.block(steps, LoopMode::Any, |_| ());
+                self.block(steps, LoopMode::Any, None, |_| ());
                 let held = self.code.close(open);
                 self.leave_loops(outside);
                 self.code.guard(held, GuardMode::Condition);
@@ -275,7 +289,7 @@ impl<'a> Emitter<'a, '_> {
             op => {
                 let Some(local) = op.dest() else { return };
                 let (dest, partial) = self.value(local, step);
-                if partial && !next.is_some_and(|next| fails_on_undefined(&next.op, local)) {
+                if partial && !is_guarded_later {
                     self.code.guard(dest, GuardMode::NotUndefined);
                 }
             }
@@ -316,20 +330,24 @@ impl<'a> Emitter<'a, '_> {
             }
             _ => {
                 let once = self.code.open_once();
-                self.block(steps, LoopMode::Any, |_| ());
+                self.block(steps, LoopMode::Any, None, |_| ());
                 self.code.close(once)
             }
         };
         self.code.guard(held, mode);
     }
-}
 
-/// The VM itself fails these steps, or makes their result undefined, when an operand is undefined.
-fn fails_on_undefined(op: &Op, local: Local) -> bool {
-    let passes_it_on = match op {
-        Op::Planned(_, _, args) => args.len() < PLANNED.len(),
-        Op::Call(_, callee, args) => matches!(callee, Callee::Builtin(_)) || args.len() == 1,
-        other => matches!(other, Op::Equal(..) | Op::NotFalse(_) | Op::Each(_) | Op::Get(..)),
-    };
-    passes_it_on && op.operands().contains(&&Operand::Local(local))
+    /// The VM itself fails these steps, or makes their result undefined, when an operand is undefined.
+    fn fails_on_undefined(&self, step: &Step, local: Local) -> bool {
+        let local = Operand::Local(local);
+        if let Some(invocation) = self.member_calls.invocation(step) {
+            return invocation.passed.contains(&local);
+        }
+        let passes_it_on = match &step.op {
+            Op::Planned(_, _, args) => args.len() < PLANNED.len(),
+            Op::Call(_, callee, args) => matches!(callee, Callee::Builtin(_)) || args.len() == 1,
+            other => matches!(other, Op::Equal(..) | Op::NotFalse(_) | Op::Each(_) | Op::Get(..)),
+        };
+        passes_it_on && step.op.operands().contains(&&local)
+    }
 }

@@ -32,6 +32,7 @@ impl<'a> Emitter<'a, '_> {
         }
         let dest = self.code.target(local, 0);
         match &step.op {
+            _ if let Some(invocation) = self.member_calls.invocation(step).cloned() => self.invoke(dest, invocation),
             Op::Planned(_, operation, args) => self.planned(dest, *operation, args),
             Op::Get(_, origin, path) => self.get(dest, origin, path),
             Op::Rule(_, rule) => self.host(dest, HostCall::Rule, rule.position(), &[]),
