@@ -1,7 +1,7 @@
 //! `parsed_body` and `truncated_body`.
 
 use prost_reflect::{DescriptorPool, MessageDescriptor};
-use regogate_rego::value::json::Wanted;
+use regogate_rego::value::json::{Wanted, WantedMembers};
 use regogate_rego::{Reads, Value};
 
 use super::body_signs::BodyHeaders;
@@ -89,7 +89,9 @@ pub fn wanted(reads: &Reads) -> Wanted {
     match reads {
         Reads::All => Wanted::All,
         Reads::Fields(fields) => {
-            Wanted::Members(fields.iter().map(|(key, reads)| (key.clone(), wanted(reads))).collect())
+            let names = fields.iter().map(|(key, reads)| (key.clone(), wanted(reads)));
+            Wanted::Members(WantedMembers::new(names.collect()))
         }
+        Reads::Items(reads) => Wanted::Items(Box::new(wanted(reads))),
     }
 }

@@ -38,14 +38,14 @@ pub struct WantedKeys {
 impl WantedKeys {
     pub fn new(kind: FieldKind, reads: &Reads) -> Self {
         let keys: Vec<Value> = match (kind, reads) {
-            (FieldKind::Headers, Reads::All) => COMMON_HEADERS.iter().map(|name| Value::from(*name)).collect(),
             (FieldKind::Headers | FieldKind::Map(_), Reads::Fields(fields)) => {
                 fields.iter().map(|(key, _)| key.clone()).collect()
             }
+            (FieldKind::Headers, _) => COMMON_HEADERS.iter().map(|name| Value::from(*name)).collect(),
             _ => Vec::new(),
         };
         let shared = keys.into_iter().filter_map(|key| Some((to_bytes(as_str(&key)?).into(), key.clone()))).collect();
-        Self { shared, others_too: *reads == Reads::All }
+        Self { shared, others_too: !matches!(reads, Reads::Fields(_)) }
     }
 
     /// The key for the entry with this name, if the entry is read.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use regogate_rego::Value;
-use regogate_rego::value::json::Wanted;
+use regogate_rego::value::json::{Wanted, WantedMembers};
 
 use super::media::{Media, SizeCheck, lossy, parse_json};
 use super::url::grouped;
@@ -35,13 +35,13 @@ pub fn parse(content: &[u8], content_type: &[u8], wanted: &Wanted, check: SizeCh
         let content = unquoted.as_deref().unwrap_or(content);
         let name = lossy(&name);
         let is_wanted = match wanted {
-            Wanted::All => true,
-            Wanted::Members(members) => members.iter().any(|(key, _)| *key == name),
+            Wanted::All | Wanted::Items(_) => true,
+            Wanted::Members(members) => members.contains(&name),
         };
         check(content.len())?;
         let value = match Media::of(&content_type) {
             Some(Media::Json) if is_wanted => parse_json(content, &Wanted::All, check)?,
-            Some(Media::Json) => parse_json(content, &Wanted::Members(Vec::new()), check)?,
+            Some(Media::Json) => parse_json(content, &Wanted::Members(WantedMembers::default()), check)?,
             _ => lossy(content),
         };
         if is_wanted {

@@ -64,6 +64,7 @@ pub fn show_path(root: &str, path: &[Value]) -> String {
     };
     path.iter().fold(root.to_owned(), |text, key| match as_str(key).filter(is_name) {
         Some(name) => format!("{text}.{name}"),
+        None if *key == Value::Undefined => format!("{text}[_]"),
         None => format!("{text}[{}]", to_rego(key)),
     })
 }

@@ -8,10 +8,10 @@ use crate::builtins::signatures;
 use crate::check::dependencies;
 use crate::check::program::Program;
 use crate::diagnostics::source::Span;
-use crate::ir::core::{self, Body, Callee, Op, Operand, Origin, Step};
+use crate::ir::core::{self, Body, Callee, Items, Op, Operand, Origin, Step};
 use crate::ir::table::{Local, RuleId};
 use crate::ir::tree::RuleKind;
-use crate::plan::reads::Reads;
+use crate::plan::reads::{EACH_ITEM, Reads};
 use crate::value::Value;
 
 /// A place in the input (`None`), or in one of a function's arguments.
@@ -107,7 +107,8 @@ impl Flow<'_> {
         self.parts.extend(params.map(|(position, local)| (*local, Part { param: Some(position), path: Vec::new() })));
         self.block(&body.steps);
         match self.part(&body.value) {
-            Some(part) if lone => _ = self.reads.aliases.insert(self.rule, part),
+            // Two items conflict if they differ anywhere, so one that is a rule's value is read whole.
+            Some(part) if lone && !part.path.contains(&EACH_ITEM) => _ = self.reads.aliases.insert(self.rule, part),
             _ => body.keys.iter().chain([&body.value]).for_each(|result| self.escape(result, body.span)),
         }
     }
@@ -127,12 +128,22 @@ impl Flow<'_> {
             if step.op.dest().is_some_and(|dest| self.skipped.contains(&dest)) {
                 continue;
             }
+            if let Op::Each(items) | Op::Every(items, _) = &step.op {
+                self.enter_loop(items, step.span);
+            }
             if let Some(inner) = step.op.inner() {
                 self.block(inner);
             }
             let part = self.step(step);
             self.parts.extend(step.op.dest().zip(part));
         }
+    }
+
+    fn enter_loop(&mut self, items: &Items, span: Span) {
+        let Some(mut part) = self.part(&items.of) else { return };
+        part.path.push(EACH_ITEM);
+        self.reads.read(self.rule, part.clone(), false, span);
+        self.parts.insert(items.value, part);
     }
 
     /// Notes what the step reads, and gives the part that its result is.
@@ -144,7 +155,7 @@ impl Flow<'_> {
             Op::Call(_, Callee::Function(rule), args) if args.is_empty() => {
                 return self.reads.aliases.get(rule).cloned();
             }
-            Op::NotFalse(_) | Op::Require(..) => {}
+            Op::NotFalse(_) | Op::Require(..) | Op::Each(_) | Op::Every(..) => {}
             Op::Get(_, origin, keys) => {
                 keys.iter().for_each(|key| self.escape(key, span));
                 let mut part = match origin {

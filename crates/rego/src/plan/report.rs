@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::guards::guards;
+use super::reads::EACH_ITEM;
 use super::{Facts, Index, InputReads, Subject, SubjectRoot};
 use crate::check::program::Program;
 use crate::diagnostics::error::Place;
@@ -39,8 +40,11 @@ pub struct RulePlan {
 
 pub fn report(files: &SourceFiles, program: &Program, roots: &[RuleId]) -> DocumentPlan {
     let mut input: Vec<(Vec<_>, Span)> = Vec::new();
-    for (path, (whole, span)) in InputReads::new(program, roots).paths {
-        if whole && !input.last().is_some_and(|(outer, _)| path.starts_with(outer)) {
+    let mut paths = InputReads::new(program, roots).paths.into_iter().peekable();
+    while let Some((path, (whole, span))) = paths.next() {
+        let goes_deeper = paths.peek().is_some_and(|(next, _)| next.starts_with(&path));
+        let is_only_looped_over = path.last() == Some(&EACH_ITEM) && !goes_deeper;
+        if (whole || is_only_looped_over) && !input.last().is_some_and(|(outer, _)| path.starts_with(outer)) {
             input.push((path, span));
         }
     }

@@ -7,7 +7,14 @@ use crate::{CompileOptions, Reads};
 
 /// Only as much of `input` as `reads` asks for.
 pub fn pruned(input: &Value, reads: &Reads) -> Value {
-    let Value::Object(members) = input else { return input.clone() };
+    let members = match (input, reads) {
+        (Value::Object(members), _) => members,
+        (Value::Array(_), Reads::Fields(_)) => return Value::new_array(),
+        (Value::Array(items), Reads::Items(reads)) => {
+            return items.iter().map(|item| pruned(item, reads)).collect::<Vec<_>>().into();
+        }
+        _ => return input.clone(),
+    };
     let read = |(key, member): (&Value, &Value)| Some((key.clone(), pruned(member, reads.field(as_str(key)?)?)));
     value::object(members.iter().filter_map(read))
 }
@@ -33,6 +40,36 @@ fn planning_changes_no_answer() {
         }
     }
     assert!(indexed > 0 && cut > 1000, "the policies exercised too little: {indexed} indexed, {cut} inputs cut");
+}
+
+#[test]
+fn of_the_items_of_an_array_only_the_named_members_are_read() {
+    let whole = parse(r#"{"xs": [{"a": 1, "b": [{"c": 2, "d": 3}], "e": 4}, {"a": false, "e": 5}, [6], 7, {}]}"#);
+    for (rules, kept) in [
+        ("p := [x.a | some x in input.xs]", r#"[{"a": 1}, {"a": false}, [], 7, {}]"#),
+        ("p := [n | input.xs[n].a]", r#"[{"a": 1}, {"a": false}, [], 7, {}]"#),
+        ("p := [1 | some _ in input.xs]", "[{}, {}, [], 7, {}]"),
+        ("p if every x in input.xs { not x.e == 9 }", r#"[{"e": 4}, {"e": 5}, [], 7, {}]"#),
+        ("p := [f(x) | some x in input.xs]\nf(x) := [y.c | some y in x.b]", r#"[{"b": [{"c": 2}]}, {}, [], 7, {}]"#),
+    ] {
+        let policy = compile(&format!("package t\n{rules}"), "{}", &CompileOptions::default()).unwrap();
+        let entry = policy.entry(&["t", "p"]);
+        let part = pruned(&whole, entry.reads());
+        assert_eq!(part["xs"], parse(kept), "{rules}");
+        assert_eq!(answer(&entry, &part), answer(&entry, &whole), "{rules}");
+    }
+    for rules in [
+        "p := [x | some x in input.xs; x.a]",
+        "p := [x[0] | some x in input.xs]",
+        "p := [count(input.xs), [x.a | some x in input.xs]]",
+        "p := [[x.a | some x in input.xs], input.xs[1]]",
+        "p := [y | some x in input.xs; y := input.a with input as x]",
+        "p contains x if some x in input.xs",
+        "one := x if some x in input.xs\np := one.a",
+    ] {
+        let policy = compile(&format!("package t\n{rules}"), "{}", &CompileOptions::default()).unwrap();
+        assert_eq!(pruned(&whole, policy.entry(&["t", "p"]).reads()), whole, "{rules}");
+    }
 }
 
 #[test]

@@ -4,13 +4,15 @@
 //! `$serde_json::private::Number` into a number.
 
 mod read;
+mod wanted;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 pub(crate) use read::OUT_OF_RANGE;
-pub use read::{JsonError, MAX_DEPTH, SizeCheck, Wanted, parse, parse_within, without_lone_surrogates};
+pub use read::{JsonError, MAX_DEPTH, SizeCheck, parse, parse_within, without_lone_surrogates};
 use serde::ser::{Error as _, Serialize, Serializer};
+pub use wanted::{Wanted, WantedMembers};
 
 use super::bytes::to_text;
 use super::{Value, in_order, is_float, members_in_order, number_text};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiter::{Jiter, JiterError, Peek};
 
+use super::wanted::{Wanted, WantedMembers};
 use crate::value::bytes::held;
 use crate::value::decimal::Decimal;
 use crate::value::{MAX_DIGITS, Object, Value, as_str, from_i64, loose, parse_number};
@@ -35,15 +36,6 @@ pub struct JsonError {
     pub line: usize,
     /// Counted from 1.
     pub column: usize,
-}
-
-/// Which parts of a document to build. The rest is checked just as strictly.
-#[derive(Debug, Clone)]
-pub enum Wanted {
-    /// The whole value.
-    All,
-    /// These members of an object. An array has none, and so is left empty.
-    Members(Vec<(Value, Wanted)>),
 }
 
 /// Called every few hundred values with 0, and before a large allocation with its size. An error stops the reading.
@@ -102,7 +94,7 @@ fn parse_exactly(
 ) -> Result<Value, Option<JsonError>> {
     let strings = Strings { recent: vec![None; (text.len() / 64).next_power_of_two().min(MAX_RECENT)] };
     let small = text.len() <= SMALL_TEXT;
-    let mut reader = Reader { tokens: Jiter::new(text), strings, small, values: 0, may_go_on };
+    let mut reader = Reader { tokens: Jiter::new(text), strings, small, values: 0, found: Vec::new(), may_go_on };
     reader.document(wanted).map_err(|stop| match *stop {
         Stop::Refused => None,
         Stop::Invalid { message, offset } => {
@@ -137,6 +129,8 @@ struct Reader<'a> {
     strings: Strings,
     small: bool,
     values: usize,
+    /// A stack of the wanted members of the objects that are open.
+    found: Vec<Value>,
     may_go_on: &'a mut dyn FnMut(usize) -> bool,
 }
 
@@ -162,28 +156,43 @@ impl Reader<'_> {
         if self.values.is_multiple_of(VALUES_IN_CHECK) { self.announce(0) } else { Ok(()) }
     }
 
+    #[inline]
     fn part(&mut self, first: Peek, depth: usize, wanted: &Wanted) -> Read<Value> {
-        let names = match (wanted, first) {
-            (Wanted::Members(names), Peek::Object) => names,
-            (Wanted::Members(_), Peek::Array) => return self.skip(first, depth).map(|()| Value::new_array()),
-            _ => return self.value(first, depth),
-        };
-        self.enter(first, depth)?;
+        match (wanted, first) {
+            (Wanted::Members(wanted), Peek::Object) => self.some_members(depth, wanted),
+            (Wanted::Members(_), Peek::Array) => self.skip(first, depth).map(|()| Value::new_array()),
+            (Wanted::Items(wanted), Peek::Array) if !matches!(**wanted, Wanted::All) => {
+                self.enter(first, depth)?;
+                self.items(|reader, first, _| reader.part(first, depth + 1, wanted))
+            }
+            _ => self.value(first, depth),
+        }
+    }
+
+    fn some_members(&mut self, depth: usize, wanted: &WantedMembers) -> Read<Value> {
+        self.enter(Peek::Object, depth)?;
         let find = |key: &str| {
             let key = held(key);
-            names.iter().find(|(name, _)| as_str(name) == Some(&key))
+            wanted.names.iter().enumerate().find(|(_, (name, _))| as_str(name) == Some(&key))
         };
-        let mut members = Object::new();
+        let start = self.found.len();
+        self.found.resize_with(start + wanted.names.len(), || Value::Undefined);
         let mut next = self.tokens.known_object()?.map(find);
-        while let Some(found) = next {
+        while let Some(name) = next {
             let first = self.tokens.peek()?;
-            match found {
-                Some((key, wanted)) => _ = members.insert(key.clone(), self.part(first, depth + 1, wanted)?),
-                None => self.skip(first, depth + 1)?,
+            if let Some((position, (_, wanted))) = name {
+                let value = self.part(first, depth + 1, wanted)?;
+                if let Some(slot) = self.found.get_mut(start + position) {
+                    *slot = value;
+                }
+            } else {
+                self.skip(first, depth + 1)?;
             }
             next = self.tokens.next_key()?.map(find);
         }
-        Ok(loose(members))
+        let members = wanted.object(self.found.get_mut(start..).unwrap_or_default());
+        self.found.truncate(start);
+        Ok(self.held_object(members))
     }
 
     /// The tokenizer's own way of skipping has other limits, and does not look at a number's size.
@@ -224,15 +233,20 @@ impl Reader<'_> {
     }
 
     fn array(&mut self, depth: usize) -> Read<Value> {
+        self.items(|reader, first, previous| match previous {
+            Some(Value::Object(row)) if first == Peek::Object && reader.small && row.len() <= SMALL_OBJECT => {
+                reader.next_row(row, depth + 1)
+            }
+            _ => reader.value(first, depth),
+        })
+    }
+
+    /// `read_item` is given the item before, too.
+    fn items(&mut self, read_item: impl Fn(&mut Self, Peek, Option<&Value>) -> Read<Value>) -> Read<Value> {
         let mut items = Vec::new();
         let mut next = self.tokens.known_array()?;
         while let Some(first) = next {
-            let item = match items.last() {
-                Some(Value::Object(row)) if first == Peek::Object && self.small && row.len() <= SMALL_OBJECT => {
-                    self.next_row(row, depth + 1)?
-                }
-                _ => self.value(first, depth)?,
-            };
+            let item = read_item(self, first, items.last())?;
             next = self.tokens.array_step()?;
             if items.is_empty() && next.is_none() {
                 return Ok(vec![item].into());
@@ -257,7 +271,11 @@ impl Reader<'_> {
         if compact_bytes >= LARGE_BYTES {
             self.announce(compact_bytes)?;
         }
-        Ok(if self.small && members.len() <= SMALL_OBJECT { loose(members) } else { members.into_value() })
+        Ok(self.held_object(members))
+    }
+
+    fn held_object(&self, members: Object) -> Value {
+        if self.small && members.len() <= SMALL_OBJECT { loose(members) } else { members.into_value() }
     }
 
     /// The objects of an array mostly have the same keys. A copy of the one before has them sorted already.
@@ -343,8 +361,10 @@ mod tests {
     use crate::value::json::to_string;
 
     fn parts(text: &[u8]) -> Result<Value, JsonError> {
-        let inner = Wanted::Members(vec![("b".into(), Wanted::All)]);
-        let wanted = Wanted::Members(vec![("a".into(), inner), ("c".into(), Wanted::All)]);
+        let members = |names| Wanted::Members(WantedMembers::new(names));
+        let inner = members(vec![("b".into(), Wanted::All)]);
+        let rows = Wanted::Items(Box::new(members(vec![("z".into(), Wanted::All), ("k".into(), inner.clone())])));
+        let wanted = members(vec![("x".into(), rows), ("a".into(), inner), ("c".into(), Wanted::All)]);
         parse_within::<()>(text, &wanted, &mut |_| Ok(())).unwrap()
     }
 
@@ -366,6 +386,11 @@ mod tests {
             (r#"{"a": {"b": 1}, "a": {"x": 2}}"#, r#"{"a":{}}"#),
             (r#"{"a": false}"#, r#"{"a":false}"#),
             (r#"[{"a": 1}]"#, "[]"),
+            (r#"{"x": {"q": {"r": 1}}}"#, r#"{"x":{"q":{"r":1}}}"#),
+            (
+                r#"{"x": [{"z": 1, "q": 2, "k": {"b": 3, "q": 4}}, {"k": 5}, {"z": 6, "z": null}, [7], 8]}"#,
+                r#"{"x":[{"k":{"b":3},"z":1},{"k":5},{"z":null},[],8]}"#,
+            ),
         ] {
             assert_eq!(to_string(&parts(text.as_bytes()).unwrap()), built);
         }
