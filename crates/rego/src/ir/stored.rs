@@ -18,6 +18,11 @@ const UNPACKED_RATIO: usize = 16;
 /// A path under `data`. A key that is computed is `None`.
 pub type PathPattern = Vec<Option<Value>>;
 
+/// Whether the pattern can lead to `path`, or to something above or under it. `None` stands for any key.
+pub fn overlaps<'a>(pattern: impl Iterator<Item = Option<&'a Value>>, path: &[Value]) -> bool {
+    pattern.zip(path).all(|(key, own)| key.is_none_or(|key| key == own))
+}
+
 /// Whether the key finds the same in base data as anywhere else.
 pub fn is_plain(key: &Value) -> bool {
     matches!(key, Value::String(text) if text.parse::<i64>().is_err())

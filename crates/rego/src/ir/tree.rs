@@ -215,7 +215,10 @@ impl Tree {
             let under_rule = under_rule || rule.is_some();
             match path.split_first() {
                 None if keys_only && !under_rule => continue,
-                None => rules.extend(self.rules_under(node)),
+                None => {
+                    rules.extend(self.rules_under(node));
+                    continue;
+                }
                 Some((Some(key), rest)) => pending.extend(children.get(key).map(|child| (*child, rest, under_rule))),
                 Some((None, rest)) => pending.extend(children.values().map(|child| (*child, rest, under_rule))),
             }

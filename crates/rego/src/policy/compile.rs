@@ -10,7 +10,7 @@ use crate::check::program::{MetadataCheck, Program};
 use crate::diagnostics::error::{ErrorCode, LoadErrors, LoadWarning, Place};
 use crate::diagnostics::source::{CompileError, RegoVersion, Source, SourceFiles, Span};
 use crate::ir::core;
-use crate::ir::stored::Unpacked;
+use crate::ir::stored::{Unpacked, overlaps};
 use crate::ir::table::RuleId;
 use crate::ir::withheld::Withholdable;
 use crate::lint::Linter;
@@ -307,10 +307,7 @@ impl Entry {
     /// Whether a rule under this document can read base data at or under `path`.
     pub fn reads_data(&self, path: &[&str]) -> bool {
         let path = keys(path);
-        let overlaps = |read: &Vec<Option<Value>>| {
-            read.iter().zip(&path).all(|(key, name)| key.as_ref().is_none_or(|key| key == name))
-        };
-        self.data_reads().iter().any(overlaps)
+        self.data_reads().iter().any(|read| overlaps(read.iter().map(Option::as_ref), &path))
     }
 
     /// The paths at which rules under this document read base data. A key that is computed is `None`.

@@ -9,7 +9,7 @@ use crate::builtins::context::{Call, Environment, EvalLimits};
 use crate::diagnostics::error::{ErrorCode, EvalError};
 use crate::diagnostics::source::{CompileError, Span};
 use crate::ir::core::{Callee, Op, Step};
-use crate::ir::stored::{PathPattern, large_nodes, unpacked_size};
+use crate::ir::stored::{PathPattern, large_nodes, overlaps, unpacked_size};
 use crate::ir::table::{LoopIndexId, RuleId};
 use crate::ir::tree::{RuleKind, show_path};
 use crate::policy::compile::Policy;
@@ -184,11 +184,10 @@ impl Precomputation<'_> {
     /// The first rule that reads base data at, above or under `path`.
     fn first_read(&self, path: &[Value]) -> Span {
         let program = &self.policy.linked.program;
-        let overlaps =
-            |read: &PathPattern| read.iter().zip(path).all(|(key, own)| key.as_ref().is_none_or(|key| key == own));
+        let is_there = |read: &PathPattern| overlaps(read.iter().map(Option::as_ref), path);
         let mut rules = program.tree.rules.iter();
         rules
-            .find(|(rule, _)| program.data_reads(*rule).iter().any(overlaps))
+            .find(|(rule, _)| program.data_reads(*rule).iter().any(is_there))
             .map(|(_, head)| head.span)
             .unwrap_or_default()
     }
@@ -212,7 +211,7 @@ impl Precomputation<'_> {
 
     /// The conflict that keeps the root from ever allowing, if there is one.
     fn conflict_in_every_answer(&self, roots: &[RuleId]) -> Option<(RuleId, EvalError)> {
-        let root = roots.first().filter(|first| roots.iter().all(|root| root == *first))?;
+        let [root] = roots else { return None };
         self.conflicts.first_key_value()?;
         let program = &self.policy.linked.program;
         let denies = |value: &Value| *value == Value::Bool(false) || value["allowed"] == Value::Bool(false);

@@ -1,6 +1,7 @@
 //! What an evaluation sees at the moment: the input, and whatever `with` has replaced.
 
 use crate::ir::core::Callee;
+use crate::ir::stored::overlaps;
 use crate::value::Value;
 
 #[derive(Clone)]
@@ -19,7 +20,6 @@ impl Frame {
 
     /// Whether anything at, above or under `path` is replaced. `None` stands for any key.
     pub fn overlaps<'a>(&self, path: impl Iterator<Item = Option<&'a Value>> + Clone) -> bool {
-        let meets = |replaced: &[Value]| path.clone().zip(replaced).all(|(key, own)| key.is_none_or(|key| key == own));
-        self.replaced.iter().any(|(replaced, _)| meets(replaced))
+        self.replaced.iter().any(|(replaced, _)| overlaps(path.clone(), replaced))
     }
 }
