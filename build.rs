@@ -1,16 +1,51 @@
-//! Compiles `proto/` into the descriptors that gRPC reflection serves. It needs no `protoc`.
+//! Compiles `proto/` into the descriptors that gRPC reflection serves, and orders the sidecar's code.
 
+use std::env;
 use std::error::Error;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use prost::Message;
 
+const LINK_ORDER: &str = "src/bin/regogate.order";
+
 fn main() -> Result<(), Box<dyn Error>> {
+    let output = PathBuf::from(env::var("OUT_DIR")?);
+    compile_descriptors(&output)?;
+    order_functions(&output)
+}
+
+/// It needs no `protoc`.
+fn compile_descriptors(output: &Path) -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
     let mut descriptors = protox::compile(["external_auth.proto"], ["proto"])?;
     for file in &mut descriptors.file {
         file.source_code_info = None;
     }
-    let output = Path::new(&std::env::var("OUT_DIR")?).join("descriptors.bin");
-    Ok(std::fs::write(output, descriptors.encode_to_vec())?)
+    Ok(std::fs::write(output.join("descriptors.bin"), descriptors.encode_to_vec())?)
+}
+
+/// Linux maps code 64 KiB at a time. A sidecar runs a quarter of its functions, and if they lie scattered among the
+/// others, most of the program becomes resident.
+fn order_functions(output: &Path) -> Result<(), Box<dyn Error>> {
+    let is_linux_release = env::var("CARGO_CFG_TARGET_OS")? == "linux" && env::var("PROFILE")? == "release";
+    // The default linkers take this kind of script. gold and mold do not.
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
+    let chooses_linker = flags.contains("-fuse-ld") || flags.contains("--ld-path");
+    if !is_linux_release || chooses_linker {
+        return Ok(());
+    }
+    println!("cargo::rerun-if-changed={LINK_ORDER}");
+    let mut script = String::from("SECTIONS {\n  .text.sidecar : {\n");
+    for paragraph in std::fs::read_to_string(LINK_ORDER)?.split("\n\n") {
+        let names = paragraph.lines().filter(|line| !line.starts_with('#'));
+        let sections: Vec<_> = names.map(|name| format!(".text.{name} .text.unlikely.{name}")).collect();
+        if !sections.is_empty() {
+            script += &format!("    *({})\n", sections.join(" "));
+        }
+    }
+    script += "  }\n} INSERT BEFORE .text;\n";
+    let path = output.join("order.ld");
+    std::fs::write(&path, script)?;
+    println!("cargo::rustc-link-arg-bin=regogate=-T{}", path.display());
+    Ok(())
 }

@@ -71,6 +71,8 @@ class Program:
     path: str
     is_floor: bool = False
     """It allows everything, and takes an address in place of OPA's command line."""
+    wrapper: tuple[str, ...] = ()
+    """A command that runs it, in the same process."""
 
 
 @dataclass
@@ -159,7 +161,7 @@ def serving(
             return accepts(port) if program.is_floor else get(http_port, "/health?plugins") is not None
 
         began = time.monotonic()
-        with running([program.path, *arguments], folder / "log", cores, ready) as pid:
+        with running([*program.wrapper, program.path, *arguments], folder / "log", cores, ready) as pid:
             server = Server(program, pid, port, http_port, folder, time.monotonic() - began, Client(port))
             try:
                 yield server

@@ -1,0 +1,53 @@
+"""Finds the functions that a sidecar runs, so that the linker can put them side by side."""
+
+import re
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from client import Failed
+from servers import Program, get, serving
+from workloads import WORKLOADS, Workload
+
+CHECKS = 300
+HEADING = """\
+# The functions that a sidecar runs, which build.rs has the linker put side by side. `loadtest/run link-order` writes
+# this file. A name that is out of date only costs memory.
+"""
+CALLED = re.compile(r"^c?fn=\(\d+\) ([^'\n]+)", re.MULTILINE)
+# The parts of a name that change with the compiler or a dependency: Rust's two kinds of hash, and AWS-LC's version.
+UNSTABLE = re.compile(r"(?<=17h)[0-9a-f]{16}E.*|(?<=Cs)[0-9A-Za-z]{8,12}(?=_)|(?<=^aws_lc_)\d+_\d+_\d+")
+
+
+def functions_of(program: Program) -> set[str]:
+    listed = subprocess.run(["nm", "--defined-only", program.path], capture_output=True, text=True, check=True)
+    return {name for _, kind, name in map(str.split, listed.stdout.splitlines()) if kind in "tT"}
+
+
+def functions_run(program: Program, workload: Workload, *, decision_logs: bool) -> set[str]:
+    with tempfile.TemporaryDirectory(prefix="link-order-") as folder:
+        callgrind = ("valgrind", "--tool=callgrind", "--demangle=no", f"--callgrind-out-file={folder}/calls")
+        with serving(replace(program, wrapper=callgrind), workload, decision_logs=decision_logs) as server:
+            server.client.run(server.calls(workload.checks), count=CHECKS)
+            get(server.http_port, "/metrics")
+            server.settle()
+            subprocess.run(["callgrind_control", "--dump", str(server.pid)], capture_output=True, check=True)
+        return set(CALLED.findall(Path(folder, "calls.1").read_text()))
+
+
+def write(program: Program, path: Path) -> None:
+    """Each run adds a paragraph, so that a sidecar maps little of what only other policies need."""
+    own = functions_of(program)
+    if not own:
+        raise Failed(f"{program.path} has no symbols")
+    runs = [(name, False) for name in WORKLOADS] + [("rbac", True)]
+    seen: set[str] = set()
+    paragraphs = [HEADING]
+    for name, decision_logs in runs:
+        run = functions_run(program, WORKLOADS[name](), decision_logs=decision_logs)
+        new = {UNSTABLE.sub("*", function) for function in run & own} - seen
+        seen |= new
+        paragraphs.append("".join(f"{function}\n" for function in sorted(new)))
+    path.write_text("\n".join(paragraphs))
+    print(f"{path} names {len(seen):,} functions")
