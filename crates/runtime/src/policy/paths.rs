@@ -10,12 +10,14 @@ use regogate_rego::{RegoVersion, Value};
 use super::bundles::Bundled;
 use super::documents::DocumentReader;
 use super::error::surviving_panics;
+use super::sources::digest_of;
 use super::{Files, PolicyError};
 use crate::bundle::{Bundle, BundleVerifier};
 use crate::config::bundles::DEFAULT_SIZE_LIMIT;
 use crate::watch::{Generation, LoadedFile, WatchRoot};
 
 const ENDINGS: &[&str] = &[".rego", ".json", ".yaml", ".yml", ".tar.gz"];
+const DIGEST_LENGTH: usize = 16;
 
 /// Files and folders to load. `a.b:PATH` puts the data of `PATH` under `data.a.b`.
 #[derive(Debug, Clone, Default)]
@@ -77,10 +79,22 @@ pub(super) fn split(argument: &str) -> (&str, &str) {
     (prefix, path.strip_prefix("file://").unwrap_or(path))
 }
 
+fn is_loaded(name: &str) -> bool {
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
 impl Files {
+    /// Of the names and bytes of the files that a sidecar loads. A ConfigMap's keys and values give the same digest
+    /// as its mount does, so the two can be compared.
+    pub fn digest<'a>(files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> String {
+        let files: BTreeMap<_, _> = files.into_iter().filter(|(name, _)| is_loaded(name)).collect();
+        let mut digest = digest_of(files.into_iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]));
+        digest.truncate(DIGEST_LENGTH);
+        digest
+    }
+
     /// Takes the keys and values of a ConfigMap as a sidecar would take its mount.
     pub fn from_memory(given: impl IntoIterator<Item = (String, Vec<u8>)>) -> Result<Self, PolicyError> {
-        let is_loaded = |name: &str| ENDINGS.iter().any(|ending| name.ends_with(ending));
         let given: BTreeMap<_, _> = given.into_iter().filter(|(name, _)| is_loaded(name)).collect();
         let mut files = Self::default();
         let mut reader = DocumentReader::default();
@@ -140,6 +154,15 @@ mod tests {
             json::to_string(&load(&files, "p.q:").unwrap().data.to_value()),
             r#"{"p":{"q":{"a":{"b":1,"c":[2]}}}}"#
         );
+    }
+
+    #[test]
+    fn a_digest_is_of_the_loaded_files_in_any_order() {
+        let digest = |files: &[(&str, &str)]| Files::digest(files.iter().map(|(name, text)| (*name, text.as_bytes())));
+        let usual = digest(&[("a.rego", "1"), ("b.json", "2")]);
+        assert_eq!(digest(&[("b.json", "2"), ("README.md", "3"), ("a.rego", "1")]), usual);
+        assert_ne!(digest(&[("a.rego", "1"), ("c.json", "2")]), usual);
+        assert_ne!(digest(&[("a.rego", "12"), ("b.json", "")]), usual);
     }
 
     #[test]
