@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Api, QueryCounters};
 use crate::authz::{CheckCounters, CheckHandler, CheckPlan, CheckPlanner, GrpcServices, Observer, input};
+use crate::authz::{Platform, PlatformFiles, PlatformFollower, register_enforcement};
 use crate::denials::{BuiltinFailures, DenialLog};
 use crate::shadow::{ServingPolicy, Shadow};
 
@@ -36,6 +37,8 @@ pub struct SidecarSettings {
     pub paths: PolicyPaths,
     /// What the flags say of bundles. The rest comes from the configuration.
     pub loading: LoadOptions,
+    /// The baseline and the mode.
+    pub platform: PlatformFiles,
     /// Of the HTTP port.
     pub addresses: Vec<Address>,
     /// These serve only health and metrics.
@@ -60,6 +63,7 @@ pub struct App {
     pub http_addresses: Vec<Address>,
     services: Arc<GrpcServices>,
     policy: LivePolicy<CheckPlan>,
+    _platform: PlatformFollower,
     lifecycle: Lifecycle,
     background: Vec<Background>,
     prompt_delivery: CancellationToken,
@@ -81,9 +85,11 @@ impl App {
         let secrets = Arc::new(SecretDetector::new(&config.redaction).context("redaction")?);
         let http_cache = Arc::new(HttpCache::new(config.http_cache_bytes));
         let environment = Arc::new(environment(&config, &secrets, http_cache.clone())?);
-        let planner = CheckPlanner::new(settings.config.clone(), config.clone())?;
+        let planner =
+            CheckPlanner::new(settings.config.clone(), config.clone())?.under(Platform::new(&settings.platform));
         let decision_logs = planner.decision_logs();
         let policy = load(&settings, &config, planner)?;
+        let platform = PlatformFollower::start(&settings.platform, &policy, &config, secrets.clone())?;
 
         let prompt_delivery = CancellationToken::new();
         if settings.delivers_promptly {
@@ -101,6 +107,7 @@ impl App {
         let Observers { log, tracer, observers, background } =
             Observers::start(observing, &prompt_delivery, &mut metrics)?;
         api::register_state(&mut metrics, policy.clone(), http_cache);
+        register_enforcement(&mut metrics, policy.clone());
         let counters = CheckCounters::register(&mut metrics, &config.serving.duration_buckets);
         let handler = CheckHandler::new(policy.clone(), environment.clone(), counters, observers);
         let services = GrpcServices::new(handler, tracer.clone(), &config).await?;
@@ -131,7 +138,7 @@ impl App {
             grpc = %grpc_address,
             http = http_addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
             path = config.deciding.path.join("/"),
-            "dry-run" = config.deciding.dry_run,
+            "dry-run" = policy.snapshot().plan.enforcement().is_dry_run(),
             version = env!("CARGO_PKG_VERSION"),
             "Serving."
         );
@@ -140,6 +147,7 @@ impl App {
             http_addresses,
             services,
             policy,
+            _platform: platform,
             lifecycle,
             background,
             prompt_delivery,
@@ -188,7 +196,8 @@ fn load(settings: &SidecarSettings, config: &Config, planner: CheckPlanner) -> a
     let gate = Gate::configured(&config.test_gate);
     let bundles = config.bundles.sources.clone();
     let withholdable = input::withholdable(config.source_principal.required);
-    let loading = LoadOptions { gate, bundles, withholdable, ..settings.loading.clone() };
+    let expects_baseline = settings.platform.baseline.is_some();
+    let loading = LoadOptions { gate, bundles, withholdable, expects_baseline, ..settings.loading.clone() };
     let policy = LivePolicy::start_with(sources, loading, planner)?;
     if let Some(reports) = config.bundles.reports.clone() {
         tokio::spawn(policy.report(reports, config.labels.clone()));

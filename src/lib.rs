@@ -14,6 +14,7 @@ mod replay;
 mod shadow;
 
 pub use app::{App, SidecarSettings};
+pub use authz::PlatformFiles;
 pub use authz::mistakes::envoy_contract;
 pub use cli::main;
 

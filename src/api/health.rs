@@ -17,6 +17,9 @@ type Health = (StatusCode, Json<serde_json::Value>);
 impl Api {
     pub(super) fn check_ready(&self) -> Result<(), String> {
         self.readiness.status()?;
+        if self.policy.snapshot().plan.platform.lacks_baseline() {
+            return Err("not ready: waiting for the baseline".into());
+        }
         if self.policy.is_ready() { Ok(()) } else { Err("not ready: waiting for bundles".into()) }
     }
 

@@ -25,8 +25,8 @@ pub async fn page(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, ApiE
 pub fn register_state(metrics: &mut Metrics, policy: LivePolicy<CheckPlan>, responses: Arc<HttpCache>) {
     metrics.on_scrape(move |scrape| {
         let status = policy.status();
-        let dry_run = policy.snapshot().plan.settings.dry_run;
-        scrape.gauge("regogate_dry_run", "1 if every request is let through.", u64::from(dry_run))?;
+        let dry_run = policy.snapshot().plan.enforcement().is_dry_run();
+        scrape.gauge("regogate_dry_run", "1 if the policy's denials are let through.", u64::from(dry_run))?;
         scrape.gauge("regogate_connections", "Open connections, on all ports.", net::open_connections())?;
         let help = "Connections closed for being past the limit.";
         scrape.counter("regogate_connections_refused_total", help, net::refused_connections())?;

@@ -23,9 +23,9 @@ struct Shown<'a> {
 
 pub async fn show(State(api): State<Arc<Api>>) -> Json<Value> {
     let loading = api.policy.status();
-    let settings = &api.policy.snapshot().plan.settings;
+    let plan = &api.policy.snapshot().plan;
     let plugins = api.plugin_states().map(|(name, state)| (name, json!({"state": state}))).collect();
-    let path = settings.path.join("/");
-    let dry_run = settings.dry_run;
+    let path = plan.settings.path.join("/");
+    let dry_run = plan.enforcement().is_dry_run();
     Json(json!({"result": Shown { loading, engine: "regorus-rvm", path, dry_run, labels: &api.labels, plugins }}))
 }

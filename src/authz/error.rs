@@ -24,6 +24,8 @@ pub enum CheckError {
     Panic,
     #[error("no policy is active yet: a bundle has not been loaded")]
     NotReady,
+    #[error("no baseline has been loaded yet")]
+    NoBaseline,
     #[error("the caller cancelled the check before it was decided")]
     Cancelled,
 }
@@ -60,7 +62,7 @@ impl CheckError {
             Self::Undefined => "envoyauth_eval_error",
             Self::Decision(_) => "envoyauth_result_error",
             Self::Panic => "internal_error",
-            Self::NotReady => "policy_not_ready",
+            Self::NotReady | Self::NoBaseline => "policy_not_ready",
             Self::Cancelled => Self::CANCELLED,
         }
     }

@@ -8,12 +8,12 @@ use bytes::Bytes;
 use envoy_types::pb::envoy::service::auth::v3::CheckResponse;
 use futures_util::FutureExt;
 use prost::Message;
-use regogate_rego::{Attempt, Call, Environment, Observed, Value};
+use regogate_rego::{Attempt, Call, Entry, Environment, Observed, Value};
 use regogate_rego_io::scheduler::{self, Turn};
 use regogate_runtime::audit::printing;
 use regogate_runtime::policy::Snapshot;
 
-use super::input::discard;
+use super::input::{SizeCheck, discard};
 use super::{CheckError, CheckPlan, codec, response};
 
 /// The input of a larger message is not built on the thread that reads Checks.
@@ -45,7 +45,7 @@ fn surviving_panics<T>(work: impl FnOnce() -> Result<T, CheckError>) -> Result<T
 
 /// `request` is an encoded CheckRequest. A panic is a fault.
 pub async fn evaluate(
-    snapshot: &Arc<Snapshot<CheckPlan>>,
+    decider: &Arc<impl Decider>,
     request: &Bytes,
     environment: &Arc<Environment>,
     arrived: Instant,
@@ -54,20 +54,19 @@ pub async fn evaluate(
     let began = Instant::now();
     let is_small = request.len() <= SMALL_BYTES;
     if is_small && began - arrived <= MAX_LAG && scheduler::is_quick_lately() {
-        let plan = &snapshot.plan;
-        let input = match plan.input_for(request) {
+        let input = match decider.input_for(request) {
             Ok(input) => input,
             Err(fault) => return fault.into(),
         };
-        if let Some(attempt) = scheduler::in_place(&plan.entry, &input, environment, call) {
-            return plan.conclude(attempt, input, environment, began);
+        if let Some(attempt) = scheduler::in_place(decider.entry(), &input, environment, call) {
+            return decider.conclude(attempt, input, environment, began);
         }
     }
-    Box::pin(evaluate_offloaded(snapshot.clone(), request.clone(), environment.clone(), call)).await
+    Box::pin(evaluate_offloaded(decider.clone(), request.clone(), environment.clone(), call)).await
 }
 
 async fn evaluate_offloaded(
-    snapshot: Arc<Snapshot<CheckPlan>>,
+    decider: Arc<impl Decider>,
     request: Bytes,
     environment: Arc<Environment>,
     call: Call,
@@ -76,12 +75,11 @@ async fn evaluate_offloaded(
     // A message that came in several frames has a reservation of its own.
     let uncounted = if request.len() < FRAME_BYTES { request.len() } else { 0 };
     let work = move |turn: &Turn| {
-        let plan = &snapshot.plan;
         let began = Instant::now();
         turn.make_room(request.len() * UNANNOUNCED_GROWTH)?;
-        let input = plan.input_within(&request, &mut |bytes| Ok(turn.make_room(bytes)?))?;
-        let attempt = turn.attempt(&plan.entry, &input, &environment, call);
-        Ok(plan.conclude(attempt, input, &environment, began))
+        let input = decider.input_within(&request, &mut |bytes| Ok(turn.make_room(bytes)?))?;
+        let attempt = turn.attempt(decider.entry(), &input, &environment, call);
+        Ok(decider.conclude(attempt, input, &environment, began))
     };
     let evaluated: Result<_, CheckError> = match scheduler::offload(limits, call.deadline, uncounted, work).await {
         Ok(evaluated) => evaluated,
@@ -90,7 +88,23 @@ async fn evaluate_offloaded(
     evaluated.unwrap_or_else(Evaluation::from)
 }
 
-impl CheckPlan {
+/// The team's policy, or the baseline.
+pub trait Decider: Send + Sync + 'static {
+    fn entry(&self) -> &Entry;
+
+    /// `make_room` is asked as a large body is parsed, and may stop that.
+    fn build_input(&self, request: &[u8], make_room: SizeCheck) -> Result<Value, CheckError>;
+
+    fn respond(&self, result: &Value) -> Result<CheckResponse, CheckError>;
+
+    fn input_for(&self, request: &[u8]) -> Result<Value, CheckError> {
+        self.input_within(request, &mut |_| Ok(()))
+    }
+
+    fn input_within(&self, request: &[u8], make_room: SizeCheck) -> Result<Value, CheckError> {
+        surviving_panics(|| self.build_input(request, make_room))
+    }
+
     fn conclude(&self, attempt: Attempt, input: Value, environment: &Environment, began: Instant) -> Evaluation {
         let evaluated_in = began.elapsed();
         let finish =
@@ -109,7 +123,23 @@ impl CheckPlan {
             Err(fault) => Evaluation { evaluated_in, observed, ..fault.into() },
         }
     }
+}
 
+impl Decider for Snapshot<CheckPlan> {
+    fn entry(&self) -> &Entry {
+        self.plan.entry()
+    }
+
+    fn build_input(&self, request: &[u8], make_room: SizeCheck) -> Result<Value, CheckError> {
+        self.plan.build_input(request, make_room)
+    }
+
+    fn respond(&self, result: &Value) -> Result<CheckResponse, CheckError> {
+        self.plan.respond(result)
+    }
+}
+
+impl CheckPlan {
     /// The decision, if [`evaluate`] would answer with it. It is evaluated on this thread, which it blocks.
     pub fn evaluate_here(
         &self,
@@ -123,43 +153,18 @@ impl CheckPlan {
             self.respond(&result).map(|_| result)
         })
     }
+}
 
-    /// Why the request is decided as it is, for a person to read. It compiles the policy again, and blocks.
-    pub fn explain(&self, request: &[u8], environment: &Arc<Environment>) -> String {
-        let input = match self.input_for(request) {
-            Ok(input) => input,
-            Err(fault) => return format!("The policy was not asked: {fault}."),
-        };
-        let explanation = self.entry.explain(&input, environment, Call::default());
-        let decided = explanation
-            .outcome
-            .clone()
-            .map_err(CheckError::from)
-            .and_then(|result| result.ok_or(CheckError::Undefined));
-        let mut lines = vec![explanation.to_string().trim_end().to_owned()];
-        match decided.and_then(|result| self.respond(&result)) {
-            Ok(response) if response::is_allowed(&response) => return lines.concat(),
-            Ok(_) => {}
-            Err(fault) => lines.push(format!("Denied because {fault}.")),
-        }
-        lines.extend(self.settings.dry_run.then(|| "The dry run lets it through.".into()));
-        lines.join("\n").trim_start().into()
+impl Decider for CheckPlan {
+    fn entry(&self) -> &Entry {
+        &self.entry
     }
 
-    fn input_for(&self, request: &[u8]) -> Result<Value, CheckError> {
-        self.input_within(request, &mut |_| Ok(()))
-    }
-
-    /// `make_room` is asked as a large body is parsed, and may stop that.
-    fn input_within(
-        &self,
-        request: &[u8],
-        make_room: &mut dyn FnMut(usize) -> Result<(), CheckError>,
-    ) -> Result<Value, CheckError> {
+    fn build_input(&self, request: &[u8], make_room: SizeCheck) -> Result<Value, CheckError> {
         if self.is_waiting {
             return Err(CheckError::NotReady);
         }
-        surviving_panics(|| self.input.build_within(request, make_room))
+        self.input.build_within(request, make_room)
     }
 
     fn respond(&self, result: &Value) -> Result<CheckResponse, CheckError> {

@@ -34,6 +34,7 @@ const KNOWN_FAULTS: [&str; 15] = [
 pub struct CheckCounters {
     allowed: Counter,
     denied: Counter,
+    denied_by_baseline: Counter,
     faults: Arc<Mutex<BTreeMap<&'static str, u64>>>,
     duration: Histogram,
 }
@@ -44,13 +45,18 @@ impl CheckCounters {
         let counters = Self {
             allowed: Counter::default(),
             denied: Counter::default(),
+            denied_by_baseline: Counter::default(),
             faults: Arc::new(Mutex::new(KNOWN_FAULTS.map(|code| (code, 0)).into())),
             duration: Histogram::new(buckets.iter().copied()),
         };
         let read = counters.clone();
         metrics.on_scrape(move |scrape| {
             let faults = read.faults.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            let decided = [("allowed", "policy", read.allowed.get()), ("denied", "policy", read.denied.get())];
+            let decided = [
+                ("allowed", "policy", read.allowed.get()),
+                ("denied", "policy", read.denied.get()),
+                ("denied", "baseline", read.denied_by_baseline.get()),
+            ];
             let outcome = |code| if code == CANCELLED { "cancelled" } else { "denied" };
             let all = decided.into_iter().chain(faults.iter().map(|(code, count)| (outcome(*code), *code, *count)));
             let all = all.map(|(outcome, reason, n)| (vec![("outcome", outcome.into()), ("reason", reason.into())], n));
@@ -63,10 +69,11 @@ impl CheckCounters {
         counters
     }
 
-    pub(super) fn add(&self, allowed: &Result<bool, CheckError>, took: Duration) {
+    pub(super) fn add(&self, allowed: &Result<bool, CheckError>, by_baseline: bool, took: Duration) {
         self.duration.observe(took.as_secs_f64());
         match allowed {
             Ok(true) => _ = self.allowed.inc(),
+            Ok(false) if by_baseline => _ = self.denied_by_baseline.inc(),
             Ok(false) => _ = self.denied.inc(),
             Err(fault) => {
                 *self.faults.lock().unwrap_or_else(PoisonError::into_inner).entry(fault.code()).or_default() += 1;

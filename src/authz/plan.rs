@@ -1,9 +1,10 @@
 //! What is worked out once for each policy and configuration, so that a Check need not.
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, anyhow, ensure};
+use arc_swap::ArcSwap;
 use prost_reflect::DescriptorPool;
 use regogate_rego::lint::Linter;
 use regogate_rego::{DenialExplainer, Entry, Policy};
@@ -13,6 +14,7 @@ use regogate_runtime::policy;
 use regogate_runtime::watch::{LoadedFile, ReadError};
 use tokio::sync::watch;
 
+use super::Platform;
 use super::input::{self, InputBuilder};
 use super::mistakes::MistakeLog;
 
@@ -26,6 +28,9 @@ pub struct CheckPlan {
     pub explainer: Mutex<Option<DenialExplainer>>,
     /// The policy is an empty one, which stands in until every bundle has loaded.
     pub is_waiting: bool,
+    pub platform: Arc<Platform>,
+    /// Of the configuration file that is in force. An edit that changes no setting changes it with no new plan.
+    pub config_digest: Arc<ArcSwap<String>>,
 }
 
 impl CheckPlan {
@@ -41,6 +46,8 @@ impl CheckPlan {
             log_rules: self.log_rules.clone(),
             explainer: Mutex::default(),
             is_waiting: false,
+            platform: self.platform.clone(),
+            config_digest: self.config_digest.clone(),
         })
     }
 }
@@ -57,6 +64,10 @@ pub struct CheckPlanner {
     descriptors: Option<DescriptorPool>,
     mistakes: MistakeLog,
     last_read: Option<Result<Vec<LoadedFile>, ReadError>>,
+    platform: Arc<Platform>,
+    config_digest: Arc<ArcSwap<String>>,
+    /// Of the file that `settings` are from, until a plan has them.
+    next_config_digest: Option<String>,
 }
 
 impl CheckPlanner {
@@ -72,7 +83,15 @@ impl CheckPlanner {
             started_with: config,
             descriptors,
             last_read: None,
+            platform: Arc::default(),
+            config_digest: Arc::default(),
+            next_config_digest: None,
         })
+    }
+
+    /// Its plans are subject to this baseline and mode.
+    pub(crate) fn under(self, platform: Arc<Platform>) -> Self {
+        Self { platform, ..self }
     }
 
     /// The settings of the decision log, now and as the file changes.
@@ -112,6 +131,8 @@ impl CheckPlanner {
             log_rules: LogRules::of(policy, &decision_logs),
             explainer: Mutex::default(),
             is_waiting: false,
+            platform: self.platform.clone(),
+            config_digest: self.config_digest.clone(),
         }
     }
 }
@@ -135,6 +156,12 @@ fn find_decision(policy: &Policy, settings: &DecisionSettings) -> anyhow::Result
     Ok(entry)
 }
 
+/// Empty if there is no file.
+fn digest_of(files: &Result<Vec<LoadedFile>, ReadError>) -> String {
+    let Ok([file]) = files.as_deref() else { return String::new() };
+    policy::Files::digest([("config.yaml", file.bytes.as_slice())])
+}
+
 fn report(error: anyhow::Error) {
     tracing::error!(err = %error, "The new configuration did not load; the last good one keeps serving.");
 }
@@ -153,6 +180,10 @@ impl policy::Planner for CheckPlanner {
             (Err(error), _) => return Err(error),
         };
         self.in_force = Some(settings.clone());
+        if let Some(digest) = self.next_config_digest.take_if(|_| settings == self.settings) {
+            // Only plans with these settings may show it.
+            self.config_digest = Arc::new(ArcSwap::from_pointee(digest));
+        }
         self.mistakes.report(policy, &settings.path, &self.started_with);
         Ok(self.assemble(policy, settings, entry))
     }
@@ -178,6 +209,7 @@ impl policy::Planner for CheckPlanner {
         }
         let loaded = self.origin.interpret(&files);
         let is_empty = files.iter().flatten().any(|file| file.bytes.trim_ascii().is_empty());
+        let digest = digest_of(&files);
         let is_first = self.last_read.replace(files).is_none();
         if is_first && self.origin.does_without_file() {
             return false;
@@ -187,11 +219,17 @@ impl policy::Planner for CheckPlanner {
         if !is_first {
             config.log_warnings();
         }
-        for setting in config.needs_restart(&self.started_with) {
+        let needs_restart = config.needs_restart(&self.started_with);
+        self.next_config_digest = needs_restart.is_empty().then_some(digest);
+        for setting in needs_restart {
             tracing::warn!(setting, "A changed setting needs a restart to take effect.");
         }
         let logs_changed = self.follow_decision_logs(&config);
         if config.deciding == self.settings && !logs_changed {
+            let is_in_force = self.in_force.as_ref() == Some(&self.settings);
+            if let Some(digest) = self.next_config_digest.take_if(|_| is_in_force) {
+                self.config_digest.store(digest.into());
+            }
             return false;
         }
         self.settings = config.deciding;

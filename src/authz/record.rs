@@ -10,7 +10,7 @@ use regogate_runtime::policy::Snapshot;
 use regogate_runtime::telemetry::SpanIds;
 use uuid::Uuid;
 
-use super::{CheckError, CheckPlan};
+use super::{BaselineDenial, CheckError, CheckPlan, Enforcement};
 
 pub struct CheckRecord {
     pub id: Uuid,
@@ -24,6 +24,10 @@ pub struct CheckRecord {
     pub fault: Option<CheckError>,
     /// What the policy decided, even if a dry run let the request through.
     pub allowed: bool,
+    /// With one, the outcome is the baseline's and not the policy's.
+    pub baseline: Option<BaselineDenial>,
+    /// As it held for this outcome. The baseline has no dry run.
+    pub enforcement: Enforcement,
     pub span: Option<SpanIds>,
     /// The evaluation's clock, the replies that it fetched, and the builtins that failed.
     pub observed: Observed,
@@ -37,6 +41,7 @@ impl CheckRecord {
             snapshot: self.snapshot.clone(),
             result: self.result.clone(),
             fault: self.fault.clone(),
+            baseline: self.baseline.clone(),
             observed: Observed::default(),
             ..*self
         }
@@ -89,7 +94,14 @@ impl LoggedDecision for CheckRecord {
     }
 
     fn is_dry_run(&self) -> Option<bool> {
-        Some(self.snapshot.plan.settings.dry_run)
+        Some(self.enforcement.is_dry_run())
+    }
+
+    fn baseline_reasons(&self) -> Option<Value> {
+        // What the mask rules would hide is not known yet.
+        let denial = self.baseline.as_ref().filter(|_| !self.snapshot.plan.is_waiting)?;
+        let reasons = denial.reasons(self.request.as_deref().unwrap_or_default(), &[]);
+        Some(reasons.into_iter().map(Value::from).collect::<Vec<_>>().into())
     }
 
     fn write_input(&self, writer: &mut EventWriter) {

@@ -28,6 +28,9 @@ pub struct ReplayArgs {
     /// The candidate, as a bundle's folder or tarball
     #[arg(long, short, value_name = "PATH")]
     bundle: Vec<String>,
+    /// The folder of the baseline that the candidate calls
+    #[arg(long, value_name = "DIR")]
+    baseline: Option<PathBuf>,
     /// Leave out files and folders whose name matches
     #[arg(long, value_delimiter = ',', value_name = "GLOB")]
     ignore: Vec<String>,
@@ -63,7 +66,8 @@ impl ReplayArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let version = self.compatibility.rego_version();
         let paths = PolicyPaths { paths: self.policy.clone(), ignore: self.ignore.clone(), version };
-        let policy = paths.compile(&self.bundle, &replay::Replay::compile_options())?;
+        let policy =
+            paths.compile_with_baseline(&self.bundle, self.baseline.as_deref(), &replay::Replay::compile_options())?;
         let network = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let _entered = network.enter();
         let trusted = regogate_rego_io::trusted_environment(None, Arc::new(|_: &Place, _: &str| {}));

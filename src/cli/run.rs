@@ -15,6 +15,7 @@ use regogate_runtime::telemetry::{LogFormat, LogLevel, init_logs};
 
 use super::bundle_flags::BundleFlags;
 use crate::app::{App, SidecarSettings};
+use crate::authz::PlatformFiles;
 
 #[derive(Args)]
 #[command(args_override_self = true, mut_args = as_in_opa, after_help = "OPA_RUN_<FLAG> sets a flag from the environment.")]
@@ -31,6 +32,12 @@ pub struct RunArgs {
     /// The sections to use where --config-file lacks them or does not exist
     #[arg(long, value_name = "YAML", requires = "config_file")]
     default_config: Option<String>,
+    /// A folder of rules under `package baseline`. What `data.baseline.deny` denies stays denied, also in a dry run
+    #[arg(long, value_name = "DIR")]
+    baseline: Option<PathBuf>,
+    /// A file that says audit, enforce or locked; while it is missing, the mode is enforce
+    #[arg(long, value_name = "FILE")]
+    mode_file: Option<PathBuf>,
     /// Override settings of the configuration file
     #[arg(long, value_name = "KEY=VALUE,...")]
     set: Vec<String>,
@@ -142,6 +149,7 @@ impl RunArgs {
             },
             loading: self.bundles.loading(&paths)?,
             paths,
+            platform: PlatformFiles { baseline: self.baseline, mode: self.mode_file },
             addresses: self.addr,
             diagnostic_addresses: self.diagnostic_addr,
             socket_mode: self.unix_socket_perm,

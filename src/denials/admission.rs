@@ -33,6 +33,7 @@ impl Kind {
     pub fn of(record: &CheckRecord, request: &RequestFacts) -> Self {
         let mut hasher = FixedState::default().build_hasher();
         record.fault.as_ref().map(CheckError::code).hash(&mut hasher);
+        record.baseline.is_some().hash(&mut hasher);
         record.observed.failures.iter().for_each(|failure| hasher.write(failure.cause.as_bytes()));
         record.result.as_ref().and_then(http_status).hash(&mut hasher);
         hasher.write(request.principal);

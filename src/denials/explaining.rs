@@ -65,6 +65,10 @@ impl Evidence {
         let snapshot = Arc::downgrade(&record.snapshot);
         Ok(Self { request, observed: record.observed.clone(), snapshot, _room: room })
     }
+
+    pub fn request(&self) -> &[u8] {
+        &self.request
+    }
 }
 
 /// About how many bytes the replies hold. A reply's `raw_body` stands for the values that were decoded from it.

@@ -5,13 +5,14 @@ use tracing::Level;
 use uuid::Uuid;
 
 use super::request::{KeptRequest, RequestFacts, ShownRequest};
-use crate::authz::{CheckError, CheckRecord, input};
+use crate::authz::{CheckError, CheckRecord, Enforcement, input};
 
 /// All of a line but its reason. It holds neither the request nor the policy.
 pub struct Denial {
     id: Uuid,
     revision: String,
-    is_dry_run: bool,
+    enforcement: Enforcement,
+    by_baseline: bool,
     fault: Option<CheckError>,
     pub request: KeptRequest,
     pub failures: Vec<BuiltinFailure>,
@@ -23,7 +24,8 @@ impl Denial {
         Self {
             id: record.id,
             revision: record.snapshot.revision.clone(),
-            is_dry_run: record.snapshot.plan.settings.dry_run,
+            enforcement: record.enforcement,
+            by_baseline: record.baseline.is_some(),
             fault: record.fault.clone(),
             request: KeptRequest::new(facts, header_id),
             failures: record.observed.failures.clone(),
@@ -52,17 +54,25 @@ impl Denial {
                 )
             };
         }
-        let outcome = if self.is_dry_run { "would be denied but for the dry run" } else { "was denied" };
+        let outcome = match self.enforcement {
+            Enforcement::Enforcing => "was denied",
+            Enforcement::DryRun => "would be denied but for the dry run",
+            Enforcement::Audit => "would be denied but for the audit mode",
+        };
         match (&self.fault, self.request.tcp_port) {
+            (None, Some(port)) if self.by_baseline => line!(Level::WARN, "A TCP connection to port {port} {outcome}."),
+            (Some(CheckError::Request(_) | CheckError::Oversized), _) => {
+                line!(Level::WARN, "A malformed request {outcome}.")
+            }
+            (Some(_), _) if self.by_baseline => {
+                line!(Level::ERROR, "A request got no decision from the baseline and {outcome}.")
+            }
             (None | Some(CheckError::Undefined), Some(port)) => line!(
                 Level::WARN,
                 "A TCP connection to port {port} {outcome}. It has no input.attributes.request, so it needs a rule on \
                  input.attributes.destination.address.socketAddress.portValue."
             ),
             (None, None) => line!(Level::INFO, "A request {outcome}."),
-            (Some(CheckError::Request(_) | CheckError::Oversized), _) => {
-                line!(Level::WARN, "A malformed request {outcome}.")
-            }
             (Some(_), _) => line!(Level::ERROR, "A request got no decision and {outcome}."),
         }
     }

@@ -29,7 +29,7 @@ use request::RequestFacts;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::authz::{CheckError, CheckRecord, Observer};
+use crate::authz::{BaselineDenial, CheckError, CheckRecord, Observer};
 
 /// A line's own texts are short. What its reason needs is bounded by [`EVIDENCE_BYTES`].
 const BOUNDS: Bounds = Bounds { items: 1024, bytes: usize::MAX, batch: 64, linger: Duration::from_millis(50) };
@@ -49,6 +49,7 @@ struct Queued {
     novelty: Novelty,
     /// `None` for a denial that needs no reason from the policy.
     evidence: Option<Result<Evidence, Unexplained>>,
+    baseline: Option<BaselineDenial>,
 }
 
 impl DenialLog {
@@ -77,16 +78,20 @@ impl DenialLog {
         let mut batch = Vec::new();
         let mut reported = 0;
         while self.queue.take(&mut batch, stop).await {
-            for Queued { denial, novelty, evidence } in batch.drain(..) {
+            for Queued { denial, novelty, evidence, baseline } in batch.drain(..) {
                 let request = denial.request.show(secrets);
-                let causes = evidence.map(|evidence| {
-                    let explain = || explainer.explain(evidence?, novelty, &request.safe_values());
+                let shown = request.safe_values();
+                let clauses = evidence.map(|evidence| {
+                    let explain = || match baseline {
+                        Some(baseline) => Ok(reason::of_baseline(baseline.reasons(evidence?.request(), &shown))),
+                        None => Ok(reason::of_policy(&explainer.explain(evidence?, novelty, &shown)?, secrets)),
+                    };
                     catch_unwind(AssertUnwindSafe(explain)).unwrap_or(Err(Unexplained::Failed))
                 });
-                if let Some(Err(why)) = causes {
+                if let Some(Err(why)) = clauses {
                     self.counters.add_unexplained(why);
                 }
-                let reason = reason::describe(&denial.failures, causes.as_ref(), secrets);
+                let reason = reason::describe(&denial.failures, clauses, secrets);
                 let suppressed = self.counters.suppressed.get() - reported;
                 reported += suppressed;
                 denial.log(&request, reason.as_deref(), suppressed);
@@ -98,9 +103,11 @@ impl DenialLog {
     #[cold]
     fn queue(&self, record: &CheckRecord, facts: &RequestFacts, novelty: Novelty) -> bool {
         let is_the_policys = matches!(record.fault, None | Some(CheckError::Undefined));
-        let wants_reason = is_the_policys && record.snapshot.plan.settings.denials.log;
+        let has_reason = if record.baseline.is_some() { record.fault.is_none() } else { is_the_policys };
+        let wants_reason = has_reason && record.snapshot.plan.settings.denials.log;
         let evidence = wants_reason.then(|| Evidence::keep(record, &self.room));
-        self.queue.offer(Queued { denial: Denial::of(record, facts), novelty, evidence }, 0)
+        let baseline = record.baseline.clone().filter(|_| matches!(evidence, Some(Ok(_))));
+        self.queue.offer(Queued { denial: Denial::of(record, facts), novelty, evidence, baseline }, 0)
     }
 }
 

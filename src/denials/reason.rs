@@ -9,20 +9,28 @@ use super::explaining::Unexplained;
 
 const MAX_MESSAGE_PARTS: usize = 32;
 
-/// The builtins that failed, and then the policy's rules. `causes` is `None` if they were not looked for.
+/// The builtins that failed, and then the rules. `of_rules` is `None` if they were not looked for.
 pub fn describe(
     failures: &[BuiltinFailure],
-    causes: Option<&Result<Vec<Cause>, Unexplained>>,
+    of_rules: Option<Result<Vec<String>, Unexplained>>,
     secrets: &SecretDetector,
 ) -> Option<String> {
     let mut clauses: Vec<String> = failures.iter().map(|one| builtin_failures::describe(one, secrets)).collect();
-    match causes {
-        Some(Ok(causes)) if causes.is_empty() => clauses.push("no rule gave the decision".into()),
-        Some(Ok(causes)) => clauses.extend(causes.iter().map(|one| describe_cause(one, secrets))),
+    match of_rules {
+        Some(Ok(of_rules)) if of_rules.is_empty() => clauses.push("no rule gave the decision".into()),
+        Some(Ok(of_rules)) => clauses.extend(of_rules),
         Some(Err(why)) => clauses.push(format!("the rules are not explained: {why}")),
         None => {}
     }
     (!clauses.is_empty()).then(|| clauses.join("; "))
+}
+
+pub fn of_baseline(members: Vec<String>) -> Vec<String> {
+    members.iter().map(|member| format!("the baseline says `{member}`")).collect()
+}
+
+pub fn of_policy(causes: &[Cause], secrets: &SecretDetector) -> Vec<String> {
+    causes.iter().map(|one| describe_cause(one, secrets)).collect()
 }
 
 fn describe_cause(Cause { rule, place, finding, fed_by, because }: &Cause, secrets: &SecretDetector) -> String {

@@ -18,6 +18,8 @@ pub enum NotReplayableError {
     NoDecision,
     #[error("the request was denied at the time, since Envoy had not sent its body or its caller's identity")]
     NotSent,
+    #[error("the baseline denied the request, so the policy was not asked")]
+    Baseline,
     #[error("the policy calls {0}, which needs --allow-network")]
     Network(&'static str),
     #[error("the event has no timestamp")]
@@ -108,6 +110,9 @@ impl<'a> LogEvent<'a> {
     /// What the policy of the time decided, less the parts that were redacted. An error that the policy brought
     /// about itself is a denial.
     pub fn recorded(&self) -> Result<Result<Value, CheckError>, NotReplayableError> {
+        if self.has("baseline") {
+            return Err(NotReplayableError::Baseline);
+        }
         if self.redacted("result").any(|(_, path)| path.is_empty() || path == ["allowed"]) {
             return Err(NotReplayableError::NoResult);
         }

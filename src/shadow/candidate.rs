@@ -18,6 +18,8 @@ pub struct CandidatePolicy {
     /// What `planned` was made from: a revision, the time of a failure to load, and the settings.
     seen: Option<(String, Option<SystemTime>, DecisionSettings)>,
     planned: Option<Arc<Planned>>,
+    /// Of the last baseline that `files` was given.
+    baseline_digest: String,
 }
 
 pub struct Planned {
@@ -34,11 +36,22 @@ impl CandidatePolicy {
         let sources = PolicySources { paths, ..PolicySources::default() };
         let loading = LoadOptions { is_candidate: true, ..loading };
         let files = spawn_blocking(|| LivePolicy::start_with(sources, loading, |_: &Policy| Ok(()))).await??;
-        Ok(Self { files, serving, seen: None, planned: None })
+        Ok(Self { files, serving, seen: None, planned: None, baseline_digest: String::new() })
+    }
+
+    /// The candidate calls the same version of the baseline as the serving policy does.
+    async fn follow_baseline(&mut self) {
+        let baseline = self.serving.snapshot().baseline.clone();
+        let Some(baseline) = baseline.filter(|baseline| baseline.digest != self.baseline_digest) else { return };
+        self.baseline_digest.clone_from(&baseline.digest);
+        let files = self.files.clone();
+        // A failure shows in the candidate's status.
+        _ = spawn_blocking(move || files.take_baseline(baseline)).await;
     }
 
     /// `None` while the files do not load: counts against an earlier candidate would mislead.
     pub async fn current(&mut self, counters: &ShadowCounters) -> Option<Arc<Planned>> {
+        self.follow_baseline().await;
         let failure = self.files.status().last_error;
         let files = Arc::clone(&self.files.snapshot());
         let serving = Arc::clone(&self.serving.snapshot());

@@ -61,7 +61,8 @@ impl Shadow {
         };
         let paths = PolicyPaths { paths: settings.paths.clone(), ..serving.paths.clone() };
         let policy = serving.policy.clone();
-        let loading = serving.loading;
+        let expects_baseline = policy.snapshot().plan.platform.expects_baseline();
+        let loading = LoadOptions { expects_baseline, ..serving.loading };
         let worker = Worker {
             queue: shadow.queue.clone(),
             counters: shadow.counters.clone(),

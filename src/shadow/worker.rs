@@ -95,6 +95,11 @@ impl Worker {
             counters.no_decision.inc();
             return None;
         };
+        // The baseline would have denied it under the candidate too.
+        if record.baseline.is_some() {
+            counters.count(None);
+            return None;
+        }
         let now_ns = record.at.duration_since(UNIX_EPOCH).ok().and_then(|since| since.as_nanos().try_into().ok());
         let candidate = plan.evaluate_here(request, &self.environment, Call { now_ns, deadline: None });
         if matches!(candidate, Err(CheckError::Evaluation(EvalError::Offline(_)))) {
@@ -130,6 +135,7 @@ fn is_transient(fault: &CheckError) -> bool {
     matches!(
         fault,
         CheckError::Cancelled
+            | CheckError::NoBaseline
             | CheckError::Panic
             | CheckError::Evaluation(Deadline | NoRoom | Overloaded | TimeLimit(_))
     )

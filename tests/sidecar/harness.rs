@@ -58,6 +58,7 @@ pub async fn start(config: &Path, paths: &[&Path]) -> anyhow::Result<(App, Clien
             ..PolicyPaths::default()
         },
         loading: Default::default(),
+        platform: Default::default(),
         addresses: vec!["127.0.0.1:0".parse()?],
         diagnostic_addresses: Vec::new(),
         socket_mode: None,

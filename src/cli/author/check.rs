@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use clap::Args;
 use regogate_rego::lint::{Linter, check_strictly};
-use regogate_rego::{DocumentPlan, LoadWarning, Policy, RulePlan};
+use regogate_rego::{DocumentPlan, LoadWarning, Place, Policy, RulePlan};
 use regogate_runtime::config::{Config, ConfigSource};
 
 use super::loading::PolicyArgs;
@@ -54,12 +54,16 @@ impl CheckArgs {
             Err(error) => return report_refusal(&error, as_json).map(|()| ExitCode::FAILURE),
         };
         let decision = self.decision(&policy, config.as_ref())?;
-        let mistakes = self.mistakes(&policy, decision.as_deref(), config.as_ref());
-        for warning in policy.warnings().iter().chain(&mistakes) {
+        let is_own = |place: &Place| self.arguments.is_own_file(&place.file);
+        let mut mistakes = self.mistakes(&policy, decision.as_deref(), config.as_ref());
+        mistakes.retain(|mistake| is_own(&mistake.place));
+        for warning in policy.warnings().iter().filter(|warning| is_own(&warning.place)).chain(&mistakes) {
             eprintln!("warning: {warning}");
         }
         if self.strict {
-            let refused = check_strictly(&policy).err();
+            let mut refused = check_strictly(&policy).err();
+            refused.iter_mut().for_each(|errors| errors.0.retain(|error| is_own(&error.place)));
+            let refused = refused.filter(|errors| !errors.0.is_empty());
             if refused.is_some() || !mistakes.is_empty() {
                 return report_strict_failure(refused.as_ref(), &mistakes, as_json).map(|()| ExitCode::FAILURE);
             }

@@ -1,5 +1,6 @@
 //! How the author's commands load a policy, and what it runs in.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,9 @@ pub struct LoadArgs {
     /// Leave out files and folders whose name matches
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     ignore: Vec<String>,
+    /// The folder of the baseline, for the policy to call
+    #[arg(long, value_name = "DIR")]
+    baseline: Option<PathBuf>,
     #[command(flatten)]
     compatibility: Compatibility,
 }
@@ -25,15 +29,16 @@ impl LoadArgs {
         options: &CompileOptions,
     ) -> Result<Policy, PolicyError> {
         let version = self.compatibility.rego_version();
-        PolicyPaths { paths: paths.to_vec(), ignore: self.ignore.clone(), version }.compile(bundles, options)
+        let paths = PolicyPaths { paths: paths.to_vec(), ignore: self.ignore.clone(), version };
+        paths.compile_with_baseline(bundles, self.baseline.as_deref(), options)
     }
 }
 
 /// What `check` and `test` load.
 #[derive(Args)]
 pub struct PolicyArgs {
-    /// Policy and data files, or folders of them
-    #[arg(required = true)]
+    /// Policy and data files, or folders of them. With none, it is the baseline that is checked or tested
+    #[arg(required_unless_present = "baseline")]
     paths: Vec<String>,
     /// Load each path as a bundle: a folder or a .tar.gz file
     #[arg(long, short)]
@@ -48,6 +53,17 @@ pub struct PolicyArgs {
 impl PolicyArgs {
     pub fn are_bundles(&self) -> bool {
         self.bundle
+    }
+
+    /// Whether the baseline is only there to be called, so that its own tests and mistakes are left out.
+    pub fn borrows_baseline(&self) -> bool {
+        self.loading.baseline.is_some() && !self.paths.is_empty()
+    }
+
+    /// False for a file of a borrowed baseline.
+    pub fn is_own_file(&self, name: &str) -> bool {
+        let is_in = |folder: &PathBuf| Path::new(name).starts_with(folder);
+        !(self.borrows_baseline() && self.loading.baseline.as_ref().is_some_and(is_in))
     }
 
     pub fn compile(&self) -> Result<Policy, PolicyError> {

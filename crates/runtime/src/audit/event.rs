@@ -30,6 +30,11 @@ pub trait LoggedDecision: Send + Sync {
         None
     }
 
+    /// The reasons of the baseline, if it denied the request before the policy was asked.
+    fn baseline_reasons(&self) -> Option<Value> {
+        None
+    }
+
     /// Writes the member `input`, if there was any.
     fn write_input(&self, writer: &mut EventWriter);
 }
@@ -174,6 +179,9 @@ impl EventFormatter {
             (Some((code, message)), _) => writer.fact("error", json!({"code": code, "message": message})),
             (None, Some(result)) => writer.member_value("result", result),
             (None, None) => {}
+        }
+        if let Some(reasons) = decision.baseline_reasons() {
+            writer.member_value("baseline", &reasons);
         }
         further.iter().for_each(|(name, value)| writer.member_value(name, value));
         if let Some(peer) = fields.requested_by {

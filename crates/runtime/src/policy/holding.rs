@@ -68,6 +68,8 @@ impl<'a> VersionChange<'a> {
             has_news |= source.sources != old.sources || source.data != old.data;
         }
         kept.digest = digest_of([self.old?.digest.as_bytes(), self.new.digest.as_bytes()]);
+        // What serves is neither version of the files.
+        kept.policy_digest.clear();
         has_news.then_some(kept)
     }
 }

@@ -7,11 +7,12 @@ use regogate_rego_io::memory;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use super::baseline_feed::BaselineFeed;
 use super::feed::Feed;
 use super::loader::Loader;
 use super::sources::{Local, LocalBundle};
 use super::status::StatusTracker;
-use super::{LoadOptions, Planner, PolicyError, PolicySources, PolicyStatus, Snapshot, reports};
+use super::{Baseline, LoadOptions, Planner, PolicyError, PolicySources, PolicyStatus, Snapshot, reports};
 use crate::bundle::store::Store;
 use crate::bundle::{BundleVerifier, Downloader};
 use crate::config::bundles::{BundleSource, Location, Reports};
@@ -22,13 +23,19 @@ use crate::watch::{WatchRoot, Watched};
 pub struct LivePolicy<P> {
     active: Watched<Snapshot<P>>,
     tracker: watch::Receiver<StatusTracker>,
+    baseline: Option<Arc<BaselineFeed>>,
     /// Dropping it stops the downloads.
     _feeds: Arc<JoinSet<()>>,
 }
 
 impl<P> Clone for LivePolicy<P> {
     fn clone(&self) -> Self {
-        Self { active: self.active.clone(), tracker: self.tracker.clone(), _feeds: self._feeds.clone() }
+        Self {
+            active: self.active.clone(),
+            tracker: self.tracker.clone(),
+            baseline: self.baseline.clone(),
+            _feeds: self._feeds.clone(),
+        }
     }
 }
 
@@ -66,10 +73,12 @@ impl<P: Send + Sync + 'static> LivePolicy<P> {
         let mut roots = local.roots()?;
         roots.extend(planner.settings_files().into_iter().map(WatchRoot::file));
         let mut downloads = JoinSet::new();
+        let mut baseline = None;
         let active = Watched::start_with(roots, |first| {
-            let mut loader = Loader::new(local, &loading, planner, tracker);
+            let mut loader = Loader::new(local, &loading, planner, tracker.clone());
             let active = loader.start(first)?;
             let loader = Arc::new(Mutex::new(loader));
+            baseline = loading.expects_baseline.then(|| Arc::new(BaselineFeed::new(loader.clone(), tracker)));
 
             // Every persisted copy is in before any download starts, so that none replaces a newer one.
             let mut feeds = Vec::new();
@@ -84,12 +93,23 @@ impl<P: Send + Sync + 'static> LivePolicy<P> {
             let reload = move |generation| loader.lock().unwrap_or_else(PoisonError::into_inner).reload(generation);
             Ok::<_, PolicyError>((active, reload))
         })?;
-        Ok(Self { active, tracker: status, _feeds: Arc::new(downloads) })
+        Ok(Self { active, tracker: status, baseline, _feeds: Arc::new(downloads) })
     }
 
     /// The active snapshot, without a lock or a shared counter.
     pub fn snapshot(&self) -> Guard<Arc<Snapshot<P>>> {
         self.active.get()
+    }
+
+    /// Compiles the policy with this baseline, and swaps that in. It blocks, also while another version loads.
+    /// It does nothing without [`LoadOptions::expects_baseline`].
+    pub fn take_baseline(&self, baseline: Arc<Baseline>) -> Result<(), PolicyError> {
+        self.baseline.as_ref().map_or(Ok(()), |feed| feed.offer(baseline))
+    }
+
+    /// Puts in the status that the latest baseline does not load by itself.
+    pub fn refuse_baseline(&self, error: &PolicyError) {
+        self.baseline.iter().for_each(|feed| feed.refuse(error));
     }
 
     /// How loading has gone so far.

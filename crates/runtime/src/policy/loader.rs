@@ -14,7 +14,7 @@ use super::error::surviving_panics;
 use super::holding::VersionChange;
 use super::sources::{Local, SourceVersion, digest_of, digest_of_generation};
 use super::status::StatusTracker;
-use super::{FailedTest, FailedTestsError, Files, Gate, LoadOptions, Planner, PolicyError, Snapshot};
+use super::{Baseline, FailedTest, FailedTestsError, Files, Gate, LoadOptions, Planner, PolicyError, Snapshot};
 use crate::config::bundles::Location;
 use crate::watch::{Active, Generation, Outcome, ReadError};
 
@@ -25,6 +25,7 @@ pub enum VersionOrigin {
     Disk,
     /// The bundle of this name.
     Service(String),
+    Baseline,
 }
 
 #[derive(Default)]
@@ -56,6 +57,7 @@ impl<T: Planner> Loader<T> {
     pub fn new(local: Local, loading: &LoadOptions, planner: T, tracker: watch::Sender<StatusTracker>) -> Self {
         let awaited = loading.bundles.iter().filter(|source| matches!(source.location, Location::Service(..)));
         let origins = awaited.map(|source| VersionOrigin::Service(source.name.clone())).chain([VersionOrigin::Disk]);
+        let origins = origins.chain(loading.expects_baseline.then_some(VersionOrigin::Baseline));
         let slots = origins.map(|origin| (origin, Slot::default())).collect();
         let options = CompileOptions {
             withholdable: loading.withholdable.clone(),
@@ -99,6 +101,8 @@ impl<T: Planner> Loader<T> {
             plan,
             revision: String::new(),
             bundles: Vec::new(),
+            policy_digest: String::new(),
+            baseline: None,
             loaded_at: SystemTime::now(),
         }))
     }
@@ -148,13 +152,26 @@ impl<T: Planner> Loader<T> {
         let plan = surviving_panics(|| self.planner.plan(&policy).map_err(PolicyError::Plan))?;
         let revision = serving.revision.clone();
         let bundles = serving.bundles.clone();
-        self.publish(Snapshot { policy, plan, revision, bundles, loaded_at: SystemTime::now() }, began);
+        let policy_digest = serving.policy_digest.clone();
+        let baseline = serving.baseline.clone();
+        let loaded_at = SystemTime::now();
+        self.publish(Snapshot { policy, plan, revision, bundles, policy_digest, baseline, loaded_at }, began);
         Ok(())
     }
 
     fn offer_files(&mut self, generation: Generation) -> Result<bool, PolicyError> {
         let digest = digest_of_generation(&generation);
         self.offer(&VersionOrigin::Disk, &digest.clone(), |local, reader| local.parse(digest, generation, reader))
+    }
+
+    pub fn offer_baseline(&mut self, baseline: Arc<Baseline>) -> Result<(), PolicyError> {
+        let digest = baseline.digest.clone();
+        let version = SourceVersion { digest: digest.clone(), baseline: Some(baseline), ..SourceVersion::default() };
+        self.tracker.send_modify(|tracker| tracker.set_baseline_failure(None));
+        let offered = self.offer(&VersionOrigin::Baseline, &digest, |_, _| Ok(version));
+        offered
+            .map(drop)
+            .inspect_err(|error| self.tracker.send_modify(|tracker| tracker.set_baseline_failure(Some(error))))
     }
 
     /// True if a new policy became active. If not, this version is active already or waits for other bundles.
@@ -236,7 +253,15 @@ impl<T: Planner> Loader<T> {
         let bundles: Vec<_> = versions.iter().flat_map(|version| &version.bundles).collect();
         // The disk comes first, and it alone has loose files.
         let loose = versions.first().map(|disk| disk.loose.clone()).unwrap_or_default();
-        let policy = surviving_panics(|| combine(loose, &bundles))?.compile(&self.options)?;
+        let policy_digest = versions.first().map(|disk| disk.policy_digest.clone()).unwrap_or_default();
+        let baseline = versions.iter().find_map(|version| version.baseline.clone());
+        let mut files = surviving_panics(|| combine(loose, &bundles))?;
+        // It comes last, so that nothing else can replace or add to it.
+        if let Some(baseline) = &baseline {
+            files = surviving_panics(|| baseline.add_to(files))?;
+        }
+        let policy = files.compile(&self.options)?;
+        drop(files);
         let changes = self.slots.iter().filter(|(origin, _)| chosen(origin)).filter_map(|(_, slot)| slot.change());
         let changes: Vec<_> = changes.collect();
         if changes.iter().any(|change| change.changes_rego()) {
@@ -249,7 +274,9 @@ impl<T: Planner> Loader<T> {
         let mut revision = digest_of(versions.iter().map(|version| version.digest.as_bytes()));
         revision.truncate(REVISION_LENGTH);
         let bundles = bundles.iter().map(|bundle| (bundle.name.clone(), bundle.manifest.revision.clone())).collect();
-        self.publish(Snapshot { policy: policy.clone(), plan, revision, bundles, loaded_at: SystemTime::now() }, began);
+        let loaded_at = SystemTime::now();
+        let snapshot = Snapshot { policy: policy.clone(), plan, revision, bundles, policy_digest, baseline, loaded_at };
+        self.publish(snapshot, began);
 
         for (origin, slot) in self.slots.iter_mut().filter(|(origin, _)| chosen(origin)) {
             let Some(version) = slot.held.take() else { continue };
@@ -313,8 +340,10 @@ impl<T: Planner> Loader<T> {
 }
 
 fn note_activation(tracker: &mut StatusTracker, origin: &VersionOrigin, version: &SourceVersion) {
-    if *origin == VersionOrigin::Disk {
-        tracker.local_failure = None;
+    match origin {
+        VersionOrigin::Disk => tracker.local_failure = None,
+        VersionOrigin::Baseline => tracker.set_baseline_failure(None),
+        VersionOrigin::Service(_) => {}
     }
     for bundle in &version.bundles {
         let status = tracker.bundle(&bundle.name);

@@ -1,5 +1,7 @@
 //! The one load path: files and bundles → a compiled policy that passes its tests → a snapshot that is swapped in.
 
+mod baseline;
+mod baseline_feed;
 mod bundles;
 mod documents;
 mod error;
@@ -17,6 +19,7 @@ mod sources;
 mod status;
 mod versions;
 
+pub use baseline::Baseline;
 pub use error::PolicyError;
 pub use files::Files;
 pub use gate::{FailedTest, FailedTestsError, Gate};

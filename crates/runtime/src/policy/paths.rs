@@ -16,7 +16,7 @@ use crate::bundle::{Bundle, BundleVerifier};
 use crate::config::bundles::DEFAULT_SIZE_LIMIT;
 use crate::watch::{Generation, LoadedFile, WatchRoot};
 
-const ENDINGS: &[&str] = &[".rego", ".json", ".yaml", ".yml", ".tar.gz"];
+pub(super) const ENDINGS: &[&str] = &[".rego", ".json", ".yaml", ".yml", ".tar.gz"];
 const DIGEST_LENGTH: usize = 16;
 
 /// Files and folders to load. `a.b:PATH` puts the data of `PATH` under `data.a.b`.
@@ -37,6 +37,14 @@ impl PolicyPaths {
         let root =
             |argument: &String| WatchRoot { path: split(argument).1.into(), endings: ENDINGS, ignore: ignore.clone() };
         Ok(self.paths.iter().map(root).collect())
+    }
+
+    /// [`Files::digest`] of a generation of [`PolicyPaths::roots`].
+    pub(super) fn digest(&self, generation: &Generation) -> String {
+        let roots = self.paths.iter().map(|argument| Path::new(split(argument).1));
+        digest_under(
+            roots.zip(generation).flat_map(|(root, found)| found.iter().flatten().map(move |file| (root, file))),
+        )
     }
 
     /// Adds a generation of [`PolicyPaths::roots`] to `files`.
@@ -79,8 +87,18 @@ pub(super) fn split(argument: &str) -> (&str, &str) {
     (prefix, path.strip_prefix("file://").unwrap_or(path))
 }
 
-fn is_loaded(name: &str) -> bool {
+pub(super) fn is_loaded(name: &str) -> bool {
     ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// [`Files::digest`] of files on disk, each of which comes with the root that it was found under.
+pub(super) fn digest_under<'a>(found: impl Iterator<Item = (&'a Path, &'a LoadedFile)>) -> String {
+    let name = |root: &Path, file: &LoadedFile| {
+        let relative = file.path.strip_prefix(root).ok().filter(|rest| !rest.as_os_str().is_empty());
+        relative.map(Path::as_os_str).or(file.path.file_name()).unwrap_or_default().display().to_string()
+    };
+    let named: Vec<_> = found.map(|(root, file)| (name(root, file), file.bytes.as_slice())).collect();
+    Files::digest(named.iter().map(|(name, bytes)| (name.as_str(), *bytes)))
 }
 
 impl Files {
@@ -105,7 +123,7 @@ impl Files {
     }
 
     /// A tarball that is found in a folder is only a way to pack files: it owns no roots.
-    fn add_or_unpack(
+    pub(super) fn add_or_unpack(
         &mut self,
         file: LoadedFile,
         place: Vec<Value>,

@@ -1,11 +1,13 @@
 //! One version of the policy, with what a server has prepared from it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use regogate_rego::Policy;
 use regogate_rego::lint::Linter;
 
+use super::Baseline;
 use crate::watch::{LoadedFile, ReadError};
 
 /// Makes what a server needs from each compiled policy, or refuses the policy. A closure is one.
@@ -56,6 +58,10 @@ pub struct Snapshot<P> {
     pub revision: String,
     /// Each bundle's name, and the revision in its manifest.
     pub bundles: Vec<(String, String)>,
+    /// Of the loose files, as [`Files::digest`](super::Files::digest) gives it. Empty if only a part of them serves.
+    pub policy_digest: String,
+    /// The version that `policy` was compiled with.
+    pub baseline: Option<Arc<Baseline>>,
     /// When it became active.
     pub loaded_at: SystemTime,
 }

@@ -1,6 +1,7 @@
 //! Where a policy comes from, and one version of what each of those places holds.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use aws_lc_rs::digest;
 use regogate_rego::{CompileOptions, Policy, RegoVersion, Withholdable};
@@ -8,7 +9,7 @@ use regogate_rego::{CompileOptions, Policy, RegoVersion, Withholdable};
 use super::bundles::{Bundled, combine};
 use super::documents::{DocumentReader, PackedDocuments};
 use super::paths::{ignoring, split};
-use super::{Files, Gate, PolicyError, PolicyPaths};
+use super::{Baseline, Files, Gate, PolicyError, PolicyPaths};
 use crate::bundle::{Bundle, BundleVerifier};
 use crate::config::bundles::{BundleSource, DEFAULT_SIZE_LIMIT};
 use crate::watch::{self, Generation, LoadedFile, WatchRoot};
@@ -37,6 +38,8 @@ pub struct LoadOptions {
     pub bundles: Vec<BundleSource>,
     /// The parts of the input that callers may lack.
     pub withholdable: Vec<&'static Withholdable>,
+    /// Nothing becomes active before [`LivePolicy::take_baseline`](super::LivePolicy::take_baseline) is called.
+    pub expects_baseline: bool,
 }
 
 impl Default for LoadOptions {
@@ -48,6 +51,7 @@ impl Default for LoadOptions {
             verifier: BundleVerifier::default(),
             bundles: Vec::new(),
             withholdable: Vec::new(),
+            expects_baseline: false,
         }
     }
 }
@@ -94,6 +98,10 @@ pub(super) struct SourceVersion {
     pub bundles: Vec<Bundled>,
     /// The large data files among them, for the next version to share.
     pub packed: PackedDocuments,
+    /// Of the loose files, as [`Files::digest`] gives it.
+    pub policy_digest: String,
+    /// A version of the baseline has nothing else.
+    pub baseline: Option<Arc<Baseline>>,
 }
 
 impl Local {
@@ -128,10 +136,11 @@ impl Local {
         mut reader: DocumentReader,
     ) -> Result<SourceVersion, PolicyError> {
         let bundled = generation.split_off(self.sources.paths.paths.len());
+        let policy_digest = self.sources.paths.digest(&generation);
         let loose = self.sources.paths.parse(generation, self.sources.built_in.clone(), &mut reader)?;
         let bundles = self.bundles.iter().zip(bundled).map(|(bundle, files)| bundle.parse(files?, &mut reader));
         let bundles = bundles.collect::<Result<_, _>>()?;
-        Ok(SourceVersion { digest, loose, bundles, packed: reader.into_packed() })
+        Ok(SourceVersion { digest, loose, bundles, packed: reader.into_packed(), policy_digest, baseline: None })
     }
 }
 
@@ -160,7 +169,21 @@ impl PolicyPaths {
 
     /// Compiles what [`PolicyPaths::read_with_bundles`] reads.
     pub fn compile(&self, bundles: &[String], options: &CompileOptions) -> Result<Policy, PolicyError> {
-        self.read_with_bundles(bundles)?.compile(&CompileOptions { version: self.version, ..options.clone() })
+        self.compile_with_baseline(bundles, None, options)
+    }
+
+    /// As [`PolicyPaths::compile`], with the baseline in that folder for the policy to call.
+    pub fn compile_with_baseline(
+        &self,
+        bundles: &[String],
+        baseline: Option<&Path>,
+        options: &CompileOptions,
+    ) -> Result<Policy, PolicyError> {
+        let mut files = self.read_with_bundles(bundles)?;
+        if let Some(folder) = baseline {
+            files = Baseline::read(folder, &CompileOptions::default())?.add_to(files)?;
+        }
+        files.compile(&CompileOptions { version: self.version, ..options.clone() })
     }
 
     /// Whether each is a bundle even without `--bundle`.

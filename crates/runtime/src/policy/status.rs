@@ -108,6 +108,8 @@ pub(super) struct StatusTracker {
     status: PolicyStatus,
     /// Of the files on disk.
     pub local_failure: Option<Failure>,
+    /// Of the baseline, alone or with the policy.
+    pub baseline_failure: Option<Failure>,
 }
 
 impl StatusTracker {
@@ -123,11 +125,12 @@ impl StatusTracker {
             failing_tests: Vec::new(),
             bundles: BTreeMap::new(),
         };
-        Self { status, local_failure: None }
+        Self { status, local_failure: None, baseline_failure: None }
     }
 
     pub fn status(&self) -> PolicyStatus {
         let failures = self.status.bundles.values().flat_map(|bundle| &bundle.failure).chain(&self.local_failure);
+        let failures = failures.chain(&self.baseline_failure);
         PolicyStatus { last_error: failures.max_by_key(|failure| failure.at).cloned(), ..self.status.clone() }
     }
 
@@ -155,6 +158,11 @@ impl StatusTracker {
 
     pub fn set_failing_tests(&mut self, tests: &FailedTestsError) {
         self.status.failing_tests = tests.names().map(String::from).collect();
+    }
+
+    pub fn set_baseline_failure(&mut self, error: Option<&PolicyError>) {
+        self.baseline_failure = error.map(Into::into);
+        self.status.failed_reloads += u64::from(error.is_some());
     }
 
     pub fn count_refusal(&mut self) {

@@ -5,14 +5,14 @@ mod manifest;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::Args;
 use regogate_rego::lint::Linter;
 use regogate_rego::{CompileOptions, Policy};
-use regogate_runtime::policy::{FailedTestsError, Files, Gate, PolicyError, PolicyPaths};
+use regogate_runtime::policy::{Baseline, FailedTestsError, Files, Gate, PolicyError, PolicyPaths};
 use regogate_runtime::watch::{self, WatchRoot};
 
 use self::flatten::{Keys, flatten};
@@ -38,6 +38,9 @@ pub struct ConfigMapArgs {
     /// Leave out files and folders whose name matches
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     ignore: Vec<String>,
+    /// The folder of the baseline that the policy calls. It is no part of the ConfigMap
+    #[arg(long, value_name = "DIR")]
+    baseline: Option<PathBuf>,
 }
 
 fn object_name(text: &str) -> Result<String, &'static str> {
@@ -66,12 +69,20 @@ impl ConfigMapArgs {
         Ok(ExitCode::SUCCESS)
     }
 
+    fn compile(&self, mut files: Files) -> Result<Policy, PolicyError> {
+        let options = CompileOptions::default();
+        if let Some(folder) = &self.baseline {
+            files = Baseline::read(folder, &options)?.add_to(files)?;
+        }
+        files.compile(&options)
+    }
+
     fn manifest(&self) -> anyhow::Result<String> {
         // With the scheme, a colon in the folder's name does not start a prefix under `data`.
         let paths = vec![format!("file://{}", self.folder)];
         let paths = PolicyPaths { paths, ignore: self.ignore.clone(), ..PolicyPaths::default() };
         let files = paths.read()?;
-        let policy = files.compile(&CompileOptions::default())?;
+        let policy = self.compile(files.clone())?;
         warn_of_mistakes(&policy);
         let failed = FailedTestsError::from(Gate::default().run(&policy));
         ensure!(failed.tests.is_empty(), "the policy fails its tests:\n{failed}");

@@ -13,7 +13,8 @@ fn manifest(files: &[(&str, &str)]) -> anyhow::Result<String> {
         std::fs::write(path, text).unwrap();
     }
     let folder = folder.path().to_str().unwrap().into();
-    ConfigMapArgs { folder, name: "no".into(), namespace: Some("123".into()), ignore: Vec::new() }.manifest()
+    ConfigMapArgs { folder, name: "no".into(), namespace: Some("123".into()), ignore: Vec::new(), baseline: None }
+        .manifest()
 }
 
 /// The keys, as Kubernetes reads them from what is printed.

@@ -12,6 +12,7 @@ use coverage::CoverageReport;
 use data_encoding::BASE64;
 use regex::Regex;
 use regogate_rego::{Call, Environment, Policy, TestOutcome, TestResult};
+use regogate_runtime::policy::Baseline;
 use serde_json::json;
 
 use super::loading::{PolicyArgs, duration, online};
@@ -97,12 +98,14 @@ impl TestArgs {
     }
 
     fn wants(&self, name: &str) -> bool {
-        self.run.as_ref().is_none_or(|pattern| pattern.is_match(name))
+        let is_borrowed = self.arguments.borrows_baseline() && name.split(['.', '[']).nth(1) == Some(Baseline::ROOT);
+        !is_borrowed && self.run.as_ref().is_none_or(|pattern| pattern.is_match(name))
     }
 
     /// As in OPA, tests that fail are shown in place of the coverage, and exit 1.
     fn cover(&self, policy: &Policy, environment: &Arc<Environment>) -> anyhow::Result<ExitCode> {
-        let (mut results, coverage) = policy.cover_tests(environment, |name| self.wants(name))?;
+        let (mut results, mut coverage) = policy.cover_tests(environment, |name| self.wants(name))?;
+        coverage.retain(|file, _| self.arguments.is_own_file(file));
         if results.iter().any(|result| matches!(result.outcome, TestOutcome::Failed | TestOutcome::Error(_))) {
             add_reasons(&mut results, policy, environment);
             return print(&self.report(&results).join("\n")).map(|()| ExitCode::FAILURE);
