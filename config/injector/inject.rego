@@ -2,7 +2,8 @@
 # `regogate-webhook policy` prints, edit it, and give the file to `regogate-webhook run`.
 #
 # `input` is an AdmissionReview and `inject` is the answer. `data.injector` holds the
-# webhook's flags: image, image_pull_policy, image_pull_secrets, native_sidecar, pod_defaults, gateways.
+# webhook's flags: image, image_pull_policy, image_pull_secrets, native_sidecar, pod_defaults, gateways,
+# baseline, config, env, volumes, volume_mounts.
 package istio
 
 inject := {
@@ -87,6 +88,7 @@ options := {
 	"policy-configmap": {"kind": "name", "value": "opa-policy"},
 	"config-configmap": {"kind": "name", "value": "opa-istio-config"},
 	"shadow-configmap": {"kind": "name"},
+	"secret": {"kind": "secret"},
 	"cpu-request": {"kind": "cpu", "value": "10m"},
 	"cpu-limit": {"kind": "cpu"},
 	"memory-request": {"kind": "memory", "value": "32Mi"},
@@ -104,9 +106,13 @@ usual_shutdown_wait := "7" if {
 	data.injector.native_sidecar == false
 } else := "0"
 
+# No option: the controller sets it on running pods, and a copy of such a pod has it too.
+controller_annotation := "regogate.io/delivered"
+
 annotated := {trim_prefix(key, prefix): trim_space(value) |
 	some key, value in annotations
 	startswith(key, prefix)
+	key != controller_annotation
 }
 
 given := object.union(object.get(data.injector, "pod_defaults", {}), annotated)
@@ -115,6 +121,7 @@ option := object.union({name: about.value | some name, about in options}, given)
 
 expected := {
 	"name": "the name of a ConfigMap",
+	"secret": "the name of a Secret",
 	"cpu": "an amount of CPU such as 100m or 1",
 	"memory": "an amount of memory of at least 16Mi, such as 128Mi or 1Gi",
 	"boolean": "true or false",
@@ -123,7 +130,8 @@ expected := {
 	"seconds": "a whole number of seconds such as 30",
 }
 
-valid("name", text) if {
+valid(kind, text) if {
+	kind in {"name", "secret"}
 	count(text) <= 253
 	regex.match(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`, text)
 }
@@ -214,6 +222,18 @@ problems contains sprintf("volume %s has a name that the sidecar needs: rename t
 	volume.name == ours.name
 }
 
+problems contains sprintf("the sidecar's volume %s is given twice: rename it in sidecar.volumes", [volume.name]) if {
+	some position, volume in volumes
+	some earlier in array.slice(volumes, 0, position)
+	volume.name == earlier.name
+}
+
+problems contains sprintf("%s is the sidecar's own: change the path in sidecar.volumeMounts", [mount.mountPath]) if {
+	some mount in setting("volume_mounts")
+	some path in mount_paths
+	startswith(concat("", [mount.mountPath, "/"]), concat("", [path, "/"]))
+}
+
 problems contains sprintf("container %s uses port %d, which the sidecar needs: %s", [container.name, number, fix]) if {
 	some container in containers
 	some port in container.ports
@@ -248,16 +268,56 @@ metrics_port := to_number(option["metrics-port"])
 
 metrics_port_name := "authz-metrics"
 
-volumes := array.concat(
+setting(name) := object.get(data.injector, name, [])
+
+joined(lists) := [item | some list in lists; some item in list]
+
+own_volumes := joined([
 	[
 		{"name": "opa-policy", "configMap": {"name": option["policy-configmap"]}},
 		{"name": "opa-istio-config", "configMap": config_source},
 	],
 	# A candidate may come and go while the pod runs.
 	[{"name": "opa-policy-shadow", "configMap": {"name": name, "optional": true}} | name := option["shadow-configmap"]],
+	# The controller writes these two. Until the baseline is there, the sidecar denies.
+	[{"name": "regogate-mode", "configMap": {"name": "regogate-mode", "optional": true}}],
+	[{"name": "regogate-baseline", "configMap": {"name": "regogate-baseline", "optional": true}} | has_baseline],
+	[{"name": "regogate-secret", "secret": {"secretName": name}} | name := option.secret],
+])
+
+volumes := array.concat(own_volumes, setting("volumes"))
+
+mount_paths := {
+	"opa-policy": "/policy",
+	"opa-istio-config": "/config",
+	"opa-policy-shadow": "/shadow",
+	"regogate-mode": "/mode",
+	"regogate-baseline": "/baseline",
+	"regogate-secret": "/secrets",
+}
+
+mounts := array.concat(
+	[{"name": volume.name, "mountPath": mount_paths[volume.name], "readOnly": true} | some volume in own_volumes],
+	setting("volume_mounts"),
 )
 
-mount_paths := {"opa-policy": "/policy", "opa-istio-config": "/config", "opa-policy-shadow": "/shadow"}
+has_baseline if data.injector.baseline == true
+
+environment := array.concat(
+	[
+		{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+		{"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
+	],
+	setting("env"),
+)
+
+# Rego reads no files, so the keys are variables too. The prefix keeps them from setting a flag, as OPA_RUN_SET would.
+secret_variables := {"envFrom": [{"prefix": "SECRET_", "secretRef": {"name": name}}] | name := option.secret}
+
+default_config := json.marshal(object.union(
+	{"plugins": {"envoy_ext_authz_grpc": {"path": "istio/authz/allow"}}},
+	object.get(data.injector, "config", {}),
+))
 
 # Only the usual one may be missing: a misspelt name must not silently drop a configuration.
 config_source := {"name": option["config-configmap"], "optional": true} if {
@@ -268,7 +328,8 @@ arguments := [
 	"run",
 	"--server",
 	"--config-file=/config/config.yaml",
-	"--default-config=plugins: {envoy_ext_authz_grpc: {path: istio/authz/allow}}",
+	sprintf("--default-config=%s", [default_config]),
+	"--mode-file=/mode/mode",
 	sprintf("--addr=:%d", [http_port]),
 	sprintf("--diagnostic-addr=:%d", [metrics_port]),
 	sprintf("--set=plugins.envoy_ext_authz_grpc.addr=127.0.0.1:%d", [grpc_port]),
@@ -278,12 +339,17 @@ arguments := [
 
 dry_run := [sprintf("--set=plugins.envoy_ext_authz_grpc.dry-run=%s", [lower(text)]) | text := option["dry-run"]]
 
+baseline := ["--baseline=/baseline" | has_baseline]
+
 shadow := ["--set=shadow.paths=/shadow" | option["shadow-configmap"]]
 
 # The chart has Envoy send bodies from pods with this label.
 body_label := {"regogate.io/request-body": text | text := lower(option["request-body"]); text in {"true", "bytes"}}
 
-bodies := ["--set=plugins.envoy_ext_authz_grpc.envoy-sends-bodies=true" | body_label != {}]
+# The baseline relies on this setting too, so then a team's configuration has no say in it.
+bodies := [sprintf("--set=plugins.envoy_ext_authz_grpc.envoy-sends-bodies=%v", [body_label != {}])] if {
+	true in {body_label != {}, baseline != []}
+} else := []
 
 # A Job tells a proxy that is an ordinary container to quit. The network then goes before any hook runs.
 prompt_delivery := ["--deliver-promptly" | pod.spec.restartPolicy in {"Never", "OnFailure"}]
@@ -302,13 +368,10 @@ sidecar := object.union(
 	{
 		"name": container_name,
 		"image": data.injector.image,
-		"args": [arg | some args in [arguments, dry_run, shadow, bodies, prompt_delivery, ["/policy"]]; some arg in args],
-		"env": [
-			{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
-			{"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
-		],
+		"args": joined([arguments, baseline, dry_run, shadow, bodies, prompt_delivery, ["/policy"]]),
+		"env": environment,
 		"ports": [{"name": metrics_port_name, "containerPort": metrics_port}],
-		"volumeMounts": [{"name": v.name, "mountPath": mount_paths[v.name], "readOnly": true} | some v in volumes],
+		"volumeMounts": mounts,
 		# It runs when deletion starts, while a proxy that is an ordinary container still carries uploads.
 		"lifecycle": {"preStop": {"exec": {"command": ["regogate", "flush", local_address]}}},
 		# /health waits for bundles. They may come only through a proxy that waits for this probe.
@@ -330,7 +393,7 @@ sidecar := object.union(
 		},
 		"terminationMessagePolicy": "FallbackToLogsOnError",
 	},
-	{"imagePullPolicy": policy | policy := data.injector.image_pull_policy},
+	object.union(secret_variables, {"imagePullPolicy": policy | policy := data.injector.image_pull_policy}),
 )
 
 pull_secrets := [{"name": name} |

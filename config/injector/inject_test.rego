@@ -50,7 +50,7 @@ test_null_and_missing_fields if {
 	every pod in [{"spec": bare.spec}, {"metadata": {"labels": null, "annotations": null}, "spec": nulls}] {
 		result := injected(pod, {})
 		result.metadata.labels == {"regogate.io/injected": "true"}
-		count(result.spec.volumes) == 2
+		count(result.spec.volumes) == 3
 		count(result.spec.initContainers) == 1
 	}
 }
@@ -60,7 +60,7 @@ test_what_the_pod_had_stays if {
 	pod := injected(object.union(bare, {"metadata": {"labels": {"app": "a"}}, "spec": spec}), {})
 	pod.metadata.labels == {"app": "a", "regogate.io/injected": "true"}
 	[c.name | some c in pod.spec.initContainers] == ["opa-istio", "migrate"]
-	[v.name | some v in pod.spec.volumes] == ["tmp", "opa-policy", "opa-istio-config"]
+	[v.name | some v in pod.spec.volumes] == ["tmp", "opa-policy", "opa-istio-config", "regogate-mode"]
 	pod.spec.fromTheFuture == {"a": [1]}
 }
 
@@ -108,7 +108,7 @@ test_pull_settings if {
 
 test_named_configmaps_must_exist if {
 	pod := injected(object.union(bare, annotate({"policy-configmap": "p", "config-configmap": "c"})), {})
-	[v.configMap | some v in pod.spec.volumes] == [{"name": "p"}, {"name": "c"}]
+	[v.configMap | some v in array.slice(pod.spec.volumes, 0, 2)] == [{"name": "p"}, {"name": "c"}]
 }
 
 test_shadow if {
@@ -117,6 +117,53 @@ test_shadow if {
 	pod.spec.initContainers[0].volumeMounts[2].mountPath == "/shadow"
 	"--set=shadow.paths=/shadow" in pod.spec.initContainers[0].args
 	not contains(concat(" ", sidecar({}).args), "shadow")
+}
+
+test_baseline_and_mode if {
+	pod := injected(bare, {"baseline": true})
+	{"name": "regogate-baseline", "optional": true} in [v.configMap | some v in pod.spec.volumes]
+	{"name": "regogate-baseline", "mountPath": "/baseline", "readOnly": true} in pod.spec.initContainers[0].volumeMounts
+	"--baseline=/baseline" in pod.spec.initContainers[0].args
+	"--set=plugins.envoy_ext_authz_grpc.envoy-sends-bodies=false" in pod.spec.initContainers[0].args
+	"--mode-file=/mode/mode" in sidecar({}).args
+	not contains(json.marshal(injected(bare, {"baseline": false})), "baseline")
+}
+
+test_a_pod_cannot_bring_its_own_baseline_or_mode if {
+	every name in ["regogate-baseline", "regogate-mode"] {
+		pod := object.union(bare, {"spec": {"volumes": [{"name": name, "emptyDir": {}}]}})
+		contains(answer(review(pod), {"baseline": true}).status.message, "rename the pod's volume")
+	}
+}
+
+test_the_controllers_annotation_is_no_option if sidecar({"delivered": "abc"}) == sidecar({})
+
+test_secret if {
+	pod := injected(object.union(bare, annotate({"secret": "keys"})), {})
+	{"name": "regogate-secret", "secret": {"secretName": "keys"}} in pod.spec.volumes
+	{"name": "regogate-secret", "mountPath": "/secrets", "readOnly": true} in pod.spec.initContainers[0].volumeMounts
+	pod.spec.initContainers[0].envFrom == [{"prefix": "SECRET_", "secretRef": {"name": "keys"}}]
+	not sidecar({}).envFrom
+}
+
+test_mesh_wide_settings if {
+	variable := {"name": "A", "value": "b"}
+	volume := {"name": "ca", "configMap": {"name": "ca"}}
+	mount := {"name": "ca", "mountPath": "/configured"}
+	flags := {"config": {"labels": {"a": "b"}}, "env": [variable], "volumes": [volume], "volume_mounts": [mount]}
+	pod := injected(bare, flags)
+	volume in pod.spec.volumes
+	variable in pod.spec.initContainers[0].env
+	mount in pod.spec.initContainers[0].volumeMounts
+	config := `{"labels":{"a":"b"},"plugins":{"envoy_ext_authz_grpc":{"path":"istio/authz/allow"}}}`
+	concat("=", ["--default-config", config]) in pod.spec.initContainers[0].args
+}
+
+test_mesh_wide_volumes_keep_off_the_sidecars_own if {
+	contains(answer(review(bare), {"volumes": [{"name": "opa-policy"}]}).status.message, "given twice")
+	every path in ["/mode", "/baseline/", "/policy/more"] {
+		contains(answer(review(bare), {"volume_mounts": [{"name": "a", "mountPath": path}]}).status.message, "own")
+	}
 }
 
 test_resources if {
@@ -159,6 +206,7 @@ test_a_denial_names_its_decision_unless_the_pod_says_otherwise if {
 test_bad_annotations_are_named if {
 	every name, values in {
 		"policy-configmap": ["", "Policy", "a/b"],
+		"secret": ["", "other/keys", "a,b"],
 		"cpu-request": ["lots", "-1", "0", "1Gi", "1.2.3"],
 		"memory-limit": ["128", "128m", "128MB", "128mi", "1 Gi"],
 		"dry-run": ["yes", "true,plugins.x=1"],

@@ -12,12 +12,25 @@ createNamespace: false
 
 clusterDomain: cluster.local
 
+baseline:
+  # A ConfigMap in the release's namespace, with rules that every sidecar and the authorizer enforce beside
+  # their own policy. Create it first: one that expects a baseline and has none denies every request.
+  configMap: ""
+
 sidecar:
   # false injects an ordinary container, which Kubernetes before 1.29 needs.
   native: true
   # Mesh-wide values for the regogate.io/ pod annotations, such as `memory-limit: 512Mi`,
   # or `request-body: true` to have Envoy send request bodies to every sidecar.
   defaults: {}
+  # Mesh-wide settings, as in config.yaml, such as `decision_logs: {console: true}`. A team's own file is
+  # merged over them. Like the next three, they reach a pod when it is created.
+  config: {}
+  # More variables, volumes and mounts, as in a pod's specification. A Secret or ConfigMap that one names
+  # is that of the pod's namespace.
+  env: []
+  volumes: []
+  volumeMounts: []
 
 webhook:
   enabled: true
@@ -121,6 +134,11 @@ authorizer:
   # ConfigMaps in the release's namespace. The second is optional, and holds config.yaml.
   policyConfigMap: opa-policy
   configConfigMap: ""
+  # As those of `sidecar`, which do not apply to the authorizer.
+  config: {}
+  env: []
+  volumes: []
+  volumeMounts: []
   # The gateways and waypoints that ask it. No other workload may. Each has:
   #   namespace, name   of a Gateway object
   #   selector          the labels of its pods, for a gateway that has no Gateway object

@@ -29,8 +29,8 @@ pub struct RunArgs {
     /// The configuration file
     #[arg(long, short, value_name = "FILE")]
     config_file: Option<PathBuf>,
-    /// The sections to use where --config-file lacks them or does not exist
-    #[arg(long, value_name = "YAML", requires = "config_file")]
+    /// The settings to use where --config-file lacks them or does not exist
+    #[arg(long, value_name = "YAML")]
     default_config: Option<String>,
     /// A folder of rules under `package baseline`. What `data.baseline.deny` denies stays denied, also in a dry run
     #[arg(long, value_name = "DIR")]

@@ -92,7 +92,8 @@ def test_only_labelled_namespaces_get_a_sidecar_and_nothing_else_changes(cluster
     sidecar = injected["spec"]["initContainers"].pop(position)
     assert (sidecar["image"], sidecar["restartPolicy"]) == ("example.test/regogate:7", "Always")
     assert "--set=plugins.envoy_ext_authz_grpc.addr=127.0.0.1:9191" in sidecar["args"]
-    assert [injected["spec"]["volumes"].pop()["name"] for _ in range(2)] == ["opa-istio-config", "opa-policy"]
+    added = ["regogate-mode", "opa-istio-config", "opa-policy"]
+    assert [injected["spec"]["volumes"].pop()["name"] for _ in added] == added
     if kind != "token":  # Its volume's name is random.
         assert {field: value for field, value in injected["spec"].items() if value != []} == plain["spec"]
 

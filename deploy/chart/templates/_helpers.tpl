@@ -73,6 +73,19 @@ spec:
       {{- include "regogate.selector" . | nindent 6 }}
 {{- end }}
 
+{{/* Takes the values of `sidecar` or `authorizer`. A mount with no volume would keep every pod from being created. */}}
+{{- define "regogate.checkMounts" -}}
+{{- $names := list }}
+{{- range .volumes }}
+{{- $names = append $names .name }}
+{{- end }}
+{{- range .volumeMounts }}
+{{- if not (has .name $names) }}
+{{- fail (printf "volumeMounts names %s, which is not one of the volumes beside it" .name) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* The rest take the root context. */}}
 
 {{- define "regogate.certificateSecret" -}}

@@ -13,6 +13,9 @@
 {{- if and (or $tls.mutual $tls.credentialName) (not $tls.secretName) }}
 {{- fail "authorizer.tls.secretName is needed" }}
 {{- end }}
+{{- include "regogate.checkMounts" $authorizer }}
+{{- $baseline := (.Values.baseline).configMap }}
+{{- $decision := dict "plugins" (dict "envoy_ext_authz_grpc" (dict "path" "istio/authz/allow")) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -65,9 +68,10 @@ spec:
             {{- end }}
             {{- if $authorizer.configConfigMap }}
             - --config-file=/config/config.yaml
-            - "--default-config=plugins: {envoy_ext_authz_grpc: {path: istio/authz/allow}}"
-            {{- else }}
-            - --set=plugins.envoy_ext_authz_grpc.path=istio/authz/allow
+            {{- end }}
+            - {{ printf "--default-config=%s" (mergeOverwrite $decision ($authorizer.config | default dict) | toJson) | quote }}
+            {{- if $baseline }}
+            - --baseline=/baseline
             {{- end }}
             {{- if $tls.secretName }}
             - --set=plugins.envoy_ext_authz_grpc.tls-cert-file=/certs/tls.crt
@@ -81,6 +85,9 @@ spec:
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            {{- range $authorizer.env }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: grpc, containerPort: 9191}
             - {name: http, containerPort: 8181}
@@ -105,6 +112,12 @@ spec:
             {{- if $tls.secretName }}
             - {name: certs, mountPath: /certs, readOnly: true}
             {{- end }}
+            {{- if $baseline }}
+            - {name: baseline, mountPath: /baseline, readOnly: true}
+            {{- end }}
+            {{- range $authorizer.volumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
         - name: policy
           configMap: {name: {{ quote $authorizer.policyConfigMap }}}
@@ -115,6 +128,13 @@ spec:
         {{- with $tls.secretName }}
         - name: certs
           secret: {secretName: {{ quote . }}}
+        {{- end }}
+        {{- with $baseline }}
+        - name: baseline
+          configMap: {name: {{ quote . }}, optional: true}
+        {{- end }}
+        {{- range $authorizer.volumes }}
+        - {{ toJson . }}
         {{- end }}
 ---
 apiVersion: v1

@@ -68,6 +68,18 @@ spec:
             {{- range $name, $value := .Values.sidecar.defaults }}
             - {{ printf "--pod-default=%s=%v" $name $value | quote }}
             {{- end }}
+            {{- with (.Values.baseline).configMap }}
+            - {{ printf "--baseline-configmap=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.sidecar.config }}
+            - {{ printf "--sidecar-config=%s" (toJson .) | quote }}
+            {{- end }}
+            {{- include "regogate.checkMounts" .Values.sidecar }}
+            {{- range $flag, $items := dict "env" .Values.sidecar.env "volume" .Values.sidecar.volumes "volume-mount" .Values.sidecar.volumeMounts }}
+            {{- range $items }}
+            - {{ printf "--sidecar-%s=%s" $flag (toJson .) | quote }}
+            {{- end }}
+            {{- end }}
             {{- if and .Values.istio.enabled .Values.authorizer.enabled }}
             {{- range .Values.authorizer.gateways }}
             - {{ printf "--gateway=%s:%s" .namespace (include "regogate.gatewayLabels" .) | quote }}
@@ -81,6 +93,9 @@ spec:
             - {{ printf "--authorizer-policy-configmap=%s" .Values.authorizer.policyConfigMap | quote }}
             {{- with .Values.authorizer.configConfigMap }}
             - {{ printf "--authorizer-config-configmap=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.authorizer.config }}
+            - {{ printf "--authorizer-config=%s" (toJson .) | quote }}
             {{- end }}
             {{- if include "regogate.authorizerBodies" . }}
             - --authorizer-gets-bodies

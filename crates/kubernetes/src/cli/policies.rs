@@ -7,6 +7,8 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgAction, Args, value_parser};
 use regogate_rego::RegoVersion;
 use regogate_runtime::policy::PolicyPaths;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use crate::gatekeeper;
 use crate::webhook::{CheckLimits, ConfigMaps, ExemptNamespaces, Gateway, Injection, Mounts, Validation, Webhooks};
@@ -18,6 +20,9 @@ pub struct PolicyFlags {
     /// Base names to leave out of every folder
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     ignore: Vec<String>,
+    /// The ConfigMap, in the webhook's own namespace, of the baseline that every sidecar is to enforce
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    baseline_configmap: Option<String>,
     #[command(flatten)]
     sidecar: SidecarArgs,
     #[command(flatten)]
@@ -47,6 +52,18 @@ struct SidecarArgs {
     /// The pods of a gateway that asks the shared authorizer, which get no sidecar
     #[arg(long, value_name = "NAMESPACE:LABEL=VALUE,...", value_parser = gateway)]
     gateway: Vec<Gateway>,
+    /// The settings that hold where a pod's config.yaml has none of its own
+    #[arg(long, value_name = "JSON", value_parser = json::<Map<String, Value>>)]
+    sidecar_config: Option<Map<String, Value>>,
+    /// One more of its `env`, as in a pod's specification
+    #[arg(long, value_name = "JSON", value_parser = named)]
+    sidecar_env: Vec<Value>,
+    /// One more of its pod's `volumes`
+    #[arg(long, value_name = "JSON", value_parser = named)]
+    sidecar_volume: Vec<Value>,
+    /// One more of its `volumeMounts`
+    #[arg(long, value_name = "JSON", value_parser = named)]
+    sidecar_volume_mount: Vec<Value>,
 }
 
 #[derive(Args)]
@@ -67,6 +84,9 @@ struct ConfigMapArgs {
     /// Its configuration
     #[arg(long, value_name = "NAME", requires = "authorizer_namespace")]
     authorizer_config_configmap: Option<String>,
+    /// The settings that hold where that has none of its own
+    #[arg(long, value_name = "JSON", value_parser = json::<Map<String, Value>>, requires = "authorizer_namespace")]
+    authorizer_config: Option<Map<String, Value>>,
     /// It is sent request bodies, so a policy that reads them gets no warning
     #[arg(long, requires = "authorizer_namespace")]
     authorizer_gets_bodies: bool,
@@ -121,6 +141,16 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.trim_start_matches("regogate.io/").into(), value.into()))
 }
 
+fn json<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    serde_json::from_str(text)
+}
+
+fn named(text: &str) -> Result<Value, String> {
+    let item: Value = json(text).map_err(|error| error.to_string())?;
+    let has_name = item.get("name").is_some_and(Value::is_string);
+    has_name.then_some(item).ok_or_else(|| "write an object that has a name".into())
+}
+
 fn gateway(text: &str) -> Result<Gateway, &'static str> {
     let form = "write NAMESPACE:LABEL=VALUE,...";
     let (namespace, labels) = text.split_once(':').ok_or(form)?;
@@ -129,24 +159,27 @@ fn gateway(text: &str) -> Result<Gateway, &'static str> {
 }
 
 impl ConfigMapArgs {
-    fn configmaps(self, injection: &Injection) -> Option<ConfigMaps> {
+    fn configmaps(self, injection: &Injection, baseline: Option<String>) -> Option<ConfigMaps> {
         let pod_default = |name: &str, usual| injection.pod_defaults.get(name).map_or(usual, String::as_str);
         let lacks_bodies = pod_default("request-body", "false").eq_ignore_ascii_case("false");
         let sidecars = Mounts {
             policy: pod_default("policy-configmap", "opa-policy").into(),
             config: Some(pod_default("config-configmap", "opa-istio-config").into()),
             body_advice: lacks_bodies.then(|| "annotate its pods regogate.io/request-body=true".into()),
+            default_config: injection.config.clone(),
         };
         let authorizer = Mounts {
             policy: self.authorizer_policy_configmap,
             config: self.authorizer_config_configmap,
             body_advice: (!self.authorizer_gets_bodies).then(|| "set the chart's authorizer.requestBody".into()),
+            default_config: self.authorizer_config.unwrap_or_default(),
         };
         self.validate_configmaps.then_some(ConfigMaps {
             sidecars,
             authorizer: self.authorizer_namespace.map(|namespace| (namespace, authorizer)),
             decision: self.configmap_decision,
             looks_up_partners: self.look_up_configmaps,
+            baseline,
             limits: CheckLimits {
                 time: Duration::from_secs(self.configmap_time_limit),
                 mebibytes: self.configmap_memory_limit,
@@ -157,8 +190,13 @@ impl ConfigMapArgs {
 }
 
 impl PolicyFlags {
+    pub fn baseline_configmap(&self) -> Option<&str> {
+        self.baseline_configmap.as_deref()
+    }
+
     pub fn webhooks(self, version: RegoVersion) -> Webhooks {
-        let Self { paths, ignore, sidecar, configmaps, cluster } = self;
+        let baseline = self.baseline_configmap().map(String::from);
+        let Self { paths, ignore, sidecar, configmaps, cluster, .. } = self;
         let to_load = |paths| PolicyPaths { paths, ignore: ignore.clone(), version };
         let if_any = |paths: Vec<String>| (!paths.is_empty()).then(|| to_load(paths));
         let injection = Injection {
@@ -168,9 +206,14 @@ impl PolicyFlags {
             native_sidecar: sidecar.native_sidecar,
             pod_defaults: sidecar.pod_default.into_iter().collect(),
             gateways: sidecar.gateway,
+            baseline: baseline.is_some(),
+            config: sidecar.sidecar_config.unwrap_or_default(),
+            env: sidecar.sidecar_env,
+            volumes: sidecar.sidecar_volume,
+            volume_mounts: sidecar.sidecar_volume_mount,
         };
         Webhooks {
-            configmaps: configmaps.configmaps(&injection),
+            configmaps: configmaps.configmaps(&injection, baseline),
             injection_policy: to_load(paths),
             injection,
             validation: if_any(cluster.admission_policy)

@@ -10,8 +10,10 @@ use axum::response::Response;
 use axum::routing::post;
 use regogate_rego::value::{json, object};
 use regogate_rego::{Call, Entry, Environment, Policy, RegoVersion, Source, Value};
+use regogate_runtime::config::{ConfigSource, PLUGIN_NAME};
 use regogate_runtime::policy::{Files, LivePolicy, PolicyPaths, PolicySources};
 use serde::Serialize;
+use serde_json::{Map, Value as Json};
 
 use super::admission::{AdmissionReview, AdmissionVerdict};
 use super::evaluator::Evaluator;
@@ -31,6 +33,43 @@ pub struct Injection {
     pub native_sidecar: bool,
     pub pod_defaults: BTreeMap<String, String>,
     pub gateways: Vec<Gateway>,
+    /// Whether each labelled namespace has a copy of a baseline.
+    pub baseline: bool,
+    /// The settings that hold where a pod's configuration has none of its own.
+    pub config: Map<String, Json>,
+    /// These three are as in a pod's specification.
+    pub env: Vec<Json>,
+    pub volumes: Vec<Json>,
+    pub volume_mounts: Vec<Json>,
+}
+
+impl Injection {
+    /// A bad setting would otherwise show only when the next pod fails to start.
+    fn check_config(&self) -> anyhow::Result<()> {
+        let default = default_config(&self.config, "istio/authz/allow");
+        // Only a sidecar knows its variables.
+        let has_variables = default.contains("${");
+        match (ConfigSource { default: Some(default), ..ConfigSource::default() }).load() {
+            Ok(config) => config.log_warnings(),
+            Err(error) if has_variables => {
+                tracing::warn!(err = %error, "--sidecar-config loads only if its variables put this right.")
+            }
+            Err(error) => return Err(error).context("--sidecar-config"),
+        }
+        Ok(())
+    }
+}
+
+/// A sidecar's `--default-config`: these settings, with this decision unless they name one.
+pub fn default_config(settings: &Map<String, Json>, decision: &str) -> String {
+    fn section<'a>(parent: Option<&'a mut Json>, name: &str) -> Option<&'a mut Json> {
+        Some(parent?.as_object_mut()?.entry(name).or_insert_with(|| Map::new().into()))
+    }
+    let mut document = Json::from(settings.clone());
+    if let Some(plugin) = section(section(Some(&mut document), "plugins"), PLUGIN_NAME).and_then(Json::as_object_mut) {
+        plugin.entry("path").or_insert_with(|| decision.into());
+    }
+    document.to_string()
 }
 
 /// The pods of a gateway that asks the shared authorizer, and so gets no sidecar.
@@ -47,6 +86,7 @@ struct Injector {
 
 /// Loads the policy at `paths`, or the built-in one if there are none.
 pub fn router(paths: PolicyPaths, injection: &Injection, environment: &Arc<Environment>) -> anyhow::Result<Router> {
+    injection.check_config()?;
     let built_in = paths.paths.is_empty();
     // --compatible is for the user's files, and must not change what this one means.
     let version = Some(RegoVersion::V0OrV1);

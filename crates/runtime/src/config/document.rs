@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use regogate_rego::decode_text;
 use serde_json::{Map, Value};
 
+use super::defaults::add_missing;
 use super::plugin::{OLDER_NAME, PLUGIN_NAME};
 use super::{Config, ConfigError, overrides, yaml};
 use crate::watch::{self, LoadedFile, ReadError, WatchRoot};
@@ -14,7 +15,7 @@ use crate::watch::{self, LoadedFile, ReadError, WatchRoot};
 pub struct ConfigSource {
     /// The value of `--config-file`.
     pub file: Option<PathBuf>,
-    /// YAML, for the sections that the file lacks. With it, there need be no file at the start.
+    /// YAML, for the settings that the file lacks. With it, there need be no file at the start.
     pub default: Option<String>,
     /// The values of `--set`.
     pub set: Vec<String>,
@@ -83,16 +84,6 @@ fn expand_variables(text: &str) -> String {
         }
     }
     expanded
-}
-
-fn add_missing(document: &mut Value, default: Value) {
-    let Value::Object(sections) = document else { return };
-    let Value::Object(default) = default else { return };
-    for (name, section) in default {
-        if !sections.iter().any(|(given, value)| given.eq_ignore_ascii_case(&name) && !value.is_null()) {
-            sections.insert(name, section);
-        }
-    }
 }
 
 /// An override of the plugin applies whichever of its two names the file uses.

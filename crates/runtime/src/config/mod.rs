@@ -4,6 +4,7 @@ pub(crate) mod bundles;
 mod caching;
 pub(crate) mod credentials;
 pub(crate) mod decision_logs;
+mod defaults;
 mod denials;
 mod document;
 mod error;

@@ -2,29 +2,29 @@
 
 use std::io;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use regogate_rego::lint::{Contract, Linter};
 use regogate_rego::{CompileOptions, Policy};
 use regogate_runtime::BundleVerifier;
 use regogate_runtime::audit::SecretDetector;
 use regogate_runtime::config::{BODY_PATHS, Config, ConfigSource, PLUGIN_NAME};
-use regogate_runtime::policy::{FailedTestsError, Files, Gate};
+use regogate_runtime::policy::{Baseline, FailedTest, FailedTestsError, Files, Gate};
 use regogate_runtime::watch::LoadedFile;
 use rustix::process::{Resource, Rlimit, setrlimit};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::check_baseline;
 use super::job::{
-    CheckJob, CheckLimits, ConfigMap, Content, DECISION_ANNOTATION, Finding, NO_DECISION, OVERRIDE_ANNOTATION,
-    PolicyMap, Role,
+    CheckJob, CheckLimits, ConfigMap, Content, DECISION_ANNOTATION, Finding, Job, MAX_MISTAKES, NO_DECISION,
+    OVERRIDE_ANNOTATION, PolicyMap, Role,
 };
+use crate::webhook::inject::default_config;
 
 const CONFIG_KEY: &str = "config.yaml";
 /// Where the sidecar and the authorizer mount the configuration.
 const CONFIG_MOUNT: &str = "/config/";
 /// How the names of the settings that take a file end.
 const FILE_SETTINGS: [&str; 5] = ["file", "cert", "_key", "_path", "descriptor"];
-/// The API server cuts warnings short once they come to 4,096 characters in all.
-const MAX_MISTAKES: usize = 15;
 
 /// The place of the decision under `data`. `None` where the policy ConfigMap need not hold it.
 type DecisionPath = Option<Vec<String>>;
@@ -32,13 +32,10 @@ type DecisionPath = Option<Vec<String>>;
 struct LoadCheck<'a> {
     job: &'a CheckJob,
     envoy: &'a Contract,
+    baseline: Option<Baseline>,
     /// Whether the configuration has bundles, which could supply any part of `data`.
     has_bundles: bool,
     warnings: Vec<String>,
-}
-
-fn compile(content: &Content) -> anyhow::Result<Policy> {
-    Ok(Files::from_memory(content.files()?)?.compile(&CompileOptions::default())?)
 }
 
 fn decision_at(path: &str) -> DecisionPath {
@@ -70,9 +67,10 @@ fn mounted_files<'a>(name: &'a str, setting: &'a Value) -> Vec<(&'a str, &'a str
 
 impl LoadCheck<'_> {
     fn run(&mut self) -> anyhow::Result<()> {
+        self.baseline = self.job.baseline.as_ref().and_then(|content| check_baseline::load(content).ok());
         let configured = match &self.job.config {
             Some(config) => self.configured_decision(config)?,
-            None => decision_at(&self.job.default_decision),
+            None => self.default_decision(),
         };
         match &self.job.policy {
             Some(policy @ PolicyMap { role: Role::Stored, .. }) => self.stored_policy(policy, &configured),
@@ -81,8 +79,36 @@ impl LoadCheck<'_> {
         }
     }
 
+    fn compile(&self, content: &Content) -> anyhow::Result<Policy> {
+        let mut files = Files::from_memory(content.files()?)?;
+        match &self.baseline {
+            Some(baseline) => files = baseline.add_to(files)?,
+            None if self.job.baseline.is_some() => Baseline::check_untouched_by(&files)?,
+            None => {}
+        }
+        Ok(files.compile(&CompileOptions::default())?)
+    }
+
+    fn is_baselines(&self, file: &str) -> bool {
+        self.baseline.as_ref().is_some_and(|baseline| baseline.has_file(file))
+    }
+
+    /// That of a sidecar with no configuration of its own.
+    fn default_decision(&mut self) -> DecisionPath {
+        match self.load_config(b"", &[]) {
+            Ok(config) => self.decision_of(config),
+            Err(_) => decision_at(&self.job.default_decision),
+        }
+    }
+
+    fn decision_of(&mut self, config: Config) -> DecisionPath {
+        self.has_bundles = !config.bundles.sources.is_empty();
+        let is_elsewhere = self.job.default_decision == NO_DECISION || self.has_bundles;
+        (!is_elsewhere).then_some(config.deciding.path)
+    }
+
     fn configured_decision(&mut self, map: &ConfigMap) -> anyhow::Result<DecisionPath> {
-        let default = decision_at(&self.job.default_decision);
+        let default = self.default_decision();
         let files = map.content.files()?;
         let Some((_, bytes)) = files.iter().find(|(key, _)| key == CONFIG_KEY) else {
             if map.is_applied {
@@ -106,18 +132,16 @@ impl LoadCheck<'_> {
             Err(error) => return Err(error),
         };
         if map.is_applied {
-            self.warnings.extend(config.warnings);
+            self.warnings.extend(config.warnings.clone());
         }
-        self.has_bundles = !config.bundles.sources.is_empty();
-        let is_elsewhere = default.is_none() || self.has_bundles;
-        Ok((!is_elsewhere).then_some(config.deciding.path))
+        Ok(self.decision_of(config))
     }
 
     /// With the flags that the injected sidecar has, and every check of its start that needs no other file.
     fn load_config(&self, bytes: &[u8], mounted: &[(String, Vec<u8>)]) -> anyhow::Result<Config> {
         let origin = ConfigSource {
             file: Some(CONFIG_KEY.into()),
-            default: Some(json!({"plugins": {PLUGIN_NAME: {"path": self.job.default_decision}}}).to_string()),
+            default: Some(default_config(&self.job.default_config, &self.job.default_decision)),
             set: vec![format!("plugins.{PLUGIN_NAME}.addr=127.0.0.1:9191")],
             set_file: Vec::new(),
         };
@@ -137,7 +161,7 @@ impl LoadCheck<'_> {
         if configured.is_none() || map.decision.as_deref() == Some(NO_DECISION) {
             return Ok(());
         }
-        let Ok(policy) = compile(&map.content) else {
+        let Ok(policy) = self.compile(&map.content) else {
             self.warnings.push(format!("the policy in {} does not load: apply it again to see why", map.name));
             return Ok(());
         };
@@ -156,8 +180,14 @@ impl LoadCheck<'_> {
         let annotated = map.decision.as_deref().map(decision_at);
         let is_empty = annotated.as_ref().is_some_and(|decision| decision.as_ref().is_some_and(Vec::is_empty));
         ensure!(!is_empty, "{DECISION_ANNOTATION} is empty: set it to a path such as istio/authz/allow");
-        let policy = compile(&map.content)?;
-        self.warnings.extend(policy.warnings().iter().map(ToString::to_string));
+        let lacks_baseline = self.job.baseline.is_some() && self.baseline.is_none();
+        let policy = self.compile(&map.content).map_err(|error| match lacks_baseline {
+            true => anyhow!("{error:#}\nThe baseline is missing or does not load, so it cannot be called."),
+            false => error,
+        })?;
+        let mut warnings = policy.warnings();
+        warnings.retain(|warning| !self.is_baselines(&warning.place.file));
+        self.warnings.extend(warnings.iter().map(ToString::to_string));
         self.run_tests(&policy, map.allows_failing_tests)?;
 
         // Any of these will do. Only the usual policy is known to be loaded with the usual configuration.
@@ -178,7 +208,7 @@ impl LoadCheck<'_> {
             undefined(decisions.first().unwrap_or(configured)),
         );
         let is_needed = match &map.role {
-            Role::Guessed { replaced } => compile(replaced).is_ok_and(|replaced| decision_of(&replaced).is_some()),
+            Role::Guessed { replaced } => self.compile(replaced).is_ok_and(|replaced| decision_of(&replaced).is_some()),
             _ => true,
         };
         ensure!(!is_needed, cause);
@@ -187,13 +217,16 @@ impl LoadCheck<'_> {
     }
 
     fn run_tests(&mut self, policy: &Policy, allows_failing_tests: bool) -> anyhow::Result<()> {
-        let failed = FailedTestsError::from(Gate::default().run(policy));
+        let mut failed = FailedTestsError::from(Gate::default().run(policy));
+        failed.tests.retain(|test| !self.is_baselines(&test.file));
         if failed.tests.is_empty() {
             return Ok(());
         }
         // A sidecar starts despite these, and serves the data.
-        let all_read_data = failed.tests.iter().all(|test| test.dependencies.reads_data);
-        match (all_read_data, allows_failing_tests) {
+        let depends_on_others = |FailedTest { dependencies, .. }: &FailedTest| {
+            dependencies.reads_data || dependencies.files.iter().any(|file| self.is_baselines(file))
+        };
+        match (failed.tests.iter().all(depends_on_others), allows_failing_tests) {
             (false, _) => bail!("{failed}"),
             (true, false) => bail!(
                 "{failed}\nTo apply an urgent change of data all the same, annotate the ConfigMap {OVERRIDE_ANNOTATION}=true."
@@ -211,7 +244,8 @@ impl LoadCheck<'_> {
         let has_other_sources = self.has_bundles || decision.is_none();
         let default = decision_at(&self.job.default_decision);
         let linter = Linter::new(self.envoy.clone(), decision.or(default.as_deref()));
-        let mistakes = linter.warnings(policy, &|_| has_other_sources);
+        let mut mistakes = linter.warnings(policy, &|_| has_other_sources);
+        mistakes.retain(|mistake| !self.is_baselines(&mistake.place.file));
         self.warnings.extend(mistakes.iter().take(MAX_MISTAKES).map(ToString::to_string));
         if let more @ 1.. = mistakes.len().saturating_sub(MAX_MISTAKES) {
             self.warnings.push(format!("the policy has {more} more warnings: `regogate check` prints them all"));
@@ -229,9 +263,9 @@ impl LoadCheck<'_> {
     }
 }
 
-/// Reads [`CheckLimits`] and a [`CheckJob`], and prints a [`Finding`]. Call it on a large stack.
+/// Reads [`CheckLimits`] and a [`Job`], and prints a [`Finding`]. Call it on a large stack.
 pub fn check_standard_input(envoy: &Contract) -> anyhow::Result<()> {
-    let (limits, job): (CheckLimits, CheckJob) = serde_json::from_reader(io::stdin().lock())?;
+    let (limits, job): (CheckLimits, Job) = serde_json::from_reader(io::stdin().lock())?;
     for (resource, limit) in [
         (Resource::Data, limits.mebibytes << 20),
         // Ends a child whose parent was killed.
@@ -242,10 +276,14 @@ pub fn check_standard_input(envoy: &Contract) -> anyhow::Result<()> {
     ] {
         setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     }
-    let mut check = LoadCheck { job: &job, envoy, has_bundles: false, warnings: Vec::new() };
-    let finding = match check.run() {
-        Ok(()) => Finding { refusal: None, warnings: check.warnings },
-        Err(error) => Finding::refused(format!("{error:#}")),
+    let checked = match &job {
+        Job::Team(job) => {
+            let mut check = LoadCheck { job, envoy, baseline: None, has_bundles: false, warnings: Vec::new() };
+            check.run().map(|()| Finding { warnings: check.warnings, ..Finding::default() })
+        }
+        Job::Baseline(job) => check_baseline::check_alone(job, envoy),
+        Job::Callers(job) => check_baseline::check_callers(job),
     };
+    let finding = checked.unwrap_or_else(|error| Finding::refused(format!("{error:#}")));
     Ok(serde_json::to_writer(io::stdout().lock(), &finding)?)
 }

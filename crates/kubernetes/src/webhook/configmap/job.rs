@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 /// A message ends up in a terminal, an event and the API server's audit log.
 const MAX_MESSAGE: usize = 4096;
+/// The API server cuts warnings short once they come to 4,096 characters in all.
+pub const MAX_MISTAKES: usize = 15;
 
 /// Names the decision, where the configuration that the webhook can see does not.
 pub const DECISION_ANNOTATION: &str = "regogate.io/decision";
@@ -14,6 +17,8 @@ pub const DECISION_ANNOTATION: &str = "regogate.io/decision";
 pub const NO_DECISION: &str = "none";
 /// With `true`, tests that the data makes fail get a warning instead of a refusal.
 pub const OVERRIDE_ANNOTATION: &str = "regogate.io/allow-failing-tests";
+/// With `true`, a baseline that stops a team's policy compiling gets a warning instead of a refusal.
+pub const BREAKING_ANNOTATION: &str = "regogate.io/allow-breaking-policies";
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct CheckLimits {
@@ -23,10 +28,46 @@ pub struct CheckLimits {
 }
 
 /// A ConfigMap's `data` and `binaryData`.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Content {
     pub text: Vec<(String, String)>,
     pub base64: Vec<(String, String)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Job {
+    Team(Box<CheckJob>),
+    Baseline(BaselineJob),
+    Callers(CallersJob),
+}
+
+/// A baseline that is being applied.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BaselineJob {
+    pub content: Content,
+    pub allows_failing_tests: bool,
+}
+
+/// The same, and stored policies that may call it.
+#[derive(Serialize, Deserialize)]
+pub struct CallersJob {
+    pub baseline: Content,
+    pub replaced: Option<Content>,
+    pub policies: Vec<TeamPolicy>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TeamPolicy {
+    pub namespace: String,
+    pub name: String,
+    pub content: Content,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct BrokenPolicy {
+    pub namespace: String,
+    pub name: String,
+    pub cause: String,
 }
 
 /// A policy and a configuration that a sidecar would load together. At least one is being applied.
@@ -38,6 +79,10 @@ pub struct CheckJob {
     pub default_decision: String,
     /// How to have request bodies sent, unless they are by default.
     pub body_advice: Option<String>,
+    /// The settings that hold where the configuration has none of its own.
+    pub default_config: Map<String, Value>,
+    /// `None` where sidecars expect no baseline. Empty if they do, and there is none.
+    pub baseline: Option<Content>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,6 +118,7 @@ pub struct ConfigMap {
 pub struct Finding {
     pub refusal: Option<String>,
     pub warnings: Vec<String>,
+    pub broken: Vec<BrokenPolicy>,
 }
 
 impl Content {
@@ -83,6 +129,16 @@ impl Content {
             files.push((key.clone(), bytes));
         }
         Ok(files)
+    }
+
+    /// The keys that hold Rego, or may.
+    pub fn rego(&self) -> impl Iterator<Item = &(String, String)> {
+        self.text.iter().chain(&self.base64).filter(|(key, _)| key.ends_with(".rego") || key.ends_with(".tar.gz"))
+    }
+
+    /// False if no baseline could keep it from compiling. A name can be spelt with escapes.
+    pub fn may_name_baseline(&self) -> bool {
+        !self.base64.is_empty() || self.text.iter().any(|(_, text)| text.contains("baseline") || text.contains("\\u"))
     }
 }
 
@@ -97,7 +153,14 @@ impl CheckJob {
             decision: None,
             allows_failing_tests: false,
         };
-        Self { policy: Some(policy), config: None, default_decision: NO_DECISION.into(), body_advice: None }
+        Self {
+            policy: Some(policy),
+            config: None,
+            default_decision: NO_DECISION.into(),
+            body_advice: None,
+            default_config: Map::new(),
+            baseline: None,
+        }
     }
 }
 
@@ -107,6 +170,6 @@ impl Finding {
             cause.truncate(cause.floor_char_boundary(MAX_MESSAGE));
             cause.push_str("… (`regogate test` prints the rest)");
         }
-        Self { refusal: Some(cause), warnings: Vec::new() }
+        Self { refusal: Some(cause), ..Self::default() }
     }
 }

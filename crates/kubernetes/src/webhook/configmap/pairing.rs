@@ -20,6 +20,8 @@ pub struct Mounts {
     pub config: Option<String>,
     /// How to have request bodies sent, unless they are by default.
     pub body_advice: Option<String>,
+    /// The settings that hold where `config` has none of its own.
+    pub default_config: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,6 +49,10 @@ impl Mounts {
             _ if self.is_config(object) || label(object, CONFIG_LABEL) == Some("true") => Some(ConfigMapKind::Config),
             _ => keys.any(|(key, _)| as_str(&key).is_some_and(is_rego)).then_some(ConfigMapKind::LikelyPolicy),
         }
+    }
+
+    pub fn is_policy(&self, object: &Value) -> bool {
+        matches!(self.kind(object), Some(ConfigMapKind::Policy | ConfigMapKind::LikelyPolicy))
     }
 
     fn is_config(&self, object: &Value) -> bool {
@@ -78,7 +84,14 @@ impl Mounts {
             _ if self.is_config(new) => (Some(policy_map(new, Role::Usual)), Some(config_map(new, true))),
             _ => (Some(policy_map(new, self.role(kind, new, old))), partner.map(|stored| config_map(stored, false))),
         };
-        CheckJob { policy, config, default_decision: decision.into(), body_advice: self.body_advice.clone() }
+        CheckJob {
+            policy,
+            config,
+            default_decision: decision.into(),
+            body_advice: self.body_advice.clone(),
+            default_config: self.default_config.clone(),
+            baseline: None,
+        }
     }
 
     fn role(&self, kind: ConfigMapKind, new: &Value, old: Option<&Value>) -> Role {
@@ -102,7 +115,7 @@ fn policy_map(object: &Value, role: Role) -> PolicyMap {
         content: content(object),
         role,
         decision: annotation(object, DECISION_ANNOTATION).map(String::from),
-        allows_failing_tests: annotation(object, OVERRIDE_ANNOTATION).is_some_and(|on| on.eq_ignore_ascii_case("true")),
+        allows_failing_tests: is_on(object, OVERRIDE_ANNOTATION),
     }
 }
 
@@ -110,7 +123,7 @@ fn config_map(object: &Value, is_applied: bool) -> ConfigMap {
     ConfigMap { name: name(object).into(), content: content(object), is_applied }
 }
 
-fn name(object: &Value) -> &str {
+pub fn name(object: &Value) -> &str {
     text_at(object, &["metadata", "name"]).unwrap_or_default()
 }
 
@@ -122,7 +135,11 @@ fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
     text_at(object, &["metadata", "annotations", key]).map(str::trim)
 }
 
-fn content(object: &Value) -> Content {
+pub fn is_on(object: &Value, key: &str) -> bool {
+    annotation(object, key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
+pub fn content(object: &Value) -> Content {
     let [text, base64] = FIELDS.map(|field| {
         let members = at(object, &[field]).into_iter().flat_map(items);
         members.filter_map(|(key, value)| Some((as_str(&key)?.into(), as_str(value)?.into()))).collect()

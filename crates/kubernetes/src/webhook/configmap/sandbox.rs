@@ -10,7 +10,7 @@ use regogate_rego_io::memory::{self, NoRoomError, Reservation};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::job::{CheckJob, CheckLimits, Finding};
+use super::job::{CheckLimits, Finding, Job};
 
 pub struct Sandbox {
     program: PathBuf,
@@ -23,7 +23,7 @@ impl Sandbox {
     }
 
     /// The process is killed when its time is up, or when the caller stops waiting.
-    pub async fn run(&self, job: &CheckJob) -> anyhow::Result<Finding> {
+    pub async fn run(&self, job: &Job) -> anyhow::Result<Finding> {
         let CheckLimits { time, mebibytes } = self.limits;
         let _room = room_for_child(mebibytes).context("the webhook's memory budget has no room for the check")?;
         let mut child = self.command().spawn()?;
