@@ -40,6 +40,48 @@ metadata:
     app.kubernetes.io/component: webhook
   namespace: "regogate-system"
 ---
+# Source: regogate/templates/controller-access.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: regogate-controller
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: controller
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  # A pod may name any ConfigMap as its policy.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+  # They are created by server-side apply, the one way of creating that a name can restrict.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [regogate-baseline, regogate-mode]
+    verbs: [create, patch, update, delete]
+  # The admission policy of this role's name lets a patch change one annotation, and nothing else.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  # To tell whether an upgrade has outdated this replica.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [regogate-webhook]
+    verbs: [list, watch]
+  # To report broken wiring.
+  - apiGroups: [networking.istio.io]
+    resources: [serviceentries, envoyfilters]
+    resourceNames: [regogate-sidecar]
+    verbs: [get]
+  - apiGroups: [security.istio.io]
+    resources: [authorizationpolicies]
+    resourceNames:
+      - regogate-sidecar
+    verbs: [get]
+---
 # Source: regogate/templates/webhook-access.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -59,6 +101,25 @@ rules:
     resources: [configmaps]
     resourceNames: ["opa-policy","opa-istio-config"]
     verbs: [get]
+---
+# Source: regogate/templates/controller-access.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: regogate-controller
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: regogate-controller
+subjects:
+  - kind: ServiceAccount
+    name: regogate-webhook
+    namespace: "regogate-system"
+
 ---
 # Source: regogate/templates/webhook-access.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -206,6 +267,9 @@ spec:
             - --native-sidecar=true
             - --validate-configmaps
             - --look-up-configmaps
+            - "--installation={\"gateways\":[],\"istio\":{\"providers\":[{\"name\":\"regogate\",\"service\":\"istio-system/regogate-sidecar.local\"}],\"rootNamespace\":\"istio-system\"},\"namespace\":\"regogate-system\",\"release\":\"regogate\"}"
+            - --controller
+            - --controller-writes-per-second=200
           ports:
             - {name: https, containerPort: 8443}
             - {name: metrics, containerPort: 15191}
@@ -220,12 +284,36 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: regogate-webhook
+  annotations:
+    regogate.io/installation: '{"gateways":[],"istio":{"providers":[{"name":"regogate","service":"istio-system/regogate-sidecar.local"}],"rootNamespace":"istio-system"},"namespace":"regogate-system","release":"regogate"}'
   labels:
-    app.kubernetes.io/name: regogate
-    app.kubernetes.io/instance: "regogate"
     app.kubernetes.io/component: webhook
+    app.kubernetes.io/instance: regogate
+    app.kubernetes.io/name: regogate
+  name: regogate-webhook
 webhooks:
+  # It changes nothing. Webhooks are called in order, so it sees a pod's own containers before one is injected.
+  - name: lock-containers.regogate.io
+    admissionReviewVersions: [v1, v1beta1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: regogate-webhook
+        namespace: "regogate-system"
+        port: 443
+        path: /lock/before-injection
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    reinvocationPolicy: Never
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchLabels:
+        regogate.io/mode: locked
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["regogate-system","kube-system","kube-public","kube-node-lease"]
   - name: inject.regogate.io
     admissionReviewVersions: [v1, v1beta1]
     sideEffects: None
@@ -310,6 +398,8 @@ webhooks:
     matchConditions:
       - name: is-not-checked-above
         expression: "!((has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels ? object.metadata.labels['regogate.io/policy'] : '') == 'true' || (has(object.metadata.labels) && 'regogate.io/policy' in object.metadata.labels ? object.metadata.labels['regogate.io/policy'] : '') != 'false' && ((has(object.metadata.labels) && 'regogate.io/config' in object.metadata.labels ? object.metadata.labels['regogate.io/config'] : '') == 'true' || has(object.metadata.name) && object.metadata.name in [\"opa-policy\",\"opa-istio-config\"]))"
+      - name: is-not-the-controllers
+        expression: "!(request.userInfo.username == 'system:serviceaccount:regogate-system:regogate-webhook')"
       - name: holds-rego
         expression: >-
           has(object.data) && object.data.exists(key, key.endsWith('.rego')) ||
@@ -338,6 +428,40 @@ webhooks:
     matchConditions:
       - name: changes-a-guarded-label
         expression: "(has(object.metadata.labels) && 'regogate.io/injected' in object.metadata.labels ? object.metadata.labels['regogate.io/injected'] : '') != 'true' || (has(object.metadata.labels) && 'regogate.io/request-body' in object.metadata.labels ? object.metadata.labels['regogate.io/request-body'] : '') != (has(oldObject.metadata.labels) && 'regogate.io/request-body' in oldObject.metadata.labels ? oldObject.metadata.labels['regogate.io/request-body'] : '')"
+  - name: lock.regogate.io
+    admissionReviewVersions: [v1, v1beta1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: regogate-webhook
+        namespace: "regogate-system"
+        port: 443
+        path: /lock
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    namespaceSelector:
+      matchLabels:
+        regogate.io/mode: locked
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["regogate-system","kube-system","kube-public","kube-node-lease"]
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [configmaps, pods, pods/ephemeralcontainers, pods/status]
+    # The rest, such as a kubelet's reports and the removal of finalizers, passes while the webhook is down.
+    matchConditions:
+      - name: is-not-the-controllers
+        expression: "!(request.userInfo.username == 'system:serviceaccount:regogate-system:regogate-webhook')"
+      - name: could-escape
+        expression: >-
+          request.kind.kind == 'ConfigMap' ?
+          has(object.data) && 'config.yaml' in object.data || has(object.binaryData) && 'config.yaml' in object.binaryData :
+          oldObject == null || object.spec != oldObject.spec ||
+          (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) ||
+          (has(object.metadata.annotations) ? object.metadata.annotations : {}) != (has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {})
 
 ---
 # Source: regogate/templates/istio-sidecar.yaml
@@ -488,3 +612,151 @@ spec:
     - address: 127.0.0.1
   ports:
     - {name: grpc, number: 9191, protocol: GRPC}
+---
+# Source: regogate/templates/guards.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: regogate-namespaces
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: namespaces
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/status, namespaces/finalize], operations: [CREATE, UPDATE]}
+  variables:
+    - name: labels
+      expression: >-
+        !has(object.metadata.labels) ? [] : object.metadata.labels.filter(key,
+        key.lowerAscii().startsWith('regogate.io/') && !(oldObject != null && has(oldObject.metadata.labels) &&
+        key in oldObject.metadata.labels && oldObject.metadata.labels[key] == object.metadata.labels[key]))
+    - name: annotations
+      expression: >-
+        !has(object.metadata.annotations) ? [] : object.metadata.annotations.filter(key,
+        key.lowerAscii().startsWith('regogate.io/') && !(oldObject != null && has(oldObject.metadata.annotations) &&
+        key in oldObject.metadata.annotations && oldObject.metadata.annotations[key] == object.metadata.annotations[key]))
+    - name: mode
+      expression: "'regogate.io/mode' in variables.labels ? string(object.metadata.labels['regogate.io/mode']) : 'enforce'"
+  validations:
+    - expression: variables.mode in ['audit', 'enforce', 'locked']
+      messageExpression: >-
+        'the label regogate.io/mode is "' + variables.mode + '": set it to audit, enforce or locked'
+    - expression: variables.labels.all(key, key == 'regogate.io/mode')
+      messageExpression: >-
+        'the label ' + string(variables.labels.filter(key, key != 'regogate.io/mode')[0]) +
+        ' means nothing on a namespace: the only one is regogate.io/mode'
+    - expression: size(variables.annotations) == 0
+      messageExpression: >-
+        'the annotation ' + string(variables.annotations[0]) + ' means nothing on a namespace: ' +
+        "a namespace's mode is the label regogate.io/mode, and a sidecar's settings are annotations of its pod"
+---
+# Source: regogate/templates/guards.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: regogate-copies
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: copies
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: is-the-controllers-configmap
+      expression: >-
+        [object, oldObject].exists(found, found != null && has(found.metadata.name) &&
+        found.metadata.name in ['regogate-baseline', 'regogate-mode'])
+  variables:
+    - name: isAtHome
+      expression: request.namespace == 'regogate-system'
+  validations:
+    - expression: >-
+        variables.isAtHome || request.userInfo.username == 'system:serviceaccount:regogate-system:regogate-webhook' ||
+        request.operation == 'DELETE' && has(namespaceObject.metadata.deletionTimestamp)
+      reason: Forbidden
+      message: >-
+        only regogate's controller may create, change or delete the ConfigMaps regogate-baseline and regogate-mode:
+        they follow the baseline in regogate-system, and the namespace's label regogate.io/mode
+    - expression: "!(variables.isAtHome && request.userInfo.username == 'system:serviceaccount:regogate-system:regogate-webhook')"
+      reason: Forbidden
+      message: regogate's controller may not change the ConfigMaps of its own namespace
+---
+# Source: regogate/templates/guards.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: regogate-controller
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: controller
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  matchConditions:
+    - name: is-the-controllers
+      expression: "request.userInfo.username == 'system:serviceaccount:regogate-system:regogate-webhook'"
+  variables:
+    - name: after
+      expression: "has(object.metadata.annotations) ? object.metadata.annotations : {}"
+    - name: before
+      expression: "has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}"
+  validations:
+    - expression: >-
+        object.spec == oldObject.spec &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?generateName == oldObject.metadata.?generateName &&
+        variables.before.all(key, key == 'regogate.io/delivered' || key in variables.after) &&
+        variables.after.all(key, key == 'regogate.io/delivered' ||
+        key in variables.before && variables.before[key] == variables.after[key])
+      reason: Forbidden
+      message: regogate's controller may change nothing of a pod but the annotation regogate.io/delivered
+---
+# Source: regogate/templates/guards.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: regogate-namespaces
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: namespaces
+spec:
+  policyName: regogate-namespaces
+  validationActions: [Deny]
+---
+# Source: regogate/templates/guards.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: regogate-copies
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: copies
+spec:
+  policyName: regogate-copies
+  validationActions: [Deny]
+---
+# Source: regogate/templates/guards.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: regogate-controller
+  labels:
+    app.kubernetes.io/name: regogate
+    app.kubernetes.io/instance: "regogate"
+    app.kubernetes.io/component: controller
+spec:
+  policyName: regogate-controller
+  validationActions: [Deny]

@@ -111,6 +111,13 @@ webhook:
   nodeSelector: {}
   tolerations: []
 
+# It runs in the webhook's pods. It copies the baseline and the mode to each labelled namespace, and has
+# edits delivered in seconds. Before Kubernetes 1.30 it does not run.
+controller:
+  enabled: true
+  # For each replica.
+  writesPerSecond: 200
+
 istio:
   # false leaves out every Istio object.
   enabled: true
@@ -125,6 +132,8 @@ istio:
     - {}
   # How much of a request's body Envoy sends, where bodies are turned on.
   maxRequestBodyBytes: 524288
+  # Inbound ports that a pod may take out of Istio's capture, and still pass a lock and count as protected.
+  uncapturedPorts: []
 
 # One shared Deployment, for gateways and ambient waypoints.
 authorizer:

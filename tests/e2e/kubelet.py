@@ -58,9 +58,9 @@ class Container:
 
         return [binary(command[0]), *map(moved, command[1:])]
 
-    def start(self, spawn: Callable[..., Process]) -> Process:
-        environment: dict[str, Any] = {**direct_environment(), "KUBECONFIG": "/dev/null"}
-        if self.pod.get("automountServiceAccountToken", True):
+    def start(self, spawn: Callable[..., Process], kubeconfig: Path | None = None) -> Process:
+        environment: dict[str, Any] = {**direct_environment(), "KUBECONFIG": kubeconfig or "/dev/null"}
+        if not kubeconfig and self.pod.get("automountServiceAccountToken", True):
             account = self.pod["serviceAccountName"]
             token = self.cluster.token_of(self.namespace, account)
             environment["KUBECONFIG"] = self.cluster.kubeconfig(f"{account}-{free_port()}", token, self.namespace)

@@ -80,7 +80,10 @@ class Release:
             self.cluster.alias(self.namespace, "regogate-webhook")
 
     def configure(self, field: str, value: Any) -> None:
-        self.cluster.must("PATCH", CONFIGURATION, [{"op": "add", "path": f"/webhooks/0/{field}", "value": value}])
+        """Sets a field of the injector's entry."""
+        names = [webhook["name"] for webhook in self.cluster.must("GET", CONFIGURATION)["webhooks"]]
+        path = f"/webhooks/{names.index('inject.regogate.io')}/{field}"
+        self.cluster.must("PATCH", CONFIGURATION, [{"op": "add", "path": path, "value": value}])
 
     def container(self, component: str) -> Container:
         path = f"/apis/apps/v1/namespaces/{self.namespace}/deployments/regogate-{component}"
@@ -89,15 +92,23 @@ class Release:
             self.cluster, self.namespace, template, component, self.folder / f"{component}{len(self.replicas)}"
         )
 
-    def add_replicas(self, count: int) -> None:
+    def add_replicas(self, count: int, kubeconfig: Path | None = None) -> None:
         """Starts them at the same moment, and waits until they are ready."""
         for _ in range(count):
             self.replicas.append(self.container("webhook"))
         for replica in self.replicas[-count:]:
-            replica.start(self.spawn)
+            replica.start(self.spawn, kubeconfig)
         for replica in self.replicas[-count:]:
             replica.process.wait_until(functools.partial(self.is_trusted, replica), "a trusted certificate")
             self.service.ready = [*self.service.ready, replica.port(8443)]
+
+    def running(self) -> list[Container]:
+        return [replica for replica in self.replicas if replica.process.popen.poll() is None]
+
+    def stop_replicas(self) -> None:
+        self.service.ready = []
+        for replica in self.replicas:
+            replica.process.stop()
 
     def wait_until_injecting(self) -> str:
         """Returns a labelled namespace, once the API server's caches have caught up."""
@@ -119,7 +130,7 @@ class Release:
         return self.cluster.call("POST", f"/api/v1/namespaces/{namespace}/pods", manifest)
 
     def ca_bundle(self) -> str:
-        client = self.cluster.must("GET", CONFIGURATION)["webhooks"][0]["clientConfig"]
+        client = self.cluster.must("GET", CONFIGURATION)["webhooks"][-1]["clientConfig"]
         return base64.b64decode(client.get("caBundle", "")).decode()
 
     def is_trusted(self, replica: Container) -> bool:
@@ -136,8 +147,7 @@ class Release:
             return False
 
     def remove(self) -> None:
-        for replica in self.replicas:
-            replica.process.stop()
+        self.stop_replicas()
         self.service.shutdown()
         self.service.server_close()
         self.cluster.run("helm", "uninstall", "regogate", "-n", self.namespace, "--ignore-not-found")

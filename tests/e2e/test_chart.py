@@ -40,8 +40,8 @@ def output(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
-def render(values):
-    command = [tool("helm"), "template", "regogate", CHART, "-n", "regogate-system", "-f-"]
+def render(values, *flags):
+    command = [tool("helm"), "template", "regogate", CHART, "-n", "regogate-system", "-f-", *flags]
     return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, check=False)
 
 
@@ -142,8 +142,19 @@ def test_cert_manager_mode_mounts_its_certificate_and_can_read_no_secret():
     [rule] = objects["ClusterRole", "regogate-webhook"]["rules"]
     assert (rule["verbs"], rule["resourceNames"]) == (["get"], ["opa-policy", "opa-istio-config"])
     assert "Role" not in [kind for kind, _ in objects]
+    assert "secrets" not in json.dumps(objects["ClusterRole", "regogate-controller"])
     unchecked = {"certificate": {"source": "certManager"}, "configMaps": {"validate": False}}
-    assert "Role" not in render({"webhook": unchecked}).stdout
+    assert "Role" not in render({"webhook": unchecked, "controller": {"enabled": False}}).stdout
+
+
+def test_the_controller_never_runs_without_the_policy_that_confines_it():
+    older = render({}, "--kube-version=1.29.0").stdout
+    assert "lock.regogate.io" in older
+    assert [
+        word for word in ("--controller", "regogate-controller", "ValidatingAdmissionPolicy") if word in older
+    ] == []
+    refused = render({"baseline": {"configMap": "company"}}, "--kube-version=1.29.0")
+    assert "baseline.configMap needs the controller" in refused.stderr
 
 
 def test_each_pod_monitor_names_a_port_that_its_pods_have():

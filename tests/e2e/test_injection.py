@@ -192,7 +192,7 @@ def test_the_service_account_can_touch_only_its_own_objects(cluster, release):
         ("POST", secrets, {"metadata": {"name": "other"}}),
         ("PATCH", f"{configurations}/other", {}),
         ("DELETE", f"{configurations}/regogate-webhook", None),
-        ("GET", "/api/v1/pods", None),
+        ("GET", "/api/v1/secrets", None),
     ]:
         assert cluster.call(method, path, body, token).status == 403, (method, path)
 

@@ -27,6 +27,7 @@ webhooks:
     matchConditions:
       - name: is-not-checked-above
         expression: {{ printf "!(%s)" (include "regogate.isMounted" .) | quote }}
+      {{- include "regogate.sparingTheController" . | nindent 6 }}
       - name: holds-rego
         expression: >-
           has(object.data) && object.data.exists(key, key.endsWith('.rego')) ||
@@ -80,6 +81,29 @@ webhooks:
         {{- else }}
         resources: [pods]
         {{- end }}
+  - name: lock.regogate.io
+    {{- include "regogate.calling" (list . "/lock") | nindent 4 }}
+    failurePolicy: Fail
+    timeoutSeconds: {{ $webhook.timeoutSeconds }}
+    {{- include "regogate.lockedNamespaces" . | nindent 4 }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [configmaps, pods, pods/ephemeralcontainers{{ if $hasConditions }}, pods/status{{ end }}]
+    {{- if $hasConditions }}
+    # The rest, such as a kubelet's reports and the removal of finalizers, passes while the webhook is down.
+    matchConditions:
+      {{- include "regogate.sparingTheController" . | nindent 6 }}
+      - name: could-escape
+        expression: >-
+          request.kind.kind == 'ConfigMap' ?
+          has(object.data) && 'config.yaml' in object.data || has(object.binaryData) && 'config.yaml' in object.binaryData :
+          oldObject == null || object.spec != oldObject.spec
+          {{- range list "labels" "annotations" }} ||
+          (has(object.metadata.{{ . }}) ? object.metadata.{{ . }} : {}) != (has(oldObject.metadata.{{ . }}) ? oldObject.metadata.{{ . }} : {})
+          {{- end }}
+    {{- end }}
   {{- range $name, $path := dict "policy" "/validate" "gatekeeper" "/v1/admit" }}
   {{- if get $admission (printf "%sConfigMap" $name) }}
   - name: {{ $name }}.regogate.io
@@ -90,11 +114,14 @@ webhooks:
     namespaceSelector:
       {{- include "regogate.sparing" (list $ $admission.excludedNamespaces) | nindent 6 }}
         - {key: admission.gatekeeper.sh/ignore, operator: DoesNotExist}
-    {{- if and $hasConditions $.Values.istio.enabled }}
-    # Helm creates these after this configuration, and before the webhook can answer.
+    {{- if or (and $hasConditions $.Values.istio.enabled) (include "regogate.hasController" $) }}
     matchConditions:
+      {{- include "regogate.sparingTheController" $ | nindent 6 }}
+      {{- if $.Values.istio.enabled }}
+      # Helm creates these after this configuration, and before the webhook can answer.
       - name: is-not-the-releases-own
         expression: {{ include "regogate.isNotOwnIstioObject" $ | quote }}
+      {{- end }}
     {{- end }}
   {{- end }}
   {{- end }}

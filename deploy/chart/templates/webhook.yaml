@@ -39,7 +39,7 @@ spec:
         istio.io/dataplane-mode: none
     spec:
       serviceAccountName: {{ .Release.Name }}-webhook
-      automountServiceAccountToken: {{ or (not $mounted) $webhook.configMaps.validate (ne $admission.gatekeeperConfigMap "") }}
+      automountServiceAccountToken: {{ or (not $mounted) $webhook.configMaps.validate (ne $admission.gatekeeperConfigMap "") (ne (include "regogate.hasController" .) "") }}
       {{- include "regogate.podSettings" $self | nindent 6 }}
       containers:
         - name: webhook
@@ -124,6 +124,7 @@ spec:
             {{- range $callers.clientNames }}
             - {{ printf "--client-name=%s" . | quote }}
             {{- end }}
+            {{- include "regogate.controllerArgs" . | nindent 12 }}
             {{- range $webhook.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -1,6 +1,7 @@
 //! The `regogate-webhook` command line.
 
 mod access;
+mod controller;
 mod policies;
 mod run;
 

@@ -12,6 +12,7 @@ use regogate_runtime::opa_flags::{Compatibility, Needless, Unsupported, as_in_op
 use regogate_runtime::telemetry::{self, LogFormat, LogLevel};
 
 use super::access::{CertificateArgs, CredentialArgs};
+use super::controller::ControllerArgs;
 use super::policies::PolicyFlags;
 use crate::webhook::{self, WebhookSettings};
 
@@ -49,6 +50,8 @@ pub struct WebhookArgs {
     #[command(flatten)]
     policies: PolicyFlags,
     #[command(flatten)]
+    controller: ControllerArgs,
+    #[command(flatten)]
     certificate: CertificateArgs,
     #[command(flatten)]
     credentials: CredentialArgs,
@@ -70,7 +73,10 @@ impl WebhookArgs {
         let printer: Printer = Arc::new(|place, line| tracing::info!(line = %place, "{line}"));
         let trusted = regogate_rego_io::trusted_environment(None, printer);
         let limits = EvalLimits { time: EVALUATION_TIME, ..trusted.limits };
+        let installation = self.controller.installation(self.policies.baseline_configmap());
         WebhookSettings {
+            controller: self.controller.settings(&installation),
+            installation,
             addresses: self.addr,
             diagnostic_addresses: self.diagnostic_addr.into_iter().chain(self.metrics_addr.map(plain)).collect(),
             min_tls_version: self.certificate.min_tls_version,

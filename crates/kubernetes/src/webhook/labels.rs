@@ -9,9 +9,8 @@ use axum::routing::post;
 
 use super::admission::{AdmissionReview, AdmissionVerdict};
 use super::document::text_at;
+use crate::mesh::INJECTED_LABEL;
 
-/// Istio asks the sidecar only about pods that have it.
-const INJECTED: &str = "regogate.io/injected";
 /// Envoy sends bodies from pods that have it, and their sidecars count on that.
 const REQUEST_BODY: &str = "regogate.io/request-body";
 /// The admission webhooks are not asked about a namespace that has it.
@@ -46,7 +45,7 @@ fn label<'a>(review: &'a AdmissionReview, object: &str, name: &str) -> Option<&'
 }
 
 async fn keep_injected(review: AdmissionReview) -> Response {
-    let is_injected = |object| label(&review, object, INJECTED) == Some("true");
+    let is_injected = |object| label(&review, object, INJECTED_LABEL) == Some("true");
     let is_guarded = review.field("operation") == Some("UPDATE") && is_injected("oldObject");
     let body_label = |object| label(&review, object, REQUEST_BODY);
     let changes_bodies = is_guarded && body_label("oldObject").is_some_and(|old| Some(old) != body_label("object"));
@@ -55,7 +54,7 @@ async fn keep_injected(review: AdmissionReview) -> Response {
     });
     let denial = (is_guarded && !is_injected("object")).then(|| {
         format!(
-            "the label {INJECTED} must stay, since without it requests to the pod would not be checked. To run a pod \
+            "the label {INJECTED_LABEL} must stay, since without it requests to the pod would not be checked. To run a pod \
              unchecked, create it with the label opa-istio-injection=disabled"
         )
     });

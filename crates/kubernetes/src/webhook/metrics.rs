@@ -49,9 +49,8 @@ impl ReviewMetrics {
         router.route_layer(middleware::from_fn_with_state(series, observe))
     }
 
-    /// Serves `/metrics`.
-    pub fn router(self) -> Router {
-        let mut metrics = Metrics::of_process();
+    /// Serves `/metrics`: these, after those that `metrics` has.
+    pub fn router(self, mut metrics: Metrics) -> Router {
         metrics.on_scrape(move |scrape| {
             let counts = self.0.iter().flat_map(|series| {
                 let outcomes = [

@@ -10,6 +10,7 @@ mod evaluator;
 mod gatekeeper;
 mod inject;
 mod labels;
+mod lock;
 mod lookup;
 mod metrics;
 mod room;

@@ -11,6 +11,7 @@ use regogate_rego::Environment;
 use regogate_runtime::lifecycle::{Lifecycle, Readiness};
 use regogate_runtime::net::{Address, Listener, ServerTls, TlsFiles, TlsVersion, serve_http};
 use regogate_runtime::policy::PolicyPaths;
+use regogate_runtime::telemetry::Metrics;
 use serde_json::json;
 
 use super::callers::{AskForCertificate, Callers};
@@ -20,7 +21,9 @@ use super::inject::{self, Injection};
 use super::labels::{self, ExemptNamespaces};
 use super::metrics::ReviewMetrics;
 use super::validate::{self, Validation};
-use super::{authorize, gatekeeper, room};
+use super::{authorize, gatekeeper, lock, room};
+use crate::controller::{self, ControllerSettings};
+use crate::mesh::Installation;
 
 /// Where the serving certificate comes from.
 pub enum Identity {
@@ -37,6 +40,8 @@ pub struct WebhookSettings {
     pub callers: Callers,
     pub webhooks: Webhooks,
     pub environment: Environment,
+    pub installation: Installation,
+    pub controller: Option<ControllerSettings>,
 }
 
 /// Each has a policy of its own, which cannot see the others' rules or data. One that is `None` has no path.
@@ -51,10 +56,16 @@ pub struct Webhooks {
 }
 
 impl Webhooks {
-    async fn router(self, environment: &Arc<Environment>, metrics: &mut ReviewMetrics) -> anyhow::Result<Router> {
+    async fn router(
+        self,
+        installation: Installation,
+        environment: &Arc<Environment>,
+        metrics: &mut ReviewMetrics,
+    ) -> anyhow::Result<Router> {
         let mut webhooks = vec![
             ("injection", inject::router(self.injection_policy, &self.injection, environment)?),
             ("pod_label", labels::pod_router()),
+            ("lock", lock::router(installation)),
         ];
         if self.validation.is_some() || self.gatekeeper.is_some() {
             webhooks.push(("namespace_label", labels::namespace_router(self.exempt_namespaces)));
@@ -95,8 +106,13 @@ pub async fn start(settings: WebhookSettings) -> anyhow::Result<Lifecycle> {
     }
     let mut lifecycle = Lifecycle::default();
     let mut metrics = ReviewMetrics::default();
-    let reviews = settings.webhooks.router(&Arc::new(settings.environment), &mut metrics).await?;
-    let metrics = metrics.router();
+    let reviews =
+        settings.webhooks.router(settings.installation, &Arc::new(settings.environment), &mut metrics).await?;
+    let mut page = Metrics::of_process();
+    if let Some(settings) = settings.controller {
+        controller::start(settings, &mut lifecycle, &mut page).await?;
+    }
+    let metrics = metrics.router(page);
     let health = Router::new().route("/health", get(health)).with_state(lifecycle.readiness.clone());
     let reviews = settings.callers.guard(reviews.merge(metrics.clone()))?.merge(health.clone());
     let diagnostics = health.merge(metrics);
