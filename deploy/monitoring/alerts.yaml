@@ -4,7 +4,7 @@ groups:
     rules:
       - alert: RegogatePolicyFaults
         expr: |
-          sum by (job, reason) (rate(regogate_decisions_total{outcome="denied", reason!~"policy|request_.*"}[5m]))
+          sum by (job, reason) (rate(regogate_decisions_total{outcome="denied", reason!~"policy|baseline|request_.*"}[5m]))
             / ignoring (reason) group_left sum by (job) (rate(regogate_decisions_total[5m])) > 0.01
         for: 5m
         labels: {severity: critical}
@@ -65,3 +65,36 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.instance }} has let every request through for a day: dry-run is on."
+      # Every replica of the controller counts every pod, so these take the largest count and not the sum.
+      - alert: RegogatePodsUnprotected
+        expr: max by (pod_namespace) (regogate_pods{state="unprotected"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests to some pods go unchecked. See kubectl regogate status -n {{ $labels.pod_namespace }}."
+      - alert: RegogatePodsBehind
+        expr: max by (pod_namespace) (regogate_pods{current="false", state!~"unprotected|unreachable"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some pods enforce an old policy. See kubectl regogate status -n {{ $labels.pod_namespace }}."
+      - alert: RegogatePodsUnreachable
+        expr: max by (pod_namespace) (regogate_pods{state="unreachable"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Some sidecars in {{ $labels.pod_namespace }} have not started, or do not answer the controller."
+      - alert: RegogateWiringBroken
+        expr: max by (part) (regogate_wiring_faults) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The installation's {{ $labels.part }} is missing or wrong. See kubectl regogate status -A."
+      - alert: RegogateControllerFailing
+        expr: |
+          max by (job, instance) (increase(regogate_controller_writes_total{outcome="failed"}[5m])) > 0
+            or max by (job, instance) (increase(regogate_controller_watch_errors_total[5m])) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot deliver edits. The log has the cause."

@@ -20,6 +20,17 @@ def promtool(*arguments, **options) -> subprocess.CompletedProcess:
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False, **options)
 
 
+def nowhere(folder):
+    """An environment whose API server is a closed port."""
+    config = {
+        "clusters": [{"name": "none", "cluster": {"server": f"http://127.0.0.1:{free_port()}"}}],
+        "contexts": [{"name": "none", "context": {"cluster": "none"}}],
+        "current-context": "none",
+    }
+    (folder / "kubeconfig").write_text(json.dumps(config))
+    return {"KUBECONFIG": str(folder / "kubeconfig")}
+
+
 @pytest.fixture
 def mount(tmp_path):
     return Mount(tmp_path / "policy", {"policy.rego": POLICY})
@@ -66,7 +77,7 @@ def test_status_and_metrics_follow_reloads(spawn, mount):
 
 def test_promtool_takes_the_page_and_every_query_names_a_real_metric(spawn, mount, tmp_path):
     page = Sidecar(spawn, [mount.path]).request("GET", "/metrics").body.decode()
-    webhook_page = Webhook(spawn, tmp_path).call("GET", "/metrics").body
+    webhook_page = Webhook(spawn, tmp_path, "--controller", env=nowhere(tmp_path)).call("GET", "/metrics").body
     assert promtool("check", "metrics", input=webhook_page).stderr == ""
     # OPA-Envoy's name is kept for the dashboards that use it.
     complaints = promtool("check", "metrics", input=page).stderr.splitlines()
