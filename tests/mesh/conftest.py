@@ -20,7 +20,7 @@ def mesh():
         folder = Path(name)
         # Copies, so that a build meanwhile does not change what runs.
         (folder / "bin").mkdir()
-        for program in ("regogate", "regogate-webhook"):
+        for program in ("regogate", "regogate-webhook", "kubectl-regogate"):
             shutil.copy(binary(program), folder / "bin")
         (folder / "deploy").symlink_to(ROOT / "deploy")
         with running(folder, folder / "bin") as started:

@@ -48,7 +48,11 @@ class Cluster:
         return None
 
     def _on_node(self, *command: str) -> list[str]:
-        variables = [f"PATH={os.environ['PATH']}", f"HOME={self.folder}", f"KUBECONFIG={self.folder}/kubeconfig"]
+        variables = [
+            f"PATH={self.binaries}:{os.environ['PATH']}",
+            f"HOME={self.folder}",
+            f"KUBECONFIG={self.folder}/kubeconfig",
+        ]
         return ["ip", "netns", "exec", self.name, "env", "-i", *variables, *command]
 
     def shell(self, script: str, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:

@@ -33,17 +33,20 @@ class Mesh(Cluster):
         """
         self.shell(script, json.dumps(STOCK_ENVOY))
 
-    def configure(self, settings: Json) -> None:
-        """Replaces top-level keys of the mesh configuration, as `kubectl edit configmap istio` would."""
+    def configuration(self) -> Json:
         stored = self.api("GET", MESH_CONFIG)
         assert stored
-        edited = yaml.safe_load(stored["data"]["mesh"]) | settings
+        return dict(yaml.safe_load(stored["data"]["mesh"]))
+
+    def configure(self, settings: Json) -> None:
+        """Replaces top-level keys of the mesh configuration, as `kubectl edit configmap istio` would."""
+        edited = self.configuration() | settings
         assert self.api("PATCH", MESH_CONFIG, {"data": {"mesh": yaml.safe_dump(edited)}})
 
 
 @contextlib.contextmanager
 def running(folder: Path, binaries: Path) -> Iterator[Mesh]:
-    """`binaries` holds regogate and regogate-webhook."""
+    """`binaries` holds regogate, regogate-webhook and kubectl-regogate."""
     mesh = Mesh(folder, binaries)
     try:
         mesh.start()

@@ -30,6 +30,8 @@ class Pod:
         self.stopping = threading.Event()
         self.gone = threading.Event()
         self.edited = threading.Event()
+        # A test turns this off to show that an edit does not wait for the kubelet's next round.
+        self.syncs_every_minute = True
         self.stop_seconds = 0.0
         self.init = [self._container(spec) for spec in self.spec.get("initContainers", [])]
         self.main = [self._container(spec) for spec in self.spec["containers"]]
@@ -80,7 +82,8 @@ class Pod:
             while container in self.sidecars and not container.started and not self.stopping.wait(0.05):
                 pass
         while not self.stopping.is_set():
-            self.edited.wait(SYNC_SECONDS)
+            if not self.edited.wait(SYNC_SECONDS) and not self.syncs_every_minute:
+                continue
             self.edited.clear()
             if not self.stopping.is_set():
                 self.files.mount()
