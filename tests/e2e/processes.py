@@ -33,7 +33,7 @@ def free_port() -> int:
     while True:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+            port: int = probe.getsockname()[1]
         if port not in _ports_given:
             _ports_given.add(port)
             return port
@@ -53,7 +53,7 @@ def http_status(url: str) -> int | None:
     """None if nothing answers."""
     try:
         with DIRECT.open(url, timeout=5) as response:
-            return response.status
+            return int(response.status)
     except urllib.error.HTTPError as error:
         return error.code
     except OSError:
