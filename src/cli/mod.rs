@@ -9,6 +9,7 @@ mod opa_only;
 mod probe;
 mod replay;
 mod run;
+mod version;
 
 use std::process::ExitCode;
 
@@ -45,6 +46,8 @@ enum Command {
     Configmap(author::ConfigMapArgs),
     /// Run decision logs against a candidate policy; exits 1 if any decision changes
     Replay(replay::ReplayArgs),
+    /// Print the version, in the form that `opa version` has
+    Version,
 }
 
 impl Command {
@@ -59,6 +62,7 @@ impl Command {
             Self::Test(command) => command.execute(),
             Self::Configmap(command) => command.execute(),
             Self::Replay(command) => command.execute(),
+            Self::Version => version::execute(),
         }
     }
 }

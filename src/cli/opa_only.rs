@@ -15,19 +15,18 @@ const FLAGS: &[(&str, &str)] = &[
          --package --partial -p --pretty-limit --profile --profile-limit --profile-sort --schema -s --shallow-inlining \
          --strict -S --target -t --unknowns -u --var-values",
     ),
-    ("run", "--format -f --history -H"),
     (
         "test",
         "--bench --benchmem --capabilities --count --coverage-runs --explain --schema -s --sort --strict-builtin-errors \
          --target -t --var-values --watch -w",
     ),
+    ("version", "--check -c"),
 ];
 
 /// What to say instead of the parser's error, if that is about something of OPA's.
 pub fn explain(error: &clap::Error, command: &str) -> Option<String> {
     match error.kind() {
         ErrorKind::InvalidSubcommand => match error.get(ContextKind::InvalidSubcommand)?.to_string().as_str() {
-            "version" => Some("`version` is OPA's command: use `regogate --version`".into()),
             name if COMMANDS.contains(&name) => Some(format!(
                 "`{name}` is OPA's command, and regogate does not have it: use `opa {name}` on the same files"
             )),

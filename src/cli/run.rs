@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use regogate_runtime::config::ConfigSource;
 use regogate_runtime::lifecycle::{self, Periods, Signals};
 use regogate_runtime::net::{Address, TlsFiles, TlsVersion};
-use regogate_runtime::opa_flags::{Compatibility, Needless, Unsupported, as_in_opa};
+use regogate_runtime::opa_flags::{Compatibility, Needless, ProcessFlags, Unsupported, as_in_opa};
 use regogate_runtime::policy::PolicyPaths;
 use regogate_runtime::telemetry::{LogFormat, LogLevel, init_logs};
 
@@ -91,6 +91,8 @@ pub struct RunArgs {
     #[command(flatten)]
     bundles: BundleFlags,
     #[command(flatten)]
+    process: ProcessFlags,
+    #[command(flatten)]
     needless: Needless,
     #[command(flatten)]
     unsupported: Unsupported,
@@ -105,11 +107,17 @@ enum Authentication {
 }
 
 impl RunArgs {
-    pub fn execute(self) -> anyhow::Result<ExitCode> {
+    pub fn execute(mut self) -> anyhow::Result<ExitCode> {
         let level = self.log_level;
         let format = self.log_format;
+        let process = self.process.clone();
+        let unused_ca = self.tls_ca_cert_file.take_if(|_| self.authentication != Authentication::Tls);
         let settings = self.settings()?;
         let _logs = init_logs(level, format)?;
+        process.apply();
+        if unused_ca.is_some() {
+            tracing::warn!("--tls-ca-cert-file checks no client without --authentication=tls.");
+        }
         let runtime = lifecycle::runtime()?;
         let served = runtime.block_on(async {
             let mut signals = Signals::new()?;
@@ -131,10 +139,6 @@ impl RunArgs {
         unsupported.extend((self.authentication == Authentication::Token).then_some("--authentication=token"));
         ensure!(unsupported.is_empty(), "not supported: {}", unsupported.join(", "));
         ensure!(self.server, "there is no interactive shell: add --server");
-        ensure!(
-            self.tls_ca_cert_file.is_none() || self.authentication == Authentication::Tls,
-            "--tls-ca-cert-file checks no client without --authentication=tls: add that flag, or remove this one"
-        );
         if self.addr.is_empty() {
             self.addr.push(if self.compatibility.is_v0() { ":8181" } else { "localhost:8181" }.parse()?);
         }

@@ -1,8 +1,35 @@
 //! How OPA reads the flags of `run`, and those of them that regogate accepts without need or refuses.
 
+use std::sync::OnceLock;
+
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, ValueEnum};
 use regogate_rego::RegoVersion;
+use regogate_rego_io::client::provider_with;
+
+use crate::telemetry::set_time_layout;
+
+/// The cipher suites that OPA knows and rustls does not, since they lack forward secrecy or authenticated encryption.
+const WEAK_CIPHER_SUITES: &[&str] = &[
+    "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA",
+    "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA256",
+    "TLS_ECDHE_ECDSA_WITH_AES_256_CBC_SHA",
+    "TLS_ECDHE_ECDSA_WITH_RC4_128_SHA",
+    "TLS_ECDHE_RSA_WITH_3DES_EDE_CBC_SHA",
+    "TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA",
+    "TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA256",
+    "TLS_ECDHE_RSA_WITH_AES_256_CBC_SHA",
+    "TLS_ECDHE_RSA_WITH_RC4_128_SHA",
+    "TLS_RSA_WITH_3DES_EDE_CBC_SHA",
+    "TLS_RSA_WITH_AES_128_CBC_SHA",
+    "TLS_RSA_WITH_AES_128_CBC_SHA256",
+    "TLS_RSA_WITH_AES_128_GCM_SHA256",
+    "TLS_RSA_WITH_AES_256_CBC_SHA",
+    "TLS_RSA_WITH_AES_256_GCM_SHA384",
+    "TLS_RSA_WITH_RC4_128_SHA",
+];
+
+static CIPHER_SUITES: OnceLock<Vec<String>> = OnceLock::new();
 
 /// Lets `OPA_RUN_<FLAG>` set a flag, and a switch be written `--switch=false`.
 pub fn as_in_opa(flag: Arg) -> Arg {
@@ -51,13 +78,64 @@ impl Compatibility {
     }
 }
 
+/// The flags that hold for the whole process.
+#[derive(Args, Clone)]
+pub struct ProcessFlags {
+    /// The layout of each log line's time, as Go writes layouts [env: OPA_LOG_TIMESTAMP_FORMAT]
+    #[arg(long, value_name = "LAYOUT")]
+    log_timestamp_format: Option<String>,
+    /// The cipher suites of TLS 1.2 to allow, by their IANA names
+    #[arg(long, value_delimiter = ',', value_name = "NAME", value_parser = cipher_suite)]
+    tls_cipher_suites: Vec<String>,
+    #[arg(long, hide = true)]
+    pprof: bool,
+}
+
+impl ProcessFlags {
+    /// Call it once logging has begun, and before anything listens or connects.
+    pub fn apply(self) {
+        let layouts = self.log_timestamp_format.into_iter().chain(std::env::var("OPA_LOG_TIMESTAMP_FORMAT"));
+        layouts.filter(|layout| !layout.is_empty()).for_each(set_time_layout);
+        for suite in self.tls_cipher_suites.iter().filter(|name| WEAK_CIPHER_SUITES.contains(&name.as_str())) {
+            tracing::warn!(suite, "--tls-cipher-suites names a weak cipher suite, which is never used.");
+        }
+        if !self.tls_cipher_suites.is_empty() {
+            _ = CIPHER_SUITES.set(self.tls_cipher_suites);
+        }
+        if self.pprof {
+            tracing::warn!("--pprof has no effect, since there is no Go runtime to profile. Use perf.");
+        }
+    }
+}
+
+/// Those of `--tls-cipher-suites`, if it was given.
+pub(crate) fn allowed_cipher_suites() -> Option<&'static [String]> {
+    CIPHER_SUITES.get().map(Vec::as_slice)
+}
+
+fn cipher_suite(name: &str) -> Result<String, String> {
+    let suites = provider_with(None).cipher_suites;
+    let strong: Vec<_> =
+        suites.iter().filter(|suite| suite.tls13().is_none()).filter_map(|suite| suite.suite().as_str()).collect();
+    if strong.contains(&name) || WEAK_CIPHER_SUITES.contains(&name) {
+        Ok(name.into())
+    } else {
+        Err(format!("choose from {}. Those of TLS 1.3 cannot be chosen", strong.join(", ")))
+    }
+}
+
 /// Each asks for what regogate always does, or for something that changes no answer.
 #[derive(Args)]
 pub struct Needless {
     #[arg(long, hide = true)]
     disable_telemetry: bool,
+    /// This and `--history` are for the interactive shell.
+    #[arg(long, short, hide = true)]
+    format: Option<String>,
     #[arg(long, hide = true)]
     h2c: bool,
+    #[arg(long, short = 'H', hide = true)]
+    history: Option<String>,
     /// There is no access log.
     #[arg(long, hide = true)]
     log_level_request: Option<String>,
@@ -82,26 +160,20 @@ pub struct Needless {
 pub struct Unsupported {
     #[arg(long, hide = true)]
     authorization: Option<String>,
-    #[arg(long, hide = true)]
-    log_timestamp_format: Option<String>,
-    #[arg(long, hide = true)]
-    pprof: bool,
-    #[arg(long, hide = true)]
-    tls_cipher_suites: Option<String>,
     /// It promises that every setting reloads, and here only some do.
     #[arg(long, hide = true)]
     watch_config: bool,
 }
 
 impl Unsupported {
-    /// The names of those that were given.
+    /// The names of those that were given, each with what to do instead.
     pub fn given(&self) -> impl Iterator<Item = &'static str> {
         let flags = [
             ("--authorization", self.authorization.as_deref().is_some_and(|scheme| scheme != "off")),
-            ("--log-timestamp-format", self.log_timestamp_format.is_some()),
-            ("--pprof", self.pprof),
-            ("--tls-cipher-suites", self.tls_cipher_suites.is_some()),
-            ("--watch-config", self.watch_config),
+            (
+                "--watch-config (leave it out: what can reload does, and the log names what needs a restart)",
+                self.watch_config,
+            ),
         ];
         flags.into_iter().filter_map(|(name, given)| given.then_some(name))
     }

@@ -8,7 +8,7 @@ use clap::Args;
 use regogate_rego::{Environment, EvalLimits, Printer};
 use regogate_runtime::lifecycle::{self, Periods, Signals};
 use regogate_runtime::net::Address;
-use regogate_runtime::opa_flags::{Compatibility, Needless, Unsupported, as_in_opa};
+use regogate_runtime::opa_flags::{Compatibility, Needless, ProcessFlags, Unsupported, as_in_opa};
 use regogate_runtime::telemetry::{self, LogFormat, LogLevel};
 
 use super::access::{CertificateArgs, CredentialArgs};
@@ -56,6 +56,8 @@ pub struct WebhookArgs {
     #[command(flatten)]
     credentials: CredentialArgs,
     #[command(flatten)]
+    process: ProcessFlags,
+    #[command(flatten)]
     needless: Needless,
     #[command(flatten)]
     unsupported: Unsupported,
@@ -92,6 +94,7 @@ impl WebhookArgs {
         let unsupported: Vec<_> = self.unsupported.given().collect();
         ensure!(unsupported.is_empty(), "not supported: {}", unsupported.join(", "));
         let _log = telemetry::init_logs(self.log_level, self.log_format)?;
+        self.process.clone().apply();
         let periods = Periods {
             wait: Duration::from_secs(self.shutdown_wait_period),
             grace: Duration::from_secs(self.shutdown_grace_period),

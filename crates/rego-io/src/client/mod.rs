@@ -12,4 +12,4 @@ mod trust;
 pub use backoff::Backoff;
 pub use body::{BodyError, read_body, root_cause};
 pub use pool::{ClientPool, Connection, Route};
-pub use trust::Trust;
+pub use trust::{Trust, provider_with};

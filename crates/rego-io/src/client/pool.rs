@@ -7,7 +7,7 @@ use reqwest::Client;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-use super::Trust;
+use super::{Trust, provider_with};
 
 const MAX_POOLS: usize = 32;
 const MAX_IDLE_PER_HOST: usize = 64;
@@ -47,6 +47,8 @@ pub struct Connection {
     pub is_https: bool,
     /// Where it goes.
     pub route: Route,
+    /// The cipher suites of TLS 1.2 to offer, by their IANA names. `None` is all.
+    pub cipher_suites: Option<&'static [String]>,
 }
 
 /// HTTP clients, each with its idle connections. They follow no redirect and undo no compression.
@@ -75,9 +77,9 @@ impl ClientPool {
     }
 }
 
-fn build(Connection { trust, is_https, route }: Connection) -> Result<Client, String> {
+fn build(Connection { trust, is_https, route, cipher_suites }: Connection) -> Result<Client, String> {
     let builder = Client::builder()
-        .tls_backend_preconfigured(trust.config(is_https)?)
+        .tls_backend_preconfigured(trust.config_with(is_https, provider_with(cipher_suites))?)
         .user_agent(concat!("regogate/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .no_gzip()

@@ -4,7 +4,9 @@ use std::sync::{Arc, LazyLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
+};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -18,6 +20,16 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     Arc::new(roots)
 });
+
+/// rustls's cryptography, with only these cipher suites of TLS 1.2 if any are named. Those of TLS 1.3 all stay.
+pub fn provider_with(cipher_suites: Option<&[String]>) -> CryptoProvider {
+    let mut provider = aws_lc_rs::default_provider();
+    if let Some(names) = cipher_suites {
+        let is_named = |name: &str| names.iter().any(|named| named == name);
+        provider.cipher_suites.retain(|suite| suite.tls13().is_some() || suite.suite().as_str().is_some_and(is_named));
+    }
+    provider
+}
 
 /// PEM text and not paths, so that a rotated certificate gets a client of its own.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -35,6 +47,10 @@ pub struct Trust {
 impl Trust {
     /// May read the system's roots, so it must not run on a serving thread.
     pub fn config(&self, is_https: bool) -> Result<ClientConfig, String> {
+        self.config_with(is_https, provider_with(None))
+    }
+
+    pub(super) fn config_with(&self, is_https: bool, provider: CryptoProvider) -> Result<ClientConfig, String> {
         let certificates = |pem: &[u8]| CertificateDer::pem_slice_iter(pem).filter_map(Result::ok).collect::<Vec<_>>();
         let needs_system_roots = is_https && self.use_system_roots && !self.skip_verification;
         let mut roots = if needs_system_roots { SYSTEM_ROOTS.clone() } else { Arc::new(RootCertStore::empty()) };
@@ -46,7 +62,6 @@ impl Trust {
             }
             pinned.extend(authorities);
         }
-        let provider = aws_lc_rs::default_provider();
         let algorithms = provider.signature_verification_algorithms;
         let verifier = Verifier { roots: (!self.skip_verification).then_some(roots), pinned, algorithms };
         let refused = |error: rustls::Error| format!("tls: {error}");

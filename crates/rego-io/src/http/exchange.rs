@@ -167,8 +167,10 @@ impl Hop {
             }
             None => Route::to(&url),
         };
-        let client =
-            clients.get(&Connection { trust: trust.clone(), is_https, route }).await.map_err(SendError::internal)?;
+        let client = clients
+            .get(&Connection { trust: trust.clone(), is_https, route, cipher_suites: None })
+            .await
+            .map_err(SendError::internal)?;
         // Servers answer 411 to a POST that gives no length.
         if self.body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&self.method) {
             headers.insert(header::CONTENT_LENGTH, 0.into());

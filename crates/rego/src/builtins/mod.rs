@@ -53,6 +53,7 @@ pub use context::{
 pub(crate) use index::{PatternIndex, PatternKind};
 pub(super) use operators::join_optional;
 pub use time::duration::parse as parse_duration;
+pub use time::format_time;
 
 use crate::Value;
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::telemetry::{offer_lines, write_line};
+use crate::telemetry::{log_time, offer_lines, write_line};
 
 /// Lines are handed over in pieces of about this size.
 const BATCH_BYTES: usize = 256 << 10;
@@ -14,8 +14,7 @@ const RETRY: Duration = Duration::from_millis(2);
 
 /// What takes the place of an event's closing brace.
 fn ending(message: &str, kind: &str) -> String {
-    let time = format!("{:.0}", jiff::Timestamp::now());
-    json!({"level": "info", "msg": message, "time": time, "type": kind}).to_string().replacen('{', ",", 1)
+    json!({"level": "info", "msg": message, "time": log_time(), "type": kind}).to_string().replacen('{', ",", 1)
 }
 
 /// Writes one event, which is a JSON object with members. False if standard error had no room for it.

@@ -6,19 +6,22 @@ mod download;
 mod error;
 mod manifest;
 mod names;
+mod oci;
 mod signature;
 pub mod store;
 mod streamed;
+mod tarball;
 
 use std::borrow::Borrow;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-pub use download::{Download, Downloader};
+pub use download::Downloader;
 pub use error::BundleError;
 pub use manifest::{BundleRoot, Manifest};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use regogate_rego::value::{Data, PackError, as_str};
 pub use signature::BundleVerifier;
+pub use tarball::Download;
 
 use self::names::{MANIFEST, PATCH, PROTOBUF_MANIFEST, SIGNATURES, base_name, is_misplaced, is_rego_or_data};
 use crate::watch::{Allowance, LoadedFile};
@@ -34,33 +37,25 @@ pub struct Bundle {
     pub files: Vec<LoadedFile>,
 }
 
+/// Changes to the data of the bundle before it.
+#[derive(Debug)]
+pub struct Delta {
+    pub manifest: Manifest,
+    /// The array in `patch.json`, which is not empty.
+    pub operations: Data,
+}
+
+/// What a service may send.
+#[derive(Debug)]
+pub enum Served {
+    Snapshot(Bundle),
+    Delta(Delta),
+}
+
 impl Bundle {
     /// A tarball on disk. Its manifest and its signature must be at its root.
     pub fn unpack(tarball: &[u8], size_limit: u64, verifier: &BundleVerifier) -> Result<Self, BundleError> {
         Self::open_strictly(archive::unpack(tarball, size_limit)?, verifier)
-    }
-
-    /// A tarball from the service of the bundle `name`, or its persisted copy. As in OPA, a manifest or a signature
-    /// that is not at its root is still used, with a warning.
-    pub fn unpack_served(
-        name: &str,
-        tarball: &[u8],
-        size_limit: u64,
-        verifier: &BundleVerifier,
-    ) -> Result<Self, BundleError> {
-        let files = archive::unpack(tarball, size_limit)?;
-        // OPA takes `authz.manifest` for the manifest here. To ignore it would give the bundle every root.
-        let is_manifest = |file: &LoadedFile| base_name(file).ends_with(MANIFEST) && !base_name(file).starts_with("._");
-        let is_odd = |file: &&LoadedFile| is_misplaced(file) || (is_manifest(file) && base_name(file) != MANIFEST);
-        if let Some(file) = files.iter().find(is_odd) {
-            let file = format!("{:.200}", file.path.to_string_lossy());
-            tracing::warn!(
-                bundle = name,
-                file,
-                "A bundle's file is out of place. Rebuild the bundle with `opa build`."
-            );
-        }
-        Self::open(files, is_manifest, verifier)
     }
 
     /// The folder that holds the manifest among `files`, which is the bundle's root. With none, `folder` itself.
@@ -91,7 +86,30 @@ impl Bundle {
             let name = file.path.to_string_lossy();
             return Err(BundleError(format!("{name:.200?} must be at the bundle's root: rebuild it with `opa build`")));
         }
-        Self::open(files, |file| base_name(file) == MANIFEST, verifier)
+        match Served::open(files, |file| base_name(file) == MANIFEST, verifier)? {
+            Served::Snapshot(bundle) => Ok(bundle),
+            Served::Delta(_) => Err(BundleError("it is a delta bundle, which only a service can send".into())),
+        }
+    }
+}
+
+impl Served {
+    /// A tarball from the service of the bundle `name`, or its persisted copy. As in OPA, a manifest or a signature
+    /// that is not at its root is still used, with a warning.
+    pub fn unpack(name: &str, tarball: &[u8], size_limit: u64, verifier: &BundleVerifier) -> Result<Self, BundleError> {
+        let files = archive::unpack(tarball, size_limit)?;
+        // OPA takes `authz.manifest` for the manifest here. To ignore it would give the bundle every root.
+        let is_manifest = |file: &LoadedFile| base_name(file).ends_with(MANIFEST) && !base_name(file).starts_with("._");
+        let is_odd = |file: &&LoadedFile| is_misplaced(file) || (is_manifest(file) && base_name(file) != MANIFEST);
+        if let Some(file) = files.iter().find(is_odd) {
+            let file = format!("{:.200}", file.path.to_string_lossy());
+            tracing::warn!(
+                bundle = name,
+                file,
+                "A bundle's file is out of place. Rebuild the bundle with `opa build`."
+            );
+        }
+        Self::open(files, is_manifest, verifier)
     }
 
     fn open(
@@ -101,9 +119,6 @@ impl Bundle {
     ) -> Result<Self, BundleError> {
         // macOS's tar adds one of these for each file's attributes.
         files.retain(|file| !base_name(file).starts_with("._"));
-        if files.iter().any(is_delta) {
-            return Err(BundleError("delta bundles are not supported: serve a snapshot".into()));
-        }
         if files.iter().any(|file| base_name(file) == PROTOBUF_MANIFEST) {
             return Err(BundleError(format!("{PROTOBUF_MANIFEST} is not supported: build with `opa build -t rego`")));
         }
@@ -113,22 +128,49 @@ impl Bundle {
             let size = file.bytes.len();
             allowance.take(size * PARSED_BYTES, size).map_err(|cause| BundleError::in_file(&file.path, cause))?;
         }
-        verifier.verify(signatures.as_ref(), &files)?;
+        let operations = operations(&files, &mut allowance)?;
+        match operations {
+            None => verifier.verify(signatures.as_ref(), &files)?,
+            Some(_) if verifier.takes_deltas() => {}
+            Some(_) => {
+                let instead = "serve snapshots, or set signing.allow_unsigned_delta_bundles";
+                return Err(BundleError(format!(
+                    "keys are configured, and a delta bundle cannot be signed: {instead}"
+                )));
+            }
+        }
         let manifest = only(files.extract_if(.., |file| is_manifest(file)))?;
         let manifest = manifest.map_or_else(|| Ok(Manifest::default()), |file| Manifest::parse(&file))?;
         files.retain(is_rego_or_data);
-        Ok(Self { manifest, files })
+        match (operations, files.first()) {
+            (None, _) => Ok(Self::Snapshot(Bundle { manifest, files })),
+            (Some(operations), None) => Ok(Self::Delta(Delta { manifest, operations })),
+            (Some(_), Some(file)) => Err(BundleError::in_file(&file.path, "a delta bundle may hold no Rego or data")),
+        }
     }
 }
 
-fn is_delta(file: &LoadedFile) -> bool {
-    /// Its operations are counted, not kept.
-    #[derive(Deserialize)]
-    struct Patch {
-        #[serde(rename = "data")]
-        _operations: Vec<IgnoredAny>,
+/// The operations of `patch.json`. As in OPA, a bundle that has none is a snapshot.
+fn operations(files: &[LoadedFile], allowance: &mut Allowance) -> Result<Option<Data>, BundleError> {
+    let Some(file) = only(files.iter().filter(|file| base_name(file) == PATCH))? else { return Ok(None) };
+    let refuse = |cause: &dyn Display| BundleError::in_file(&file.path, cause);
+    let text = file.text().map_err(|error| refuse(&error.cause))?;
+    let patch = Data::pack_json(text.as_bytes(), &mut *allowance).map_err(|error| match error {
+        PackError::Invalid(invalid) => refuse(&invalid),
+        PackError::TooLarge => refuse(&allowance.refusal(text.len())),
+    })?;
+    match member(&patch, "data") {
+        Some(operations) if operations.is_array() => Ok(Some(operations).filter(|operations| !operations.is_empty())),
+        _ if patch.is_object() && files.iter().any(is_rego_or_data) => Ok(None),
+        // Taken for a snapshot, it would erase all of the bundle's data.
+        _ => Err(refuse(&r#"it must hold {"data": [OPERATIONS]}"#)),
     }
-    base_name(file) == PATCH && serde_json::from_slice::<Patch>(&file.bytes).is_ok()
+}
+
+/// A member of `patch.json` or of one of its operations. As in OPA, letter case does not matter.
+pub fn member(object: &Data, name: &str) -> Option<Data> {
+    let is_named = |key: &_| as_str(key).is_some_and(|key| key.eq_ignore_ascii_case(name));
+    object.get(&name.into()).or_else(|| object.entries().find(|(key, _)| is_named(key)).map(|(_, member)| member))
 }
 
 /// Of a kind of file that a bundle has at most one of.

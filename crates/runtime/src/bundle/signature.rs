@@ -35,6 +35,7 @@ struct SigningRules {
     key_id: Option<String>,
     scope: Option<String>,
     excluded: GlobSet,
+    allows_unsigned_deltas: bool,
 }
 
 struct VerifyingKey {
@@ -95,6 +96,7 @@ impl BundleVerifier {
             key_id: signing.key_id.clone(),
             scope: signing.scope.clone(),
             excluded: excluded.build().map_err(bad_glob)?,
+            allows_unsigned_deltas: signing.allows_unsigned_deltas,
         }))))
     }
 
@@ -106,6 +108,11 @@ impl BundleVerifier {
                 &[".rego", DATA_FILES[0], DATA_FILES[1], DATA_FILES[2], MANIFEST, PROTOBUF_MANIFEST, SIGNATURES, PATCH]
             }
         }
+    }
+
+    /// A delta bundle cannot be signed.
+    pub(crate) fn takes_deltas(&self) -> bool {
+        self.0.as_ref().is_none_or(|rules| rules.keys.is_empty() || rules.allows_unsigned_deltas)
     }
 
     pub(super) fn reads_signatures(&self) -> bool {

@@ -77,7 +77,10 @@ fn refusals_name_the_cause() {
         (pack_as(&[("x.rego", "", EntryType::Symlink)]), "is a link"),
         (pack(&[DATA, ("./data.json", "{}")]), "is in the bundle twice"),
         (pack(&[("data.json", &" ".repeat(1001))]), "larger than the limit of 1000 bytes"),
-        (pack(&[("patch.json", r#"{"data": []}"#)]), "delta bundles are not supported"),
+        (pack(&[("patch.json", r#"{"data": [{}]}"#)]), "it is a delta bundle"),
+        (pack(&[DATA, ("patch.json", r#"{"Data": [{}]}"#)]), "a delta bundle may hold no Rego or data"),
+        (pack(&[("patch.json", r#"{"data": [{"#)]), r#""patch.json": "#),
+        (pack(&[("patch.json", "[{}]")]), "it must hold"),
         (pack(&[(".manifest", r#"{"wasm": [{}]}"#)]), "Wasm bundles are not supported"),
         (pack(&[(".manifest", r#"{"roots": ["a", "a-b", "a/b"]}"#)]), r#"the roots "a" and "a/b" overlap"#),
         (pack(&[("a/.manifest", "{}")]), r#""a/.manifest" must be at the bundle's root"#),
@@ -92,9 +95,9 @@ fn refusals_name_the_cause() {
 /// A copy that an earlier release persisted may be laid out like this too.
 #[test]
 fn a_served_bundle_may_have_its_manifest_out_of_place() {
-    let served = |files: &[_]| Bundle::unpack_served("b", &pack(files), 1000, &BundleVerifier::default());
+    let served = |files: &[_]| Served::unpack("b", &pack(files), 1000, &BundleVerifier::default());
     for name in ["p/.manifest", "authz.manifest"] {
-        let bundle = served(&[POLICY, (name, r#"{"revision": "r1"}"#)]).unwrap();
+        let Ok(Served::Snapshot(bundle)) = served(&[POLICY, (name, r#"{"revision": "r1"}"#)]) else { panic!() };
         assert_eq!(bundle.manifest.revision, "r1");
         assert_eq!(bundle.files[0].path, Path::new("p/policy.rego"));
     }

@@ -1,4 +1,4 @@
-//! The sections `bundles`, `persistence_directory` and `status`.
+//! The sections `bundles`, `bundle`, `persistence_directory` and `status`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use url::Url;
 
 use super::keys::{ConfiguredKeys, Secret};
 use super::section::Section;
-use super::services::{Service, Services};
+use super::services::{ImageReference, Service, Services};
 
 pub const DEFAULT_SIZE_LIMIT: u64 = 1 << 30;
 
@@ -47,6 +47,8 @@ pub struct Signing {
     pub scope: Option<String>,
     /// Globs of files that a signature need not cover.
     pub exclude_files: Vec<String>,
+    /// A delta bundle, which cannot be signed, is taken although there are keys.
+    pub allows_unsigned_deltas: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -54,6 +56,8 @@ pub struct Polling {
     pub min_delay: Duration,
     pub max_delay: Duration,
     pub long: Option<Duration>,
+    /// How long the `ETag` of a replaced bundle is still sent.
+    pub superseded_ttl: Duration,
 }
 
 /// Where status reports go.
@@ -62,37 +66,88 @@ pub struct Reports {
     pub service: Option<Service>,
     pub partition: String,
     pub console: bool,
+    /// The bundle of the older `bundle` section, whose status has a member of its own.
+    pub older_bundle: Option<String>,
 }
 
 pub fn read(root: &mut Section, services: &Services, keys: &ConfiguredKeys) -> Bundles {
     let folder = root.text("persistence_directory").unwrap_or(".opa");
-    if root.section("bundle").is_given() {
-        root.error("bundle", "is not supported: write its newer form, bundles.NAME");
-    }
-    let source = |(name, mut section): (&str, Section)| {
-        periodic_only(&mut section);
-        let location = location(name, &mut section, services);
-        let signing = signing(&mut section, keys);
-        let polling = polling(section.section("polling"));
-        let is_zero = section.get("size_limit_bytes").is_some_and(|size| size == 0);
-        let size_limit = if is_zero { None } else { section.size("size_limit_bytes") };
-        let size_limit = size_limit.map_or(DEFAULT_SIZE_LIMIT, |bytes| bytes as u64);
-        let persist_in = section.flag("persist").then(|| folder.into());
+    let named = |(name, mut section): (&str, Section)| {
+        let source = source(name, format!("bundles/{name}"), &mut section, folder, services, keys);
         section.finish();
-        Some(BundleSource { name: name.into(), location: location?, signing, polling, size_limit, persist_in })
+        source
     };
-    let sources = root.named("bundles").into_iter().filter_map(source).collect();
-    Bundles { sources, reports: reports(root.section("status"), services) }
+    let mut sources: Vec<_> = root.named("bundles").into_iter().filter_map(named).collect();
+    let older = older_source(root.section("bundle"), folder, services, keys);
+    let older_bundle = older.as_ref().map(|source| source.name.clone());
+    if let Some(older) = older {
+        if !sources.is_empty() {
+            root.warn("bundles", "has no effect beside `bundle`, as in OPA: move that one into `bundles`");
+        }
+        sources = vec![older];
+    }
+    let reports = reports(root.section("status"), services).map(|reports| Reports { older_bundle, ..reports });
+    Bundles { sources, reports }
+}
+
+/// One bundle. `resource` is its default, and `folder` is the `persistence_directory`.
+pub(super) fn source(
+    name: &str,
+    resource: String,
+    section: &mut Section,
+    folder: &str,
+    services: &Services,
+    keys: &ConfiguredKeys,
+) -> Option<BundleSource> {
+    periodic_only(section);
+    let resource = section.text("resource").map_or(resource, String::from);
+    let location = location(resource, section, services);
+    let signing = signing(section, keys);
+    let polling = polling(section.section("polling"));
+    let is_zero = section.get("size_limit_bytes").is_some_and(|size| size == 0);
+    let size_limit = if is_zero { None } else { section.size("size_limit_bytes") };
+    let size_limit = size_limit.map_or(DEFAULT_SIZE_LIMIT, |bytes| bytes as u64);
+    let persist_in = section.flag("persist").then(|| folder.into());
+    Some(BundleSource { name: name.into(), location: location?, signing, polling, size_limit, persist_in })
+}
+
+/// The section `bundle`, whose resource is `PREFIX/NAME`.
+fn older_source(
+    mut section: Section,
+    folder: &str,
+    services: &Services,
+    keys: &ConfiguredKeys,
+) -> Option<BundleSource> {
+    if !section.is_given() {
+        return None;
+    }
+    let Some(name) = section.word("name") else {
+        section.error("name", "must be given");
+        return None;
+    };
+    // Here an empty prefix is not the same as none.
+    let prefix = section.typed("prefix", "a string", serde_json::Value::as_str).unwrap_or("bundles");
+    let parts: Vec<_> = prefix.split('/').chain(name.split('/')).filter(|part| !part.is_empty()).collect();
+    let resource = parts.join("/");
+    let source = source(&name, resource.clone(), &mut section, folder, services, keys);
+    let location = source.as_ref().and_then(|_| location(resource, &mut section, services));
+    if section.text("resource").is_some() {
+        section.warn("resource", "has no effect, as in OPA: the bundle is at PREFIX/NAME");
+    }
+    section.finish();
+    Some(BundleSource { location: location?, ..source? })
 }
 
 fn periodic_only(section: &mut Section) {
     if section.text("trigger").is_some_and(|trigger| trigger != "periodic") {
-        section.error("trigger", "is not supported, other than periodic");
+        section.error(
+            "trigger",
+            "is not supported, other than periodic: only a Go program can trigger OPA, so leave it out",
+        );
     }
 }
 
-fn location(name: &str, section: &mut Section, services: &Services) -> Option<Location> {
-    let resource = section.text("resource").map_or_else(|| format!("bundles/{name}"), String::from);
+fn location(resource: String, section: &mut Section, services: &Services) -> Option<Location> {
     let service = services.pick(section).or_else(|| services.first());
     if resource.starts_with("file://") {
         let path = Url::parse(&resource).ok().and_then(|url| url.to_file_path().ok());
@@ -104,17 +159,20 @@ fn location(name: &str, section: &mut Section, services: &Services) -> Option<Lo
     if service.is_none() {
         section.error("service", "is needed, and `services` is empty");
     }
+    if service.as_ref().is_some_and(|service| service.is_registry) && ImageReference::parse(&resource).is_none() {
+        section.error("resource", "must be REGISTRY/REPOSITORY:TAG or REGISTRY/REPOSITORY@DIGEST for an OCI registry");
+    }
     Some(Location::Service(service?.into(), resource.into()))
 }
 
 fn signing(bundle: &mut Section, keys: &ConfiguredKeys) -> Signing {
     let mut section = bundle.section("signing");
-    section.unsupported("allow_unsigned_delta_bundles");
     let mut signing = Signing {
         keys: keys.clone(),
         key_id: section.word("keyid"),
         scope: section.word("scope"),
         exclude_files: section.texts("exclude_files"),
+        allows_unsigned_deltas: section.flag("allow_unsigned_delta_bundles"),
     };
     signing.keys.retain(|_, key| key.verifying.is_some());
     if signing.key_id.as_ref().is_some_and(|id| !signing.keys.contains_key(id)) {
@@ -137,19 +195,22 @@ fn polling(mut section: Section) -> Polling {
     if min_delay > max_delay {
         section.error("max_delay_seconds", "must be at least min_delay_seconds");
     }
-    section.unsupported("superseded_etag_ttl_seconds");
+    let superseded_ttl = section.seconds("superseded_etag_ttl_seconds").unwrap_or_default();
     let long = section.seconds("long_polling_timeout_seconds");
     if long.is_some_and(|wait| wait.as_secs() == 0) {
         section.error("long_polling_timeout_seconds", "must be at least 1");
     }
     section.finish();
-    Polling { min_delay, max_delay, long }
+    Polling { min_delay, max_delay, long, superseded_ttl }
 }
 
 fn reports(mut section: Section, services: &Services) -> Option<Reports> {
     periodic_only(&mut section);
-    section.unsupported("plugin");
-    section.unsupported("prometheus_config");
+    if section.text("plugin").is_some() {
+        section.error("plugin", "is not supported: use status.service or status.console");
+    }
+    // It tunes a histogram of OPA's that is not here.
+    section.get("prometheus_config");
     let console = section.flag("console");
     let prometheus = section.flag("prometheus");
     if prometheus {
@@ -159,7 +220,7 @@ fn reports(mut section: Section, services: &Services) -> Option<Reports> {
     let service = services.pick(&mut section).or_else(|| services.first().filter(|_| by_default));
     let partition = section.word("partition_name").unwrap_or_default();
     section.finish();
-    (console || service.is_some()).then_some(Reports { service, partition, console })
+    (console || service.is_some()).then_some(Reports { service, partition, console, older_bundle: None })
 }
 
 #[cfg(test)]
@@ -191,6 +252,16 @@ mod tests {
     }
 
     #[test]
+    fn the_older_section_joins_its_prefix_and_name() {
+        for (settings, wanted) in
+            [("name: a/b", "bundles/a/b"), ("name: /a, prefix: ''", "a"), ("name: a, prefix: /p/", "p/a")]
+        {
+            let sources = parse(&format!("bundle: {{{settings}}}")).unwrap().sources;
+            assert!(matches!(&sources[0].location, Location::Service(_, resource) if resource.reveal() == wanted));
+        }
+    }
+
+    #[test]
     fn a_key_that_only_signs_does_not_call_for_signed_bundles() {
         assert!(parse("bundles: {a: {}}\nkeys: {k: {private_key: x}}").unwrap().sources[0].signing.keys.is_empty());
     }
@@ -198,14 +269,12 @@ mod tests {
     #[test]
     fn refusals_name_the_setting() {
         for (text, message) in [
-            ("bundle: {name: a}", "bundle is not supported"),
+            ("bundle: {service: s}", "bundle.name must be given"),
             ("bundles: {a: {service: t}}", r#"bundles.a.service is "t", which is not one of `services`"#),
             ("bundles: {a: {trigger: manual}}", "bundles.a.trigger is not supported"),
             ("bundles: {a: {signing: {keyid: k}}}", "bundles.a.signing.keyid must name one of `keys`"),
             ("bundles: {a: {signing: {key_id: k}}}", r#"key_id is not supported; did you mean "keyid"?"#),
             ("bundles: {a: {signing: {}}}", "bundles.a.signing calls for a signature"),
-            ("bundles: {a: {signing: {allow_unsigned_delta_bundles: true}}}", "delta_bundles is not supported"),
-            ("bundles: {a: {polling: {superseded_etag_ttl_seconds: 60}}}", "ttl_seconds is not supported"),
             ("bundles: {a: {polling: {min_delay_seconds: 2, max_delay_seconds: 1}}}", "must be at least min_delay"),
             ("bundles: {a: {polling: {min_delay_seconds: -1}}}", "must be a number of seconds"),
             ("keys: {k: {key: x, algorithm: none}}", "keys.k.algorithm must be one of"),

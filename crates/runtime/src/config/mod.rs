@@ -45,6 +45,7 @@ const UNSUPPORTED: &[&str] =
 
 /// The top-level keys that are read only at start-up.
 const READ_ONCE: &[&str] = &[
+    "bundle",
     "bundles",
     "caching",
     "distributed_tracing",

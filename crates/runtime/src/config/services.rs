@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use http::HeaderMap;
+use oci_spec::image::Digest;
 
 use super::credentials::{self, ServiceCredentials};
 use super::keys::{ConfiguredKeys, Secret};
@@ -23,6 +24,40 @@ pub struct Service {
     pub header_timeout: Duration,
     pub tls: ClientTls,
     pub credentials: Option<ServiceCredentials>,
+    /// `type: oci`.
+    pub is_registry: bool,
+}
+
+impl Service {
+    /// For its token endpoint, which is often a public one beside a service with a CA of its own.
+    pub fn issuer_tls(&self) -> ClientTls {
+        ClientTls { system_ca_required: true, ..self.tls.clone() }
+    }
+}
+
+/// What a bundle's `resource` names in a registry.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ImageReference {
+    pub repository: String,
+    /// A tag or a digest.
+    pub version: String,
+}
+
+impl ImageReference {
+    /// `REGISTRY/REPOSITORY[:TAG][@DIGEST]`. As in OPA, the service's `url` says where to go, whatever `REGISTRY` is.
+    // oci-spec's own reader keeps a regular expression of several megabytes, and takes `a/b` for Docker Hub's.
+    pub fn parse(resource: &str) -> Option<Self> {
+        let (_registry, name) = resource.split_once('/')?;
+        let (name, digest) = name.split_once('@').map_or((name, None), |(name, digest)| (name, Some(digest)));
+        let (repository, tag) = name.split_once(':').unwrap_or((name, "latest"));
+        let is_word = |word: &str| {
+            let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
+            !word.is_empty() && !word.starts_with('.') && word.chars().all(is_allowed)
+        };
+        let is_valid = repository.split('/').chain([tag]).all(is_word)
+            && digest.is_none_or(|digest| digest.parse::<Digest>().is_ok());
+        is_valid.then(|| Self { repository: repository.into(), version: digest.unwrap_or(tag).into() })
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -56,9 +91,7 @@ pub fn read(root: &mut Section, keys: &ConfiguredKeys) -> Services {
 }
 
 fn service(name: &str, mut section: Section, keys: &ConfiguredKeys) -> Service {
-    if section.text("type").is_some_and(|kind| kind.eq_ignore_ascii_case("oci")) {
-        section.error("type", "oci is not supported");
-    }
+    let is_registry = section.text("type").is_some_and(|kind| kind.eq_ignore_ascii_case("oci"));
     let mut tls = ClientTls { insecure: section.flag("allow_insecure_tls"), ..ClientTls::default() };
     let mut authorities = section.section("tls");
     read_authorities(&mut authorities, &mut tls);
@@ -68,8 +101,8 @@ fn service(name: &str, mut section: Section, keys: &ConfiguredKeys) -> Service {
     let header_timeout = section.seconds("response_header_timeout_seconds").unwrap_or(Duration::from_secs(10));
     let mut credentials = section.section("credentials");
     client_tls(credentials.section("client_tls"), &mut tls);
-    let credentials = credentials::read(credentials, keys);
-    let service = Service { name: name.into(), url, headers, header_timeout, tls, credentials };
+    let credentials = credentials::read(credentials, keys, is_registry);
+    let service = Service { name: name.into(), url, headers, header_timeout, tls, credentials, is_registry };
     section.finish();
     service
 }
@@ -120,11 +153,17 @@ mod tests {
     fn refusals_name_the_setting_and_quote_no_secret() {
         for (settings, message) in [
             ("url: 'HUSH@a'", "services.a.url must be a URL that starts with http:// or https://"),
-            ("type: oci", "services.a.type oci is not supported"),
             ("headers: {a: \"HUSH\\nb\"}", r#"gives "a" a value that no header can have"#),
-            ("credentials: {s3_signing: {environment_credentials: {}}}", "credentials.s3_signing is not supported"),
-            ("credentials: {gcp_metadata: {}}", "credentials.gcp_metadata is not supported"),
-            ("credentials: {azure_managed_identity: {}}", "credentials.azure_managed_identity is not supported"),
+            ("credentials: {s3_signing: {}}", "s3_signing.environment_credentials or one of"),
+            ("credentials: {s3_signing: {sso_credentials: {}}}", "sso_credentials is not supported"),
+            ("credentials: {s3_signing: {assume_role_credentials: {}}}", "aws_signing.environment_credentials or one"),
+            ("credentials: {s3_signing: {signature_version: 2}}", "signature_version must be 4 or 4a"),
+            ("type: oci, credentials: {s3_signing: {service: s3}}", "service must be ecr"),
+            ("type: oci, credentials: {azure_managed_identity: {}}", "is not supported for an OCI registry"),
+            ("credentials: {gcp_metadata: {}}", "gcp_metadata.audience or scopes must be given"),
+            ("credentials: {gcp_metadata: {endpoint: HUSH}}", "gcp_metadata.endpoint must be a URL"),
+            ("credentials: {gcp_metadata: {}, bearer: {}}", "bearer and gcp_metadata cannot both be given"),
+            ("credentials: {bearer: {tokn: HUSH}}", r#"bearer.tokn is not supported; did you mean "token"?"#),
             ("credentials: {plugin: mine}", "credentials.plugin is not supported"),
             ("credentials: {bearer: {token: HUSH, token_path: /t}}", "token and token_path cannot both be given"),
             ("credentials: {oauth2: {aws_kms: {}}}", "oauth2.aws_kms is not supported"),
@@ -135,6 +174,19 @@ mod tests {
         ] {
             let error = parse(&format!("services: {{a: {{{settings}}}}}")).unwrap_err();
             assert!(error.contains(message) && !error.contains("HUSH"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_reference_names_a_repository_and_a_version() {
+        let parts =
+            |text: &str| ImageReference::parse(text).map(|image| format!("{} {}", image.repository, image.version));
+        let digest = format!("sha256:{}", "a".repeat(64));
+        assert_eq!(parts("localhost:5000/a/b-c:1.0").unwrap(), "a/b-c 1.0");
+        assert_eq!(parts("registry/a").unwrap(), "a latest");
+        assert_eq!(parts(&format!("r.io/a:1@{digest}")).unwrap(), format!("a {digest}"));
+        for bad in ["a:1", "r.io/../a:1", "r.io/a:", "r.io/a:1?x", "r.io/a@sha256:1", "https://r.io/a:1"] {
+            assert_eq!(parts(bad), None, "{bad}");
         }
     }
 

@@ -112,10 +112,12 @@ impl TraceSettingsReader<'_> {
         // Health and metrics, which is what users leave out, are never traced.
         let is_untraced = |glob: &String| glob.starts_with("/health") || glob.starts_with("/metrics");
         if !self.section.texts("exclude_paths").iter().all(is_untraced) {
-            self.section.error("exclude_paths", "is not supported, other than for /health and /metrics");
+            self.section.warn("exclude_paths", "has no effect: only /health and /metrics are left out");
         }
         let mut batching = self.section.section("batch_span_processor_options");
-        batching.unsupported("blocking");
+        if batching.flag("blocking") {
+            batching.warn("blocking", "has no effect: a request never waits for a span, so raise max_queue_size");
+        }
         let mut count = |name, variable| batching.size(name).or_else(|| self.variable(variable)?.parse().ok());
         let milliseconds = |count: usize| Duration::from_millis(count.min(3_600_000) as u64);
         let queue_spans = count("max_queue_size", "OTEL_BSP_MAX_QUEUE_SIZE").unwrap_or(8192);
@@ -265,7 +267,6 @@ mod tests {
     fn refusals_name_the_setting_and_quote_no_url() {
         for (text, variable, message) in [
             ("type: zipkin", "", "type must be grpc or http"),
-            ("{type: grpc, exclude_paths: [/health, '/v1/**']}", "", "exclude_paths is not supported"),
             ("{type: grpc, encryption: mtls}", "", "encryption must be"),
             ("type: grpc", "TRACES_SAMPLER=xray", "OTEL_TRACES_SAMPLER must be"),
             ("{}", "EXPORTER_OTLP_ENDPOINT=ftp://u:HUSH@c", "OTEL_EXPORTER_OTLP_ENDPOINT must be"),

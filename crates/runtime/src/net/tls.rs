@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use regogate_rego_io::client::provider_with;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -12,6 +13,7 @@ use rustls::{RootCertStore, ServerConfig, version};
 use tokio_rustls::server::TlsStream;
 
 use super::Stream;
+use crate::opa_flags::allowed_cipher_suites;
 use crate::text::decode_lossy;
 use crate::watch::{Active, Generation, ReadError, WatchRoot, Watched};
 
@@ -20,7 +22,8 @@ use crate::watch::{Active, Generation, ReadError, WatchRoot, Watched};
 #[expect(missing_docs, reason = "clap would print a value's doc comment in --help")]
 pub enum TlsVersion {
     #[default]
-    #[value(name = "1.2")]
+    // Nothing older is ever accepted, so OPA's older values come to the same.
+    #[value(name = "1.2", alias = "1.0", alias = "1.1")]
     V1_2,
     #[value(name = "1.3")]
     V1_3,
@@ -105,7 +108,7 @@ impl ServerTls {
     }
 
     fn build(&self, chain: &[u8], key: &[u8], client_ca: Option<&[u8]>) -> Result<Arc<ServerConfig>, TlsError> {
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let provider = Arc::new(provider_with(allowed_cipher_suites()));
         let versions: &[_] = match self.min_version {
             TlsVersion::V1_2 => &[&version::TLS13, &version::TLS12],
             TlsVersion::V1_3 => &[&version::TLS13],

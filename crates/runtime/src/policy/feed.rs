@@ -10,21 +10,24 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::bundles::Bundled;
+use super::delta;
 use super::documents::DocumentReader;
 use super::loader::{Loader, VersionOrigin};
 use super::sources::{SourceVersion, digest_of};
 use super::status::StatusTracker;
-use super::{BundleStatus, Failure, Planner, PolicyError};
+use super::{BundleStatus, Failure, Files, Planner, PolicyError};
 use crate::bundle::store::Store;
-use crate::bundle::{Bundle, BundleVerifier, Download, Downloader};
+use crate::bundle::{BundleVerifier, Delta, Download, Downloader, Served};
 use crate::config::bundles::Polling;
 use crate::lifecycle::on_large_stack;
-use crate::services;
+use crate::services::ServiceError;
 
 /// The least time from one request to the next, however fast the server and short the configured delay.
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 /// The same after a long poll that brought nothing new, for a server that only claims to hold requests.
 const SHORTEST_LONG_POLL: Duration = Duration::from_secs(1);
+/// The most of a `Retry-After` that is obeyed, unless the polling delay is longer.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 pub struct Feed<T: Planner> {
     pub name: String,
@@ -37,10 +40,26 @@ pub struct Feed<T: Planner> {
 }
 
 /// What is known of the last download that became active.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Current {
     etag: Option<String>,
     digest: String,
+    /// A later snapshot has not become active, so a delta would be meant for other data than ours.
+    awaits_snapshot: bool,
+}
+
+/// A tarball that has been handed to the loader.
+struct Offered {
+    /// Of the version that it makes.
+    digest: String,
+    /// `None` if it did not unpack, or is the active snapshot again.
+    kind: Option<Kind>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Snapshot,
+    Delta,
 }
 
 enum Polled {
@@ -55,7 +74,7 @@ impl<T: Planner> Feed<T> {
     pub fn restore(&self) {
         let Some(store) = &self.store else { return };
         let restored = match store.load(self.size_limit) {
-            Ok(tarball) => tarball.map_or(Ok(()), |tarball| self.offer(&tarball, &digest_of([&*tarball]))),
+            Ok(tarball) => tarball.map_or(Ok(()), |tarball| self.offer(&tarball, &Current::default()).1),
             Err(cause) => Err(PolicyError::bundle(&self.name, cause)),
         };
         if let Err(error) = restored {
@@ -68,17 +87,18 @@ impl<T: Planner> Feed<T> {
     pub async fn run(self: Arc<Self>, mut downloader: Downloader) {
         let mut current = Current::default();
         let mut backoff = Backoff::up_to(self.polling.max_delay);
+        downloader.etags.superseded_ttl = self.polling.superseded_ttl;
         loop {
             let began = Instant::now();
             let polled = self.poll(&mut downloader, &mut current).await;
             let delay = match polled {
-                None => backoff.next_wait(),
-                Some(Polled::Waiting) => Duration::ZERO,
-                Some(_) if !downloader.is_long_polling() => self.delay(),
-                Some(Polled::Unchanged) => SHORTEST_LONG_POLL.saturating_sub(began.elapsed()),
-                Some(Polled::New) => Duration::ZERO,
+                Err(asked) => backoff.next_wait().max(asked.min(LONGEST_RETRY_AFTER.max(self.polling.max_delay))),
+                Ok(Polled::Waiting) => Duration::ZERO,
+                Ok(_) if !downloader.is_long_polling() => self.delay(),
+                Ok(Polled::Unchanged) => SHORTEST_LONG_POLL.saturating_sub(began.elapsed()),
+                Ok(Polled::New) => Duration::ZERO,
             };
-            if polled.is_some() {
+            if polled.is_ok() {
                 backoff.reset();
             }
             tokio::time::sleep(delay.max(SHORTEST_POLL.saturating_sub(began.elapsed()))).await;
@@ -90,8 +110,9 @@ impl<T: Planner> Feed<T> {
         min_delay + max_delay.saturating_sub(min_delay).mul_f64(fastrand::f64())
     }
 
-    /// `None` if it failed.
-    async fn poll(self: &Arc<Self>, downloader: &mut Downloader, current: &mut Current) -> Option<Polled> {
+    /// If it failed, the wait that the service asked for, or zero.
+    async fn poll(self: &Arc<Self>, downloader: &mut Downloader, current: &mut Current) -> Result<Polled, Duration> {
+        downloader.offers_deltas = self.store.is_none() && self.verifier.takes_deltas() && !current.awaits_snapshot;
         let requested = Some(SystemTime::now());
         let fetched = downloader.fetch(current.etag.as_deref()).await;
         // Returning false wakes no reader, so that one status report covers the whole poll.
@@ -107,7 +128,8 @@ impl<T: Planner> Feed<T> {
             }
             false
         });
-        let http_code = fetched.as_ref().err().and_then(services::ServiceError::status).map(|status| status.as_u16());
+        let http_code = fetched.as_ref().err().and_then(ServiceError::status).map(|status| status.as_u16());
+        let retry_after = fetched.as_ref().err().and_then(ServiceError::retry_after).unwrap_or_default();
         let polled = match fetched {
             Ok(Some(download)) => self.take(download, current).await,
             Ok(None) => Ok(Polled::Unchanged),
@@ -122,25 +144,30 @@ impl<T: Planner> Feed<T> {
         if !matches!(polled, Ok(Polled::Waiting)) {
             self.note(|status| status.set_failure(polled.as_ref().err().map(Failure::from), http_code));
         }
-        polled.ok()
+        polled.map_err(|_| retry_after)
     }
 
     async fn take(self: &Arc<Self>, download: Download, current: &mut Current) -> Result<Polled, PolicyError> {
-        // Until this one is active and saved, the server must not think that we have it.
-        current.etag = None;
         let Download { tarball, etag } = download;
-        let (tarball, digest) = self
+        let before = current.clone();
+        let (tarball, offered, outcome) = self
             .off_the_runtime(move |feed| {
-                let digest = digest_of([&*tarball]);
-                let offered = feed.offer(&tarball, &digest);
+                let (offered, mut outcome) = feed.offer(&tarball, &before);
                 // A restart must not bring back the data that this version has replaced.
-                if let Err(PolicyError::Tests { is_data_served: true, .. }) = offered {
-                    feed.save(&tarball)?;
+                if let Err(PolicyError::Tests { is_data_served: true, .. }) = outcome {
+                    outcome = feed.save(&tarball).and(outcome);
                 }
-                offered.map(|()| (tarball, digest))
+                Ok((tarball, offered, outcome))
             })
-            .await
-            .inspect_err(|_| self.tracker.send_modify(StatusTracker::count_refusal))?;
+            .await?;
+        // Anything else that fails changes nothing, and the server needs our ETag to know what to send instead.
+        if offered.kind == Some(Kind::Snapshot) {
+            // Until this one is active and saved, the server must not think that we have it.
+            current.etag = None;
+            current.awaits_snapshot = true;
+        }
+        outcome.inspect_err(|_| self.tracker.send_modify(StatusTracker::count_refusal))?;
+        let Offered { digest, kind } = offered;
 
         let mut tracker = self.tracker.subscribe();
         if !tracker.borrow().is_active(&self.name, &digest) {
@@ -154,24 +181,69 @@ impl<T: Planner> Feed<T> {
         if is_new && self.store.is_some() {
             self.off_the_runtime(move |feed| feed.save(&tarball)).await?;
         }
-        *current = Current { etag, digest };
+        if kind == Some(Kind::Delta) {
+            self.note(|status| status.kind = Some("delta"));
+        }
+        *current = Current { etag, digest, awaits_snapshot: false };
         Ok(if is_new { Polled::New } else { Polled::Unchanged })
     }
 
-    fn offer(&self, tarball: &[u8], digest: &str) -> Result<(), PolicyError> {
+    fn offer(&self, tarball: &[u8], current: &Current) -> (Offered, Result<(), PolicyError>) {
+        let origin = VersionOrigin::Service(self.name.clone());
+        let digest = digest_of([tarball]);
+        let mut offered = Offered { digest: digest.clone(), kind: None };
+        let mut loader = self.loader.lock().unwrap_or_else(PoisonError::into_inner);
+        let active = loader.active_version(&origin).filter(|active| active.digest == current.digest);
+        let before = active.and_then(|active| active.bundles.first().cloned());
+        let disk = loader.held_version(&VersionOrigin::Disk).or(loader.active_version(&VersionOrigin::Disk));
+        let loose = disk.map(|disk| disk.loose.clone()).unwrap_or_default();
         let parse = |_: &_, mut reader: DocumentReader| {
-            let bundle = Bundle::unpack_served(&self.name, tarball, self.size_limit, &self.verifier);
-            let bundle = bundle.map_err(|cause| PolicyError::bundle(&self.name, cause))?;
-            let bundles = vec![Bundled::parse(&self.name, Path::new(&self.name), bundle, &mut reader)?];
+            let served = Served::unpack(&self.name, tarball, self.size_limit, &self.verifier);
+            let bundle = match served.map_err(|cause| PolicyError::bundle(&self.name, cause))? {
+                Served::Snapshot(bundle) => {
+                    offered.kind = Some(Kind::Snapshot);
+                    Bundled::parse(&self.name, Path::new(&self.name), bundle, &mut reader)?
+                }
+                Served::Delta(delta) => {
+                    offered =
+                        Offered { digest: digest_of([current.digest.as_bytes(), tarball]), kind: Some(Kind::Delta) };
+                    self.patched(delta, before, &loose, current)?
+                }
+            };
+            let digest = offered.digest.clone();
             Ok(SourceVersion {
-                digest: digest.into(),
-                bundles,
+                digest,
+                bundles: vec![bundle],
                 packed: reader.into_packed(),
                 ..SourceVersion::default()
             })
         };
-        let mut loader = self.loader.lock().unwrap_or_else(PoisonError::into_inner);
-        loader.offer(&VersionOrigin::Service(self.name.clone()), digest, parse).map(drop)
+        let outcome = loader.offer(&origin, &digest, parse).map(drop);
+        if offered.kind == Some(Kind::Delta) && outcome.is_err() && !current.digest.is_empty() {
+            loader.withdraw(&origin);
+        }
+        (offered, outcome)
+    }
+
+    fn patched(
+        &self,
+        delta: Delta,
+        before: Option<Bundled>,
+        loose: &Files,
+        current: &Current,
+    ) -> Result<Bundled, PolicyError> {
+        let refuse = |cause| Err(PolicyError::bundle(&self.name, cause));
+        if self.store.is_some() {
+            // A restart would bring back what the delta had revoked.
+            return refuse("a delta bundle cannot be persisted: serve snapshots, or turn persist off");
+        }
+        match before {
+            Some(before) if !current.awaits_snapshot => delta::apply(&before, delta),
+            None if !current.awaits_snapshot && current.digest.is_empty() => {
+                delta::apply(&delta::empty_bundle(&self.name, &delta.manifest, loose)?, delta)
+            }
+            _ => refuse("a delta bundle came after a snapshot that is not active: send a snapshot"),
+        }
     }
 
     fn save(&self, tarball: &[u8]) -> Result<(), PolicyError> {

@@ -215,6 +215,23 @@ impl<T: Planner> Loader<T> {
         activated.map(|()| true)
     }
 
+    /// The version of `origin` that serves.
+    pub fn active_version(&self, origin: &VersionOrigin) -> Option<&SourceVersion> {
+        self.slots.get(origin)?.active.as_ref()
+    }
+
+    /// A later version of `origin` that was refused, or waits for other bundles.
+    pub fn held_version(&self, origin: &VersionOrigin) -> Option<&SourceVersion> {
+        self.slots.get(origin)?.held.as_ref()
+    }
+
+    /// Makes sure that the held version of `origin` never becomes active.
+    pub fn withdraw(&mut self, origin: &VersionOrigin) {
+        if let Some(slot) = self.slots.get_mut(origin) {
+            slot.held = None;
+        }
+    }
+
     /// Serves the data of a version whose Rego is held back by its tests. False if there was nothing to serve.
     fn activate_data(
         &mut self,

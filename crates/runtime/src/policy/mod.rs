@@ -3,6 +3,7 @@
 mod baseline;
 mod baseline_feed;
 mod bundles;
+mod delta;
 mod documents;
 mod error;
 mod feed;
@@ -11,6 +12,7 @@ mod gate;
 mod holding;
 mod live;
 mod loader;
+mod patch;
 mod paths;
 mod reports;
 mod restructured;

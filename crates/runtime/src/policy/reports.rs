@@ -26,7 +26,8 @@ pub async fn send(settings: Reports, labels: Value, mut tracker: watch::Receiver
     loop {
         tokio::time::sleep(SETTLE).await;
         is_news |= tracker.has_changed().unwrap_or(false);
-        let report = report(&labels, &tracker.borrow_and_update().status()).to_string();
+        let report =
+            report(&labels, settings.older_bundle.as_deref(), &tracker.borrow_and_update().status()).to_string();
         if settings.console && std::mem::take(&mut is_news) {
             console_line(&report, "Status Log", "openpolicyagent.org/status");
         }
@@ -45,8 +46,14 @@ pub async fn send(settings: Reports, labels: Value, mut tracker: watch::Receiver
     }
 }
 
-fn report(labels: &Value, status: &PolicyStatus) -> Value {
+fn report(labels: &Value, older_bundle: Option<&str>, status: &PolicyStatus) -> Value {
     let state = |is_ready| json!({"state": if is_ready { "OK" } else { "NOT_READY" }});
     let plugins = json!({"bundle": state(status.ready), "status": state(true), PLUGIN_NAME: state(true)});
-    json!({"labels": labels, "bundles": status.bundles, "plugins": plugins})
+    let mut report = json!({"labels": labels, "bundles": status.bundles, "plugins": plugins});
+    if let (Some(members), Some(older)) =
+        (report.as_object_mut(), older_bundle.and_then(|name| status.bundles.get(name)))
+    {
+        members.insert("bundle".into(), json!(older));
+    }
+    report
 }

@@ -52,7 +52,7 @@ pub struct BundleStatus {
     /// From the manifest of the active version.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub active_revision: String,
-    /// `snapshot`, once a version is active.
+    /// `snapshot` or `delta`, once a version is active.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub kind: Option<&'static str>,
     /// Of the last download, in bytes.

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::{Debug, Write};
 use std::io;
+use std::sync::OnceLock;
 use std::time::Duration;
 
+use regogate_rego::builtins::format_time;
 use serde_json::Value;
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
@@ -13,6 +15,19 @@ use tracing::{Event, Level, Metadata, Subscriber, span};
 use super::output;
 
 const FLUSH_LIMIT: Duration = Duration::from_secs(2);
+
+static TIME_LAYOUT: OnceLock<String> = OnceLock::new();
+
+/// Has each line's `time` written by one of Go's layouts, such as `2006-01-02 15:04:05.000`. Only the first call counts.
+pub fn set_time_layout(layout: String) {
+    _ = TIME_LAYOUT.set(layout);
+}
+
+/// The `time` of a line that is written now, in UTC.
+pub fn log_time() -> String {
+    let now = jiff::Timestamp::now();
+    TIME_LAYOUT.get().map_or_else(|| format!("{now:.0}"), |layout| format_time(now, layout))
+}
 
 /// The least severe lines to log.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -116,8 +131,7 @@ impl LogFields {
             }
             return line;
         }
-        let time = format!("{:.0}", jiff::Timestamp::now());
-        fields.extend([("level", level.into()), ("msg", message), ("time", time.into())]);
+        fields.extend([("level", level.into()), ("msg", message), ("time", log_time().into())]);
         let write = if format == LogFormat::Json { serde_json::to_string } else { serde_json::to_string_pretty };
         write(&fields).unwrap_or_default()
     }

@@ -55,6 +55,12 @@ fn parse_duration(_: &Context, args: &[Value]) -> BuiltinResult {
     duration::with_days(args.string(0)?).map(Value::from).ok_or_else(|| undefined("invalid duration"))
 }
 
+/// `instant` in UTC, by one of Go's layouts.
+pub fn format_time(instant: Timestamp, layout: &str) -> String {
+    let written = write::write(&Moment { instant, zone: jiff::tz::TimeZone::UTC, layout }, layout);
+    crate::value::as_str(&written).unwrap_or_default().into()
+}
+
 fn format(context: &Context, args: &[Value]) -> BuiltinResult {
     let moment = Moment::of(args.value(0))?;
     context.reserve(moment.layout.len() * 2)?;

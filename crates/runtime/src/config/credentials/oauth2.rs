@@ -1,27 +1,13 @@
-//! A service's `credentials`: a bearer token, or how to get one by OAuth2.
-
-use std::path::PathBuf;
+//! `credentials.oauth2`: how to get a token from an OAuth2 token endpoint.
 
 use http::HeaderMap;
 use serde_json::{Map, Value};
 
-use super::keys::{ConfiguredKeys, Secret};
-use super::section::Section;
+use super::{TokenSetting, token};
+use crate::config::keys::{ConfiguredKeys, Secret};
+use crate::config::section::Section;
 
 const JWT_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum ServiceCredentials {
-    Bearer { scheme: String, token: TokenSetting },
-    OAuth2(Box<OAuth2>),
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum TokenSetting {
-    Given(Secret),
-    /// Read for each use, since it is rotated.
-    File(PathBuf),
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct OAuth2 {
@@ -58,45 +44,10 @@ pub struct Signer {
     pub with_jti: bool,
 }
 
-/// `section` is refused if it has a key that nothing has read by the end.
-pub fn read(mut section: Section, keys: &ConfiguredKeys) -> Option<ServiceCredentials> {
-    let bearer = section.section("bearer");
-    let oauth2 = section.section("oauth2");
-    if bearer.is_given() && oauth2.is_given() {
-        section.error("bearer", "and oauth2 cannot both be given");
-    }
-    // Cloud signers, and misspellings: a request must not go out without the credentials that were meant.
-    section.finish_strictly();
-    match (bearer.is_given(), oauth2.is_given()) {
-        (true, _) => read_bearer(bearer),
-        (_, true) => read_oauth2(oauth2, keys).map(|oauth2| ServiceCredentials::OAuth2(oauth2.into())),
-        _ => None,
-    }
-}
-
-fn token(section: &mut Section, given: &'static str, file: &'static str) -> Option<TokenSetting> {
-    let text = section.word(given);
-    let path = section.text(file);
-    if text.is_some() && path.is_some() {
-        section.error(given, format!("and {file} cannot both be given"));
-    }
-    text.map(|text| TokenSetting::Given(text.into())).or(path.map(|path| TokenSetting::File(path.into())))
-}
-
-fn read_bearer(mut section: Section) -> Option<ServiceCredentials> {
-    let scheme = section.text("scheme").unwrap_or("Bearer");
-    let token = token(&mut section, "token", "token_path");
-    if token.is_none() {
-        section.error("token", "or token_path must be given");
-    }
-    section.finish();
-    Some(ServiceCredentials::Bearer { scheme: scheme.into(), token: token? })
-}
-
-fn read_oauth2(mut section: Section, keys: &ConfiguredKeys) -> Option<OAuth2> {
+pub fn read(mut section: Section, keys: &ConfiguredKeys) -> Option<OAuth2> {
     for signer in ["aws_kms", "aws_signing", "azure_keyvault", "azure_signing"] {
         if section.get(signer).is_some() {
-            section.error(signer, "is not supported");
+            section.error(signer, "is not supported: use signing_key, or client_assertion_path");
         }
     }
     let token_url = section.url("token_url", &["https"]);
