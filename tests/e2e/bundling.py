@@ -14,6 +14,7 @@ from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from certificates import self_signed
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from processes import tool, whole_body
@@ -59,9 +60,13 @@ def repack(tarball: bytes, changes: dict[str, bytes | None], level: int = 6) -> 
     """The bundle with these files added, replaced or, for None, taken out."""
     with tarfile.open(fileobj=io.BytesIO(tarball)) as archive:
         files = {member.name: archive.extractfile(member).read() for member in archive}
+    return pack(files | changes, level)
+
+
+def pack(files: dict[str, bytes | None], level: int = 6) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=level) as archive:
-        for name, content in (files | changes).items():
+        for name, content in files.items():
             if content is not None:
                 member = tarfile.TarInfo(name)
                 member.size = len(content)
@@ -103,14 +108,14 @@ class Handler(BaseHTTPRequestHandler):
         self.server.seen.append(Seen(self.path, self.headers, self.body))
         self.server.answer(self)
 
-    do_POST = do_GET
+    do_POST = do_PUT = do_HEAD = do_GET
 
     def reply(self, status: int, body: bytes = b"", headers: dict | None = None) -> None:
         self.send_response(status)
         for name, value in {"content-length": len(body), **(headers or {})}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(b"" if self.command == "HEAD" else body)
 
     def as_a_bundle_server(self) -> None:
         server = self.server
@@ -159,6 +164,14 @@ class Server(ThreadingHTTPServer):
     def __exit__(self, *_) -> None:
         self.shutdown()
         self.server_close()
+
+
+def serving_tls(folder: Path, *hosts: str) -> ssl.SSLContext:
+    """The certificate, which is its own CA, is left in `folder` as tls.crt."""
+    write(folder, self_signed(*hosts))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "tls.crt", folder / "tls.key")
+    return context
 
 
 def configure(folder: Path, url: str, service=None, bundle=None, **sections) -> list:

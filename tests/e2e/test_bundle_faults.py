@@ -89,6 +89,8 @@ def test_a_bad_bundle_leaves_the_last_good_one_serving(spawn, tmp_path):
 
 def test_a_server_that_is_down_slow_or_lying_costs_no_check(spawn, tmp_path):
     good, bad = build(tmp_path, "good"), build(tmp_path, "bad", files=files_of("bad", OPEN))
+    # After a snapshot that is refused, no ETag is sent.
+    broken = repack(bad, {"/broken.rego": b"package broken\n{"})
 
     def endless(handler: Handler) -> None:
         handler.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
@@ -98,7 +100,9 @@ def test_a_server_that_is_down_slow_or_lying_costs_no_check(spawn, tmp_path):
     faults = {
         "HTTP 500": lambda handler: handler.reply(500, bad),
         "did not answer within": lambda handler: (time.sleep(3), handler.reply(200, bad)),
-        "HTTP 304": lambda handler: handler.reply(304 if not handler.headers["if-none-match"] else 200),
+        "HTTP 304": lambda handler: (
+            handler.reply(200, broken) if handler.headers["if-none-match"] else handler.reply(304)
+        ),
         "end of file": lambda handler: handler.reply(200, bad, {"content-length": len(bad) + 1}),
         "HTTP 206": lambda handler: handler.reply(206, bad),
         "larger than the limit": endless,

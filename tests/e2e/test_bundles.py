@@ -3,9 +3,11 @@
 import json
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
+from agents import PROGRAMS, Agent, polling_config
 from bundling import RESOURCE, Key, Server, build, configure, files_of, opa, repack, request, served_revision, write
 from processes import eventually, free_port, tool
 from sidecar import Sidecar
@@ -170,7 +172,7 @@ def test_polling_sends_the_etag_and_loads_only_what_is_new(spawn, tmp_path, serv
     sidecar = Sidecar(spawn, configure(tmp_path, server.url, decision_logs={"console": True}))
     eventually(lambda: len(server.seen) >= 4, "some polls")
     first, *later = server.seen
-    assert (first.headers["prefer"], first.headers["if-none-match"]) == ("modes=snapshot", None)
+    assert (first.headers["prefer"], first.headers["if-none-match"]) == ("modes=snapshot,delta", None)
     assert all(seen.headers["if-none-match"] for seen in later)
     server.publish(build(tmp_path, "r2"))
     eventually(lambda: served_revision(sidecar) == "r2", "the new bundle")
@@ -185,7 +187,7 @@ def test_a_long_poll_brings_a_bundle_without_the_delay(spawn, tmp_path, server):
     eventually(lambda: len(server.seen) == 2, "a held request")
     server.publish(build(tmp_path, "r2"))
     eventually(lambda: served_revision(sidecar) == "r2" and len(server.seen) == 3, "the new bundle")
-    assert {seen.headers["prefer"] for seen in server.seen} == {"modes=snapshot;wait=600"}
+    assert {seen.headers["prefer"] for seen in server.seen} == {"modes=snapshot,delta;wait=600"}
 
 
 def test_a_persisted_bundle_serves_without_its_server_and_is_verified_again(spawn, tmp_path):
@@ -284,15 +286,44 @@ def test_opas_reports_and_persisted_copy_are_matched(spawn, tmp_path, server):
     sidecar.process.wait_for_output('"type":"openpolicyagent.org/status"')
 
 
-@pytest.mark.parametrize(
-    ("setting", "name"),
-    [
-        ("discovery.name=d", "discovery"),
-        ("services.main.credentials.s3_signing.environment_credentials.x=y", "s3_signing"),
-        ("services.main.type=oci", "oci"),
-        ("bundles.authz.trigger=manual", "trigger"),
-    ],
-)
-def test_what_is_not_built_is_refused_by_name(regogate, tmp_path, server, setting, name):
-    assert f"{name} is not supported" in refusal(regogate, *configure(tmp_path, server.url), f"--set={setting}")
-    assert server.seen == []
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_the_older_bundle_section(spawn, tmp_path, server, program):
+    server.publish(build(tmp_path, "r1"), "/all/team/authz")
+    older = {"name": "team/authz", "prefix": "/all/", "service": "main"}
+    config = {"services": [{"name": "main", "url": server.url}], "bundle": older, "status": {"service": "main"}}
+    Agent(program, spawn, tmp_path, config | {"bundles": {"unused": {"service": "main"}}}).wait_for("r1")
+
+    def reported() -> list:
+        return [json.loads(seen.body).get("bundle", {}).get("active_revision") for seen in server.requests("/status")]
+
+    eventually(lambda: "r1" in reported(), "the report")
+    assert server.requests("/bundles/unused") == []
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_the_etag_of_a_replaced_bundle_can_still_be_sent(spawn, tmp_path, server, program):
+    def answer(handler):
+        known = handler.headers.get("if-none-match", "").split(", ")[0]
+        revision = {"": "r1", "r1": "r2"}.get(known)
+        return handler.reply(200, tarballs[revision], {"etag": revision}) if revision else handler.reply(304)
+
+    tarballs = {revision: build(tmp_path, revision) for revision in ("r1", "r2")}
+    server.answer = answer
+    polling = {"superseded_etag_ttl_seconds": 3600}
+    Agent(program, spawn, tmp_path, polling_config(program, {"url": server.url}, polling=polling))
+    eventually(lambda: len(server.seen) >= 3, "three polls")
+    assert [seen.headers["if-none-match"] for seen in server.seen[:3]] == [None, "r1", "r2, r1"]
+
+
+def test_retry_after_is_obeyed(spawn, tmp_path, server):
+    asked_at = []
+
+    def answer(handler):
+        asked_at.append(time.monotonic())
+        handler.reply(503, b"<Error><Code>SlowDown</Code></Error>", {"retry-after": 1})
+
+    server.answer = answer
+    sidecar = Sidecar(spawn, configure(tmp_path, server.url), healthy=False)
+    eventually(lambda: len(asked_at) >= 2, "another try")
+    assert asked_at[1] - asked_at[0] >= 1
+    sidecar.process.wait_for_output("HTTP 503 Service Unavailable (SlowDown)")

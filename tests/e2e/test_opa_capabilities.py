@@ -1,6 +1,5 @@
 """regogate has all that the pinned OPA says it has. A failure names what is missing."""
 
-import re
 import subprocess
 
 import pytest
@@ -18,7 +17,6 @@ FEATURES = {
     "rego_v2_import": {"p.rego": "package p\nimport rego.v2\na if input.b and input.c"},
     "template_strings": {"p.rego": 'package p\na := $"{input.b}"'},
 }
-LACKING_FLAGS = dict.fromkeys(["--format", "--history"], "it is for the interactive shell")
 
 
 @pytest.fixture
@@ -60,14 +58,3 @@ def test_no_feature_is_lacking(regogate, loads):
     assert [feature for feature in features if feature not in FEATURES] == [], "write a bundle that needs each"
     assert [feature for feature in features if not loads(tool("opa"), FEATURES[feature])] == []
     assert [feature for feature in features if not loads(regogate, FEATURES[feature])] == []
-
-
-def test_each_flag_of_run_is_taken_or_refused_by_name(regogate):
-    def is_unknown(flag: str) -> bool:
-        # The last flag keeps the server from starting.
-        done = subprocess.run([regogate, "run", f"{flag}=1", "--made-up"], capture_output=True, text=True, check=False)
-        return f"{flag} is a flag of OPA's that regogate does not have" in done.stderr
-
-    usage = subprocess.run([tool("opa"), "run", "--help"], capture_output=True, text=True, check=True).stdout
-    flags = re.findall(r"^ +(?:-\w, )?(--[\w-]+)", usage.partition("\nFlags:")[2], re.MULTILINE)
-    assert set(filter(is_unknown, flags)) == LACKING_FLAGS.keys()

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 import jwt
 import pytest
-from bundling import RESOURCE, Key, Server, build, configure, served_revision, write
+from bundling import RESOURCE, Key, Server, build, configure, served_revision, serving_tls, write
 from certificates import self_signed
 from processes import eventually
 from sidecar import Sidecar
@@ -16,13 +16,6 @@ from sidecar import Sidecar
 @pytest.fixture(scope="module")
 def tarball(tmp_path_factory):
     return build(tmp_path_factory.mktemp("bundle"), "r1")
-
-
-def serving_tls(folder) -> ssl.SSLContext:
-    write(folder, self_signed())
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "tls.crt", folder / "tls.key")
-    return context
 
 
 def test_a_token_file_is_read_again_and_goes_only_to_its_own_service(spawn, tmp_path, tarball):

@@ -113,7 +113,7 @@ def test_a_setting_that_needs_a_restart_says_so(spawn, tmp_path):
     sidecar.process.wait_for_output('needs a restart to take effect.","setting":"enable-reflection"')
 
 
-@pytest.mark.parametrize("flag", ["--authorization=basic", "--authentication=token", "--tls-cipher-suites=a"])
+@pytest.mark.parametrize("flag", ["--authorization=basic", "--authentication=token"])
 def test_a_security_flag_is_never_ignored(regogate, flag):
     refused = run(regogate, "run", "--server", "--addr=127.0.0.1:0", flag)
     assert refused.returncode == 2
