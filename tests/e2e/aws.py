@@ -22,6 +22,7 @@ REGION = "eu-west-1"
 KEY_ID = "regogate"
 SECRET = "HUSH/secret+key"
 ROOT_KEYS = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_REGION": REGION}
+ASSUME_ROLE = b"Action=AssumeRole&Version=2011-06-15"
 P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
 
 
@@ -78,6 +79,7 @@ class Minio:
         process = spawn(command, env=environment)
         process.wait_until(lambda: http_status(f"{self.url}/minio/health/cluster") == 200, "MinIO to start")
         process.wait_until(lambda: self.call("s3", "PUT", "/bundles").status == 200, "the bucket")
+        process.wait_until(lambda: self.call("sts", "POST", "/", ASSUME_ROLE).status == 200, "its STS")
 
     def call(self, service: str, method: str, path: str, body: bytes = b"") -> Reply:
         now = datetime.datetime.now(datetime.UTC).strftime("%Y%m%dT%H%M%SZ")
@@ -93,7 +95,7 @@ class Minio:
 
     def temporary_keys(self) -> dict[str, str]:
         """AccessKeyId, SecretAccessKey, SessionToken and Expiration."""
-        reply = self.call("sts", "POST", "/", b"Action=AssumeRole&Version=2011-06-15")
+        reply = self.call("sts", "POST", "/", ASSUME_ROLE)
         assert reply.status == 200, reply.body
         return dict(re.findall(r"<(AccessKeyId|SecretAccessKey|SessionToken|Expiration)>([^<]+)", reply.body.decode()))
 

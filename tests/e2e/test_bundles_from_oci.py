@@ -3,6 +3,7 @@
 import json
 import time
 import uuid
+from urllib.parse import unquote
 
 import pytest
 from agents import PROGRAMS, Agent, polling_config
@@ -71,13 +72,13 @@ def test_a_signed_image_is_persisted_and_polled_with_one_token(start, registry, 
     key, name = Key(tmp_path), f"team/{uuid.uuid4()}"
     registry.push(f"{name}:1", build(tmp_path, "r1", *key.signing))
     settings = {"service": {"credentials": LOGIN}, "bundle": {"persist": True, "signing": {"keyid": "release"}}}
-    earlier = len(registry.tokens.seen)
     agent = start("regogate", registry.url, f"{name}:1", **settings, **key.settings)
     eventually((tmp_path / ".opa/bundles/authz/format").exists, "the copy")
     first = agent.bundle_status()
     eventually(lambda: agent.bundle_status()["last_successful_request"] != first["last_successful_request"], "a poll")
     assert agent.bundle_status()["last_successful_download"] == first["last_successful_download"]
-    assert len(registry.tokens.seen) == earlier + 1
+    ours = [seen for seen in registry.tokens.seen if seen.headers["user-agent"].startswith("regogate")]
+    assert sum(name in unquote(seen.path) for seen in ours) == 1
 
     registry.push(f"{name}:1", build(tmp_path, "unsigned"))
     agent.wait_for_error("it is not signed")

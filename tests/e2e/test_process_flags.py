@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from agents import PROGRAMS, Agent, polling_config
 from bundling import Server, build, serving_tls
-from processes import free_port, tool
+from processes import accepts, eventually, free_port, tool
 from sidecar import policy_arguments, request
 
 
@@ -76,6 +76,7 @@ def test_cipher_suites_bind_the_listener_and_requests_to_services(spawn, tmp_pat
         config = polling_config(program, {"url": server.url, "tls": {"ca_cert": "tls.crt"}})
         Agent(program, spawn, tmp_path, config, *flags).wait_for("r1")
     assert set(chosen) == {"ECDHE-ECDSA-AES256-GCM-SHA384"}
+    eventually(lambda: accepts(port), "the listener")
     assert connects("ECDHE-ECDSA-AES256-GCM-SHA384", ssl.TLSVersion.TLSv1_2)
     assert not connects("ECDHE-ECDSA-AES128-GCM-SHA256", ssl.TLSVersion.TLSv1_2)
     assert connects("ECDHE-ECDSA-AES128-GCM-SHA256", ssl.TLSVersion.TLSv1_3)
