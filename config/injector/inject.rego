@@ -314,10 +314,13 @@ environment := array.concat(
 # Rego reads no files, so the keys are variables too. The prefix keeps them from setting a flag, as OPA_RUN_SET would.
 secret_variables := {"envFrom": [{"prefix": "SECRET_", "secretRef": {"name": name}}] | name := option.secret}
 
-default_config := json.marshal(object.union(
+default_config := object.union(
 	{"plugins": {"envoy_ext_authz_grpc": {"path": "istio/authz/allow"}}},
 	object.get(data.injector, "config", {}),
-))
+)
+
+# The kubelet would change `$$` and `$(` in an argument.
+argument_json(value) := replace(replace(json.marshal(value), "$$", `\u0024\u0024`), "$(", `\u0024(`)
 
 # Only the usual one may be missing: a misspelt name must not silently drop a configuration.
 config_source := {"name": option["config-configmap"], "optional": true} if {
@@ -328,7 +331,7 @@ arguments := [
 	"run",
 	"--server",
 	"--config-file=/config/config.yaml",
-	sprintf("--default-config=%s", [default_config]),
+	sprintf("--default-config=%s", [argument_json(default_config)]),
 	"--mode-file=/mode/mode",
 	sprintf("--addr=:%d", [http_port]),
 	sprintf("--diagnostic-addr=:%d", [metrics_port]),

@@ -159,6 +159,14 @@ test_mesh_wide_settings if {
 	concat("=", ["--default-config", config]) in pod.spec.initContainers[0].args
 }
 
+test_the_kubelet_finds_nothing_to_expand_in_a_setting if {
+	labels := {"a": "$(POD_NAME) $$ $$$( ${KEPT}"}
+	some argument in injected(bare, {"config": {"labels": labels}}).spec.initContainers[0].args
+	json.unmarshal(trim_prefix(argument, "--default-config=")).labels == labels
+	contains(argument, "${KEPT}")
+	not regex.match(`\$[$(]`, argument)
+}
+
 test_mesh_wide_volumes_keep_off_the_sidecars_own if {
 	contains(answer(review(bare), {"volumes": [{"name": "opa-policy"}]}).status.message, "given twice")
 	every path in ["/mode", "/baseline/", "/policy/more"] {

@@ -11,7 +11,8 @@ from test_baseline import RULES, STAFF, baseline
 
 POLICY = STAFF.replace("envoy.authz", "istio.authz")
 RENAMED = RULES.replace("is_staff", "is_employee")
-CONFIG = {"services": {"logs": {"url": "http://127.0.0.1:1"}}, "decision_logs": {"console": True}}
+LABELS = {"price": "$$ $(POD_NAME)"}
+CONFIG = {"labels": LABELS, "services": {"logs": {"url": "http://127.0.0.1:1"}}, "decision_logs": {"console": True}}
 
 
 @pytest.fixture(scope="module")
@@ -132,3 +133,6 @@ def assert_enforces(container, spawn, tmp_path):
         envoy = Envoy(spawn, tmp_path, container.port(9191), port)
         assert [envoy.request("GET", path, {"x-user": "bob"}).status for path in ("/", "/debug")] == [200, 403]
     container.process.wait_for_output('"baseline":["the debug pages are closed"]')
+    assert LABELS["price"] in container.process.output()
+    # The kubelet would have changed it there.
+    assert not any("$" in argument for argument in container.spec["args"])

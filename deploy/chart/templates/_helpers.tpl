@@ -86,6 +86,11 @@ spec:
 {{- end }}
 {{- end }}
 
+{{/* Takes any value, and gives JSON for a container's arguments, in which the kubelet would change `$$` and `$(`. */}}
+{{- define "regogate.argumentJson" -}}
+{{ toJson . | replace "$$" "\\u0024\\u0024" | replace "$(" "\\u0024(" }}
+{{- end }}
+
 {{/* The rest take the root context. */}}
 
 {{- define "regogate.certificateSecret" -}}

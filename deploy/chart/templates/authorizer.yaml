@@ -69,7 +69,7 @@ spec:
             {{- if $authorizer.configConfigMap }}
             - --config-file=/config/config.yaml
             {{- end }}
-            - {{ printf "--default-config=%s" (mergeOverwrite $decision ($authorizer.config | default dict) | toJson) | quote }}
+            - {{ printf "--default-config=%s" (mergeOverwrite $decision ($authorizer.config | default dict) | include "regogate.argumentJson") | quote }}
             {{- if $baseline }}
             - --baseline=/baseline
             {{- end }}

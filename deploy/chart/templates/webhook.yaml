@@ -72,12 +72,12 @@ spec:
             - {{ printf "--baseline-configmap=%s" . | quote }}
             {{- end }}
             {{- with .Values.sidecar.config }}
-            - {{ printf "--sidecar-config=%s" (toJson .) | quote }}
+            - {{ printf "--sidecar-config=%s" (include "regogate.argumentJson" .) | quote }}
             {{- end }}
             {{- include "regogate.checkMounts" .Values.sidecar }}
             {{- range $flag, $items := dict "env" .Values.sidecar.env "volume" .Values.sidecar.volumes "volume-mount" .Values.sidecar.volumeMounts }}
             {{- range $items }}
-            - {{ printf "--sidecar-%s=%s" $flag (toJson .) | quote }}
+            - {{ printf "--sidecar-%s=%s" $flag (include "regogate.argumentJson" .) | quote }}
             {{- end }}
             {{- end }}
             {{- if and .Values.istio.enabled .Values.authorizer.enabled }}
@@ -95,7 +95,7 @@ spec:
             - {{ printf "--authorizer-config-configmap=%s" . | quote }}
             {{- end }}
             {{- with .Values.authorizer.config }}
-            - {{ printf "--authorizer-config=%s" (toJson .) | quote }}
+            - {{ printf "--authorizer-config=%s" (include "regogate.argumentJson" .) | quote }}
             {{- end }}
             {{- if include "regogate.authorizerBodies" . }}
             - --authorizer-gets-bodies

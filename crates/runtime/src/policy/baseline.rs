@@ -13,11 +13,15 @@ use regogate_rego::{Call, CompileOptions, Entry, Policy, RegoVersion, Value, pac
 
 use super::documents::DocumentReader;
 use super::error::surviving_panics;
-use super::paths::{ENDINGS, digest_under, is_loaded};
+use super::paths::{digest_under, is_loaded};
 use super::{Files, PolicyError};
 use crate::watch::{self, Allowance, LoadedFile, WatchRoot};
 
 const DENY: [&str; 2] = [Baseline::ROOT, "deny"];
+/// Those that are loaded, and then those that are refused: leaving out a `revoked.YAML` would let its users in.
+const ENDINGS: &[&str] = &[
+    ".rego", ".json", ".yaml", ".yml", ".tar.gz", ".REGO", ".Rego", ".JSON", ".Json", ".YAML", ".Yaml", ".YML", ".Yml",
+];
 
 /// One version of the baseline, which compiles by itself.
 pub struct Baseline {
@@ -48,7 +52,7 @@ impl Baseline {
     /// Takes the keys and values of a ConfigMap as a sidecar would take its mount.
     pub fn from_memory(given: impl IntoIterator<Item = (String, Vec<u8>)>) -> Result<Self, PolicyError> {
         let folder = Path::new(Self::ROOT);
-        let given: BTreeMap<_, _> = given.into_iter().filter(|(name, _)| is_loaded(name)).collect();
+        let given: BTreeMap<_, _> = given.into_iter().filter(|(name, _)| is_loaded(&name.to_lowercase())).collect();
         let found = given.into_iter().map(|(name, bytes)| LoadedFile { path: folder.join(name), bytes });
         Self::load(folder, found.collect(), &CompileOptions::default())
     }
@@ -119,6 +123,9 @@ fn parse(folder: &Path, found: Vec<LoadedFile>) -> Result<Files, PolicyError> {
         let place = [Baseline::ROOT.into()].into_iter().chain(folders.map(|name| from_bytes(name.as_encoded_bytes())));
         let place = place.collect();
         let name = file.path.display().to_string();
+        if !is_loaded(&name) {
+            return Err(PolicyError::File { file: name, cause: "write its ending in lower case".into() });
+        }
         files.add_or_unpack(file, place, &mut reader)?;
         if files.data.get(&Baseline::ROOT.into()).is_some_and(|data| !data.is_object()) {
             let cause = "it loads as data.baseline, so it must hold an object, such as {\"revoked\": []}".into();
@@ -171,6 +178,7 @@ mod tests {
             (&[("a.rego", "package baseline\ndeny if input.x")], "it is undefined"),
             (&[("a.rego", "package baseline\ndeny[why] if { why := input.x }")], "it is object"),
             (&[("a.rego", RULES), ("b.rego", "package baselines")], "b.rego: package baselines is not"),
+            (&[("a.rego", RULES), ("b.YAML", "revoked: []")], "b.YAML: write its ending in lower case"),
             (&[("a.rego", RULES), ("b.json", "[\"bob\"]")], "b.json: it loads as data.baseline"),
             (&[("a.rego", "package baseline\ndeny contains data.team.why(1)")], "undefined function"),
         ] {

@@ -16,7 +16,7 @@ use crate::bundle::{Bundle, BundleVerifier};
 use crate::config::bundles::DEFAULT_SIZE_LIMIT;
 use crate::watch::{Generation, LoadedFile, WatchRoot};
 
-pub(super) const ENDINGS: &[&str] = &[".rego", ".json", ".yaml", ".yml", ".tar.gz"];
+const ENDINGS: &[&str] = &[".rego", ".json", ".yaml", ".yml", ".tar.gz"];
 const DIGEST_LENGTH: usize = 16;
 
 /// Files and folders to load. `a.b:PATH` puts the data of `PATH` under `data.a.b`.
