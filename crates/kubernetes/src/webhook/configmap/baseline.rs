@@ -8,7 +8,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use regogate_rego::Value;
 use tokio::time::{Instant, timeout_at};
 
-use super::job::{BREAKING_ANNOTATION, BaselineJob, BrokenPolicy, CallersJob, Content, Finding, Job, TeamPolicy};
+use super::job::{
+    BREAKING_ANNOTATION, BaselineJob, BrokenPolicy, CallersJob, Content, Finding, Job, OVERRIDE_ANNOTATION, TeamPolicy,
+};
 use super::pairing::{Mounts, content, is_on, name};
 use super::sandbox::Sandbox;
 use crate::webhook::lookup::ClusterReader;
@@ -52,8 +54,7 @@ struct Survey {
 impl BaselineEdit {
     /// `None` for an edit of metadata alone.
     pub fn new(new: &Value, old: Option<&Value>) -> Option<Self> {
-        let job =
-            BaselineJob { content: content(new), allows_failing_tests: is_on(new, super::job::OVERRIDE_ANNOTATION) };
+        let job = BaselineJob { content: content(new), allows_failing_tests: is_on(new, OVERRIDE_ANNOTATION) };
         let replaced = old.map(content);
         let may_break_policies = is_on(new, BREAKING_ANNOTATION);
         let deadline = Instant::now() + TIME_LIMIT;
@@ -73,13 +74,14 @@ impl BaselineEdit {
         let surveyed = timeout_at(self.deadline, self.survey(sandbox, teams, &mut survey)).await;
         let objection = match surveyed {
             _ if !survey.broken.is_empty() => Some(describe(&survey.broken)),
-            Ok(Err(error)) => Some(format!("the teams' policies could not be read: {error}")),
+            Ok(Err(error)) => Some(format!("the baseline was not checked with the teams' policies: {error}")),
             _ => None,
         };
         if let Some(objection) = objection {
             if !self.may_break_policies {
                 let how = format!("To apply it all the same, annotate the ConfigMap {BREAKING_ANNOTATION}=true");
-                return Ok(Finding::refused(format!("the baseline is refused. {how}, but {objection}")));
+                // It is not cut short as other refusals are, so that every namespace is named.
+                return Ok(Finding { refusal: Some(format!("{objection}\n{how}.")), ..Finding::default() });
             }
             finding.warnings.push(objection);
         }
@@ -142,8 +144,8 @@ impl Teams<'_> {
 
 fn describe(broken: &[BrokenPolicy]) -> String {
     let namespaces: BTreeSet<&str> = broken.iter().map(|policy| policy.namespace.as_str()).collect();
-    let mut lines = vec![format!("it stops policies compiling in {}", Vec::from_iter(namespaces).join(", "))];
-    let line = |BrokenPolicy { namespace, name, cause }: &BrokenPolicy| format!("{namespace}/{name}: {cause}");
+    let mut lines = vec![format!("the baseline stops policies compiling in {}", Vec::from_iter(namespaces).join(", "))];
+    let line = |BrokenPolicy { namespace, name, cause }: &BrokenPolicy| format!("{namespace}/{name}: {cause:.300}");
     lines.extend(broken.iter().take(MAX_CAUSES).map(line));
     lines.join("\n")
 }
