@@ -28,6 +28,20 @@ def release(cluster, spawn_for_module, tmp_path_factory):
         yield release
 
 
+@pytest.fixture
+def namespace(cluster):
+    """Policies that call this baseline must not stay labelled, where they would stand in the way of another test's."""
+    made = []
+
+    def make(labels):
+        made.append(cluster.namespace(labels))
+        return made[-1]
+
+    yield make
+    for name in made:
+        cluster.prepare(name, dict.fromkeys(INJECTED))
+
+
 def edit(release, data, **annotations):
     """A trial of an edit of the baseline."""
     metadata = {"annotations": {f"regogate.io/{name.replace('_', '-')}": on for name, on in annotations.items()}}
@@ -81,26 +95,26 @@ def test_a_bad_baseline_is_refused(release, data, cause):
     assert cause in message
 
 
-def test_an_edit_that_breaks_policies_is_refused_with_their_namespaces(cluster, release):
-    usual, named, unconcerned, broken, unlabelled = (cluster.namespace({}) for _ in range(5))
-    for namespace, name, policy in [
+def test_an_edit_that_breaks_policies_is_refused_with_their_namespaces(cluster, release, namespace):
+    usual, named, unconcerned, broken, unlabelled = (namespace({}) for _ in range(5))
+    for team, name, policy in [
         (usual, "opa-policy", POLICY),
         (named, "orders", POLICY),
         (unconcerned, "opa-policy", "package istio.authz\n\nallow if count(data.baseline.staff) > 0"),
         (broken, "opa-policy", POLICY + "allow if {"),
         (unlabelled, "opa-policy", POLICY),
     ]:
-        cluster.configmap(namespace, name, {"policy.rego": policy})
+        cluster.configmap(team, name, {"policy.rego": policy})
     # More than one page of them comes before `orders`.
     for number in range(30):
         cluster.configmap(named, f"application-{number}", {"a": "b"})
-    for namespace in (usual, named, unconcerned, broken):
-        cluster.prepare(namespace, INJECTED)
+    for team in (usual, named, unconcerned, broken):
+        cluster.prepare(team, INJECTED)
 
     message = edit(release, {"rules.rego": RENAMED}).body["message"]
     assert f"{named}/orders: policy.rego:5: rego_type_error: undefined function data.baseline.is_staff" in message
     everyone = [usual, named, release.namespace, unconcerned, broken, unlabelled]
-    assert [namespace in message for namespace in everyone] == [True, True, True, False, False, False]
+    assert [team in message for team in everyone] == [True, True, True, False, False, False]
 
     forced = edit(release, {"rules.rego": RENAMED}, allow_breaking_policies="true")
     assert (forced.status, usual in "".join(forced.warnings)) == (200, True)
@@ -117,12 +131,13 @@ def test_the_authorizer_enforces_it_with_its_mesh_wide_configuration(release, sp
     assert_enforces(authorizer, spawn, tmp_path)
 
 
-def test_so_does_an_injected_sidecar(cluster, release, spawn, tmp_path):
-    team = release.wait_until_injecting()
+def test_so_does_an_injected_sidecar(cluster, release, namespace, spawn, tmp_path):
+    team = namespace(INJECTED)
+    release.wait_until_validating(team)
     cluster.configmap(team, "opa-policy", {"policy.rego": POLICY})
     stored = release.create(team, pod({"annotations": {"regogate.io/dry-run": "true"}})).body
     sidecar = Container(cluster, team, stored, "opa-istio", tmp_path / "pod")
-    # It stands in for the controller's copy.
+    # The controller's copy may not be there yet.
     sidecar.mounts["/baseline"][0].swap(baseline())
     sidecar.start(spawn).wait_until(lambda: sidecar.passes("readinessProbe"), "readiness")
     assert_enforces(sidecar, spawn, tmp_path)
