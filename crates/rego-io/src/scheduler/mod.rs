@@ -21,7 +21,7 @@ pub(crate) use account::hold_fetched;
 pub use job::Turn;
 pub use pool::{offload, offloaded};
 pub use quick::{in_place, is_quick_lately};
-use regogate_rego::{Call, Entry, Environment, Evaluated, Value};
+use regogate_rego::{Call, Entry, Environment, Evaluated, Observed, Value};
 pub use thread::{thread_cpu_time, yield_to_requests};
 
 /// The stack of any thread or coroutine that compiles or evaluates Rego. Only the pages in use are resident.
@@ -29,6 +29,17 @@ pub const STACK_BYTES: usize = 16 << 20;
 
 /// Evaluates a document, in place if it is quick; `input` may be `Value::Undefined`. A panic becomes an error.
 pub async fn evaluate(entry: &Entry, input: &Value, environment: &Arc<Environment>, call: Call) -> Evaluated {
+    let (outcome, _) = evaluate_observing(entry, input, environment, call).await;
+    outcome
+}
+
+/// As [`evaluate`], with what the evaluation learnt from outside.
+pub async fn evaluate_observing(
+    entry: &Entry,
+    input: &Value,
+    environment: &Arc<Environment>,
+    call: Call,
+) -> (Evaluated, Observed) {
     let tried = if is_quick_lately() { in_place(entry, input, environment, call) } else { None };
     let attempt = match tried {
         Some(attempt) => attempt,
@@ -37,9 +48,11 @@ pub async fn evaluate(entry: &Entry, input: &Value, environment: &Arc<Environmen
             let input = input.clone();
             let shared = environment.clone();
             let work = move |turn: &Turn| turn.attempt(&entry, &input, &shared, call);
-            offload(environment.limits, call.deadline, 0, work).await?
+            match offload(environment.limits, call.deadline, 0, work).await {
+                Ok(attempt) => attempt,
+                Err(error) => return (Err(error), Observed::default()),
+            }
         }
     };
-    let (outcome, _) = attempt.finish(environment);
-    outcome
+    attempt.finish(environment)
 }

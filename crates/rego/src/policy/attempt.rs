@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::builtins::context::{BlockingScheduler, Call, Environment, Observed, Scheduler};
 use crate::builtins::{BuiltinError, Context};
@@ -58,8 +59,19 @@ impl Entry {
     /// Evaluates on this thread, up to the limits. To wait on the network it blocks, through
     /// [`Network::block_on`](crate::Network::block_on).
     pub fn evaluate_here(&self, input: &Value, environment: &Arc<Environment>, call: Call) -> Evaluated {
-        let scheduler = Rc::new(BlockingScheduler::new(environment, call.deadline).on(self.linked.host));
-        let (outcome, _) = self.attempt(input, environment, call.into(), scheduler).finish(environment);
+        self.evaluate_from(call.into(), input, environment, call.deadline)
+    }
+
+    /// As [`Entry::evaluate_here`], starting from what an earlier evaluation has `observed`.
+    pub fn evaluate_from(
+        &self,
+        observed: Observed,
+        input: &Value,
+        environment: &Arc<Environment>,
+        deadline: Option<Instant>,
+    ) -> Evaluated {
+        let scheduler = Rc::new(BlockingScheduler::new(environment, deadline).on(self.linked.host));
+        let (outcome, _) = self.attempt(input, environment, observed, scheduler).finish(environment);
         outcome
     }
 }

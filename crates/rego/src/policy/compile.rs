@@ -280,7 +280,12 @@ impl Entry {
 
     /// Whether any rule or data could give this document a value.
     pub fn exists(&self) -> bool {
-        !self.roots().is_empty() || self.linked.data.at(self.path()).is_some()
+        self.has_rules() || self.linked.data.at(self.path()).is_some()
+    }
+
+    /// Whether any rule is at, above or under this document.
+    pub fn has_rules(&self) -> bool {
+        !self.roots().is_empty()
     }
 
     /// The parts of the input that an evaluation needs.
