@@ -13,6 +13,7 @@ mod denials;
 mod replay;
 mod shadow;
 
+pub use api::AccessFlags;
 pub use app::{App, SidecarSettings};
 pub use authz::PlatformFiles;
 pub use authz::mistakes::envoy_contract;

@@ -12,7 +12,7 @@ use regogate_rego::value::{json, yaml};
 use regogate_rego::{EvalLimits, Value};
 use regogate_rego_io::memory::{self, Buffer, Reservation};
 use regogate_rego_io::scheduler;
-use regogate_runtime::config::HttpSettings;
+use regogate_runtime::config::{BodyLimits, HttpSettings};
 use regogate_runtime::decode_lossy;
 
 use super::ApiError;
@@ -77,11 +77,16 @@ pub async fn off_thread<T: Send + 'static>(
     .await?
 }
 
-pub async fn read(headers: &HeaderMap, body: Body, limits: &HttpSettings) -> Result<Bytes, ApiError> {
-    let receiving = tokio::time::timeout(TIME_LIMIT, receive(body, limits.max_body_bytes));
+/// The body of a query, as a value.
+pub async fn read_query(headers: &HeaderMap, body: Body, settings: &HttpSettings) -> Result<Document, ApiError> {
+    parse(headers, read(headers, body, settings.query_limits).await?).await
+}
+
+pub async fn read(headers: &HeaderMap, body: Body, limits: BodyLimits) -> Result<Bytes, ApiError> {
+    let receiving = tokio::time::timeout(TIME_LIMIT, receive(body, limits.bytes));
     let mut bytes = receiving.await.map_err(|_| incomplete())??;
     if mentions(headers, header::CONTENT_ENCODING, "gzip") {
-        let limit = limits.max_unzipped_bytes;
+        let limit = limits.unzipped_bytes;
         bytes = off_thread(move || unzip(&bytes, limit)).await?;
     }
     Ok(bytes.into_bytes())
@@ -112,7 +117,7 @@ fn unzip(zipped: &[u8], limit: usize) -> Result<Buffer, ApiError> {
 }
 
 /// JSON, or YAML if the content type says so. An empty body is undefined.
-pub async fn parse(headers: &HeaderMap, bytes: Bytes) -> Result<Document, ApiError> {
+async fn parse(headers: &HeaderMap, bytes: Bytes) -> Result<Document, ApiError> {
     let is_yaml = mentions(headers, header::CONTENT_TYPE, "yaml");
     if bytes.len() <= SMALL_BYTES && !is_yaml {
         parse_here(&bytes, is_yaml)

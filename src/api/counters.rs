@@ -3,6 +3,7 @@
 use regogate_rego::{EvalError, Value};
 use regogate_runtime::telemetry::{Counter, Metrics};
 
+#[derive(Clone)]
 pub struct QueryCounters([Counter; 3]);
 
 impl QueryCounters {

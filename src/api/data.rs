@@ -7,14 +7,15 @@ use std::time::{Instant, SystemTime};
 
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode, header};
+use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use percent_encoding::percent_decode_str;
-use regogate_rego::value::bytes::from_text;
+use regogate_rego::value::bytes::{from_bytes, from_text};
 use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{defined, object};
-use regogate_rego::{Call, EvalError, Policy, Value};
+use regogate_rego::{Call, EvalError, Observed, Policy, Value};
 use regogate_rego_io::memory::Buffer;
+use regogate_rego_io::scheduler::evaluate_observing;
 use regogate_runtime::audit::printing;
 use regogate_runtime::net::ConnectionInfo;
 use uuid::Uuid;
@@ -30,13 +31,28 @@ const GROWTH: usize = 8;
 struct Query {
     head: Parts,
     parameters: HashMap<String, String>,
-    body: Document,
+    body: Arc<Document>,
 }
 
 /// The body is the input, and the response is the document.
 pub async fn v0(State(api): State<Arc<Api>>, request: Request) -> Result<Response, ApiError> {
-    let query = Query::read(&api, request).await?;
-    let queried = query.evaluate(&api, "v0/data", query.body.value.clone()).await?;
+    let keys = keys_of(request.uri())?;
+    answer_bare(&api, "v0/data", &keys, request).await
+}
+
+/// `POST /`, which is `/v0/data` for the document that the configuration names.
+pub async fn default_decision(State(api): State<Arc<Api>>, request: Request) -> Result<Response, ApiError> {
+    answer_bare(&api, "index", &api.settings.default_decision, request).await
+}
+
+async fn answer_bare(
+    api: &Api,
+    endpoint: &'static str,
+    keys: &[String],
+    request: Request,
+) -> Result<Response, ApiError> {
+    let query = Query::read(api, request).await?;
+    let queried = query.evaluate(api, endpoint, keys, query.body.value.clone()).await?;
     let Some(document) = queried.outcome? else {
         let message = format!("document missing or undefined: data.{}", queried.path.replace('/', "."));
         return Err(ApiError::new(StatusCode::NOT_FOUND, "undefined_document", message));
@@ -47,7 +63,7 @@ pub async fn v0(State(api): State<Arc<Api>>, request: Request) -> Result<Respons
 pub async fn v1(State(api): State<Arc<Api>>, request: Request) -> Result<Response, ApiError> {
     let query = Query::read(&api, request).await?;
     let input = query.v1_input()?;
-    let queried = query.evaluate(&api, "v1/data", input).await?;
+    let queried = query.evaluate(&api, "v1/data", &keys_of(&query.head.uri)?, input).await?;
     let document = queried.outcome.clone()?;
     let mut members = Vec::from_iter(document.clone().map(|document| ("result", document)));
     if queried.snapshot.plan.logs_decisions {
@@ -71,12 +87,24 @@ pub async fn v1(State(api): State<Arc<Api>>, request: Request) -> Result<Respons
     query.respond(object(members), &document.unwrap_or(Value::Null)).await
 }
 
+/// The keys that follow `/v1/data`.
+pub fn keys_of(uri: &Uri) -> Result<Vec<String>, ApiError> {
+    let segments = uri.path().split('/').skip(3).filter(|segment| !segment.is_empty());
+    let keys: Vec<String> = segments.map(|key| percent_decode_str(key).decode_utf8_lossy().into()).collect();
+    if keys.len() > MAX_SEGMENTS {
+        return Err(ApiError::invalid(format!("the path has more than {MAX_SEGMENTS} segments")));
+    }
+    Ok(keys)
+}
+
 impl Query {
     async fn read(api: &Api, request: Request) -> Result<Self, ApiError> {
-        let (head, body) = request.into_parts();
-        let bytes = body::read(&head.headers, body, &api.settings).await?;
-        let body =
-            if head.method == Method::POST { body::parse(&head.headers, bytes).await? } else { Document::default() };
+        let (mut head, body) = request.into_parts();
+        let body = match head.extensions.remove::<Arc<Document>>() {
+            Some(read_to_authorize) => read_to_authorize,
+            None if head.method == Method::POST => body::read_query(&head.headers, body, &api.settings).await?.into(),
+            None => body::read(&head.headers, body, api.settings.query_limits).await.map(|_| Arc::default())?,
+        };
         let text = head.uri.query().unwrap_or_default();
         let parameters = form_urlencoded::parse(text.as_bytes()).into_owned().collect();
         let query = Self { head, parameters, body };
@@ -102,20 +130,22 @@ impl Query {
         }
     }
 
-    async fn evaluate(&self, api: &Api, endpoint: &'static str, input: Value) -> Result<QueryRecord, ApiError> {
-        let segments = self.head.uri.path().split('/').skip(3).filter(|segment| !segment.is_empty());
-        let keys: Vec<String> = segments.map(|key| percent_decode_str(key).decode_utf8_lossy().into()).collect();
-        if keys.len() > MAX_SEGMENTS {
-            return Err(ApiError::invalid(format!("the path has more than {MAX_SEGMENTS} segments")));
-        }
-        let snapshot = api.policy.snapshot().clone();
-        // An empty policy's "undefined" could be read as "no rule denies this".
-        if snapshot.plan.is_waiting {
+    async fn evaluate(
+        &self,
+        api: &Api,
+        endpoint: &'static str,
+        keys: &[String],
+        input: Value,
+    ) -> Result<QueryRecord, ApiError> {
+        let snapshot = api.current_snapshot().await?;
+        // A stand-in has no revision. Its "undefined" could be read as "no rule denies this".
+        if snapshot.revision.is_empty() {
             return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "internal_error", "no policy is active yet"));
         }
         let at = SystemTime::now();
         let began = Instant::now();
-        let outcome = printing(input.clone(), document(api, &snapshot.policy, &keys, &input)).await;
+        let (outcome, observed) = printing(input.clone(), document(api, &snapshot.policy, keys, &input)).await;
+        let rules = &snapshot.plan.log_rules;
         let queried = QueryRecord {
             id: Uuid::new_v4(),
             at,
@@ -123,6 +153,8 @@ impl Query {
             span: api.tracer.as_ref().map(|tracer| tracer.begin(&self.head.headers)),
             path: keys.join("/"),
             peer: self.head.extensions.get::<ConnectionInfo>().and_then(|connection| connection.peer),
+            observed: rules.logs_calls.then_some(observed),
+            request_context: request_context(&rules.request_headers, &self.head.headers),
             snapshot,
             input,
             outcome,
@@ -144,6 +176,16 @@ impl Query {
     }
 }
 
+/// For the decision log: those of the `wanted` headers that the request has.
+fn request_context(wanted: &[String], headers: &HeaderMap) -> Option<Value> {
+    let found = wanted.iter().filter_map(|name| {
+        let values: Vec<Value> = headers.get_all(name).iter().map(|value| from_bytes(value.as_bytes())).collect();
+        (!values.is_empty()).then(|| (name.as_str(), Value::from(values)))
+    });
+    let found: Vec<_> = found.collect();
+    (!found.is_empty()).then(|| object([("http", object([("headers", object(found))]))]))
+}
+
 fn write_json(answer: &Value, is_pretty: bool) -> Result<Buffer, ApiError> {
     let write = || {
         let mut json = BufWriter::new(Buffer::default());
@@ -161,14 +203,22 @@ fn write_json(answer: &Value, is_pretty: bool) -> Result<Buffer, ApiError> {
 }
 
 /// As in OPA, a key of digits is also a position in an array.
-async fn document(api: &Api, policy: &Policy, keys: &[String], input: &Value) -> Result<Option<Value>, EvalError> {
+async fn document(
+    api: &Api,
+    policy: &Policy,
+    keys: &[String],
+    input: &Value,
+) -> (Result<Option<Value>, EvalError>, Observed) {
     let (named, rest) = keys.split_at(keys.iter().position(|key| key.parse::<i64>().is_ok()).unwrap_or(keys.len()));
-    let outer = regogate_rego_io::evaluate(&policy.document(named), input, &api.environment, Call::default()).await?;
-    let inner = rest.iter().fold(outer.as_ref().unwrap_or(&Value::Undefined), |value, key| {
-        match key.parse::<i64>().map(|number| &value[&Value::from(number)]) {
+    let (outer, observed) = evaluate_observing(&policy.document(named), input, &api.environment, Call::default()).await;
+    (outer.map(|outer| inner_document(&outer?, rest)), observed)
+}
+
+fn inner_document(outer: &Value, keys: &[String]) -> Option<Value> {
+    let inner =
+        keys.iter().fold(outer, |value, key| match key.parse::<i64>().map(|number| &value[&Value::from(number)]) {
             Ok(Value::Undefined) | Err(_) => &value[&from_text(key)],
             Ok(found) => found,
-        }
-    });
-    Ok(defined(inner.clone()))
+        });
+    defined(inner.clone())
 }

@@ -3,8 +3,9 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use regogate_rego::EvalError;
+use regogate_rego::{EvalError, LoadError};
 use regogate_rego_io::memory::{self, NoRoomError};
+use regogate_runtime::policy::WriteError;
 use serde_json::{Value, json};
 
 pub struct ApiError(StatusCode, Value);
@@ -50,6 +51,28 @@ impl From<EvalError> for ApiError {
             StatusCode::INTERNAL_SERVER_ERROR,
             json!({"code": "internal_error", "message": message, "errors": [cause]}),
         )
+    }
+}
+
+impl From<WriteError> for ApiError {
+    fn from(error: WriteError) -> Self {
+        let (status, code) = match &error {
+            WriteError::NotFound(_) => (StatusCode::NOT_FOUND, "resource_not_found"),
+            WriteError::Conflict(_) => (StatusCode::NOT_FOUND, "resource_conflict"),
+            WriteError::Invalid(_) | WriteError::Compile(_) => (StatusCode::BAD_REQUEST, "invalid_parameter"),
+            WriteError::StillNeeded(_) => (StatusCode::BAD_REQUEST, "invalid_operation"),
+            WriteError::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "invalid_parameter"),
+            WriteError::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "internal_error"),
+        };
+        let (WriteError::Compile(errors) | WriteError::StillNeeded(errors)) = &error else {
+            return Self::new(status, code, error);
+        };
+        let shown = |LoadError { code, message, place, .. }: &LoadError| {
+            let location = json!({"file": place.file, "row": place.line, "col": place.column});
+            json!({"code": code.as_str(), "message": message, "location": location})
+        };
+        let errors: Vec<Value> = errors.0.iter().map(shown).collect();
+        Self(status, json!({"code": code, "message": "error(s) occurred while compiling module(s)", "errors": errors}))
     }
 }
 

@@ -10,6 +10,7 @@ use regogate_rego::Environment;
 use regogate_runtime::net::ConnectionInfo;
 use tokio::sync::Semaphore;
 
+use super::access::is_from_proxy;
 use super::{Api, ApiError, body};
 
 /// Each explanation compiles the policy again.
@@ -21,15 +22,13 @@ pub async fn explain(
     headers: HeaderMap,
     body: Body,
 ) -> Result<String, ApiError> {
-    // An explanation quotes the policy and its data, and a proxy in the pod may have a route to this port.
-    let is_from_proxy =
-        |name: &str| name == "forwarded" || name.starts_with("x-forwarded-") || name.starts_with("x-envoy-");
-    if !connection.local || headers.keys().any(|name| is_from_proxy(name.as_str())) {
+    // An explanation quotes the policy and its data.
+    if !connection.local || is_from_proxy(&headers) {
         return Err(ApiError::forbidden("an explanation is given only at a loopback or Unix address, and to no proxy"));
     }
-    let request = body::read(&headers, body, &api.settings).await?;
+    let request = body::read(&headers, body, api.settings.query_limits).await?;
     let permit = ONE_AT_A_TIME.acquire().await.map_err(ApiError::internal)?;
-    let snapshot = api.policy.snapshot().clone();
+    let snapshot = api.current_snapshot().await?;
     let environment = Arc::new(Environment { printer: None, ..Environment::clone(&api.environment) });
     let explain = move || {
         // The work goes on if the caller hangs up, so the permit moves here and is held until it ends.

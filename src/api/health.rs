@@ -15,8 +15,13 @@ use super::Api;
 type Health = (StatusCode, Json<serde_json::Value>);
 
 impl Api {
-    pub(super) fn check_ready(&self) -> Result<(), String> {
+    fn check_configured(&self) -> Result<(), String> {
         self.readiness.status()?;
+        if self.awaits_discovery { Err("not ready: waiting for discovery".into()) } else { Ok(()) }
+    }
+
+    pub(super) fn check_ready(&self) -> Result<(), String> {
+        self.check_configured()?;
         if self.policy.snapshot().plan.platform.lacks_baseline() {
             return Err("not ready: waiting for the baseline".into());
         }
@@ -28,6 +33,7 @@ impl Api {
             let is_ready = match *name {
                 BUNDLE_PLUGIN => self.policy.is_ready(),
                 PLUGIN_NAME => self.readiness.status().is_ok(),
+                "discovery" => !self.awaits_discovery,
                 _ => true,
             };
             (*name, if is_ready { "OK" } else { "NOT_READY" })
@@ -41,7 +47,7 @@ pub async fn ready(State(api): State<Arc<Api>>, RawQuery(query): RawQuery) -> He
     let excludes_plugin = pairs().any(|(name, value)| name == "exclude-plugin" && value == BUNDLE_PLUGIN);
     let asks_for_bundles = pairs().any(|(name, value)| matches!(&*name, "bundles" | "bundle") && value != "false");
     let excludes_bundles = excludes_plugin && !asks_for_bundles;
-    answer(if excludes_bundles { api.readiness.status() } else { api.check_ready() })
+    answer(if excludes_bundles { api.check_configured() } else { api.check_ready() })
 }
 
 pub async fn by_rule(State(api): State<Arc<Api>>, Path(rule): Path<String>) -> Health {

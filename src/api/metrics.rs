@@ -18,7 +18,8 @@ use super::{Api, ApiError};
 use crate::authz::CheckPlan;
 
 pub async fn page(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, ApiError> {
-    Ok(([(header::CONTENT_TYPE, Metrics::CONTENT_TYPE)], api.metrics.render().map_err(ApiError::internal)?))
+    let page: Result<String, _> = api.metrics.iter().map(|part| part.render()).collect();
+    Ok(([(header::CONTENT_TYPE, Metrics::CONTENT_TYPE)], page.map_err(ApiError::internal)?))
 }
 
 /// Of the policy, its bundles, its caches, the listeners and the work in flight.

@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use regogate_rego::{EvalError, Value};
-use regogate_runtime::audit::{DecisionSpan, EventFields, EventWriter, LoggedDecision};
+use regogate_rego::value::json;
+use regogate_rego::{EvalError, Observed, Value};
+use regogate_runtime::audit::{DecisionSpan, EventFields, EventWriter, LoggedDecision, observed_bytes};
 use regogate_runtime::policy::Snapshot;
 use regogate_runtime::telemetry::SpanIds;
 use uuid::Uuid;
@@ -24,13 +25,18 @@ pub struct QueryRecord {
     pub snapshot: Arc<Snapshot<CheckPlan>>,
     pub input: Value,
     pub outcome: Result<Option<Value>, EvalError>,
+    /// Only if the decision log wants it.
+    pub observed: Option<Observed>,
+    pub request_context: Option<Value>,
 }
 
 impl QueryRecord {
     pub fn record(&self, api: &Api, endpoint: &'static str, input_bytes: usize) {
         api.queries.add(&self.outcome);
         if let Some(log) = api.log.as_ref().filter(|_| self.snapshot.plan.logs_decisions) {
-            log.offer(Box::new(self.clone()), size_of::<Self>() + self.path.len() + input_bytes);
+            let observed = self.observed.as_ref().map_or(0, observed_bytes);
+            let context = self.request_context.as_ref().map_or(0, |context| json::to_string(context).len());
+            log.offer(Box::new(self.clone()), size_of::<Self>() + self.path.len() + input_bytes + observed + context);
         }
         if let Some((tracer, ids)) = api.tracer.as_ref().zip(self.span) {
             let Self { id: decision_id, at, took, .. } = *self;
@@ -69,6 +75,14 @@ impl LoggedDecision for QueryRecord {
 
     fn revision(&self) -> Option<&str> {
         Some(&self.snapshot.revision)
+    }
+
+    fn observed(&self) -> Option<&Observed> {
+        self.observed.as_ref()
+    }
+
+    fn request_context(&self) -> Option<&Value> {
+        self.request_context.as_ref()
     }
 
     fn write_input(&self, writer: &mut EventWriter) {

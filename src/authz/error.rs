@@ -22,7 +22,7 @@ pub enum CheckError {
     Decision(Cow<'static, str>),
     #[error("a panic ended this check")]
     Panic,
-    #[error("no policy is active yet: a bundle has not been loaded")]
+    #[error("no policy is active yet: it waits for a bundle, for discovery or for a write")]
     NotReady,
     #[error("no baseline has been loaded yet")]
     NoBaseline,

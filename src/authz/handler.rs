@@ -40,11 +40,14 @@ impl CheckHandler {
     /// `request` is an encoded CheckRequest, or why none arrived.
     pub async fn handle(
         &self,
-        request: Result<Bytes, CheckError>,
+        mut request: Result<Bytes, CheckError>,
         arrived: Instant,
         call: Call,
         span: Option<SpanIds>,
     ) -> CheckAnswer {
+        if self.policy.is_behind_writes() && !Box::pin(self.policy.catch_up(call.deadline)).await {
+            request = Err(CheckError::NotReady);
+        }
         let InForce { snapshot, baseline } = InForce::take(&self.policy);
         let mut in_flight = CheckInFlight {
             handler: self,

@@ -66,6 +66,8 @@ pub struct CheckPlanner {
     last_read: Option<Result<Vec<LoadedFile>, ReadError>>,
     platform: Arc<Platform>,
     config_digest: Arc<ArcSwap<String>>,
+    /// The decision may be written later, so a policy without it is not refused.
+    expects_writes: bool,
     /// Of the file that `settings` are from, until a plan has them.
     next_config_digest: Option<String>,
 }
@@ -85,6 +87,7 @@ impl CheckPlanner {
             last_read: None,
             platform: Arc::default(),
             config_digest: Arc::default(),
+            expects_writes: false,
             next_config_digest: None,
         })
     }
@@ -92,6 +95,11 @@ impl CheckPlanner {
     /// Its plans are subject to this baseline and mode.
     pub(crate) fn under(self, platform: Arc<Platform>) -> Self {
         Self { platform, ..self }
+    }
+
+    /// With writes, a policy that lacks the decision loads, and denies every Check.
+    pub(crate) fn expecting_writes(self, expects_writes: bool) -> Self {
+        Self { expects_writes, ..self }
     }
 
     /// The settings of the decision log, now and as the file changes.
@@ -177,6 +185,9 @@ impl policy::Planner for CheckPlanner {
                 report(error);
                 (last_good.clone(), entry)
             }
+            _ if self.expects_writes && !policy.document(&self.settings.path).exists() => {
+                return self.plan_waiting(policy);
+            }
             (Err(error), _) => return Err(error),
         };
         self.in_force = Some(settings.clone());
@@ -184,7 +195,7 @@ impl policy::Planner for CheckPlanner {
             // Only plans with these settings may show it.
             self.config_digest = Arc::new(ArcSwap::from_pointee(digest));
         }
-        self.mistakes.report(policy, &settings.path, &self.started_with);
+        self.mistakes.report(policy, &settings.path, &self.started_with, self.expects_writes);
         Ok(self.assemble(policy, settings, entry))
     }
 

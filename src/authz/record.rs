@@ -56,8 +56,13 @@ pub trait Observer: Send + Sync {
 impl Observer for DecisionLog {
     fn observe(&self, record: &CheckRecord) {
         if record.snapshot.plan.logs_decisions {
-            let bytes = size_of::<CheckRecord>() + record.request.as_ref().map_or(0, Bytes::len);
-            self.offer(Box::new(record.without_replies()), bytes);
+            let mut queued = Box::new(record.without_replies());
+            let mut bytes = size_of::<CheckRecord>() + record.request.as_ref().map_or(0, Bytes::len);
+            if let Some(observed) = record.observed() {
+                queued.observed = observed.clone();
+                bytes += regogate_runtime::audit::observed_bytes(observed);
+            }
+            self.offer(queued, bytes);
         }
     }
 }
@@ -102,6 +107,10 @@ impl LoggedDecision for CheckRecord {
         let denial = self.baseline.as_ref().filter(|_| !self.snapshot.plan.is_waiting)?;
         let reasons = denial.reasons(self.request.as_deref().unwrap_or_default(), &[]);
         Some(reasons.into_iter().map(Value::from).collect::<Vec<_>>().into())
+    }
+
+    fn observed(&self) -> Option<&Observed> {
+        self.snapshot.plan.log_rules.logs_calls.then_some(&self.observed)
     }
 
     fn write_input(&self, writer: &mut EventWriter) {

@@ -79,7 +79,7 @@ impl GrpcServices {
     }
 
     /// Check skips tonic, which costs more than a quick policy and turns a bad message into a gRPC error.
-    async fn route(self: Arc<Self>, mut grpc: GrpcCall) {
+    pub async fn route(self: Arc<Self>, mut grpc: GrpcCall) {
         if grpc.head.uri.path() != CHECK {
             return Box::pin(grpc.route(self.others.clone())).await;
         }

@@ -40,7 +40,7 @@ pub struct ReplayArgs {
     /// Compare only allow and deny, and not headers, status, body and metadata
     #[arg(long)]
     verdicts_only: bool,
-    /// Let the policy call http.send and net.lookup_ip_addr, which get today's answers
+    /// Let the policy call http.send and net.lookup_ip_addr, for answers that the log does not hold
     #[arg(long)]
     allow_network: bool,
     /// Exit 1 also if any event is not replayable
@@ -75,7 +75,7 @@ impl ReplayArgs {
             Environment { network: trusted.network.filter(|_| self.allow_network), printer: None, ..trusted };
         let keys = |path: &String| path.split('/').filter(|key| !key.is_empty()).map(String::from).collect();
         let options = ReplayOptions { path: self.path.as_ref().map(keys), verdicts_only: self.verdicts_only };
-        let mut replay = replay::Replay::new(policy, environment, options);
+        let mut replay = replay::Replay::new(policy, environment, options)?;
 
         let progress = self.progress()?;
         let read = self.logs.iter().try_for_each(|log| {

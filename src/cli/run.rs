@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::ensure;
-use clap::{Args, ValueEnum};
+use clap::Args;
 use regogate_runtime::config::ConfigSource;
 use regogate_runtime::lifecycle::{self, Periods, Signals};
 use regogate_runtime::net::{Address, TlsFiles, TlsVersion};
@@ -14,6 +14,7 @@ use regogate_runtime::policy::PolicyPaths;
 use regogate_runtime::telemetry::{LogFormat, LogLevel, init_logs};
 
 use super::bundle_flags::BundleFlags;
+use crate::api::{AccessFlags, Authentication};
 use crate::app::{App, SidecarSettings};
 use crate::authz::PlatformFiles;
 
@@ -83,9 +84,8 @@ pub struct RunArgs {
     /// The oldest TLS version to accept
     #[arg(long, value_enum, default_value_t, value_name = "VERSION")]
     min_tls_version: TlsVersion,
-    /// Whether HTTPS clients must show a certificate
-    #[arg(long, value_enum, default_value = "off", value_name = "SCHEME")]
-    authentication: Authentication,
+    #[command(flatten)]
+    access: AccessFlags,
     #[command(flatten)]
     compatibility: Compatibility,
     #[command(flatten)]
@@ -98,20 +98,12 @@ pub struct RunArgs {
     unsupported: Unsupported,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Authentication {
-    Off,
-    Tls,
-    #[value(hide = true)]
-    Token,
-}
-
 impl RunArgs {
     pub fn execute(mut self) -> anyhow::Result<ExitCode> {
         let level = self.log_level;
         let format = self.log_format;
         let process = self.process.clone();
-        let unused_ca = self.tls_ca_cert_file.take_if(|_| self.authentication != Authentication::Tls);
+        let unused_ca = self.tls_ca_cert_file.take_if(|_| self.access.authentication != Authentication::Tls);
         let settings = self.settings()?;
         let _logs = init_logs(level, format)?;
         process.apply();
@@ -135,8 +127,7 @@ impl RunArgs {
     }
 
     fn settings(mut self) -> anyhow::Result<SidecarSettings> {
-        let mut unsupported: Vec<_> = self.unsupported.given().collect();
-        unsupported.extend((self.authentication == Authentication::Token).then_some("--authentication=token"));
+        let unsupported: Vec<_> = self.unsupported.given().collect();
         ensure!(unsupported.is_empty(), "not supported: {}", unsupported.join(", "));
         ensure!(self.server, "there is no interactive shell: add --server");
         if self.addr.is_empty() {
@@ -150,6 +141,7 @@ impl RunArgs {
                 default: self.default_config,
                 set: self.set,
                 set_file: self.set_file,
+                discovered: None,
             },
             loading: self.bundles.loading(&paths)?,
             paths,
@@ -157,6 +149,7 @@ impl RunArgs {
             addresses: self.addr,
             diagnostic_addresses: self.diagnostic_addr,
             socket_mode: self.unix_socket_perm,
+            access: self.access,
             tls: key_pair.map(|(certificate, key)| TlsFiles { certificate, key, client_ca: self.tls_ca_cert_file }),
             min_tls_version: self.min_tls_version,
             delivers_promptly: self.deliver_promptly,

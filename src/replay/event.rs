@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use regogate_rego::value::{self, as_str, json};
 use regogate_rego::{Reads, Value};
+use regogate_runtime::audit::CALLS_MEMBER;
 
 use crate::authz::CheckError;
 use crate::authz::input::{BODY_NOT_SENT, PRINCIPAL_NOT_SENT};
@@ -84,6 +85,11 @@ impl<'a> LogEvent<'a> {
         input
     }
 
+    /// Its `nd_builtin_cache`.
+    pub fn calls(&self) -> &Value {
+        self.at(&[CALLS_MEMBER])
+    }
+
     /// Whether Envoy asked, and not an application through the data API.
     pub fn is_check(&self) -> bool {
         !self.has("requested_by")
@@ -156,7 +162,7 @@ impl<'a> LogEvent<'a> {
 
     /// The pointers under `member`, each with every path that it may mean: regogate escapes a key as a JSON
     /// pointer does, and OPA as a URL does.
-    fn redacted(&self, member: &'static str) -> impl Iterator<Item = (&'a str, Vec<String>)> {
+    pub fn redacted(&self, member: &'static str) -> impl Iterator<Item = (&'a str, Vec<String>)> {
         let pointers = value::items(self.at(&["erased"])).chain(value::items(self.at(&["masked"])));
         let readings: [fn(&str) -> String; 3] = [
             |key| key.into(),

@@ -1,5 +1,6 @@
 //! Recorded decisions, made again by a candidate policy: what would change.
 
+mod calls;
 mod event;
 mod objects;
 mod report;
@@ -10,11 +11,13 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader};
 use std::sync::Arc;
 
+use calls::{RecordedCalls, RecordedNetwork};
 use event::{LogEvent, NotReplayableError};
 use flate2::bufread::MultiGzDecoder;
 use objects::Objects;
 use regogate_rego::value::json;
-use regogate_rego::{Call, CompileOptions, Entry, Environment, EvalError, Policy, Value};
+use regogate_rego::{CompileOptions, Entry, Environment, EvalError, Observed, Policy, Value};
+use regogate_runtime::audit::SecretDetector;
 pub use report::ReplayReport;
 use report::{ChangedRequest, Example};
 
@@ -35,6 +38,8 @@ pub struct ReplayOptions {
 pub struct Replay {
     policy: Policy,
     environment: Arc<Environment>,
+    /// With the default settings, to find a call whose arguments were logged without their credentials.
+    secrets: Arc<SecretDetector>,
     options: ReplayOptions,
     entries: HashMap<Vec<String>, (Entry, Arc<Withholding>)>,
     pub report: ReplayReport,
@@ -46,14 +51,15 @@ impl Replay {
         CompileOptions { withholdable: input::withholdable(false), ..CompileOptions::default() }
     }
 
-    pub fn new(policy: Policy, environment: Environment, options: ReplayOptions) -> Self {
-        Self {
+    pub fn new(policy: Policy, environment: Environment, options: ReplayOptions) -> anyhow::Result<Self> {
+        Ok(Self {
             policy,
             environment: environment.into(),
+            secrets: SecretDetector::new(&Default::default())?.into(),
             options,
             entries: HashMap::new(),
             report: ReplayReport::default(),
-        }
+        })
     }
 
     /// Replays one log, which may be gzipped. Examples call it `name`.
@@ -106,12 +112,13 @@ impl Replay {
         }
         let now_ns =
             event.time().and_then(|time| time.as_nanosecond().try_into().ok()).ok_or(NotReplayableError::NoTime)?;
-        let call = Call { now_ns: Some(now_ns), deadline: None };
+        let (mut observed, environment) = self.as_at_the_time(event);
+        observed.now_ns.get_or_insert(now_ns);
         let mut input = event.input();
         if event.is_check() {
             withholding.mark_logged_body(&mut input);
         }
-        let replayed = match entry.evaluate_here(&input, &self.environment, call) {
+        let replayed = match entry.evaluate_from(observed, &input, &environment, None) {
             Err(EvalError::Offline(builtin)) => return Err(NotReplayableError::Network(builtin)),
             Err(error) => Err(error.into()),
             Ok(value) => value.map(|value| event.as_logged(&value)).ok_or(CheckError::Undefined),
@@ -126,6 +133,15 @@ impl Replay {
             true => (change, format!("{before} -> {after}")),
             false => (change, format!("{} -> {}", in_brief(&recorded), in_brief(&replayed))),
         }))
+    }
+
+    /// What makes builtins give the results that the event has for them.
+    fn as_at_the_time(&self, event: &LogEvent) -> (Observed, Arc<Environment>) {
+        let Some(calls) = RecordedCalls::of(event) else { return (Observed::default(), self.environment.clone()) };
+        let observed = calls.observed();
+        let network =
+            RecordedNetwork { calls, secrets: self.secrets.clone(), otherwise: self.environment.network.clone() };
+        (observed, Environment { network: Some(Arc::new(network)), ..Environment::clone(&self.environment) }.into())
     }
 
     fn entry(&mut self, path: Vec<String>) -> (Entry, Arc<Withholding>) {

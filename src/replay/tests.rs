@@ -26,7 +26,7 @@ fn replayer(rules: &str, options: ReplayOptions) -> Replay {
     let policy = policy.compile(&Replay::compile_options()).unwrap();
     // A loaded machine must not turn a decision into a time-out.
     let limits = regogate_rego::EvalLimits { time: std::time::Duration::from_secs(60), ..Default::default() };
-    Replay::new(policy, Environment { limits, ..Environment::default() }, options)
+    Replay::new(policy, Environment { limits, ..Environment::default() }, options).unwrap()
 }
 
 fn replay(rules: &str, log: &[u8]) -> Json {

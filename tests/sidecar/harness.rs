@@ -62,6 +62,7 @@ pub async fn start(config: &Path, paths: &[&Path]) -> anyhow::Result<(App, Clien
         addresses: vec!["127.0.0.1:0".parse()?],
         diagnostic_addresses: Vec::new(),
         socket_mode: None,
+        access: Default::default(),
         tls: None,
         min_tls_version: Default::default(),
         shutdown: Periods { wait: Duration::ZERO, grace: Duration::ZERO },

@@ -158,8 +158,6 @@ pub struct Needless {
 /// OPA's flags that ask for something regogate does not do.
 #[derive(Args)]
 pub struct Unsupported {
-    #[arg(long, hide = true)]
-    authorization: Option<String>,
     /// It promises that every setting reloads, and here only some do.
     #[arg(long, hide = true)]
     watch_config: bool,
@@ -168,13 +166,10 @@ pub struct Unsupported {
 impl Unsupported {
     /// The names of those that were given, each with what to do instead.
     pub fn given(&self) -> impl Iterator<Item = &'static str> {
-        let flags = [
-            ("--authorization", self.authorization.as_deref().is_some_and(|scheme| scheme != "off")),
-            (
-                "--watch-config (leave it out: what can reload does, and the log names what needs a restart)",
-                self.watch_config,
-            ),
-        ];
+        let flags = [(
+            "--watch-config (leave it out: what can reload does, and the log names what needs a restart)",
+            self.watch_config,
+        )];
         flags.into_iter().filter_map(|(name, given)| given.then_some(name))
     }
 }

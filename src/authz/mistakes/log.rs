@@ -25,7 +25,7 @@ impl MistakeLog {
     }
 
     /// `decision` is the path that is in force, which may have changed since `config` was read.
-    pub fn report(&mut self, policy: &Policy, decision: &[String], config: &Config) {
+    pub fn report(&mut self, policy: &Policy, decision: &[String], config: &Config, expects_writes: bool) {
         let digest = Linter::digest_of(policy);
         if self.rego_digest.replace(digest) != Some(digest) {
             self.known.clear();
@@ -35,7 +35,7 @@ impl MistakeLog {
         // A bundle may put data at or under a path that leads to its root, too.
         let is_on_a_root =
             |path: &[&str]| roots.0.iter().any(|root| root.iter().zip(path).all(|(own, key)| own == key));
-        let warnings = self.linter.warnings(policy, &is_on_a_root);
+        let warnings = self.linter.warnings(policy, &|path| expects_writes || is_on_a_root(path));
         let mut new = warnings.iter().filter(|warning| !self.known.contains(&warning.to_string()));
         for warning in new.by_ref().take(MAX_LOGGED) {
             tracing::warn!(line = %warning.place, "{}.", warning.message);

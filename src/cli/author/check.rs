@@ -45,9 +45,7 @@ fn keys(path: &str) -> Vec<String> {
 impl CheckArgs {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let as_json = self.format == ReportFormat::Json;
-        let load = |file: &PathBuf| {
-            ConfigSource { file: Some(file.clone()), default: None, set: Vec::new(), set_file: Vec::new() }.load()
-        };
+        let load = |file: &PathBuf| ConfigSource { file: Some(file.clone()), ..ConfigSource::default() }.load();
         let config = self.config_file.as_ref().map(load).transpose()?;
         let policy = match self.arguments.compile() {
             Ok(policy) => policy,
@@ -87,7 +85,7 @@ impl CheckArgs {
 
     fn mistakes(&self, policy: &Policy, decision: Option<&[String]>, config: Option<&Config>) -> Vec<LoadWarning> {
         // What a configured bundle owns is known only once it has loaded.
-        let has_bundles = config.is_some_and(|config| !config.bundles.sources.is_empty());
+        let has_bundles = config.is_some_and(|config| config.expects_remote_policy());
         // A bundle that is checked leaves what is outside its roots to other bundles.
         let roots = BundleRoots::of(policy, |_| true);
         let may_be_supplied = |path: &[&str]| has_bundles || self.arguments.are_bundles() && !roots.hold(path);

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use regogate_rego::value::json;
-use regogate_rego::{Environment, Value};
+use regogate_rego::{Environment, Observed, Value};
 use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
+use super::calls::LoggedCalls;
 use super::mask::{self, LogRules};
 use super::{EventWriter, SecretDetector, printing};
 use crate::telemetry::{SpanIds, Throttle};
@@ -32,6 +33,16 @@ pub trait LoggedDecision: Send + Sync {
 
     /// The reasons of the baseline, if it denied the request before the policy was asked.
     fn baseline_reasons(&self) -> Option<Value> {
+        None
+    }
+
+    /// What its evaluation learnt from outside, if [`LogRules::logs_calls`].
+    fn observed(&self) -> Option<&Observed> {
+        None
+    }
+
+    /// What the event has of the HTTP request that asked, as OPA's `request_context`.
+    fn request_context(&self) -> Option<&Value> {
         None
     }
 
@@ -71,6 +82,13 @@ struct Timers {
     timer_server_handler_ns: u128,
 }
 
+/// What an event has besides its input and its [`EventFields`].
+#[derive(Default)]
+struct Additions<'a> {
+    further: &'a [(&'a str, Value)],
+    calls: Option<LoggedCalls>,
+}
+
 /// Why a decision has no event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Omitted {
@@ -102,19 +120,27 @@ impl EventFormatter {
     /// rules drop it, or fail.
     pub async fn describe(&self, decision: &dyn LoggedDecision, further: &[(&str, Value)]) -> Option<String> {
         let mut event = Vec::new();
-        self.write(decision, further, &mut event).await.ok()?;
+        self.write_with(decision, &Additions { further, calls: None }, &mut event).await.ok()?;
         String::from_utf8(event).ok()
     }
 
     /// Replaces what `event` holds.
-    pub(super) async fn write(
+    pub(super) async fn write(&self, decision: &dyn LoggedDecision, event: &mut Vec<u8>) -> Result<(), Omitted> {
+        let calls = decision.observed().map(|observed| {
+            let input = if observed.answers.is_empty() { Value::Null } else { whole_input(decision) };
+            LoggedCalls::of(observed, &input, &self.environment.runtime, &self.secrets)
+        });
+        self.write_with(decision, &Additions { calls, ..Additions::default() }, event).await
+    }
+
+    async fn write_with(
         &self,
         decision: &dyn LoggedDecision,
-        further: &[(&str, Value)],
+        additions: &Additions<'_>,
         event: &mut Vec<u8>,
     ) -> Result<(), Omitted> {
         let fields = decision.fields();
-        let render = |secrets, event: &mut Vec<u8>| self.render(decision, &fields, further, secrets, event);
+        let render = |secrets, event: &mut Vec<u8>| self.render(decision, &fields, additions, secrets, event);
         if fields.rules.are_absent() {
             render(Some(&*self.secrets), event);
             return Ok(());
@@ -132,7 +158,7 @@ impl EventFormatter {
         render(Some(&*self.secrets), event);
         if !edits.is_empty() {
             let mut edited = parse(event)?;
-            mask::apply(&edits, &mut edited, further.iter().map(|(name, _)| *name));
+            mask::apply(&edits, &mut edited, additions.further.iter().map(|(name, _)| *name));
             *event = json::to_string(&edited).into_bytes();
         }
         Ok(())
@@ -149,7 +175,7 @@ impl EventFormatter {
         &self,
         decision: &dyn LoggedDecision,
         fields: &EventFields,
-        further: &[(&str, Value)],
+        additions: &Additions,
         secrets: Option<&SecretDetector>,
         event: &mut Vec<u8>,
     ) {
@@ -183,7 +209,14 @@ impl EventFormatter {
         if let Some(reasons) = decision.baseline_reasons() {
             writer.member_value("baseline", &reasons);
         }
-        further.iter().for_each(|(name, value)| writer.member_value(name, value));
+        additions.further.iter().for_each(|(name, value)| writer.member_value(name, value));
+        if let Some(context) = decision.request_context() {
+            writer.member_value("request_context", context);
+        }
+        if let Some(calls) = &additions.calls {
+            writer = writer.hiding(calls.runs());
+            calls.write(&mut writer);
+        }
         if let Some(peer) = fields.requested_by {
             writer.fact("requested_by", peer);
         }
@@ -193,4 +226,13 @@ impl EventFormatter {
         writer.fact("metrics", Timers { timer_rego_query_eval_ns: evaluation, timer_server_handler_ns: all });
         writer.close();
     }
+}
+
+/// With nothing redacted.
+fn whole_input(decision: &dyn LoggedDecision) -> Value {
+    let mut text = Vec::new();
+    let mut writer = EventWriter::open(&mut text, None);
+    decision.write_input(&mut writer);
+    writer.close();
+    json::parse(&text).map_or(Value::Null, |event| event["input"].clone())
 }

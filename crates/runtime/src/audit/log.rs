@@ -120,7 +120,7 @@ impl DecisionLog {
             is_last = end.is_cancelled();
             self.queue.take(&mut batch, end).await;
             for decision in batch.drain(..) {
-                match AssertUnwindSafe(formatter.write(&*decision, &[], &mut event)).catch_unwind().await {
+                match AssertUnwindSafe(formatter.write(&*decision, &mut event)).catch_unwind().await {
                     Ok(Ok(())) => {
                         if let Some(uploads) = uploads {
                             uploads.add(&event);

@@ -12,11 +12,15 @@ use crate::config::decision_logs::DecisionLogs;
 /// As deep as an event is written.
 const MAX_SEGMENTS: usize = 100;
 
-/// Those of the two that a policy defines.
+/// Those of the two that a policy defines, and what the settings add to each event.
 #[derive(Clone, Default)]
 pub struct LogRules {
     drop: Option<Entry>,
     mask: Option<Entry>,
+    /// Whether an event has `nd_builtin_cache`.
+    pub logs_calls: bool,
+    /// The headers of a query of the Data API that its event has.
+    pub request_headers: Vec<String>,
 }
 
 pub(super) struct Edit {
@@ -30,7 +34,12 @@ impl LogRules {
     /// Finds the rules at the configured paths.
     pub fn of(policy: &Policy, settings: &DecisionLogs) -> Self {
         let find = |path: &[String]| policy.document(path).exists().then(|| policy.entry(path));
-        Self { drop: find(&settings.drop_path), mask: find(&settings.mask_path) }
+        Self {
+            drop: find(&settings.drop_path),
+            mask: find(&settings.mask_path),
+            logs_calls: settings.logs_calls,
+            request_headers: settings.request_headers.clone(),
+        }
     }
 
     pub(super) fn are_absent(&self) -> bool {
@@ -77,7 +86,7 @@ impl Edit {
         let root = path.strip_prefix('/').and_then(|path| path.split('/').next());
         ensure!(
             matches!(root, Some("input" | "result" | "nd_builtin_cache")),
-            "a path of the mask must start with /input or /result"
+            "a path of the mask must start with /input, /result or /nd_builtin_cache"
         );
         ensure!(path.matches('/').count() <= MAX_SEGMENTS, "a path of the mask has more than {MAX_SEGMENTS} segments");
         Ok(Self { path: path.into(), value })

@@ -1,5 +1,6 @@
 //! What is recorded of each decision: its log event and its span, with no credential in either.
 
+mod calls;
 mod console;
 mod counters;
 mod event;
@@ -15,6 +16,7 @@ mod tests;
 mod upload;
 mod writer;
 
+pub use calls::{CALLS_MEMBER, call_key, observed_bytes};
 pub use console::console_line;
 pub use event::{EventFields, EventFormatter, LoggedDecision};
 pub use log::DecisionLog;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use regogate_rego::value::{items, to_rego};
 use regogate_rego::{Place, Printer, Value};
 
@@ -49,6 +49,45 @@ pub(super) fn redact(line: &str, credentials: &[Arc<str>], secrets: &SecretDetec
     let line = line.get(..line.floor_char_boundary(MAX_LINE_BYTES)).unwrap_or_default();
     let line = hide(line, &shared_parts(line, credentials));
     hide(&line, &secrets.find(&line))
+}
+
+/// The runs that some values share with credentials.
+#[derive(Default)]
+pub(super) struct SecretRuns(HashSet<u64>);
+
+impl SecretRuns {
+    /// Each of `if_whole` counts only if the values have all of it.
+    pub fn shared<'a>(
+        values: impl Iterator<Item = &'a Value>,
+        credentials: &[Arc<str>],
+        if_whole: &[Arc<str>],
+    ) -> Self {
+        let mut unread: Vec<Value> = values.cloned().collect();
+        let mut texts = String::new();
+        while let Some(value) = unread.pop() {
+            match &value {
+                Value::String(text) => texts.extend([&**text, "\0"]),
+                _ => unread.extend(items(&value).flat_map(|(key, inner)| [key, inner.clone()])),
+            }
+        }
+        let mut runs = HashSet::default();
+        let present = if_whole.iter().filter(|credential| texts.contains(&***credential));
+        let parts = shared_parts(&texts, &credentials.iter().chain(present).cloned().collect::<Vec<_>>());
+        each_run(&texts, |at, run| {
+            let part = parts.get(parts.partition_point(|part| part.end < at + RUN));
+            if part.is_some_and(|part| part.start <= at) {
+                runs.insert(run);
+            }
+        });
+        Self(runs)
+    }
+
+    /// Where `text` has one of them.
+    pub fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        each_run(text, |at, run| found.extend(self.0.contains(&run).then_some(at..at + RUN)));
+        found
+    }
 }
 
 /// The parts of the line that are made of runs which a credential has too.

@@ -112,16 +112,7 @@ impl SecretDetector {
         if !may_hold_secret(text) {
             return Vec::new();
         }
-        let mut found = self.find_within(text, MAX_DECODINGS);
-        found.sort_by_key(|range| range.start);
-        found.dedup_by(|next, last| {
-            let overlaps = next.start <= last.end;
-            if overlaps {
-                last.end = last.end.max(next.end);
-            }
-            overlaps
-        });
-        found
+        joined(self.find_within(text, MAX_DECODINGS))
     }
 
     fn find_within(&self, text: &str, decodings: usize) -> Vec<Range<usize>> {
@@ -178,6 +169,19 @@ impl SecretDetector {
             None => hides(piece).then_some((Treatment::Erase, 0)),
         }
     }
+}
+
+/// The same bytes, as parts that are in order and apart.
+pub(super) fn joined(mut parts: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    parts.sort_by_key(|range| range.start);
+    parts.dedup_by(|next, last| {
+        let overlaps = next.start <= last.end;
+        if overlaps {
+            last.end = last.end.max(next.end);
+        }
+        overlaps
+    });
+    parts
 }
 
 /// A value needs a `=` or a `%` to be found. Each of the [`LOOKS`] has a `@`, or else a dot or a space in 9 bytes or more.

@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::calls::without_calls;
 use super::counters::LogCounters;
 use crate::config::decision_logs::Upload;
 use crate::services::ServiceClient;
@@ -97,7 +98,7 @@ impl<'a> Uploads<'a> {
         if buffer.open_bytes >= enough || buffer.open.len() > buffer_events / 4 {
             self.seal(buffer);
             // Sending starts when the buffer is a quarter full, which leaves room for what comes meanwhile.
-            if buffer.bytes > buffer_bytes / 4 || buffer.events > buffer_events / 4 {
+            if self.settings.is_immediate || buffer.bytes > buffer_bytes / 4 || buffer.events > buffer_events / 4 {
                 self.due.notify_one();
             }
         }
@@ -122,6 +123,7 @@ impl<'a> Uploads<'a> {
     }
 
     /// An event that is too large by itself is sent by itself: a caller must not escape the log by being verbose.
+    /// As in OPA, it first loses its `nd_builtin_cache`.
     fn pack(&self, events: &[Vec<u8>], buffer: &mut Buffer) {
         if events.is_empty() {
             return;
@@ -129,6 +131,12 @@ impl<'a> Uploads<'a> {
         let Ok(gzipped) = gzip(events) else { return };
         if gzipped.len() > self.settings.chunk_bytes && events.len() > 1 {
             return events.chunks(events.len().div_ceil(2)).for_each(|half| self.pack(half, buffer));
+        }
+        if let [event] = events
+            && gzipped.len() > self.settings.chunk_bytes
+            && let Some(shorter) = without_calls(event)
+        {
+            return self.pack(&[shorter], buffer);
         }
         let chunk = Chunk { gzipped: gzipped.into_boxed_slice().into(), events: events.len() };
         buffer.count(&chunk);

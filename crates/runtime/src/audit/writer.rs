@@ -9,7 +9,8 @@ use regogate_rego::value::json::{self, Json};
 use regogate_rego::value::{as_str, in_order};
 use serde::Serialize;
 
-use super::secrets::{SecretDetector, Treatment, hide};
+use super::print::SecretRuns;
+use super::secrets::{SecretDetector, Treatment, hide, joined};
 
 /// Anything deeper is erased, so that no caller can make an event that its readers refuse.
 const MAX_DEPTH: usize = 100;
@@ -41,6 +42,8 @@ pub struct EventWriter<'a> {
     out: &'a mut Vec<u8>,
     /// With none, everything is written.
     secrets: Option<&'a SecretDetector>,
+    /// Pieces of credentials that are hidden in any text.
+    runs: Option<&'a SecretRuns>,
     zone: Zone,
     depth: usize,
     pointer: String,
@@ -77,10 +80,39 @@ impl<'a> EventWriter<'a> {
     /// Opens an object at the end of `out`.
     pub fn open(out: &'a mut Vec<u8>, secrets: Option<&'a SecretDetector>) -> Self {
         out.push(b'{');
+        Self::new(out, secrets)
+    }
+
+    /// For one value that is not part of an event.
+    pub(super) fn of_value(out: &'a mut Vec<u8>, secrets: &'a SecretDetector) -> Self {
+        Self::new(out, Some(secrets))
+    }
+
+    fn new(out: &'a mut Vec<u8>, secrets: Option<&'a SecretDetector>) -> Self {
         let erased = Pointers::default();
         let masked = Pointers::default();
         let pointer = String::with_capacity(96);
-        Self { out, secrets, zone: Zone::Members, depth: 0, pointer, erased, masked, taken: None }
+        Self { out, secrets, runs: None, zone: Zone::Members, depth: 0, pointer, erased, masked, taken: None }
+    }
+
+    /// Hides these too, from here on.
+    pub(super) fn hiding(self, runs: &'a SecretRuns) -> Self {
+        Self { runs: Some(runs), ..self }
+    }
+
+    pub(super) fn secrets(&self) -> Option<&'a SecretDetector> {
+        self.secrets
+    }
+
+    pub(super) fn has_redacted(&self) -> bool {
+        !self.erased.json.is_empty() || !self.masked.json.is_empty()
+    }
+
+    /// Lists the current place as masked.
+    pub(super) fn note_masked(&mut self) {
+        if self.secrets.is_some() {
+            self.masked.add(&self.pointer);
+        }
     }
 
     /// The values and parts of strings that would be erased or masked in this input.
@@ -217,7 +249,11 @@ impl<'a> EventWriter<'a> {
     }
 
     fn secret_parts(&self, text: &str) -> Vec<Range<usize>> {
-        self.secrets.filter(|_| self.zone != Zone::Verbatim).map(|secrets| secrets.find(text)).unwrap_or_default()
+        let Some(secrets) = self.secrets.filter(|_| self.zone != Zone::Verbatim) else { return Vec::new() };
+        match self.runs {
+            Some(runs) => joined([secrets.find(text), runs.find(text)].concat()),
+            None => secrets.find(text),
+        }
     }
 
     fn string(&mut self, text: &str) -> Option<()> {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::defaults::add_missing;
 use super::plugin::{OLDER_NAME, PLUGIN_NAME};
-use super::{Config, ConfigError, overrides, yaml};
+use super::{Config, ConfigError, discovery, overrides, yaml};
 use crate::watch::{self, LoadedFile, ReadError, WatchRoot};
 
 /// Where the configuration comes from.
@@ -21,6 +21,8 @@ pub struct ConfigSource {
     pub set: Vec<String>,
     /// The values of `--set-file`.
     pub set_file: Vec<String>,
+    /// What discovery has found. It gives way to the file and the flags.
+    pub discovered: Option<Value>,
 }
 
 impl ConfigSource {
@@ -48,8 +50,11 @@ impl ConfigSource {
         let name = self.file.clone().unwrap_or_default();
         let mut document = yaml::parse(&expand_variables(text))
             .map_err(|cause| ConfigError::one(format!("{}: {cause}", name.display())))?;
-        let default = yaml::parse(&expand_variables(self.default.as_deref().unwrap_or_default()))
+        let mut default = yaml::parse(&expand_variables(self.default.as_deref().unwrap_or_default()))
             .map_err(|cause| ConfigError::one(format!("--default-config: {cause}")))?;
+        if let Some(discovered) = &self.discovered {
+            discovery::remove_discovered(&mut default, discovered);
+        }
         add_missing(&mut document, default);
         let mut overriding = Value::Object(Map::new());
         for list in &self.set {
@@ -62,6 +67,9 @@ impl ConfigSource {
         }
         spell_plugin_alike(&document, &mut overriding);
         merge(&mut document, overriding);
+        if let Some(discovered) = &self.discovered {
+            discovery::add_discovered(&mut document, discovered).map_err(ConfigError::one)?;
+        }
         Config::from_document(document)
     }
 }
@@ -74,7 +82,7 @@ fn read_setting(path: &str) -> Result<Value, String> {
 }
 
 /// Replaces `${NAME}`. As in OPA, one that is not set stays as written.
-fn expand_variables(text: &str) -> String {
+pub(super) fn expand_variables(text: &str) -> String {
     let mut pieces = text.split("${");
     let mut expanded = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

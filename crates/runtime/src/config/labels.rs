@@ -1,11 +1,17 @@
 //! The `labels` section.
 
+use std::sync::LazyLock;
+
 use serde_json::{Map, Value};
+use uuid::Uuid;
 
 use super::section::Section;
 
 /// The labels that say where a pod is, and the variables in which Kubernetes' downward API gives them.
 const OF_POD: [(&str, &str); 2] = [("pod", "POD_NAME"), ("namespace", "POD_NAMESPACE")];
+
+/// A control plane knows the process by it, whatever configuration it has.
+static ID: LazyLock<Uuid> = LazyLock::new(Uuid::new_v4);
 
 /// An object of strings, with this process's `id` and `version`.
 pub fn read(root: &mut Section, variable: &dyn Fn(&str) -> Option<String>) -> Value {
@@ -25,7 +31,7 @@ pub fn read(root: &mut Section, variable: &dyn Fn(&str) -> Option<String>) -> Va
             labels.entry(label).or_insert(value.into());
         }
     }
-    labels.insert("id".into(), uuid::Uuid::new_v4().to_string().into());
+    labels.insert("id".into(), ID.to_string().into());
     labels.insert("version".into(), env!("CARGO_PKG_VERSION").into());
     labels.into()
 }

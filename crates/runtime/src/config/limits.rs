@@ -1,4 +1,4 @@
-//! The sections `limits` and `server`.
+//! The `limits` section.
 
 use std::time::Duration;
 
@@ -12,17 +12,6 @@ pub struct LimitSettings {
     pub listener: net::ListenerLimits,
 }
 
-/// The HTTP port.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct HttpSettings {
-    /// Whether the Data API and the status are served beyond loopback and Unix addresses.
-    pub allow_remote_queries: bool,
-    /// Of a body as it arrives.
-    pub max_body_bytes: usize,
-    /// Of a gzipped body once it is unpacked.
-    pub max_unzipped_bytes: usize,
-}
-
 pub fn read(mut section: Section) -> LimitSettings {
     let evaluation_time = section.seconds("evaluation_seconds");
     if evaluation_time.is_some_and(|time| time.is_zero()) {
@@ -33,22 +22,4 @@ pub fn read(mut section: Section) -> LimitSettings {
     let evaluation_memory = section.size("evaluation_memory_bytes");
     section.finish();
     LimitSettings { evaluation_time, evaluation_memory, listener }
-}
-
-pub fn read_server(mut section: Section) -> HttpSettings {
-    let mut decoding = section.section("decoding");
-    let mut gzip = decoding.section("gzip");
-    let max_body_bytes = decoding.size("max_length").unwrap_or(16 << 20);
-    let server = HttpSettings {
-        allow_remote_queries: section.flag("allow_remote_queries"),
-        max_unzipped_bytes: gzip.size("max_length").unwrap_or(max_body_bytes),
-        max_body_bytes,
-    };
-    // These tune a compression and a histogram that are not here, and change no answer.
-    section.get("encoding");
-    section.get("metrics");
-    // This guards the API that writes policies, which is not here either.
-    section.get("apis");
-    [gzip, decoding, section].into_iter().for_each(Section::finish);
-    server
 }

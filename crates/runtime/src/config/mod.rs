@@ -6,6 +6,7 @@ pub(crate) mod credentials;
 pub(crate) mod decision_logs;
 mod defaults;
 mod denials;
+mod discovery;
 mod document;
 mod error;
 pub(crate) mod keys;
@@ -16,6 +17,7 @@ mod overrides;
 mod plugin;
 pub(crate) mod redaction;
 mod section;
+mod server;
 pub(crate) mod services;
 pub(crate) mod shadow;
 pub(crate) mod source_principal;
@@ -26,28 +28,28 @@ mod yaml;
 pub use bundles::Signing;
 pub use decision_logs::DecisionLogs;
 pub use denials::DenialSettings;
+pub use discovery::Discovery;
 pub use document::ConfigSource;
 pub use error::ConfigError;
 pub use keys::{ConfiguredKey, DEFAULT_ALGORITHM, parse_algorithm};
-pub use limits::HttpSettings;
 pub use plugin::{BODY_PATHS, DecisionSettings, GrpcSettings, PLUGIN_NAME};
 use section::Section;
 use serde_json::Value;
+pub use server::{BodyLimits, HttpSettings, ProtectedPackages};
 pub use shadow::ShadowSettings;
 pub use source_principal::SourcePrincipal;
 
 /// OPA's name for the plugin that loads bundles.
 pub const BUNDLE_PLUGIN: &str = "bundle";
 
-/// OPA's top-level keys that ask for something regogate does not do.
-const UNSUPPORTED: &[&str] =
-    &["default_authorization_decision", "default_decision", "discovery", "nd_builtin_cache", "storage"];
-
 /// The top-level keys that are read only at start-up.
 const READ_ONCE: &[&str] = &[
     "bundle",
     "bundles",
     "caching",
+    "default_authorization_decision",
+    "default_decision",
+    "discovery",
     "distributed_tracing",
     "keys",
     "labels",
@@ -59,6 +61,7 @@ const READ_ONCE: &[&str] = &[
     "shadow",
     "source_principal",
     "status",
+    "storage",
     "test_gate",
 ];
 
@@ -70,11 +73,13 @@ pub struct Config {
     /// The gRPC port.
     pub serving: GrpcSettings,
     /// The HTTP port.
-    pub server: limits::HttpSettings,
+    pub server: HttpSettings,
     /// On evaluations and listeners.
     pub limits: limits::LimitSettings,
     /// Where bundles come from, and where their status goes.
     pub bundles: bundles::Bundles,
+    /// Where the rest of the configuration comes from.
+    pub discovery: Option<Discovery>,
     /// Whether a policy's own tests must pass.
     pub test_gate: test_gate::TestGate,
     /// The candidate policy.
@@ -102,8 +107,8 @@ impl Config {
         let variable = |name: &str| std::env::var(name).ok();
         let findings = section::Findings::default();
         let mut root = Section::root(&document, &findings);
-        for name in UNSUPPORTED {
-            root.unsupported(name);
+        if root.get("metrics_export").is_some() {
+            root.warn("metrics_export", "has no effect: scrape /metrics");
         }
         let denials = denials::read(root.section("denials"));
         let (serving, deciding) = plugin::read(root.section("plugins"), denials);
@@ -112,13 +117,14 @@ impl Config {
         let config = Self {
             deciding,
             serving,
-            server: limits::read_server(root.section("server")),
+            server: server::read(&mut root),
             limits: limits::read(root.section("limits")),
             bundles: bundles::read(&mut root, &services, &keys),
+            discovery: discovery::read(&mut root, &services, &keys),
             test_gate: test_gate::read(&mut root),
             shadow: shadow::read(&mut root),
             source_principal: source_principal::read(root.section("source_principal")),
-            decision_logs: decision_logs::read(root.section("decision_logs"), &services),
+            decision_logs: decision_logs::read(&mut root, &services),
             redaction: redaction::read(root.section("redaction")),
             traces: traces::read(root.section("distributed_tracing"), &variable),
             labels: labels::read(&mut root, &variable),
@@ -140,6 +146,11 @@ impl Config {
             ("status", self.bundles.reports.is_some()),
         ];
         plugins.into_iter().filter_map(|(name, runs)| runs.then_some(name)).collect()
+    }
+
+    /// Whether the decision may come from a bundle, by discovery or through the API, and so need not be in the files.
+    pub fn expects_remote_policy(&self) -> bool {
+        !self.bundles.sources.is_empty() || self.discovery.is_some() || self.server.allow_writes == Some(true)
     }
 
     /// Logs each of [`Config::warnings`].
@@ -240,10 +251,10 @@ mod tests {
 
     #[test]
     fn every_bad_setting_is_reported_at_once() {
-        let text = "discovery: {name: x}\nplugins: {envoy_ext_authz_grpc: {addr: nowhere, dry-run: 3}}";
+        let text = "decision_logs: {console: 3}\nplugins: {envoy_ext_authz_grpc: {addr: nowhere, dry-run: 3}}";
         let error = parse(text, &[]).unwrap_err();
         assert_eq!(error.0.len(), 3, "{error}");
-        assert_eq!(error.0[0], "discovery is not supported");
+        assert_eq!(error.0[2], "decision_logs.console must be true or false");
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::DenialSettings;
-use super::section::{Section, number};
+use super::section::Section;
 use crate::net::{Address, TlsFiles};
 
 /// The plugin's key under `plugins`.
@@ -81,7 +81,7 @@ pub fn read(mut plugins: Section, denials: DenialSettings) -> (GrpcSettings, Dec
     let serving = GrpcSettings {
         address: address(&mut plugin).unwrap_or(Address::Tcp { host: String::new(), port: 9191, tls: None }),
         tls: tls(&mut plugin),
-        duration_buckets: buckets(&mut plugin),
+        duration_buckets: plugin.buckets("grpc-request-duration-seconds-buckets", &BUCKETS),
         reflection: plugin.flag("enable-reflection"),
         proto_descriptor: plugin.text("proto-descriptor").map(PathBuf::from),
         max_request_bytes: plugin.size("grpc-max-recv-msg-size").unwrap_or(4 << 20),
@@ -124,14 +124,6 @@ fn tls(plugin: &mut Section) -> Option<TlsFiles> {
     None
 }
 
-fn buckets(plugin: &mut Section) -> Vec<f64> {
-    let given = plugin.typed("grpc-request-duration-seconds-buckets", "a list of increasing numbers", |value| {
-        let bounds: Vec<f64> = value.as_array()?.iter().map(number).collect::<Option<_>>()?;
-        (bounds.is_sorted_by(|a, b| a < b) && bounds.iter().all(|bound| bound.is_finite())).then_some(bounds)
-    });
-    given.filter(|bounds| !bounds.is_empty()).unwrap_or(BUCKETS.into())
-}
-
 fn decision_path(plugin: &mut Section) -> (Vec<String>, (&'static str, String)) {
     let path = plugin.text("path");
     let query = plugin.text("query");
@@ -151,7 +143,7 @@ fn decision_path(plugin: &mut Section) -> (Vec<String>, (&'static str, String)) 
 }
 
 /// The keys of `data.a["b"]`.
-fn reference(query: &str) -> Option<Vec<String>> {
+pub(super) fn reference(query: &str) -> Option<Vec<String>> {
     let mut rest = query.strip_prefix("data")?;
     let mut keys = Vec::new();
     while !rest.is_empty() {

@@ -80,7 +80,26 @@ impl<'a> Section<'a> {
     }
 
     pub fn flag(&mut self, name: &'static str) -> bool {
-        self.typed(name, "true or false", truth).unwrap_or(false)
+        self.optional_flag(name).unwrap_or(false)
+    }
+
+    pub fn optional_flag(&mut self, name: &'static str) -> Option<bool> {
+        self.typed(name, "true or false", truth)
+    }
+
+    /// A place under `data`, written as `a/b/c`.
+    pub fn decision(&mut self, name: &'static str, default: &str) -> Vec<String> {
+        let segments = self.text(name).unwrap_or(default).split('/');
+        segments.filter(|segment| !segment.is_empty()).map(String::from).collect()
+    }
+
+    /// The upper bounds of a histogram.
+    pub fn buckets(&mut self, name: &'static str, default: &[f64]) -> Vec<f64> {
+        let given = self.typed(name, "a list of increasing numbers", |value| {
+            let bounds: Vec<f64> = value.as_array()?.iter().map(number).collect::<Option<_>>()?;
+            (bounds.is_sorted_by(|a, b| a < b) && bounds.iter().all(|bound| bound.is_finite())).then_some(bounds)
+        });
+        given.filter(|bounds| !bounds.is_empty()).unwrap_or_else(|| default.into())
     }
 
     pub fn number(&mut self, name: &'static str, wanted: &str, fits: impl Fn(f64) -> bool) -> Option<f64> {
@@ -90,13 +109,6 @@ impl<'a> Section<'a> {
     pub fn size(&mut self, name: &'static str) -> Option<usize> {
         let is_whole = |number: f64| number >= 1.0 && number.fract() == 0.0;
         self.number(name, "a whole number above 0", is_whole).map(|number| number as usize)
-    }
-
-    /// Refuses a setting of OPA's that regogate lacks, unless its value asks for nothing.
-    pub fn unsupported(&mut self, name: &'static str) {
-        if self.get(name).is_some_and(asks_for_something) {
-            self.error(name, "is not supported");
-        }
     }
 
     /// Warns of the keys that nothing has asked for.
@@ -135,14 +147,4 @@ pub fn truth(value: &Value) -> Option<bool> {
         "false" | "no" | "n" | "off" => Some(false),
         _ => None,
     })
-}
-
-fn asks_for_something(value: &Value) -> bool {
-    match value {
-        Value::Null => false,
-        Value::Array(items) => !items.is_empty(),
-        // A member that is an empty mapping still names something, such as a bundle with every default.
-        Value::Object(members) => members.values().any(|member| truth(member) != Some(false)),
-        other => truth(other) != Some(false),
-    }
 }

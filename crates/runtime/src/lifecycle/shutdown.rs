@@ -43,6 +43,16 @@ impl Drain {
         self.work.spawn(work);
     }
 
+    /// For the work of one listener. It starts with this one, or earlier by [`Drain::start`].
+    pub fn child(&self) -> Self {
+        Self { started: self.started.child_token(), work: self.work.clone() }
+    }
+
+    /// Tells its work to finish.
+    pub fn start(&self) {
+        self.started.cancel();
+    }
+
     /// Resolves once no new work should be taken.
     pub async fn started(&self) {
         self.started.cancelled().await;
@@ -92,7 +102,7 @@ impl Lifecycle {
         // Never released: connections that outlast the grace period must not see the server ready again.
         std::mem::forget(self.readiness.wait_for("shutdown"));
         tokio::time::sleep(periods.wait).await;
-        self.drain.started.cancel();
+        self.drain.start();
         self.drain.work.close();
         if tokio::time::timeout(periods.grace, self.drain.work.wait()).await.is_err() {
             tracing::warn!(unfinished = self.drain.work.len(), "The shutdown grace period ended before all work did.");

@@ -136,7 +136,7 @@ impl<T: Planner> Feed<T> {
             Err(cause) => Err(PolicyError::bundle(&self.name, cause)),
         };
         if let Err(error) = &polled {
-            let is_ready = self.tracker.borrow().is_ready();
+            let is_ready = self.tracker.borrow().is_ready() || self.tracker.borrow().has_predecessor;
             let outcome =
                 if is_ready { "the last good one keeps serving" } else { "every request is denied until it loads" };
             tracing::error!(name = self.name, err = %error, "Bundle load failed; {outcome}.");

@@ -12,6 +12,7 @@ mod gate;
 mod holding;
 mod live;
 mod loader;
+mod management;
 mod patch;
 mod paths;
 mod reports;
@@ -20,16 +21,20 @@ mod snapshot;
 mod sources;
 mod status;
 mod versions;
+mod writes;
 
 pub use baseline::Baseline;
 pub use error::PolicyError;
 pub use files::Files;
 pub use gate::{FailedTest, FailedTestsError, Gate};
 pub use live::LivePolicy;
+pub use loader::Inheritance;
+pub use management::Management;
 pub use paths::PolicyPaths;
 pub use snapshot::{Planner, Snapshot};
 pub use sources::{LoadOptions, PolicySources};
 pub use status::{BundleStatus, Failure, PolicyStatus};
+pub use writes::{Module, Write, WriteError, Written};
 
 #[cfg(test)]
 mod holding_tests;

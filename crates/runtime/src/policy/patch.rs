@@ -33,7 +33,6 @@ pub struct Operation {
 }
 
 #[derive(Debug, Clone)]
-#[cfg_attr(not(test), expect(dead_code, reason = "Add and Put are for writes to the Data API"))]
 pub enum Action {
     /// JSON Patch's `add`: sets a member, inserts before an item, or appends at `-`. The parent must exist.
     Add(Data),

@@ -48,12 +48,21 @@ pub async fn send(settings: Reports, labels: Value, mut tracker: watch::Receiver
 
 fn report(labels: &Value, older_bundle: Option<&str>, status: &PolicyStatus) -> Value {
     let state = |is_ready| json!({"state": if is_ready { "OK" } else { "NOT_READY" }});
-    let plugins = json!({"bundle": state(status.ready), "status": state(true), PLUGIN_NAME: state(true)});
+    let is_discovered = status.discovery.as_ref().is_none_or(|bundle| bundle.last_successful_activation.is_some());
+    let plugins = json!({
+        "bundle": state(status.ready),
+        "discovery": state(is_discovered),
+        "status": state(true),
+        PLUGIN_NAME: state(true),
+    });
     let mut report = json!({"labels": labels, "bundles": status.bundles, "plugins": plugins});
     if let (Some(members), Some(older)) =
         (report.as_object_mut(), older_bundle.and_then(|name| status.bundles.get(name)))
     {
         members.insert("bundle".into(), json!(older));
+    }
+    if let Some((members, discovery)) = report.as_object_mut().zip(status.discovery.as_ref()) {
+        members.insert("discovery".into(), json!(discovery));
     }
     report
 }

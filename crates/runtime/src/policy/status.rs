@@ -30,6 +30,9 @@ pub struct PolicyStatus {
     pub failing_tests: Vec<String>,
     /// By name.
     pub bundles: BTreeMap<String, BundleStatus>,
+    /// Of the bundle that the configuration comes from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discovery: Option<BundleStatus>,
 }
 
 /// A load that failed.
@@ -110,6 +113,10 @@ pub(super) struct StatusTracker {
     pub local_failure: Option<Failure>,
     /// Of the baseline, alone or with the policy.
     pub baseline_failure: Option<Failure>,
+    /// Of data that was written, and answered before it was compiled.
+    pub write_failure: Option<Failure>,
+    /// Another configuration's policy serves until this one is ready.
+    pub has_predecessor: bool,
 }
 
 impl StatusTracker {
@@ -124,13 +131,15 @@ impl StatusTracker {
             last_error: None,
             failing_tests: Vec::new(),
             bundles: BTreeMap::new(),
+            discovery: None,
         };
-        Self { status, local_failure: None, baseline_failure: None }
+        Self { status, local_failure: None, baseline_failure: None, write_failure: None, has_predecessor: false }
     }
 
     pub fn status(&self) -> PolicyStatus {
         let failures = self.status.bundles.values().flat_map(|bundle| &bundle.failure).chain(&self.local_failure);
-        let failures = failures.chain(&self.baseline_failure);
+        let failures = failures.chain(&self.baseline_failure).chain(&self.write_failure);
+        let failures = failures.chain(self.status.discovery.iter().flat_map(|bundle| &bundle.failure));
         PolicyStatus { last_error: failures.max_by_key(|failure| failure.at).cloned(), ..self.status.clone() }
     }
 
@@ -154,6 +163,15 @@ impl StatusTracker {
         status.loaded_at = loaded_at;
         status.load_time = load_time;
         status.ready = true;
+    }
+
+    pub fn set_discovery(&mut self, bundle: Option<BundleStatus>) {
+        self.status.discovery = bundle;
+    }
+
+    /// Of a bundle or the baseline, which a policy that is not ready is waiting for.
+    pub fn awaited_failure(&self) -> Option<&Failure> {
+        self.status.bundles.values().flat_map(|bundle| &bundle.failure).chain(&self.baseline_failure).next()
     }
 
     pub fn set_failing_tests(&mut self, tests: &FailedTestsError) {

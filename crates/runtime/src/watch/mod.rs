@@ -9,7 +9,7 @@ mod swap;
 mod watcher;
 mod writers;
 
-pub(crate) use allowance::{Allowance, DoesNotFitError, room_for_download};
+pub(crate) use allowance::{Allowance, DoesNotFitError, room_for_download, share_of_limit_in_use};
 pub use file::{Generation, LoadedFile, ReadError, WatchRoot};
 pub(crate) use swap::Active;
 pub use swap::Watched;

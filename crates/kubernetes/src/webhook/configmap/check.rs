@@ -102,7 +102,7 @@ impl LoadCheck<'_> {
     }
 
     fn decision_of(&mut self, config: Config) -> DecisionPath {
-        self.has_bundles = !config.bundles.sources.is_empty();
+        self.has_bundles = config.expects_remote_policy();
         let is_elsewhere = self.job.default_decision == NO_DECISION || self.has_bundles;
         (!is_elsewhere).then_some(config.deciding.path)
     }
@@ -143,7 +143,7 @@ impl LoadCheck<'_> {
             file: Some(CONFIG_KEY.into()),
             default: Some(default_config(&self.job.default_config, &self.job.default_decision)),
             set: vec![format!("plugins.{PLUGIN_NAME}.addr=127.0.0.1:9191")],
-            set_file: Vec::new(),
+            ..ConfigSource::default()
         };
         let config = origin.interpret(&Ok(vec![LoadedFile { path: CONFIG_KEY.into(), bytes: bytes.into() }]))?;
         SecretDetector::new(&config.redaction).context("redaction")?;

@@ -1,11 +1,17 @@
 //! Takes new versions of the files and of each bundle, and swaps in those that make a good policy.
 
+mod shared;
+mod succession;
+mod writing;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use regogate_rego::{CompileOptions, Policy};
 use regogate_rego_io::memory;
+pub use shared::SharedLoader;
+pub use succession::Inheritance;
 use tokio::sync::watch;
 
 use super::bundles::{Bundled, combine};
@@ -14,8 +20,11 @@ use super::error::surviving_panics;
 use super::holding::VersionChange;
 use super::sources::{Local, SourceVersion, digest_of, digest_of_generation};
 use super::status::StatusTracker;
-use super::{Baseline, FailedTest, FailedTestsError, Files, Gate, LoadOptions, Planner, PolicyError, Snapshot};
-use crate::config::bundles::Location;
+use super::writes::Pushed;
+use super::{
+    Baseline, FailedTest, FailedTestsError, Files, Gate, LoadOptions, Management, Planner, PolicyError, Snapshot,
+};
+use crate::config::bundles::{BundleSource, Location};
 use crate::watch::{Active, Generation, Outcome, ReadError};
 
 const REVISION_LENGTH: usize = 16;
@@ -26,6 +35,8 @@ pub enum VersionOrigin {
     /// The bundle of this name.
     Service(String),
     Baseline,
+    /// It never has a version: a loader that waits for discovery is replaced.
+    Discovery,
 }
 
 #[derive(Default)]
@@ -33,6 +44,8 @@ struct Slot {
     active: Option<SourceVersion>,
     /// A later version that is not active: it may need another bundle's next version, as a new rule needs its data.
     held: Option<SourceVersion>,
+    /// The active version is the one that an earlier configuration had.
+    is_inherited: bool,
 }
 
 impl Slot {
@@ -46,18 +59,34 @@ pub struct Loader<T: Planner> {
     gate: Option<Gate>,
     options: CompileOptions,
     is_candidate: bool,
+    management: Management,
     planner: T,
+    /// The bundles of the configuration.
+    sources: Vec<BundleSource>,
     slots: BTreeMap<VersionOrigin, Slot>,
+    /// `None` until something is written through the API.
+    pushed: Option<Pushed>,
+    /// `pushed` has writes that are not compiled yet.
+    is_behind: bool,
+    /// Another configuration's loader has taken over.
+    is_replaced: bool,
     /// `None` only while starting.
     active: Option<Active<Snapshot<T::Plan>>>,
     tracker: watch::Sender<StatusTracker>,
 }
 
 impl<T: Planner> Loader<T> {
-    pub fn new(local: Local, loading: &LoadOptions, planner: T, tracker: watch::Sender<StatusTracker>) -> Self {
+    pub fn new(
+        local: Local,
+        loading: &LoadOptions,
+        management: Management,
+        planner: T,
+        tracker: watch::Sender<StatusTracker>,
+    ) -> Self {
         let awaited = loading.bundles.iter().filter(|source| matches!(source.location, Location::Service(..)));
         let origins = awaited.map(|source| VersionOrigin::Service(source.name.clone())).chain([VersionOrigin::Disk]);
         let origins = origins.chain(loading.expects_baseline.then_some(VersionOrigin::Baseline));
+        let origins = origins.chain(management.awaits_discovery.then_some(VersionOrigin::Discovery));
         let slots = origins.map(|origin| (origin, Slot::default())).collect();
         let options = CompileOptions {
             withholdable: loading.withholdable.clone(),
@@ -70,8 +99,13 @@ impl<T: Planner> Loader<T> {
             gate: loading.gate,
             options,
             is_candidate: loading.is_candidate,
+            management,
             planner,
+            sources: loading.bundles.clone(),
             slots,
+            pushed: None,
+            is_behind: false,
+            is_replaced: false,
             active: None,
             tracker,
         }
@@ -83,9 +117,16 @@ impl<T: Planner> Loader<T> {
             self.reconfigure(&mut generation);
             self.offer_files(generation)
         });
+        let has_earlier_files = self.slots.get(&VersionOrigin::Disk).is_some_and(|disk| disk.is_inherited);
         match loaded {
             Err(error) if self.is_candidate => self.record_outcome(Some(&error), "policy", ""),
+            Err(error) if has_earlier_files => {
+                self.tracker.send_modify(|tracker| tracker.local_failure = Some((&error).into()))
+            }
             other => _ = other?,
+        }
+        if has_earlier_files && self.active.is_none() && self.is_complete() {
+            self.activate(Instant::now(), |_| false)?;
         }
         match &self.active {
             Some(active) => Ok(active.clone()),
@@ -94,7 +135,26 @@ impl<T: Planner> Loader<T> {
     }
 
     fn serve_nothing(&mut self) -> Result<Active<Snapshot<T::Plan>>, PolicyError> {
-        let policy = Files::default().compile(&self.options)?;
+        match self.policy_for_authorization() {
+            Some(policy) => self.stand_in(policy),
+            None => self.stand_in(Files::default().compile(&self.options)?),
+        }
+    }
+
+    /// What is on disk, so that its rule can let probes through while the rest is awaited.
+    fn policy_for_authorization(&self) -> Option<Policy> {
+        let slot = self.slots.get(&VersionOrigin::Disk).filter(|_| self.management.authorization.is_some())?;
+        let disk = slot.held.as_ref().or(slot.active.as_ref())?;
+        let files = surviving_panics(|| combine(disk.loose.clone(), &disk.bundles.iter().collect::<Vec<_>>())).ok()?;
+        // A file that needs the bundles does not compile yet, and must not keep the others from doing so.
+        files
+            .compile(&self.options)
+            .ok()
+            .or_else(|| self.management.authorization_alone(files)?.compile(&self.options).ok())
+    }
+
+    /// Serves a snapshot that has no revision, and decides no request.
+    fn stand_in(&mut self, policy: Policy) -> Result<Active<Snapshot<T::Plan>>, PolicyError> {
         let plan = surviving_panics(|| self.planner.plan_waiting(&policy).map_err(PolicyError::Plan))?;
         Ok(self.swap(Snapshot {
             policy,
@@ -114,7 +174,8 @@ impl<T: Planner> Loader<T> {
         let Some(serving) = self.active.as_ref().map(|active| Arc::clone(&active.get())) else { return outcome };
         self.record_outcome(loaded.as_ref().err(), "policy", &serving.revision);
         // A policy that has just become active was planned with the new settings already.
-        let needs_new_plan = reconfigured && !matches!(loaded, Ok(true));
+        let authorizes_by_files = self.management.authorization.is_some() && !self.tracker.borrow().is_ready();
+        let needs_new_plan = (reconfigured || authorizes_by_files) && !matches!(loaded, Ok(true));
         if needs_new_plan && let Err(error) = self.plan_again(&serving) {
             self.record_outcome(Some(&error), "configuration", &serving.revision);
         }
@@ -140,12 +201,13 @@ impl<T: Planner> Loader<T> {
     }
 
     fn plan_again(&mut self, serving: &Snapshot<T::Plan>) -> Result<(), PolicyError> {
-        if !self.tracker.borrow().is_ready() {
+        if serving.revision.is_empty() {
             // The new settings may be what the waiting bundles lacked.
             if self.is_complete() && self.activate(Instant::now(), |_| true).is_ok() {
                 return Ok(());
             }
-            return self.serve_nothing().map(drop);
+            let was_ready = self.tracker.borrow().is_ready();
+            return if was_ready { self.stand_in(serving.policy.clone()) } else { self.serve_nothing() }.map(drop);
         }
         let began = Instant::now();
         let policy = serving.policy.clone();
@@ -269,7 +331,9 @@ impl<T: Planner> Loader<T> {
         let versions: Vec<&SourceVersion> = versions.collect();
         let bundles: Vec<_> = versions.iter().flat_map(|version| &version.bundles).collect();
         // The disk comes first, and it alone has loose files.
-        let loose = versions.first().map(|disk| disk.loose.clone()).unwrap_or_default();
+        let pushed = self.pushed.as_ref().zip(versions.first()).map(|(pushed, disk)| pushed.over(disk)).transpose()?;
+        let loose =
+            pushed.as_ref().map(Pushed::files).or_else(|| Some(versions.first()?.loose.clone())).unwrap_or_default();
         let policy_digest = versions.first().map(|disk| disk.policy_digest.clone()).unwrap_or_default();
         let baseline = versions.iter().find_map(|version| version.baseline.clone());
         let mut files = surviving_panics(|| combine(loose, &bundles))?;
@@ -286,14 +350,19 @@ impl<T: Planner> Loader<T> {
                 tracing::warn!(line = %warning.place, "{}.", warning.message);
             }
         }
+        // A client writes a policy one module at a time, so its tests mean little until the last.
+        let is_only_written = changes.is_empty() && self.tracker.borrow().is_ready();
         let failed = self.pass_gate(&policy, &changes)?;
         let plan = surviving_panics(|| self.planner.plan(&policy).map_err(PolicyError::Plan))?;
-        let mut revision = digest_of(versions.iter().map(|version| version.digest.as_bytes()));
+        let digests = versions.iter().map(|version| &version.digest).chain(pushed.iter().map(|pushed| &pushed.digest));
+        let mut revision = digest_of(digests.map(String::as_bytes));
         revision.truncate(REVISION_LENGTH);
         let bundles = bundles.iter().map(|bundle| (bundle.name.clone(), bundle.manifest.revision.clone())).collect();
         let loaded_at = SystemTime::now();
         let snapshot = Snapshot { policy: policy.clone(), plan, revision, bundles, policy_digest, baseline, loaded_at };
         self.publish(snapshot, began);
+        self.pushed = pushed;
+        self.is_behind = false;
 
         for (origin, slot) in self.slots.iter_mut().filter(|(origin, _)| chosen(origin)) {
             let Some(version) = slot.held.take() else { continue };
@@ -302,8 +371,11 @@ impl<T: Planner> Loader<T> {
                 tracing::info!(name, revision = manifest.revision, "Bundle loaded and activated successfully.");
             }
             slot.active = Some(version);
+            slot.is_inherited = false;
         }
-        self.report_tests(failed.unwrap_or_else(|| self.run_tests(&policy)).into());
+        if !is_only_written {
+            self.report_tests(failed.unwrap_or_else(|| self.run_tests(&policy)).into());
+        }
         Ok(())
     }
 
@@ -339,7 +411,10 @@ impl<T: Planner> Loader<T> {
         let loaded_at = snapshot.loaded_at;
         let took = began.elapsed();
         self.swap(snapshot);
-        self.tracker.send_modify(|tracker| tracker.activated(&revision, loaded_at, took));
+        self.tracker.send_modify(|tracker| {
+            tracker.activated(&revision, loaded_at, took);
+            tracker.write_failure = None;
+        });
         if !self.is_candidate {
             tracing::info!(revision, took_ms = took.as_millis() as u64, "Policy loaded.");
         }
@@ -360,7 +435,7 @@ fn note_activation(tracker: &mut StatusTracker, origin: &VersionOrigin, version:
     match origin {
         VersionOrigin::Disk => tracker.local_failure = None,
         VersionOrigin::Baseline => tracker.set_baseline_failure(None),
-        VersionOrigin::Service(_) => {}
+        VersionOrigin::Service(_) | VersionOrigin::Discovery => {}
     }
     for bundle in &version.bundles {
         let status = tracker.bundle(&bundle.name);
