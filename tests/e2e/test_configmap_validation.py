@@ -237,7 +237,7 @@ def configuration(text, name="opa-istio-config", key="config.yaml", labels=None)
     ("manifest", "cause"),
     [
         (configuration("plugins: ["), "config.yaml"),
-        (configuration("discovery: {name: a}"), "discovery is not supported"),
+        (configuration("discovery: {name: a}"), "discovery.service is needed"),
         (configuration("plugins: {envoy_ext_authz_grpc: {path: shop/allow}}"), "data.shop.allow is not defined"),
         (configuration("plugins: {envoy.ext_authz.grpc: {dry-run: true}}"), "data.envoy.authz.allow is not defined"),
         (configuration("plugins: {envoy_ext_authz_grpc: {proto-descriptor: /config/a.pb}}"), "a.pb"),

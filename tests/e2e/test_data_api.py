@@ -87,7 +87,8 @@ def test_a_path_is_keys_and_never_rego(sidecar):
 def test_nothing_can_be_written(sidecar):
     for method in ["PUT", "PATCH", "DELETE"]:
         assert sidecar.request(method, "/v1/data/users", body=b"{}").status == 405
-    for path in ["/v1/policies/a", "/v1/query", "/v1/compile"]:
+    assert sidecar.request("PUT", "/v1/policies/a", body=b"package a").status == 405
+    for path in ["/v1/query", "/v1/compile"]:
         assert {sidecar.request(method, path, body=b"{}").status for method in ["PUT", "POST"]} == {404}
     assert sidecar.request("GET", "/v1/data/users").json() == {"result": DATA["users"]}
 

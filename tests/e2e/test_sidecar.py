@@ -62,7 +62,7 @@ def test_health_as_opa_serves_it(spawn, tmp_path):
     assert [sidecar.get(f"/health/{rule}") for rule in ["live", "ready", "other"]] == [200, 500, 500]
     (tmp_path / "health.rego").write_text("package system.health\nlive if not input.plugins_ready\n")
     eventually(lambda: sidecar.get("/health/live") == 500, "the policy's own rule to fail")
-    assert sidecar.get("/v1/policies") == 404
+    assert sidecar.get("/v1/query") == 404
     assert grpc_health(sidecar) == SERVING
 
 
@@ -113,11 +113,10 @@ def test_a_setting_that_needs_a_restart_says_so(spawn, tmp_path):
     sidecar.process.wait_for_output('needs a restart to take effect.","setting":"enable-reflection"')
 
 
-@pytest.mark.parametrize("flag", ["--authorization=basic", "--authentication=token"])
-def test_a_security_flag_is_never_ignored(regogate, flag):
-    refused = run(regogate, "run", "--server", "--addr=127.0.0.1:0", flag)
-    assert refused.returncode == 2
-    assert f"not supported: {flag.split('=')[0]}" in refused.stderr
+def test_a_security_flag_is_never_ignored(spawn):
+    Sidecar(spawn, ["--authentication=token", *SAMPLE]).process.wait_for_output("checks no token without")
+    with_no_rule = Sidecar(spawn, ["--authorization=basic", *SAMPLE], healthy=False)
+    assert [with_no_rule.get(path) for path in ["/health", "/metrics", "/v1/data"]] == [500] * 3
 
 
 def test_opas_harmless_flags_and_environment(spawn, tmp_path):
