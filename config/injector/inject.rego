@@ -16,10 +16,12 @@ verdict := {"allowed": true} if {
 	not wanted
 } else := {"allowed": true, "warnings": [host_network_warning]} if {
 	pod.spec.hostNetwork == true
+} else := refused(replaced_volumes) if {
+	count(replaced_volumes) > 0
 } else := patched(array.concat(label_patch(body_label), metrics_patch)) if {
 	# The label is what makes Istio ask the sidecar, so a hand-written one gets it too.
 	already_injected
-} else := refused if {
+} else := refused(problems) if {
 	count(problems) > 0
 } else := patched(array.concat(array.concat(label_patch(body_label), metrics_patch), sidecar_patch))
 
@@ -27,7 +29,10 @@ patched(operations) := {"allowed": true} if {
 	operations == []
 } else := {"allowed": true, "patchType": "JSONPatch", "patch": base64.encode(json.marshal(operations))}
 
-refused := {"allowed": false, "status": {"code": 400, "reason": "BadRequest", "message": concat("; ", sort(problems))}}
+refused(causes) := {
+	"allowed": false,
+	"status": {"code": 400, "reason": "BadRequest", "message": concat("; ", sort(causes))},
+}
 
 host_network_warning := "no authorization sidecar was injected, because the pod uses hostNetwork"
 
@@ -252,6 +257,20 @@ problems contains sprintf("%s is also the metrics port: change one of them", [or
 
 problems contains "the sidecar runs only on Linux: label the pod opa-istio-injection=disabled" if {
 	pod.spec.os.name == "windows"
+}
+
+# Istio may have its turn after this one, and its annotation sidecar.istio.io/userVolume replaces volumes by name.
+# The API server then asks again.
+replaced_volumes contains sprintf("volume %s must be the whole ConfigMap of that name", [volume.name]) if {
+	already_injected
+	some volume in listed("volumes")
+	volume.name in {"regogate-baseline", "regogate-mode"}
+	not is_whole_configmap(volume)
+}
+
+is_whole_configmap(volume) if {
+	volume.configMap.name == volume.name
+	not volume.configMap.items
 }
 
 # What is injected

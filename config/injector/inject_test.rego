@@ -136,6 +136,24 @@ test_a_pod_cannot_bring_its_own_baseline_or_mode if {
 	}
 }
 
+test_nor_can_a_later_injector_replace_them if {
+	pod := injected(bare, {"baseline": true})
+	answer(review(pod), {"baseline": true}) == untouched
+	every name in ["regogate-baseline", "regogate-mode"] {
+		some position, volume in pod.spec.volumes
+		volume.name == name
+		every source in [
+			{"configMap": {"name": "mine"}},
+			{"configMap": {"name": name, "items": [{"key": "rules.rego", "path": "rules.rego"}]}},
+			{"emptyDir": {}},
+		] {
+			replacement := object.union(source, {"name": name})
+			changed := json.patch(pod, [{"op": "replace", "path": ["spec", "volumes", position], "value": replacement}])
+			contains(answer(review(changed), {"baseline": true}).status.message, "must be the whole ConfigMap")
+		}
+	}
+}
+
 test_the_controllers_annotation_is_no_option if sidecar({"delivered": "abc"}) == sidecar({})
 
 test_secret if {

@@ -7,17 +7,24 @@ import json
 import pytest
 from installing import blocks, follow, releasing
 from rig.node import until
-from workloads import HEAD, MESHED, logged, manifest
+from workloads import HEAD, MESHED, logged, manifest, template
 
 PAGE = "platform.md"
 SIGNED = HEAD + "allow if io.jwt.verify_hs256(http.headers.token, opa.runtime().env.SECRET_hmac)\n"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def release(mesh):
     with releasing(mesh) as installed:
         installed.install({"webhook": {"replicas": 1}})
         yield installed
+
+
+@pytest.fixture
+def early_release(mesh):
+    """Not yet installed. By its name, its injector has its turn before Istio's."""
+    with releasing(mesh, "authz") as release:
+        yield release
 
 
 def token(key):
@@ -84,7 +91,10 @@ def test_the_page_leads_from_audit_to_locked_and_through_a_revocation_and_a_roll
     assert web.containers["opa-istio"].starts == 1
 
 
-def test_mesh_wide_settings_and_a_pods_secret_reach_the_sidecar_and_the_authorizer(mesh, release, namespace, store):
+def test_mesh_wide_settings_and_a_pods_secret_reach_the_sidecar_and_the_authorizer(
+    mesh, early_release, namespace, store
+):
+    release = early_release
     release.home.apply(manifest("ConfigMap", "library", data={"a.rego": "package baseline\n\ndeny := set()\n"}))
     release.home.policy(HEAD)
     settings = {
@@ -117,9 +127,15 @@ def test_mesh_wide_settings_and_a_pods_secret_reach_the_sidecar_and_the_authoriz
 
     sidecar = web.containers["opa-istio"]
     assert sidecar.run("cat", "/secrets/hmac").stdout == "a key of this team"
-    shared = release.home.pod("regogate-authorizer")
+    shared = release.home.pod("authz-authorizer")
     for container in sidecar, shared.containers["authorizer"]:
         assert "BEGIN CERTIFICATE" in container.run("cat", "/company/ca.crt").stdout
     assert "DENIED" in shared.containers["authorizer"].run("regogate", "ask", "GET", "/shared").stdout
     until(lambda: "/shared" in store.decisions("east"), "the authorizer's upload", pause=0.3)
     logged(shared, "Baseline loaded", "authorizer")
+
+    for volume in ("regogate-baseline", "regogate-mode"):
+        own = {"sidecar.istio.io/userVolume": json.dumps({volume: {"configMap": {"name": "mine"}}})}
+        pod = template("escape", annotations=own)
+        refusal = team.apply(manifest("Pod", "escape", pod["spec"], pod["metadata"]), check=False).stderr
+        assert f"volume {volume} must be the whole ConfigMap" in refusal
