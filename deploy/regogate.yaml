@@ -458,6 +458,7 @@ webhooks:
       - name: could-escape
         expression: >-
           request.kind.kind == 'ConfigMap' ?
+          has(object.metadata.name) && object.metadata.name == 'regogate-mode' ||
           has(object.data) && 'config.yaml' in object.data || has(object.binaryData) && 'config.yaml' in object.binaryData :
           oldObject == null || object.spec != oldObject.spec ||
           (has(object.metadata.labels) ? object.metadata.labels : {}) != (has(oldObject.metadata.labels) ? oldObject.metadata.labels : {}) ||
@@ -666,7 +667,8 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE, DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE], resourceNames: [regogate-baseline, regogate-mode]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [DELETE]}
   matchConditions:
     - name: is-the-controllers-configmap
       expression: >-
@@ -675,10 +677,12 @@ spec:
   variables:
     - name: isAtHome
       expression: request.namespace == 'regogate-system'
+    - name: isForeign
+      expression: "(has(oldObject.metadata.labels) && 'app.kubernetes.io/managed-by' in oldObject.metadata.labels ? oldObject.metadata.labels['app.kubernetes.io/managed-by'] : '') != 'regogate'"
   validations:
     - expression: >-
         variables.isAtHome || request.userInfo.username == 'system:serviceaccount:regogate-system:regogate-webhook' ||
-        request.operation == 'DELETE' && has(namespaceObject.metadata.deletionTimestamp)
+        request.operation == 'DELETE' && (has(namespaceObject.metadata.deletionTimestamp) || variables.isForeign)
       reason: Forbidden
       message: >-
         only regogate's controller may create, change or delete the ConfigMaps regogate-baseline and regogate-mode:

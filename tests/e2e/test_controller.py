@@ -59,7 +59,21 @@ class Team:
 
 
 @pytest.fixture(scope="module")
-def release(cluster, spawn_for_module, tmp_path_factory):
+def squatted(cluster):
+    """Two namespaces with a ConfigMap of the controller's name from before the install. The first is labelled."""
+    names = [cluster.namespace(labels) for labels in (INJECTED, {})]
+    metadata = {"name": "regogate-mode", "finalizers": ["example.com/kept"]}
+    stubborn = {"metadata": metadata, "immutable": True, "data": {"mode": "audit"}}
+    for name in names:
+        path = f"/api/v1/namespaces/{name}/configmaps"
+        eventually(
+            lambda path=path: cluster.call("POST", path, stubborn).status == 201, "the last release's guard to go"
+        )
+    return [f"/api/v1/namespaces/{name}/configmaps/regogate-mode" for name in names]
+
+
+@pytest.fixture(scope="module")
+def release(cluster, squatted, spawn_for_module, tmp_path_factory):
     with releasing(cluster, spawn_for_module, tmp_path_factory.mktemp("release")) as installed:
         cluster.configmap(installed.namespace, "company", rules("nobody"))
         installed.install(VALUES)
@@ -118,6 +132,12 @@ def test_copies_follow_the_baseline_and_the_label(release):
     for name in ("regogate-baseline", "regogate-mode"):
         team.expect(name, None)
         assert plain.data(name) is None
+
+
+def test_a_mode_from_before_the_install_does_not_count(cluster, release, squatted):
+    labelled, other = squatted
+    eventually(lambda: cluster.call("GET", labelled).body.get("data") != {"mode": "audit"}, "its removal", 60, 0.1)
+    assert cluster.must("DELETE", other)["data"] == {"mode": "audit"}
 
 
 def test_only_the_controller_writes_them(cluster, release):

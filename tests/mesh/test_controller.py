@@ -102,12 +102,12 @@ def test_sidecars_serve_while_the_controller_is_down_and_then_catch_up(mesh, rel
     _, client, url = serving
     release.home.kubectl("scale deployment regogate-webhook --replicas=0")
     try:
-        release.home.kubectl("delete pods --all --force --grace-period=0")
         until(lambda: not mesh.live_pods(HOME, "regogate"), "the replicas to go")
         set_baseline(release, "carol")
         assert client.verdicts(url) == [200, 403]
-        behind = status(team, "--wait --timeout=1s")
-        assert (behind.returncode, "does not have the latest baseline" in behind.stdout) == (1, True), behind
+        until(lambda: "does not have the latest baseline" in status(team).stdout, "the pod to be behind", pause=0.3)
+        until(lambda: "has no ready replica" in status(team).stderr, "the outage to be named", pause=0.3)
+        assert status(team, "--wait --timeout=1s").returncode == 1
     finally:
         release.home.kubectl("scale deployment regogate-webhook --replicas=2")
         release.wait()
@@ -171,6 +171,7 @@ def test_a_lock_refuses_pods_that_would_escape(team):
         ({"initContainers": [{"name": "opa-istio", "image": "app"}]}, "the sidecar's name"),
         ({"labels": {"sidecar.istio.io/inject": "false"}}, "has no Istio proxy"),
         (beside_the_app(name="istio-proxy", image="app"), "sets the image"),
+        (beside_the_app(name="istio-validation", image="app", args=["istio-iptables"]), "not as Istio injects it"),
         ({"annotations": {excluded: "80"}}, "takes port 80 out"),
         ({"annotations": {"status.sidecar.istio.io/port": "80"}}, "takes port 80 out"),
         ({"annotations": {"traffic.sidecar.istio.io/includeInboundPorts": "81"}}, "limits Istio's capture"),

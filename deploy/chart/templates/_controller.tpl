@@ -39,6 +39,9 @@ namespaceSelector:
 {{- with (.Values.baseline).configMap }}
 {{- $_ := set $installation "baseline" . }}
 {{- end }}
+{{- if not (include "regogate.hasController" .) }}
+{{- $_ := set $installation "lacksController" true }}
+{{- end }}
 {{- with .Values.istio.uncapturedPorts }}
 {{- $_ := set $installation "uncapturedPorts" . }}
 {{- end }}

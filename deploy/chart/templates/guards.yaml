@@ -48,7 +48,9 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE, DELETE]}
+      {{- /* By name, since a request that a rule matches can fail while its namespace is new to the API server's cache. */}}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE], resourceNames: [regogate-baseline, regogate-mode]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [DELETE]}
   matchConditions:
     {{- /* By the object: the request has no name when a whole collection is deleted. */}}
     - name: is-the-controllers-configmap
@@ -58,10 +60,13 @@ spec:
   variables:
     - name: isAtHome
       expression: request.namespace == {{ squote .Release.Namespace }}
+    {{- /* It had the name before the chart was installed. */}}
+    - name: isForeign
+      expression: {{ printf "%s != 'regogate'" (include "regogate.labelOf" (list "oldObject" "app.kubernetes.io/managed-by")) | quote }}
   validations:
     - expression: >-
         variables.isAtHome || {{ $isController }} ||
-        request.operation == 'DELETE' && has(namespaceObject.metadata.deletionTimestamp)
+        request.operation == 'DELETE' && (has(namespaceObject.metadata.deletionTimestamp) || variables.isForeign)
       reason: Forbidden
       message: >-
         only regogate's controller may create, change or delete the ConfigMaps regogate-baseline and regogate-mode:

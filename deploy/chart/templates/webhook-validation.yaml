@@ -98,6 +98,7 @@ webhooks:
       - name: could-escape
         expression: >-
           request.kind.kind == 'ConfigMap' ?
+          has(object.metadata.name) && object.metadata.name == 'regogate-mode' ||
           has(object.data) && 'config.yaml' in object.data || has(object.binaryData) && 'config.yaml' in object.binaryData :
           oldObject == null || object.spec != oldObject.spec
           {{- range list "labels" "annotations" }} ||

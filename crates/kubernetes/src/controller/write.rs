@@ -15,7 +15,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep_until, timeout};
 use super::Controller;
 use super::plan::{Planned, Wanted, Write};
 use super::queue::Target;
-use crate::mesh::{DELIVERED_ANNOTATION, MANAGED_BY, NamespaceSummary, Pod};
+use crate::mesh::{DELIVERED_ANNOTATION, MANAGED_BY, NamespaceSummary, Pod, brief};
 
 const DIGEST_ANNOTATION: &str = "regogate.io/digest";
 const FIELD_MANAGER: &str = "regogate-controller";
@@ -39,8 +39,7 @@ impl From<kube::Error> for WriteError {
             kube::Error::Api(status) if status.is_conflict() || status.is_already_exists() || status.is_not_found() => {
                 Self::Stale
             }
-            kube::Error::Api(status) => Self::Failed(status.message),
-            other => Self::Failed(other.to_string()),
+            other => Self::Failed(format!("{:#}", brief(other))),
         }
     }
 }
@@ -115,9 +114,8 @@ async fn write(controller: &Controller, planned: &Planned) -> Result<(), WriteEr
     let configmaps = Api::<ConfigMap>::namespaced(client.clone(), namespace);
     match &planned.write {
         Write::Annotate { pod, value } => {
-            let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
             let patch = Patch::Merge(json!({"metadata": {"annotations": {DELIVERED_ANNOTATION: value}}}));
-            Api::<Pod>::namespaced(client.clone(), namespace).patch_metadata(pod, &params, &patch).await?;
+            Api::<Pod>::namespaced(client.clone(), namespace).patch_metadata(pod, &as_controller(), &patch).await?;
         }
         Write::Create(wanted) => {
             // Applying is the one way of creating that RBAC can limit to a name. Under a manager of this content's own,
@@ -130,7 +128,9 @@ async fn write(controller: &Controller, planned: &Planned) -> Result<(), WriteEr
             match configmaps.replace(wanted.name, &params, &manifest(wanted, Some(resource_version))).await {
                 // Someone made it immutable before the chart guarded it. Its deletion has it created anew.
                 Err(kube::Error::Api(status)) if status.message.contains("immutable") => {
-                    delete(&configmaps, wanted.name, resource_version).await?;
+                    let patch = json!({"metadata": {"finalizers": null, "resourceVersion": resource_version}});
+                    let freed = configmaps.patch_metadata(wanted.name, &as_controller(), &Patch::Merge(patch)).await?;
+                    delete(&configmaps, wanted.name, &freed.metadata.resource_version.unwrap_or_default()).await?;
                 }
                 replaced => _ = replaced?,
             }
@@ -138,6 +138,10 @@ async fn write(controller: &Controller, planned: &Planned) -> Result<(), WriteEr
         Write::Delete { name, resource_version } => delete(&configmaps, name, resource_version).await?,
     }
     Ok(())
+}
+
+fn as_controller() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
 }
 
 async fn delete(configmaps: &Api<ConfigMap>, name: &str, resource_version: &str) -> Result<(), WriteError> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 use serde::Deserialize;
 
-use super::Pod;
+use super::{Mode, Pod};
 
 /// On the MutatingWebhookConfiguration.
 pub const INSTALLATION_ANNOTATION: &str = "regogate.io/installation";
@@ -24,6 +24,7 @@ pub struct Installation {
     pub gateways: Vec<ListedGateway>,
     /// Inbound ports that a pod may take out of Istio's capture, and still count as protected.
     pub uncaptured_ports: Vec<u16>,
+    pub lacks_controller: bool,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -58,6 +59,11 @@ impl Installation {
     /// Whether the namespace is one that never gets sidecars, whatever its labels.
     pub fn spares(&self, namespace: &str) -> bool {
         namespace == self.namespace || SYSTEM_NAMESPACES.contains(&namespace)
+    }
+
+    /// Without the controller a lock holds at admission, but no sidecar hears of it.
+    pub fn mode_of_sidecars(&self, mode: Mode) -> Mode {
+        if self.lacks_controller && mode == Mode::Locked { Mode::Enforce } else { mode }
     }
 
     pub fn is_gateway(&self, pod: &Pod) -> bool {

@@ -1,6 +1,7 @@
 //! What the lock, the controller and the kubectl plugin know of a cluster: its pods, namespaces and ConfigMaps.
 
 mod capture;
+mod error;
 mod installation;
 mod inventory;
 mod pod;
@@ -9,6 +10,7 @@ pub mod samples;
 mod summary;
 
 pub use capture::gaps;
+pub use error::brief;
 pub use installation::{INSTALLATION_ANNOTATION, Installation, IstioWiring};
 pub use inventory::{Inventory, Key, Store, key_of};
 pub use pod::{Container, Pod};

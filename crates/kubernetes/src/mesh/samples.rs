@@ -12,11 +12,18 @@ pub fn injected_pod() -> Value {
         ("/baseline", "regogate-baseline"),
         ("/mode", "regogate-mode"),
     ];
+    let status = r#"{"initContainers": ["istio-init", "istio-proxy"], "containers": null}"#;
     json!({
-        "metadata": {"namespace": "shop", "name": "web", "uid": "1", "labels": {"regogate.io/injected": "true"}, "annotations": {}},
+        "metadata": {
+            "namespace": "shop",
+            "name": "web",
+            "uid": "1",
+            "labels": {"regogate.io/injected": "true"},
+            "annotations": {"sidecar.istio.io/status": status},
+        },
         "spec": {
             "initContainers": [
-                {"name": "istio-init", "args": ["istio-iptables", "-m", "REDIRECT", "-b", "*", "-d", "15090,15021,15020,15191"]},
+                {"name": "istio-init", "args": ["istio-iptables", "-m", "REDIRECT", "-b", "*", "-d", "15090,15021,15020"]},
                 {"name": "istio-proxy", "image": "proxy", "restartPolicy": "Always", "args": ["proxy", "sidecar"]},
                 {
                     "name": "opa-istio",

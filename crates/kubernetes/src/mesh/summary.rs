@@ -10,8 +10,8 @@ use kube::api::ObjectMeta;
 use regogate_runtime::policy::Files;
 
 use super::{
-    CONFIG_KEY, Container, DELIVERED_ANNOTATION, INJECTION_LABEL, Installation, MANAGED_BY, MODE_LABEL, Pod,
-    SIDECAR_CONTAINER, gaps,
+    CONFIG_KEY, Container, DELIVERED_ANNOTATION, INJECTED_LABEL, INJECTION_LABEL, Installation, MANAGED_BY, MODE_LABEL,
+    Pod, SIDECAR_CONTAINER, gaps,
 };
 
 const AUTHORIZER_CONTAINER: &str = "authorizer";
@@ -134,7 +134,11 @@ impl PodSummary {
             return None;
         }
         let is_authorizer = installation.is_authorizer(pod);
-        let container = pod.container(if is_authorizer { AUTHORIZER_CONTAINER } else { SIDECAR_CONTAINER });
+        let container = match is_authorizer {
+            true => pod.container(AUTHORIZER_CONTAINER),
+            // Without the label it is another injector's, such as OPA's own.
+            false => pod.container(SIDECAR_CONTAINER).filter(|_| pod.label(INJECTED_LABEL) == Some("true")),
+        };
         let gaps = if is_authorizer { Vec::new() } else { gaps(pod, installation) };
         Some(Self {
             uid: pod.uid().unwrap_or_default(),

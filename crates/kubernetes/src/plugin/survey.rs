@@ -6,17 +6,18 @@ use std::fmt::Debug;
 use anyhow::{Context, anyhow};
 use futures_util::{AsyncReadExt, StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use kube::api::ListParams;
+use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use crate::mesh::{
     ConfigMapSummary, INJECTION_LABEL, INSTALLATION_ANNOTATION, Installation, Inventory, Key, NamespaceSummary, Pod,
-    PodSummary, key_of,
+    PodSummary, brief, key_of,
 };
-use crate::status::{self, MAX_PAGE_BYTES, PodStatus, Report, SCRAPE_TIMEOUT, Subject, Wiring, WiringPart, brief};
+use crate::status::{self, MAX_PAGE_BYTES, PodStatus, Report, SCRAPE_TIMEOUT, Subject, Wiring, WiringPart};
 
 const PAGE: u32 = 250;
 const REQUESTS_AT_ONCE: usize = 16;
@@ -45,6 +46,7 @@ impl Surveyor {
         self.read_namespaces(&mut inventory).await.context("cannot read namespaces")?;
         let mut wiring = Wiring::default();
         let installation = self.read_installation(&mut wiring).await?;
+        wiring.notes.extend(self.webhook_outage(&installation).await);
         let has_baseline_access = self.read_baseline(&installation, &mut inventory, &mut wiring).await?;
         self.read_pods(&installation, &mut inventory).await.context("cannot list pods")?;
         self.read_mounted_configmaps(&installation, &mut inventory).await.context("cannot read ConfigMaps")?;
@@ -74,7 +76,7 @@ impl Surveyor {
             inventory.namespaces.set(key_of(&found.metadata), Some(NamespaceSummary::of(&found.metadata)));
         };
         match &self.namespace {
-            Some(name) => keep(api.get(name).await.map_err(briefly)?),
+            Some(name) => keep(api.get(name).await.map_err(brief)?),
             None => for_each(api, ListParams::default().labels(&format!("{INJECTION_LABEL}=enabled")), keep).await?,
         }
         Ok(())
@@ -86,10 +88,10 @@ impl Surveyor {
         let configurations = match api.list(&ListParams::default().labels(CHART_LABELS)).await {
             Ok(found) => found.items,
             Err(error) if is_forbidden(&error) => {
-                wiring.notes.push(format!("the wiring was not checked: {}", brief(&error)));
+                wiring.notes.push(format!("the wiring was not checked: {}", brief(error)));
                 return Ok(Installation::default());
             }
-            Err(error) => return Err(briefly(error).context("cannot find the installation")),
+            Err(error) => return Err(brief(error).context("cannot find the installation")),
         };
         let Some(text) = configurations.iter().find_map(|found| found.annotations().get(INSTALLATION_ANNOTATION))
         else {
@@ -98,6 +100,20 @@ impl Surveyor {
             return Ok(Installation::default());
         };
         serde_json::from_str(text).with_context(|| format!("cannot read the annotation {INSTALLATION_ANNOTATION}"))
+    }
+
+    /// It is no fault of the wiring, since sidecars keep serving. But it explains why they stay behind.
+    async fn webhook_outage(&self, installation: &Installation) -> Option<String> {
+        let Installation { namespace, release, .. } = installation;
+        if release.is_empty() {
+            return None;
+        }
+        let resource = ApiResource::erase::<Deployment>(&());
+        let deployments = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource);
+        let name = installation.webhook_name();
+        let found = deployments.get_opt(&name).await.ok()?;
+        let is_down = found.is_none_or(|found| found.data.pointer("/status/readyReplicas").is_none());
+        is_down.then(|| format!("{namespace}/{name} has no ready replica, so edits of the baseline and the mode wait"))
     }
 
     /// Returns whether the user may read it.
@@ -113,10 +129,10 @@ impl Surveyor {
             Err(error) if is_forbidden(&error) => {
                 wiring
                     .notes
-                    .push(format!("pods are held against their namespace's copy of the baseline: {}", brief(&error)));
+                    .push(format!("pods are held against their namespace's copy of the baseline: {}", brief(error)));
                 return Ok(false);
             }
-            Err(error) => return Err(briefly(error).context("cannot read the baseline")),
+            Err(error) => return Err(brief(error).context("cannot read the baseline")),
         }
         Ok(true)
     }
@@ -143,7 +159,7 @@ impl Surveyor {
             keys.extend(names.map(|name| (subject.namespace.clone(), name.to_owned())));
         }
         let mut found = stream::iter(keys).map(|key| self.configmap(key)).buffer_unordered(REQUESTS_AT_ONCE);
-        while let Some((key, configmap)) = found.try_next().await.map_err(briefly)? {
+        while let Some((key, configmap)) = found.try_next().await.map_err(brief)? {
             inventory.configmaps.set(key, configmap);
         }
         Ok(())
@@ -168,7 +184,7 @@ async fn ask(client: &Client, subject: &Subject) -> (String, anyhow::Result<Repo
     let scrape = async {
         let port = subject.metrics_address().context("it has no address")?.port();
         let path = format!("/api/v1/namespaces/{}/pods/{}:{port}/proxy/metrics", subject.namespace, subject.name);
-        let body = client.request_stream(http::Request::get(path).body(Vec::new())?).await.map_err(briefly)?;
+        let body = client.request_stream(http::Request::get(path).body(Vec::new())?).await.map_err(brief)?;
         let mut page = Vec::new();
         std::pin::pin!(body).take(MAX_PAGE_BYTES as u64).read_to_end(&mut page).await?;
         Report::parse(&page)
@@ -184,7 +200,7 @@ async fn for_each<K: Clone + Debug + DeserializeOwned + kube::Resource>(
 ) -> anyhow::Result<()> {
     let mut params = params.limit(PAGE);
     loop {
-        let page = api.list(&params).await.map_err(briefly)?;
+        let page = api.list(&params).await.map_err(brief)?;
         page.items.into_iter().for_each(&mut take);
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
@@ -195,11 +211,4 @@ async fn for_each<K: Clone + Debug + DeserializeOwned + kube::Resource>(
 
 fn is_forbidden(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if status.is_forbidden())
-}
-
-fn briefly(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow::Error::msg(status.message),
-        other => other.into(),
-    }
 }

@@ -80,7 +80,7 @@ pub fn subjects(inventory: &Inventory, installation: &Installation) -> Vec<Subje
             namespace: namespace.into(),
             name: name.into(),
             pod: pod.clone(),
-            mode: labelled.map(|found| found.mode).unwrap_or_default(),
+            mode: labelled.map(|found| installation.mode_of_sidecars(found.mode)).unwrap_or_default(),
             needs_baseline: installation.baseline.is_some(),
             policy_digest: mounted("/policy").map(|found| found.policy_digest.clone()),
             baseline_digest: source.or(mounted("/baseline")).map(|found| found.policy_digest.clone()),
@@ -96,9 +96,9 @@ impl Subject {
         self.pod.sidecar.as_ref()?.metrics_address()
     }
 
-    /// Whether there is a sidecar to ask.
+    /// Whether there is a sidecar to ask. An unprotected pod is not asked: its address may be its node's.
     pub fn has_report(&self) -> bool {
-        self.metrics_address().is_some()
+        self.pod.gap.is_none() && self.metrics_address().is_some()
     }
 
     /// `report` is `None` where there is no sidecar to ask.

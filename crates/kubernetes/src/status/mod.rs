@@ -8,4 +8,4 @@ mod wiring;
 
 pub use assess::{PodState, PodStatus, Subject, subjects};
 pub use report::{MAX_PAGE_BYTES, Report, SCRAPE_TIMEOUT};
-pub use wiring::{Wiring, WiringPart, brief};
+pub use wiring::{Wiring, WiringPart};

@@ -11,7 +11,7 @@ use regogate_rego::value::{as_str, items, yaml};
 use serde_json::json;
 
 use super::Subject;
-use crate::mesh::{INJECTED_LABEL, Installation, Inventory, IstioWiring, MODE_LABEL};
+use crate::mesh::{INJECTED_LABEL, Installation, Inventory, IstioWiring, MODE_LABEL, brief};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const REVISION_LABEL: &str = "istio.io/rev";
@@ -120,7 +120,7 @@ impl Wiring {
                     subjects.iter().filter_map(|subject| subject.pod.sidecar.as_ref()?.istio_revision.as_deref());
                 self.check_providers(&found.items, istio, &revisions.collect());
             }
-            Err(error) => self.notes.push(format!("the mesh configuration was not checked: {}", brief(&error))),
+            Err(error) => self.notes.push(format!("the mesh configuration was not checked: {}", brief(error))),
         }
     }
 
@@ -164,7 +164,7 @@ impl Wiring {
             Ok(found) if is_policy => policy_problem(&found, affects_sidecars),
             Ok(_) => None,
             Err(kube::Error::Api(status)) if status.code == http::StatusCode::NOT_FOUND => Some("is missing"),
-            Err(error) => return self.notes.push(format!("the {kind} was not checked: {}", brief(&error))),
+            Err(error) => return self.notes.push(format!("the {kind} was not checked: {}", brief(error))),
         };
         let Some(problem) = problem else { return };
         let effect = if is_policy { "requests are not checked" } else { "Istio denies every request" };
@@ -212,23 +212,16 @@ fn provider_problem(entry: Option<&Value>, service: &str, place: &str) -> Option
 
 fn policy_problem(policy: &DynamicObject, is_for_sidecars: bool) -> Option<&'static str> {
     let field = |pointer| policy.data.pointer(pointer);
+    let injected = json!({INJECTED_LABEL: "true"});
     if field("/spec/action") != Some(&json!("CUSTOM")) {
         Some("is not CUSTOM")
     } else if policy.annotations().get("istio.io/dry-run").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         Some("is a dry run")
     } else if field("/spec/rules/0").is_none() {
         Some("has no rules")
-    } else if is_for_sidecars && field("/spec/selector/matchLabels") != Some(&json!({INJECTED_LABEL: "true"})) {
+    } else if is_for_sidecars && field("/spec/selector/matchLabels").is_some_and(|labels| *labels != injected) {
         Some("does not select the injected pods")
     } else {
         None
-    }
-}
-
-/// The API server's own words, where it has any.
-pub fn brief(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => status.message.clone(),
-        other => other.to_string(),
     }
 }

@@ -121,7 +121,6 @@ fn as_manager() -> PatchParams {
 fn brief(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) if status.code == http::StatusCode::CONFLICT => WriteConflictError.into(),
-        kube::Error::Api(status) => anyhow::Error::msg(status.message),
-        other => other.into(),
+        other => crate::mesh::brief(other),
     }
 }

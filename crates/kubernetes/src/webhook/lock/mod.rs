@@ -16,8 +16,8 @@ use regogate_rego::Value;
 use regogate_rego::value::json;
 
 use super::admission::{AdmissionReview, AdmissionVerdict};
-use super::document::at;
-use crate::mesh::{Installation, MODE_LABEL, Pod, SIDECAR_CONTAINER};
+use super::document::{at, text_at};
+use crate::mesh::{Installation, MODE_CONFIGMAP, MODE_LABEL, Pod, SIDECAR_CONTAINER};
 
 pub fn router(installation: Installation) -> Router {
     Router::new()
@@ -42,6 +42,10 @@ async fn after_mutation(State(installation): State<Arc<Installation>>, review: A
 /// An update is refused only for what it adds, so that what was there before the lock can still be managed.
 fn escapes(review: &AdmissionReview, installation: &Installation) -> anyhow::Result<Vec<String>> {
     if review.kind() == Some("ConfigMap") {
+        // Where there is a controller, its writes are not sent here. Where there is none, nothing else guards this.
+        if text_at(&review.document, &["request", "object", "metadata", "name"]) == Some(MODE_CONFIGMAP) {
+            return Ok(vec!["would set the sidecars' mode".into()]);
+        }
         let file = |which| object(review, which).and_then(config::file);
         let changed = file("object").filter(|new| Some(new) != file("oldObject").as_ref());
         return Ok(Vec::from_iter(changed.and_then(|file| config::escape(&file))));

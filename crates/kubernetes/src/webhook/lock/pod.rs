@@ -9,6 +9,8 @@ use crate::mesh::{
 const DRY_RUN_ANNOTATION: &str = "regogate.io/dry-run";
 /// A label or an annotation.
 const ISTIO_INJECTION: &str = "sidecar.istio.io/inject";
+/// Where Istio lists the containers that it injected.
+const STATUS_ANNOTATION: &str = "sidecar.istio.io/status";
 /// Where Istio records what a pod's own container `istio-proxy` or `istio-init` changed of the injected one.
 const OVERRIDES_ANNOTATION: &str = "proxy.istio.io/overrides";
 const REPLACING_ANNOTATIONS: [&str; 2] = ["sidecar.istio.io/proxyImage", "sidecar.istio.io/bootstrapOverride"];
@@ -28,7 +30,9 @@ pub fn escapes(pod: &Pod, installation: &Installation) -> Vec<String> {
         }
         escapes.extend(dry_run(pod));
         escapes.extend(proxy_annotations(pod));
-        escapes.extend(pod.containers().filter(|container| is_istios(&container.name)).filter_map(altered_container));
+        let injected = injected_by_istio(pod);
+        let istios = pod.containers().filter(|container| is_istios(&container.name));
+        escapes.extend(istios.filter_map(|container| altered_container(container, &injected)));
     }
     let own_containers = pod.containers().filter(|container| !is_istios(&container.name));
     for container in own_containers.chain(&pod.spec.ephemeral_containers) {
@@ -105,7 +109,21 @@ fn overrides_the_program(text: &str) -> bool {
     })
 }
 
-fn altered_container(container: &Container) -> Option<String> {
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct InjectionStatus {
+    containers: Option<Vec<String>>,
+    init_containers: Option<Vec<String>>,
+}
+
+/// A pod could give its own container the name of one that this mesh does not inject, such as `istio-validation`.
+fn injected_by_istio(pod: &Pod) -> Vec<String> {
+    let text = pod.annotation(STATUS_ANNOTATION).unwrap_or_default();
+    let status: InjectionStatus = serde_json::from_str(text).unwrap_or_default();
+    status.containers.into_iter().chain(status.init_containers).flatten().collect()
+}
+
+fn altered_container(container: &Container, injected: &[String]) -> Option<String> {
     let name = &container.name;
     let program = if name == PROXY_CONTAINER { "proxy" } else { "istio-iptables" };
     // With Istio's CNI plugin, `istio-validation` rightly applies no rules.
@@ -113,7 +131,8 @@ fn altered_container(container: &Container) -> Option<String> {
         argument == "-n"
             || ["--dry-run", "--skip-rule-apply", "--cleanup-only"].iter().any(|flag| argument.starts_with(flag))
     };
-    if !container.command.is_empty()
+    if !injected.contains(name)
+        || !container.command.is_empty()
         || container.args.first().is_none_or(|first| first != program)
         || name == "istio-init" && container.args.iter().any(applies_no_rules)
     {

@@ -15,7 +15,7 @@ fn refusal(kind: &str, object: Value, old: Value) -> String {
 }
 
 fn annotated(key: &str, value: &str) -> Value {
-    pod_with(&[("/metadata/annotations", json!({key: value}))])
+    pod_with(&[(&format!("/metadata/annotations/{}", key.replace('/', "~1")), json!(value))])
 }
 
 #[test]
@@ -27,10 +27,14 @@ fn ordinary_pods_pass() {
     ];
     let with_cni =
         json!({"name": "istio-validation", "args": ["istio-iptables", "--run-validation", "--skip-rule-apply"]});
+    let cni_status = json!(r#"{"initContainers": ["istio-validation", "istio-proxy"]}"#);
     for pod in [
         injected_pod(),
         pod_with(&gateway),
-        pod_with(&[("/spec/initContainers/0", with_cni)]),
+        pod_with(&[
+            ("/spec/initContainers/0", with_cni),
+            ("/metadata/annotations/sidecar.istio.io~1status", cni_status),
+        ]),
         pod_with(&[("/spec/ephemeralContainers", json!([{"name": "debug", "targetContainerName": "app"}]))]),
         annotated("regogate.io/dry-run", "false"),
         annotated("sidecar.istio.io/inject", "true"),
@@ -57,6 +61,7 @@ fn each_escape_is_named() {
         ("/spec/initContainers/1/restartPolicy", json!(""), "has no Istio proxy"),
         ("/spec/initContainers/1/command", json!(["sleep"]), "istio-proxy that is not as Istio injects it"),
         ("/spec/initContainers/0/name", json!("other"), "captures no port"),
+        ("/spec/initContainers/0/name", json!("istio-validation"), "not as Istio injects it"),
         ("/spec/initContainers/0/env", json!([{"name": "DRY_RUN"}]), "sets DRY_RUN"),
         (INIT_ARGS, json!(["istio-iptables", "-d", "15020,80"]), "takes port 80 out"),
         (INIT_ARGS, json!(["istio-iptables", "-d", "15020", "-d=80"]), "takes port 80 out"),
@@ -95,6 +100,12 @@ fn an_update_is_refused_only_for_what_it_adds() {
     let with_image = |pointer| refusal("Pod", pod_with(&[(pointer, json!("other"))]), injected_pod());
     assert_eq!(with_image("/spec/containers/0/image"), "");
     assert_eq!(with_image("/spec/initContainers/2/image"), "changes the image of opa-istio");
+}
+
+#[test]
+fn a_team_cannot_set_the_mode() {
+    let mode = json!({"metadata": {"name": "regogate-mode"}, "data": {"mode": "audit"}});
+    assert_eq!(refusal("ConfigMap", mode, Value::Null), "would set the sidecars' mode");
 }
 
 #[test]
