@@ -6,7 +6,7 @@ import threading
 
 import grpc
 import pytest
-from bundling import Key, Server, build, repack, write
+from bundling import Key, Server, build, pack, repack, write
 from pairs import Opa, send
 from processes import accepts, binary, eventually, free_port
 from sidecar import Sidecar, check_request, config_arguments
@@ -234,6 +234,26 @@ def test_what_was_written_outlasts_a_change_of_configuration(spawn, control):
     assert decided_by(sidecar) == "written"
     assert send(sidecar, "DELETE", "/v1/policies/authz").status == 200
     assert decided_by(sidecar) is None
+
+
+def test_a_delta_goes_on_from_the_bundle_that_was_carried_over(spawn, control):
+    def publish_delta(name: str) -> None:
+        patch = json.dumps({"data": [{"op": "upsert", "path": "/revoked/-", "value": name}]})
+        control.publish(pack({".manifest": b"{}", "patch.json": patch.encode()}), "/red")
+
+    def revoked() -> list[str]:
+        return send(sidecar, "GET", "/v1/data/revoked").json()["result"]
+
+    control.publish(control.packed("red", {"/policy.rego": POLICY, "/data.json": '{"revoked": ["ana"]}'}), "/red")
+    control.discover("1")
+    sidecar = Sidecar(spawn, control.arguments())
+    publish_delta("bob")
+    eventually(lambda: "bob" in revoked(), "the first delta")
+    control.discover("2", labels={"tier": "gold"})
+    wait_for_revision(sidecar, "2")
+    publish_delta("eve")
+    eventually(lambda: "eve" in revoked(), "the second delta")
+    assert revoked() == ["ana", "bob", "eve"]
 
 
 def test_a_discovered_configuration_does_not_get_round_the_baseline_or_the_mode(spawn, control, tmp_path):

@@ -41,7 +41,7 @@ pub struct Feed<T: Planner> {
 
 /// What is known of the last download that became active.
 #[derive(Clone, Default)]
-struct Current {
+pub struct Current {
     etag: Option<String>,
     digest: String,
     /// A later snapshot has not become active, so a delta would be meant for other data than ours.
@@ -54,6 +54,8 @@ struct Offered {
     digest: String,
     /// `None` if it did not unpack, or is the active snapshot again.
     kind: Option<Kind>,
+    /// A change of configuration has made another version active than the one that was last downloaded here.
+    is_overtaken: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +76,7 @@ impl<T: Planner> Feed<T> {
     pub fn restore(&self) {
         let Some(store) = &self.store else { return };
         let restored = match store.load(self.size_limit) {
-            Ok(tarball) => tarball.map_or(Ok(()), |tarball| self.offer(&tarball, &Current::default()).1),
+            Ok(tarball) => tarball.map_or(Ok(()), |tarball| self.offer(&tarball, None, &Current::default()).1),
             Err(cause) => Err(PolicyError::bundle(&self.name, cause)),
         };
         if let Err(error) = restored {
@@ -84,8 +86,20 @@ impl<T: Planner> Feed<T> {
         }
     }
 
-    pub async fn run(self: Arc<Self>, mut downloader: Downloader) {
-        let mut current = Current::default();
+    /// Where an earlier configuration left off, so that a delta changes the version that was carried over.
+    pub fn inherited(&self) -> Current {
+        let loader = self.loader.lock().unwrap_or_else(PoisonError::into_inner);
+        // A bundle that is to be persisted is downloaded again, since the earlier configuration may have kept no copy.
+        let version =
+            loader.active_version(&VersionOrigin::Service(self.name.clone())).filter(|_| self.store.is_none());
+        version.map_or_else(Current::default, |version| Current {
+            etag: version.etag.clone(),
+            digest: version.digest.clone(),
+            awaits_snapshot: version.etag.is_none(),
+        })
+    }
+
+    pub async fn run(self: Arc<Self>, mut downloader: Downloader, mut current: Current) {
         let mut backoff = Backoff::up_to(self.polling.max_delay);
         downloader.etags.superseded_ttl = self.polling.superseded_ttl;
         loop {
@@ -150,9 +164,10 @@ impl<T: Planner> Feed<T> {
     async fn take(self: &Arc<Self>, download: Download, current: &mut Current) -> Result<Polled, PolicyError> {
         let Download { tarball, etag } = download;
         let before = current.clone();
+        let offered_etag = etag.clone();
         let (tarball, offered, outcome) = self
             .off_the_runtime(move |feed| {
-                let (offered, mut outcome) = feed.offer(&tarball, &before);
+                let (offered, mut outcome) = feed.offer(&tarball, offered_etag, &before);
                 // A restart must not bring back the data that this version has replaced.
                 if let Err(PolicyError::Tests { is_data_served: true, .. }) = outcome {
                     outcome = feed.save(&tarball).and(outcome);
@@ -161,13 +176,13 @@ impl<T: Planner> Feed<T> {
             })
             .await?;
         // Anything else that fails changes nothing, and the server needs our ETag to know what to send instead.
-        if offered.kind == Some(Kind::Snapshot) {
+        if offered.kind == Some(Kind::Snapshot) || offered.is_overtaken {
             // Until this one is active and saved, the server must not think that we have it.
             current.etag = None;
             current.awaits_snapshot = true;
         }
         outcome.inspect_err(|_| self.tracker.send_modify(StatusTracker::count_refusal))?;
-        let Offered { digest, kind } = offered;
+        let Offered { digest, kind, .. } = offered;
 
         let mut tracker = self.tracker.subscribe();
         if !tracker.borrow().is_active(&self.name, &digest) {
@@ -188,12 +203,13 @@ impl<T: Planner> Feed<T> {
         Ok(if is_new { Polled::New } else { Polled::Unchanged })
     }
 
-    fn offer(&self, tarball: &[u8], current: &Current) -> (Offered, Result<(), PolicyError>) {
+    fn offer(&self, tarball: &[u8], etag: Option<String>, current: &Current) -> (Offered, Result<(), PolicyError>) {
         let origin = VersionOrigin::Service(self.name.clone());
         let digest = digest_of([tarball]);
-        let mut offered = Offered { digest: digest.clone(), kind: None };
         let mut loader = self.loader.lock().unwrap_or_else(PoisonError::into_inner);
         let active = loader.active_version(&origin).filter(|active| active.digest == current.digest);
+        let is_overtaken = active.is_none() && !current.digest.is_empty();
+        let mut offered = Offered { digest: digest.clone(), kind: None, is_overtaken };
         let before = active.and_then(|active| active.bundles.first().cloned());
         let disk = loader.held_version(&VersionOrigin::Disk).or(loader.active_version(&VersionOrigin::Disk));
         let loose = disk.map(|disk| disk.loose.clone()).unwrap_or_default();
@@ -205,8 +221,8 @@ impl<T: Planner> Feed<T> {
                     Bundled::parse(&self.name, Path::new(&self.name), bundle, &mut reader)?
                 }
                 Served::Delta(delta) => {
-                    offered =
-                        Offered { digest: digest_of([current.digest.as_bytes(), tarball]), kind: Some(Kind::Delta) };
+                    offered.digest = digest_of([current.digest.as_bytes(), tarball]);
+                    offered.kind = Some(Kind::Delta);
                     self.patched(delta, before, &loose, current)?
                 }
             };
@@ -215,6 +231,7 @@ impl<T: Planner> Feed<T> {
                 digest,
                 bundles: vec![bundle],
                 packed: reader.into_packed(),
+                etag,
                 ..SourceVersion::default()
             })
         };

@@ -112,9 +112,9 @@ impl<P: Send + Sync + 'static> LivePolicy<P> {
                 if inheritance.is_none() {
                     feed.restore();
                 }
-                feeds.push((Arc::new(feed), downloader));
+                feeds.push((feed.inherited(), Arc::new(feed), downloader));
             }
-            downloads.extend(feeds.into_iter().map(|(feed, downloader)| feed.run(downloader)));
+            downloads.extend(feeds.into_iter().map(|(current, feed, downloader)| feed.run(downloader, current)));
             memory::release_freed();
 
             let reload = move |generation| locked(&loader).reload(generation);

@@ -102,6 +102,8 @@ pub(super) struct SourceVersion {
     pub policy_digest: String,
     /// A version of the baseline has nothing else.
     pub baseline: Option<Arc<Baseline>>,
+    /// What its service called it, for the next configuration to go on from.
+    pub etag: Option<String>,
 }
 
 impl Local {
@@ -140,7 +142,8 @@ impl Local {
         let loose = self.sources.paths.parse(generation, self.sources.built_in.clone(), &mut reader)?;
         let bundles = self.bundles.iter().zip(bundled).map(|(bundle, files)| bundle.parse(files?, &mut reader));
         let bundles = bundles.collect::<Result<_, _>>()?;
-        Ok(SourceVersion { digest, loose, bundles, packed: reader.into_packed(), policy_digest, baseline: None })
+        let packed = reader.into_packed();
+        Ok(SourceVersion { digest, loose, bundles, packed, policy_digest, baseline: None, etag: None })
     }
 }
 

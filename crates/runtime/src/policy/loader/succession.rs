@@ -32,7 +32,12 @@ impl Inheritance {
 
 impl<T: Planner> Loader<T> {
     pub(super) fn bequeath(&self) -> Inheritance {
-        let versions = self.slots.iter().filter_map(|(origin, slot)| Some((origin.clone(), slot.active.clone()?)));
+        let versions = self.slots.iter().filter_map(|(origin, slot)| {
+            let mut version = slot.active.clone()?;
+            // The service has moved on to the held version, so its next delta is not for this one.
+            version.etag.take_if(|_| slot.held.is_some());
+            Some((origin.clone(), version))
+        });
         Inheritance { sources: self.sources.clone(), versions: versions.collect(), pushed: self.pushed.clone() }
     }
 
