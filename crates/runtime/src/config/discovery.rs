@@ -41,7 +41,9 @@ pub fn read(root: &mut Section, services: &Services, keys: &ConfiguredKeys) -> O
     if service_count > 1 && section.get("service").is_none() {
         section.error("service", "is needed, since there is more than one of `services`");
     }
-    let decision = section.decision("decision", name.unwrap_or_default());
+    // OPA makes a query of it, in which a dot parts keys as a slash does.
+    let written = section.decision("decision", name.unwrap_or_default());
+    let decision = written.iter().flat_map(|keys| keys.split('.')).map(String::from).collect();
     section.finish();
     Some(Discovery { source: source?, decision })
 }
@@ -271,6 +273,8 @@ mod tests {
         let Discovery { source, decision } = parse("discovery: {name: /a/b, prefix: p}").unwrap().discovery.unwrap();
         assert!(matches!(source.location, Location::Service(_, resource) if resource.reveal() == "p/a/b"));
         assert_eq!(decision, ["a", "b"]);
+        let dotted = parse("discovery: {resource: r, decision: a.b/c}").unwrap().discovery.unwrap();
+        assert_eq!(dotted.decision, ["a", "b", "c"]);
         assert!(parse("discovery: {}").unwrap_err().to_string().contains("discovery.resource is needed"));
     }
 }
