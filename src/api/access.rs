@@ -132,6 +132,10 @@ pub async fn guard_writes(
             "server.allow_writes takes writes only at a loopback or Unix address, and from no proxy: \
              for other callers, use {BY_POLICY}, or set server.allow_remote_writes=true"
         ))),
+        Reach::Nowhere if api.settings.asks_for_disk => Err(writes_are_off(&format!(
+            "storage.disk would not keep it, since data stays in memory: \
+             remove that, and use {BY_POLICY}, or set server.allow_writes=true"
+        ))),
         Reach::Nowhere if api.settings.allow_writes.is_some() => Err(writes_are_off("server.allow_writes is false")),
         Reach::Nowhere => {
             Err(writes_are_off(&format!("to turn writes on, use {BY_POLICY}, or set server.allow_writes=true")))

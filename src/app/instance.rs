@@ -22,6 +22,9 @@ use crate::authz::{
     CheckHandler, CheckPlan, CheckPlanner, GrpcServices, Platform, PlatformFollower, input, register_enforcement,
 };
 
+const NO_SOURCE: &str = "there is no policy: give its files or a bundle or, if OPAL, kube-mgmt or another client \
+    writes it through the API, add --set=server.allow_writes=true";
+
 /// The policy of a configuration, whose bundles may be yet to come.
 pub struct Loaded {
     pub policy: LivePolicy<CheckPlan>,
@@ -67,7 +70,12 @@ impl Loaded {
             authorization: access.asks_policy().then(|| config.server.authorization_decision.clone()),
         };
         let inheritance = former.filter(|former| former.policy.is_ready()).map(|former| former.policy.inheritance());
-        let policy = LivePolicy::start_managed(sources, loading, planner, management, inheritance)?;
+        let has_no_source =
+            settings.paths.paths.is_empty() && !config.expects_remote_policy() && !access.takes_writes();
+        let policy = match LivePolicy::start_managed(sources, loading, planner, management, inheritance) {
+            Err(error) if has_no_source => Err(error).context(NO_SOURCE)?,
+            started => started?,
+        };
         let platform = PlatformFollower::start(&settings.platform, &policy, &config, secrets.clone())?;
 
         let http_cache = match former.filter(|former| former.config.http_cache_bytes == config.http_cache_bytes) {

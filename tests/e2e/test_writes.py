@@ -345,3 +345,21 @@ def test_disk_storage_is_refused_only_where_it_would_be_trusted_with_writes(spaw
     assert (refused.returncode, "storage.disk would not keep" in refused.stderr) == (1, True)
     sidecar = Sidecar(spawn, [*storage, *writes, "--set=server.allow_writes=false", policy])
     sidecar.process.wait_for_output("stay in memory")
+
+
+def test_a_guarded_api_with_disk_storage_and_bundles_starts_and_takes_no_write(spawn, tmp_path):
+    files = {".manifest": '{"roots": ["envoy"]}', "policy.rego": BY_PATH}
+    local = write(tmp_path / "local", {"authz.rego": AUTHZ, "data.json": '{"tokens": {"admin-token": true}}'})
+    storage = {"disk": {"directory": str(tmp_path / "db"), "auto_create": True}}
+    with Server() as server:
+        server.publish(build(tmp_path, "1", files=files))
+        sidecar = Sidecar(spawn, [*BY_POLICY, *configure(tmp_path, server.url, storage=storage), local])
+        reply = send(sidecar, "PUT", "/v1/data/open", {"/": True}, ADMIN)
+        assert (reply.status, "storage.disk would not keep it" in message(reply)) == (405, True)
+        assert not is_allowed(sidecar)
+
+
+def test_with_no_policy_and_writes_off_it_says_how_to_turn_them_on():
+    command = [binary("regogate"), "run", "--server", "--addr=127.0.0.1:0", ANY_GRPC_PORT]
+    refused = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    assert (refused.returncode, "server.allow_writes=true" in refused.stderr) == (1, True)

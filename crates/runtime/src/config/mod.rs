@@ -114,7 +114,7 @@ impl Config {
         let (serving, deciding) = plugin::read(root.section("plugins"), denials);
         let keys = keys::read(&mut root);
         let services = services::read(&mut root, &keys);
-        let config = Self {
+        let mut config = Self {
             deciding,
             serving,
             server: server::read(&mut root),
@@ -132,6 +132,10 @@ impl Config {
             document: document.clone(),
             warnings: Vec::new(),
         };
+        // The flags that guard the API also turn writes on. Where bundles bring the policy, that must not stop a start.
+        if config.server.asks_for_disk && config.expects_remote_policy() {
+            config.server.allow_writes.get_or_insert(false);
+        }
         root.finish();
         Ok(Self { warnings: findings.into_warnings()?, ..config })
     }
