@@ -13,11 +13,9 @@ use super::job::{
 };
 use super::pairing::{Mounts, content, is_on, name};
 use super::sandbox::Sandbox;
+use crate::mesh::{BASELINE_COPY, INJECTION_LABEL};
 use crate::webhook::lookup::ClusterReader;
 
-/// The name of the baseline's copy in each team's namespace.
-pub const COPY_NAME: &str = "regogate-baseline";
-const INJECTED_NAMESPACES: &str = "opa-istio-injection=enabled";
 /// From the review's arrival. The chart has the API server wait for 25 s.
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const CONCURRENT_LISTS: usize = 8;
@@ -94,7 +92,7 @@ impl BaselineEdit {
     }
 
     async fn survey(&self, sandbox: &Sandbox, teams: Teams<'_>, survey: &mut Survey) -> anyhow::Result<()> {
-        let mut namespaces = teams.cluster.namespace_names(INJECTED_NAMESPACES).await?;
+        let mut namespaces = teams.cluster.namespace_names(&format!("{INJECTION_LABEL}=enabled")).await?;
         namespaces.extend(teams.authorizer.map(|(home, _)| home.clone()));
         survey.unchecked.clone_from(&namespaces);
         let read = stream::iter(namespaces).map(|namespace| teams.callers_in(namespace)).buffered(CONCURRENT_LISTS);
@@ -132,7 +130,7 @@ impl Teams<'_> {
                 Vec::from_iter(self.cluster.configmap(&namespace, &mounts.policy).await?.as_ref().and_then(caller))
             }
             None => {
-                let is_policy = |object: &&Value| name(object) != COPY_NAME && self.sidecars.is_policy(object);
+                let is_policy = |object: &&Value| name(object) != BASELINE_COPY && self.sidecars.is_policy(object);
                 self.cluster
                     .pick_configmaps(&namespace, |object| Some(object).filter(is_policy).and_then(caller))
                     .await?

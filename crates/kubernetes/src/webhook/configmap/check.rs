@@ -18,9 +18,9 @@ use super::job::{
     CheckJob, CheckLimits, ConfigMap, Content, DECISION_ANNOTATION, Finding, Job, MAX_MISTAKES, NO_DECISION,
     OVERRIDE_ANNOTATION, PolicyMap, Role,
 };
+use crate::mesh::CONFIG_KEY;
 use crate::webhook::inject::default_config;
 
-const CONFIG_KEY: &str = "config.yaml";
 /// Where the sidecar and the authorizer mount the configuration.
 const CONFIG_MOUNT: &str = "/config/";
 /// How the names of the settings that take a file end.

@@ -20,7 +20,7 @@ use axum::routing::post;
 use http::StatusCode;
 use regogate_rego::Value;
 
-use self::baseline::{BaselineEdit, BaselineSource, COPY_NAME, Teams};
+use self::baseline::{BaselineEdit, BaselineSource, Teams};
 pub use self::check::check_standard_input;
 pub use self::job::CheckLimits;
 use self::job::{CheckJob, Content, Finding, Job};
@@ -31,6 +31,7 @@ use self::sandbox::Sandbox;
 use super::admission::{AdmissionReview, AdmissionVerdict};
 use super::document::at;
 use super::lookup::ClusterReader;
+use crate::mesh::BASELINE_COPY;
 
 pub struct ConfigMaps {
     pub sidecars: Mounts,
@@ -124,7 +125,7 @@ impl ConfigMapValidator {
             if source.namespace == namespace && source.name == name(new) {
                 let teams = Teams { cluster, sidecars, authorizer: authorizer.as_ref() };
                 return Ok(BaselineEdit::new(new, old).map(|edit| Edit::Baseline(edit, teams)));
-            } else if name(new) == COPY_NAME {
+            } else if name(new) == BASELINE_COPY {
                 return Ok(None);
             }
         }
@@ -152,7 +153,7 @@ impl ConfigMapValidator {
         let Some(source) = &self.baseline else { return Ok(None) };
         let found = match self.stored(&source.namespace, &source.name).await? {
             Some(found) => Some(found),
-            None => self.stored(namespace, COPY_NAME).await.unwrap_or_default(),
+            None => self.stored(namespace, BASELINE_COPY).await.unwrap_or_default(),
         };
         Ok(Some(found.as_ref().map(content).unwrap_or_default()))
     }
