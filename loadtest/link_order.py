@@ -7,10 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from client import Failed
+from idioms import IDIOMS
 from servers import Program, get, serving
 from workloads import WORKLOADS, Workload
 
 CHECKS = 300
+COMMON_IDIOMS = ("print", "one-key-of-an-object-rule", "scan")
+IDIOM_SIZE = 50
 HEADING = """\
 # The functions that a sidecar runs, which build.rs has the linker put side by side. `loadtest/run link-order` writes
 # this file. A name that is out of date only costs memory.
@@ -41,11 +44,13 @@ def write(program: Program, path: Path) -> None:
     own = functions_of(program)
     if not own:
         raise Failed(f"{program.path} has no symbols")
-    runs = [(name, False) for name in WORKLOADS] + [("rbac", True)]
+    runs = [(workload(), False) for workload in WORKLOADS.values()]
+    runs += [(WORKLOADS["rbac"](), True)]
+    runs += [(IDIOMS[name].workload(IDIOM_SIZE, ""), False) for name in COMMON_IDIOMS]
     seen: set[str] = set()
     paragraphs = [HEADING]
-    for name, decision_logs in runs:
-        run = functions_run(program, WORKLOADS[name](), decision_logs=decision_logs)
+    for workload, decision_logs in runs:
+        run = functions_run(program, workload, decision_logs=decision_logs)
         new = {UNSTABLE.sub("*", function) for function in run & own} - seen
         seen |= new
         paragraphs.append("".join(f"{function}\n" for function in sorted(new)))

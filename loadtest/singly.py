@@ -27,10 +27,11 @@ class Cost:
         return ("over " if self.responses is None else "") + shown(self.seconds * 1e3)
 
 
-def cost(server: Server, checks: list[Check], seconds: float, slowest: float) -> Cost:
+def cost(server: Server, checks: list[Check], seconds: float, slowest: float, *, settles: bool = False) -> Cost:
     """Goes round `checks` for `seconds` of the server's CPU, and gives up on a Check that takes `slowest`.
 
-    The first pass warms the server up. It is counted only if it is too slow to repeat.
+    The first pass warms the server up. It is counted only if it is too slow to repeat. With `settles`, what it
+    leaves for other threads, such as explaining the first denial, is waited for and not counted.
     """
     requests = [request for request, _ in server.calls(checks)]
 
@@ -53,6 +54,8 @@ def cost(server: Server, checks: list[Check], seconds: float, slowest: float) ->
     began, passes = server.cpu_seconds(), 1
     responses = one_pass()
     if responses is not None and server.cpu_seconds() - began < 10 * seconds:
+        if settles:
+            server.settle()
         began, passes = server.cpu_seconds(), 0
         while responses is not None and passes < MAX_PASSES and (not passes or server.cpu_seconds() - began < seconds):
             responses = one_pass()
@@ -112,7 +115,7 @@ def idioms(programs: list[Program], names: list[str], scales: list[float], secon
                 for program in programs:
                     with serving(program, workload) as server:
                         server.settle()
-                        costs.append(cost(server, workload.checks, seconds, SLOWEST_IDIOM_SECONDS))
+                        costs.append(cost(server, workload.checks, seconds, SLOWEST_IDIOM_SECONDS, settles=True))
                         outcome = verdicts(costs[-1], workload.checks)
                         ratio, start = costs[0].seconds / costs[-1].seconds, server.start_seconds * 1e3
                         row(name, size, program.name, costs[-1], ratio, outcome, start, server.peak_mebibytes())

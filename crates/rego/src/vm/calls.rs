@@ -187,8 +187,7 @@ impl Run {
                 self.planned(OperationId::new(number(id)), args.as_slice())
             }
             (HostCall::Members0 | HostCall::Members1 | HostCall::Members2, [site, passed @ ..]) => {
-                let call = self.site(site)?.member_call.as_ref().ok_or_else(|| internal("a site has no call"))?;
-                self.call_with_members(call, passed)
+                self.call_in_turn(&self.site(site)?.member_calls, passed)
             }
             (HostCall::Runs, [collection]) => Ok(ordered_runs(collection).into()),
             (HostCall::Keys, [Value::Array(path)]) => self.keys(path.as_slice()),

@@ -137,7 +137,8 @@ pub struct Site {
     pub unit: Option<UnitId>,
     /// Of a `Require` before a builtin that reads only some of its argument.
     pub selector: Option<MemberSelector>,
-    pub member_call: Option<MemberCall>,
+    /// All but the last are tests, which must hold for the next to be made.
+    pub member_calls: Vec<MemberCall>,
 }
 
 /// What a run needs that is worth keeping for the next.

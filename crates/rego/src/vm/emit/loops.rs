@@ -98,6 +98,7 @@ impl<'a> Emitter<'a, '_> {
     fn load_invariants(&mut self, inside: &'a [Step]) {
         core::walk(inside, &mut |step| match &step.op {
             _ if let Some(invocation) = self.member_calls.invocation(step) => self.code.pin(&invocation.site.into()),
+            _ if self.member_calls.absorbs(step) => {}
             Op::Get(_, Origin::Input, path) if self.can_hoist(path) => {
                 let dest = self.code.scratch(Scratch::Hoisted(self.hoisted.len()));
                 self.get(dest, &Origin::Input, path);
