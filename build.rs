@@ -1,5 +1,6 @@
 //! Compiles `proto/` into the descriptors that gRPC reflection serves, and orders the sidecar's code.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -35,12 +36,17 @@ fn order_functions(output: &Path) -> Result<(), Box<dyn Error>> {
         return Ok(());
     }
     println!("cargo::rerun-if-changed={LINK_ORDER}");
+    let order = std::fs::read_to_string(LINK_ORDER)?;
     let mut script = String::from("SECTIONS {\n  .text.sidecar : {\n");
-    for paragraph in std::fs::read_to_string(LINK_ORDER)?.split("\n\n") {
-        let names = paragraph.lines().filter(|line| !line.starts_with('#'));
-        let sections: Vec<_> = names.map(|name| format!(".text.{name} .text.unlikely.{name}")).collect();
-        if !sections.is_empty() {
-            script += &format!("    *({})\n", sections.join(" "));
+    // The hashes tell a generic function's copies apart, but change with the compiler or a dependency. The names then
+    // match without them, and bring along the copies that are not run.
+    for pattern in [str::to_owned, without_hash] {
+        for paragraph in order.split("\n\n") {
+            let names: BTreeSet<_> = paragraph.lines().filter(|line| !line.starts_with('#')).map(pattern).collect();
+            let sections: Vec<_> = names.iter().map(|name| format!(".text.{name} .text.unlikely.{name}")).collect();
+            if !sections.is_empty() {
+                script += &format!("    *({})\n", sections.join(" "));
+            }
         }
     }
     script += "  }\n} INSERT BEFORE .text;\n";
@@ -48,4 +54,11 @@ fn order_functions(output: &Path) -> Result<(), Box<dyn Error>> {
     std::fs::write(&path, script)?;
     println!("cargo::rustc-link-arg-bin=regogate=-T{}", path.display());
     Ok(())
+}
+
+/// A pattern for the name with any hash.
+fn without_hash(name: &str) -> String {
+    const HASH: &str = "0123456789abcdefE";
+    let start = name.len().checked_sub(HASH.len()).and_then(|end| name.get(..end));
+    start.filter(|start| start.ends_with("17h")).map_or_else(|| name.to_owned(), |start| format!("{start}*"))
 }

@@ -19,8 +19,15 @@ HEADING = """\
 # this file. A name that is out of date only costs memory.
 """
 CALLED = re.compile(r"^c?fn=\(\d+\) ([^'\n]+)", re.MULTILINE)
-# The parts of a name that change with the compiler or a dependency: Rust's two kinds of hash, and AWS-LC's version.
-UNSTABLE = re.compile(r"(?<=17h)[0-9a-f]{16}E.*|(?<=Cs)[0-9A-Za-z]{8,12}(?=_)|(?<=^aws_lc_)\d+_\d+_\d+")
+# The standard library's hashes and AWS-LC's version. build.rs deals with the hash at the end of other names.
+UNSTABLE = re.compile(r"(?<=Cs)[0-9A-Za-z]{8,12}(?=_)|(?<=^aws_lc_)\d+_\d+_\d+")
+# Link-time optimisation numbers functions of one name, but not their sections.
+NUMBER = re.compile(r"(\.llvm)?\.\d+$")
+
+
+def section_pattern(function: str) -> str:
+    name = NUMBER.sub("", function)
+    return name if name.startswith("_ZN") else UNSTABLE.sub("*", name)
 
 
 def functions_of(program: Program) -> set[str]:
@@ -51,7 +58,7 @@ def write(program: Program, path: Path) -> None:
     paragraphs = [HEADING]
     for workload, decision_logs in runs:
         run = functions_run(program, workload, decision_logs=decision_logs)
-        new = {UNSTABLE.sub("*", function) for function in run & own} - seen
+        new = {section_pattern(function) for function in run & own} - seen
         seen |= new
         paragraphs.append("".join(f"{function}\n" for function in sorted(new)))
     path.write_text("\n".join(paragraphs))
