@@ -315,6 +315,48 @@ def test_the_etag_of_a_replaced_bundle_can_still_be_sent(spawn, tmp_path, server
     assert [seen.headers["if-none-match"] for seen in server.seen[:3]] == [None, "r1", "r2, r1"]
 
 
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_service_that_nothing_uses_needs_no_url(spawn, tmp_path, server, program):
+    server.publish(build(tmp_path, "r1"))
+    config = polling_config(program, {"url": server.url})
+    config["services"] |= {"unset": {"url": "${NOT_SET_ANYWHERE}"}, "empty": {"url": ""}}
+    Agent(program, spawn, tmp_path, config).wait_for("r1")
+
+
+@pytest.mark.parametrize("naming", [[], ["--set=bundles.authz.service=main"]], ids=["by default", "by name"])
+def test_a_service_that_is_used_needs_its_url(regogate, tmp_path, naming):
+    assert "whose url is not set" in refusal(regogate, *configure(tmp_path, ""), *naming)
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_discoverys_key_does_not_call_for_other_signatures(spawn, tmp_path, server, program):
+    key, config = Key(tmp_path), polling_config(program, {"url": server.url})
+    discovered = {"data.json": json.dumps({"bundles": config.pop("bundles")})}
+    server.publish(build(tmp_path, "c1", *key.signing, files=discovered), "/config")
+    server.publish(build(tmp_path, "r1"))
+    discovery = {"service": "main", "resource": "config", **SIGNED}
+    agent = Agent(program, spawn, tmp_path, config | key.settings | {"discovery": discovery})
+    agent.wait_for("r1")
+    server.publish(build(tmp_path, "forged", *Key(tmp_path).signing, "--verification-key-id=release"))
+    agent.wait_for_error()
+    assert agent.data("access/revision") == "r1"
+
+
+@pytest.mark.parametrize("signing", [{}, {"keyid": "release"}], ids=["any key", "named key"])
+def test_a_key_that_is_discovered_does_call_for_signatures(spawn, tmp_path, server, signing):
+    key, config = Key(tmp_path), polling_config("regogate", {"url": server.url})
+    keys = {"policies": Key(tmp_path).settings["keys"]["release"]}
+    discovered = {"data.json": json.dumps({"bundles": config.pop("bundles"), "keys": keys})}
+    claims = write(tmp_path, {"claims.json": '{"keyid": "release"}'}) / "claims.json"
+    flags = [*key.signing, "--claims-file", claims, "--verification-key-id=release"]
+    server.publish(build(tmp_path, "c1", *flags, files=discovered), "/config")
+    server.publish(build(tmp_path, "r1"))
+    discovery = {"service": "main", "resource": "config", "signing": signing}
+    agent = Agent("regogate", spawn, tmp_path, config | key.settings | {"discovery": discovery})
+    agent.process.wait_for_output("it is not signed")
+    assert server.requests() and agent.data("access") is None
+
+
 def test_retry_after_is_obeyed(spawn, tmp_path, server):
     asked_at = []
 

@@ -49,7 +49,7 @@ def as_metadata(keys: dict, **more) -> bytes:
 def test_keys_from_the_environment_follow_an_object(start, minio, tarballs, program):
     key = f"team a/{uuid.uuid4()}.tar.gz"
     minio.put(key, tarballs["r1"])
-    agent = start(program, {"environment_credentials": {}}, ROOT_KEYS, key)
+    agent = start(program, {"environment_credentials": {}, "region": "is no setting"}, ROOT_KEYS, key)
     agent.wait_for("r1")
     minio.put(key, tarballs["r2"])
     agent.wait_for("r2")

@@ -49,7 +49,8 @@ pub struct Compatibility {
     /// With v2, read every file as if it had `import rego.v2`, unless its bundle's manifest gives it a version
     #[arg(long, value_enum, value_name = "VERSION", overrides_with = "compatible")]
     compatible: Option<OpaMajorVersion>,
-    #[arg(long, hide = true)]
+    /// The same as --compatible=v0
+    #[arg(long)]
     v0_compatible: bool,
     #[arg(long, hide = true)]
     v1_compatible: bool,

@@ -35,6 +35,7 @@ struct SigningRules {
     key_id: Option<String>,
     scope: Option<String>,
     excluded: GlobSet,
+    is_optional: bool,
     allows_unsigned_deltas: bool,
 }
 
@@ -96,6 +97,7 @@ impl BundleVerifier {
             key_id: signing.key_id.clone(),
             scope: signing.scope.clone(),
             excluded: excluded.build().map_err(bad_glob)?,
+            is_optional: signing.is_optional,
             allows_unsigned_deltas: signing.allows_unsigned_deltas,
         }))))
     }
@@ -112,7 +114,7 @@ impl BundleVerifier {
 
     /// A delta bundle cannot be signed.
     pub(crate) fn takes_deltas(&self) -> bool {
-        self.0.as_ref().is_none_or(|rules| rules.keys.is_empty() || rules.allows_unsigned_deltas)
+        self.0.as_ref().is_none_or(|rules| rules.keys.is_empty() || rules.is_optional || rules.allows_unsigned_deltas)
     }
 
     pub(super) fn reads_signatures(&self) -> bool {
@@ -123,6 +125,7 @@ impl BundleVerifier {
         let Some(rules) = &self.0 else { return Ok(()) };
         match (signatures, rules.keys.is_empty()) {
             (None, true) => Ok(()),
+            (None, false) if rules.is_optional => Ok(()),
             (None, false) => {
                 Err(BundleError(format!("keys are configured, but it is not signed: it has no {SIGNATURES}")))
             }

@@ -41,6 +41,8 @@ pub enum Location {
 pub struct Signing {
     /// Those that can verify. With any, a bundle must be signed.
     pub keys: ConfiguredKeys,
+    /// The keys are there for another bundle, so this one is checked only if it is signed.
+    pub is_optional: bool,
     /// The key to use, whichever one the signature names.
     pub key_id: Option<String>,
     /// The scope that the signature must have, in place of its key's.
@@ -72,8 +74,12 @@ pub struct Reports {
 
 pub fn read(root: &mut Section, services: &Services, keys: &ConfiguredKeys) -> Bundles {
     let folder = root.text("persistence_directory").unwrap_or(".opa");
+    let keys_are_discoverys = are_only_for_discovery(keys, root);
     let named = |(name, mut section): (&str, Section)| {
-        let source = source(name, format!("bundles/{name}"), &mut section, folder, services, keys);
+        let mut source = source(name, format!("bundles/{name}"), &mut section, folder, services, keys);
+        if let Some(source) = source.as_mut().filter(|_| keys_are_discoverys && section.get("signing").is_none()) {
+            source.signing.is_optional = true;
+        }
         section.finish();
         source
     };
@@ -88,6 +94,14 @@ pub fn read(root: &mut Section, services: &Services, keys: &ConfiguredKeys) -> B
     }
     let reports = reports(root.section("status"), services).map(|reports| Reports { older_bundle, ..reports });
     Bundles { sources, reports }
+}
+
+/// Whether just one key can verify, and `discovery.signing` uses it.
+fn are_only_for_discovery(keys: &ConfiguredKeys, root: &mut Section) -> bool {
+    let mut signing = root.section("discovery").section("signing");
+    let key_id = signing.word("keyid");
+    let verifying: Vec<_> = keys.iter().filter(|(_, key)| key.verifying.is_some()).map(|(id, _)| id).collect();
+    signing.is_given() && matches!(verifying.as_slice(), [only] if key_id.is_none_or(|used| used == **only))
 }
 
 /// One bundle. `resource` is its default, and `folder` is the `persistence_directory`.
@@ -148,7 +162,7 @@ fn periodic_only(section: &mut Section) {
 }
 
 fn location(resource: String, section: &mut Section, services: &Services) -> Option<Location> {
-    let service = services.pick(section).or_else(|| services.first());
+    let service = services.pick(section);
     if resource.starts_with("file://") {
         let path = Url::parse(&resource).ok().and_then(|url| url.to_file_path().ok());
         if path.is_none() {
@@ -156,6 +170,7 @@ fn location(resource: String, section: &mut Section, services: &Services) -> Opt
         }
         return path.map(Location::Path);
     }
+    let service = service.or_else(|| services.first().inspect(|first| first.require_url(section)));
     if service.is_none() {
         section.error("service", "is needed, and `services` is empty");
     }
@@ -169,6 +184,7 @@ fn signing(bundle: &mut Section, keys: &ConfiguredKeys) -> Signing {
     let mut section = bundle.section("signing");
     let mut signing = Signing {
         keys: keys.clone(),
+        is_optional: false,
         key_id: section.word("keyid"),
         scope: section.word("scope"),
         exclude_files: section.texts("exclude_files"),

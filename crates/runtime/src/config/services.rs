@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use oci_spec::image::Digest;
+use serde_json::Value;
 
 use super::credentials::{self, ServiceCredentials};
 use super::keys::{ConfiguredKeys, Secret};
@@ -29,6 +30,13 @@ pub struct Service {
 }
 
 impl Service {
+    /// For the `section` that uses the service.
+    pub fn require_url(&self, section: &Section) {
+        if self.url.reveal().is_empty() {
+            section.error("service", format!("is {:?}, whose url is not set", self.name));
+        }
+    }
+
     /// For its token endpoint, which is often a public one beside a service with a CA of its own.
     pub fn issuer_tls(&self) -> ClientTls {
         ClientTls { system_ca_required: true, ..self.tls.clone() }
@@ -77,7 +85,7 @@ impl Services {
         if found.is_none() {
             section.error("service", format!("is {name:?}, which is not one of `services`"));
         }
-        found.cloned()
+        found.inspect(|service| service.require_url(section)).cloned()
     }
 
     /// The one that OPA uses when none is named.
@@ -96,7 +104,7 @@ fn service(name: &str, mut section: Section, keys: &ConfiguredKeys) -> Service {
     let mut authorities = section.section("tls");
     read_authorities(&mut authorities, &mut tls);
     authorities.finish();
-    let url = section.url("url", &["http", "https"]);
+    let url = url(&mut section);
     let headers = section.headers("headers");
     let header_timeout = section.seconds("response_header_timeout_seconds").unwrap_or(Duration::from_secs(10));
     let mut credentials = section.section("credentials");
@@ -105,6 +113,16 @@ fn service(name: &str, mut section: Section, keys: &ConfiguredKeys) -> Service {
     let service = Service { name: name.into(), url, headers, header_timeout, tls, credentials, is_registry };
     section.finish();
     service
+}
+
+/// Charts render a service whose variable is not set, and then do not use it. Its URL is empty here.
+fn url(section: &mut Section) -> Secret {
+    let is_unset = |url: &Value| url.as_str().is_some_and(|url| url.is_empty() || url.starts_with("${"));
+    if section.get("url").is_none_or(is_unset) {
+        section.warn("url", "is not set, so the service cannot be used");
+        return String::new().into();
+    }
+    section.url("url", &["http", "https"])
 }
 
 fn read_authorities(section: &mut Section, tls: &mut ClientTls) {

@@ -89,7 +89,7 @@ fn signing(mut section: Section, service: String) -> AwsSigning {
         section
             .error("environment_credentials", format!("or one of {} must be given", sources.split_at(1).1.join(", ")));
     }
-    section.finish_strictly();
+    section.finish();
     AwsSigning { service, version, sources: found }
 }
 
