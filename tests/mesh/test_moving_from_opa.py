@@ -23,7 +23,7 @@ def test_each_step_keeps_the_answers(mesh, namespace):
     opa.install_injector(home)
     opa.protect(team)
     mesh.configure(opa.provider(opa.HOST))
-    team.deploy("web", container=stopping_after(2))
+    team.deploy("web", container=stopping_after(4))
     client = namespace(MESHED).client()
     url = f"web.{team.name}"
     client.expect_only_get(url)
