@@ -244,7 +244,7 @@ def configuration(text, name="opa-istio-config", key="config.yaml", labels=None)
         (configuration("services: {s: {url: 'http://s'}}\nbundles: {b: {}}\nkeys: {k: {key: x}}"), "not a PEM key"),
         (configuration("services: {s: {url: 'https://s', tls: {ca_cert: /config/ca.pem}}}"), "ca.pem"),
         (configuration("bundles: {b: {resource: 'file:///config/b.tar.gz'}}"), "b.tar.gz"),
-        (configuration("services: {s: {url: '${URL}'}}"), "regogate.io/policy=false"),
+        (configuration("services: {s: {url: '${URL}'}}\nbundles: {b: {}}"), "regogate.io/policy=false"),
         (configuration("limits: 3", "mine", labels={"regogate.io/config": "true"}), "limits must be a mapping"),
     ],
     ids=["syntax", "setting", "path", "no path", "descriptor", "key", "authority", "bundle", "variables", "labelled"],

@@ -141,7 +141,7 @@ def test_it_answers_while_it_is_being_taken_out_of_its_service(start):
         (["--addr=http://127.0.0.1:0", "--pod-default=memory-limit=1GB"], '--pod-default memory-limit is "1GB"'),
         (["--addr=http://127.0.0.1:0", "--authorization=basic"], "not supported: --authorization"),
         (["--addr=http://127.0.0.1:0", "--authentication=token"], "--authentication"),
-        (["--addr=http://127.0.0.1:0", "missing.rego"], "missing.rego"),
+        (["--addr=http://127.0.0.1:0", "--authorization=off", "missing.rego"], "missing.rego"),
         (["--addr=127.0.0.1:0", "--certificate-secret=a"], "--mutating-webhook"),
     ],
 )

@@ -45,6 +45,9 @@ pub struct WebhookArgs {
     shutdown_grace_period: u64,
     #[arg(short, long, hide = true)]
     server: bool,
+    /// OPA's `basic` guards its whole API by a policy, which only the sidecar does.
+    #[arg(long, hide = true)]
+    authorization: Option<String>,
     #[command(flatten)]
     compatibility: Compatibility,
     #[command(flatten)]
@@ -91,7 +94,10 @@ impl WebhookArgs {
 
     /// Call it on a large stack.
     pub fn serve(self) -> anyhow::Result<()> {
-        let unsupported: Vec<_> = self.unsupported.given().collect();
+        let mut unsupported: Vec<_> = self.unsupported.given().collect();
+        if self.authorization.as_deref().is_some_and(|scheme| scheme != "off") {
+            unsupported.push("--authorization (leave it out, and name the callers' credentials instead)");
+        }
         ensure!(unsupported.is_empty(), "not supported: {}", unsupported.join(", "));
         let _log = telemetry::init_logs(self.log_level, self.log_format)?;
         self.process.clone().apply();
