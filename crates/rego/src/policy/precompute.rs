@@ -19,7 +19,7 @@ use crate::vm::{Goal, Need, Unpacking};
 /// For a rule that requests need all of. One that passes these could never be computed in a request.
 const NEEDED_RULE: EvalLimits = EvalLimits { time: Duration::from_secs(10), memory: 1 << 30 };
 /// For an index, or a table inside a body. Without it, each request that gets there does the work.
-const TABLE: EvalLimits = EvalLimits { time: Duration::from_secs(5), memory: 256 << 20 };
+const TABLE: EvalLimits = EvalLimits { time: Duration::from_secs(10), memory: 256 << 20 };
 /// For a rule that is only asked by key, or only by other constant rules.
 const SPARE_RULE: EvalLimits = EvalLimits { time: Duration::from_secs(1), memory: 32 << 20 };
 /// Once the work that requests can do without has taken this much time, no more of it is started.
