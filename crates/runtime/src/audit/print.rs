@@ -48,7 +48,8 @@ pub(super) fn credentials_in(source: &Value, secrets: &SecretDetector) -> Vec<Ar
 pub(super) fn redact(line: &str, credentials: &[Arc<str>], secrets: &SecretDetector) -> String {
     let line = line.get(..line.floor_char_boundary(MAX_LINE_BYTES)).unwrap_or_default();
     let line = hide(line, &shared_parts(line, credentials));
-    hide(&line, &secrets.find(&line))
+    let parts = secrets.find(&line);
+    if parts.is_empty() { line } else { hide(&line, &parts) }
 }
 
 /// The runs that some values share with credentials.

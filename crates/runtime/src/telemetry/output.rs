@@ -12,10 +12,11 @@ const MAX_BULK_BYTES: usize = 1 << 20;
 /// What a buffer keeps of its capacity between writes.
 const KEPT_BYTES: usize = 512 << 10;
 
-/// Once this many writes have each come within [`LINGER`] of the last, lines are gathered for that long. Waking the
-/// writer for each line costs more than a quick Check does.
+/// Once this many writes have each come within [`STREAM_GAP`] of the last, lines are gathered for [`LINGER`]. Waking
+/// the writer for each line costs more than a quick Check does.
 const STREAM_WRITES: u32 = 16;
-const LINGER: Duration = Duration::from_millis(2);
+const STREAM_GAP: Duration = Duration::from_millis(2);
+const LINGER: Duration = Duration::from_millis(8);
 
 struct LineBuffer {
     bytes: Vec<u8>,
@@ -76,7 +77,7 @@ pub(super) fn write_forever() {
             queue.writing = true;
             std::mem::swap(&mut queue.bytes, &mut batch);
         }
-        in_a_row = if idle_since.elapsed() < LINGER { in_a_row.saturating_add(1) } else { 0 };
+        in_a_row = if idle_since.elapsed() < STREAM_GAP { in_a_row.saturating_add(1) } else { 0 };
         _ = std::io::stderr().write_all(&batch);
         batch.clear();
         batch.shrink_to(KEPT_BYTES);
