@@ -4,6 +4,7 @@ mod ask;
 mod author;
 mod bundle_flags;
 mod common;
+mod completion;
 mod flush;
 mod opa_only;
 mod probe;
@@ -13,7 +14,7 @@ mod version;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use regogate_runtime::lifecycle::on_large_stack;
 
 use self::common::TROUBLE;
@@ -46,6 +47,8 @@ enum Command {
     Configmap(author::ConfigMapArgs),
     /// Run decision logs against a candidate policy; exits 1 if any decision changes
     Replay(replay::ReplayArgs),
+    /// Print a script with which a shell completes regogate's commands and flags
+    Completion(completion::CompletionArgs),
     /// Print the version, in the form that `opa version` has
     Version,
 }
@@ -62,6 +65,7 @@ impl Command {
             Self::Test(command) => command.execute(),
             Self::Configmap(command) => command.execute(),
             Self::Replay(command) => command.execute(),
+            Self::Completion(command) => command.execute(Cli::command()),
             Self::Version => version::execute(),
         }
     }

@@ -2,8 +2,7 @@
 
 use clap::error::{ContextKind, ErrorKind};
 
-const COMMANDS: &[&str] =
-    &["bench", "build", "capabilities", "completion", "deps", "exec", "fmt", "inspect", "parse", "sign"];
+const COMMANDS: &[&str] = &["bench", "build", "capabilities", "deps", "exec", "fmt", "inspect", "parse", "sign"];
 
 /// For each command that both have, the flags of OPA's that the parser may not know.
 const FLAGS: &[(&str, &str)] = &[
