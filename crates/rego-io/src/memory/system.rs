@@ -131,6 +131,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_os = "linux")]
     fn a_running_process_is_resident() {
         assert!(resident() > 1 << 20);
     }

@@ -5,10 +5,12 @@
 use std::time::Duration;
 
 /// Linux lets a thread that wakes take over from one with a longer slice than its own.
+#[cfg(target_os = "linux")]
 const LONG_SLICE_NS: u64 = 20_000_000;
 
 /// Makes this thread, and those that it starts, yield at once to a request. Unlike a lower priority this leaves
 /// them their share of the core, so a reload still finishes under full load. A kernel that refuses changes nothing.
+#[cfg(target_os = "linux")]
 pub fn yield_to_requests() {
     // SAFETY: getpriority has no preconditions, and cannot fail for the calling thread.
     let nice = unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) };
@@ -25,6 +27,10 @@ pub fn yield_to_requests() {
     // SAFETY: the kernel only reads the structure, which holds its own size.
     unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
 }
+
+/// Only Linux lets a thread choose its slice.
+#[cfg(not(target_os = "linux"))]
+pub fn yield_to_requests() {}
 
 /// How long this thread has computed. It stands still while the thread is paused, throttled or preempted. Unlike
 /// the wall clock, it costs a system call.
