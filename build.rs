@@ -1,33 +1,16 @@
-//! Compiles `proto/` into the descriptors that gRPC reflection serves, and orders the sidecar's code.
+//! Has the linker put the functions that a sidecar runs side by side.
 
 use std::collections::BTreeSet;
 use std::env;
 use std::error::Error;
-use std::path::{Path, PathBuf};
-
-use prost::Message;
+use std::path::PathBuf;
 
 const LINK_ORDER: &str = "src/bin/regogate.order";
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let output = PathBuf::from(env::var("OUT_DIR")?);
-    compile_descriptors(&output)?;
-    order_functions(&output)
-}
-
-/// It needs no `protoc`.
-fn compile_descriptors(output: &Path) -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=proto");
-    let mut descriptors = protox::compile(["external_auth.proto"], ["proto"])?;
-    for file in &mut descriptors.file {
-        file.source_code_info = None;
-    }
-    Ok(std::fs::write(output.join("descriptors.bin"), descriptors.encode_to_vec())?)
-}
-
 /// Linux maps code 64 KiB at a time. A sidecar runs a quarter of its functions, and if they lie scattered among the
 /// others, most of the program becomes resident.
-fn order_functions(output: &Path) -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed={LINK_ORDER}");
     let is_linux_release = env::var("CARGO_CFG_TARGET_OS")? == "linux" && env::var("PROFILE")? == "release";
     // The default linkers take this kind of script. gold and mold do not.
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
@@ -35,7 +18,6 @@ fn order_functions(output: &Path) -> Result<(), Box<dyn Error>> {
     if !is_linux_release || chooses_linker {
         return Ok(());
     }
-    println!("cargo::rerun-if-changed={LINK_ORDER}");
     let order = std::fs::read_to_string(LINK_ORDER)?;
     let mut script = String::from("SECTIONS {\n  .text.sidecar : {\n");
     // The hashes tell a generic function's copies apart, but change with the compiler or a dependency. The names then
@@ -50,7 +32,7 @@ fn order_functions(output: &Path) -> Result<(), Box<dyn Error>> {
         }
     }
     script += "  }\n} INSERT BEFORE .text;\n";
-    let path = output.join("order.ld");
+    let path = PathBuf::from(env::var("OUT_DIR")?).join("order.ld");
     std::fs::write(&path, script)?;
     println!("cargo::rustc-link-arg-bin=regogate=-T{}", path.display());
     Ok(())

@@ -70,7 +70,7 @@ pub async fn start(config: &Path, paths: &[&Path]) -> anyhow::Result<(App, Clien
     })
     .await?;
     let client = AuthorizationClient::connect(format!("http://{}", app.grpc_address)).await.unwrap();
-    let pool = DescriptorPool::decode(&include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"))[..]).unwrap();
+    let pool = DescriptorPool::decode(&include_bytes!("../../proto/external_auth.binpb")[..]).unwrap();
     Ok((app, Client(client, pool)))
 }
 

@@ -123,3 +123,18 @@ fn the_response_has_every_field_that_a_decision_sets() {
     let denied = serde_json::json!({"status": {"code": 401}, "headers": headers("a", "b"), "body": "c"});
     assert_eq!(seen(false)["deniedResponse"], denied);
 }
+
+/// The compiled form is kept in the repository, so that a build needs no compiler of protocol buffers.
+#[test]
+fn the_compiled_descriptors_are_those_of_the_source() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("proto");
+    let mut descriptors = protox::compile(["external_auth.proto"], [&folder]).unwrap();
+    for file in &mut descriptors.file {
+        file.source_code_info = None;
+    }
+    let compiled = descriptors.encode_to_vec();
+    if compiled != crate::authz::DESCRIPTORS {
+        std::fs::write(folder.join("external_auth.binpb"), compiled).unwrap();
+        panic!("proto/external_auth.binpb was out of date, and has been written again: commit it");
+    }
+}
