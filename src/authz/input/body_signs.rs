@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use data_encoding::BASE64;
 use regogate_rego::Value;
 use regogate_rego::value::as_str;
 
@@ -50,13 +51,17 @@ pub struct BodySigns {
     pub is_partial: Option<bool>,
     pub text_length: usize,
     pub bytes_length: usize,
+    /// In a gRPC call, it is not 0 if the first message is compressed.
+    pub first_byte: Option<u8>,
 }
 
 impl BodySigns {
     pub fn of_check(http: &Message, headers: &BodyHeaders) -> Result<Self, MalformedError> {
+        let bytes = http.bytes(tag::RAW_BODY)?;
         Ok(Self {
             text_length: http.bytes(tag::BODY)?.len(),
-            bytes_length: http.bytes(tag::RAW_BODY)?.len(),
+            bytes_length: bytes.len(),
+            first_byte: bytes.first().copied(),
             ..Self::of_head(http.bytes(tag::METHOD)?, headers)
         })
     }
@@ -65,10 +70,12 @@ impl BodySigns {
         let http = &input["attributes"]["request"]["http"];
         let text = |name: &str| as_str(&http[name]).unwrap_or_default();
         let found = HEADERS.map(|name| as_str(&http["headers"][name]).map(|text| text.as_bytes().into()));
+        let first_bytes = text("rawBody").get(..4).and_then(|start| BASE64.decode(start.as_bytes()).ok());
         Self {
             text_length: text("body").len(),
             // It is in base64.
             bytes_length: text("rawBody").trim_end_matches('=').len() * 3 / 4,
+            first_byte: first_bytes.and_then(|bytes| bytes.first().copied()),
             ..Self::of_head(text("method").as_bytes(), &BodyHeaders::of(found))
         }
     }
@@ -88,6 +95,7 @@ impl BodySigns {
             is_partial: headers.is_partial,
             text_length: 0,
             bytes_length: 0,
+            first_byte: None,
         }
     }
 }

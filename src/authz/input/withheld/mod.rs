@@ -41,6 +41,13 @@ static BODY_IN_OTHER_FORM: Withholdable = Withholdable::new(
     &BODY_PATHS,
 );
 
+static COMPRESSED_MESSAGE: Withholdable = Withholdable::new(
+    BODY_NOT_SENT,
+    "a gRPC message that the caller compressed, and that is therefore not decoded. Have the caller turn compression \
+     off for this method",
+    &BODY_PATHS,
+);
+
 static PRINCIPAL: Withholdable = Withholdable::new(
     PRINCIPAL_NOT_SENT,
     "the caller's identity, which this gateway did not send. Give the gateway a type in the chart's \
@@ -50,7 +57,7 @@ static PRINCIPAL: Withholdable = Withholdable::new(
 
 /// What a policy for Envoy is compiled with.
 pub fn withholdable(may_lack_principal: bool) -> Vec<&'static Withholdable> {
-    let mut parts = vec![&UNSENT_BODY, &TRUNCATED_BODY, &BODY_IN_OTHER_FORM];
+    let mut parts = vec![&UNSENT_BODY, &TRUNCATED_BODY, &BODY_IN_OTHER_FORM, &COMPRESSED_MESSAGE];
     parts.extend(may_lack_principal.then_some(&PRINCIPAL));
     parts
 }
@@ -148,6 +155,10 @@ impl Withholding {
             return Some((&TRUNCATED_BODY, if signs.media.is_some() { &BODY_PATHS } else { &[TEXT, BYTES] }));
         }
         let is_decodable_grpc = signs.media == Some(Media::Grpc) && options.descriptors.is_some();
+        if is_decodable_grpc && signs.first_byte.is_some_and(|flag| flag != 0) {
+            // The backend reads such a message as any other, so a caller could hide it from the policy at will.
+            return Some((&COMPRESSED_MESSAGE, &[PARSED]));
+        }
         let other_form: &[&[&str]] = match (signs.text_length > 0, signs.bytes_length > 0) {
             (false, true) if self.only_form == Some(TEXT) => &[TEXT],
             (true, false) if is_decodable_grpc => &[PARSED, BYTES],

@@ -12,14 +12,17 @@ const ON_PARSED: &str = "allow if not input.parsed_body.admin";
 const ON_WHOLE: &str = "allow if not contains(json.marshal(input), \"DROP\")";
 
 fn is_stopped(rules: &str, http: &Json, envoy_sends_bodies: bool) -> bool {
+    is_stopped_with(rules, http, &InputOptions { envoy_sends_bodies, ..InputOptions::default() })
+}
+
+fn is_stopped_with(rules: &str, http: &Json, options: &InputOptions) -> bool {
     let rego = format!("package p\nimport input.attributes.request.http\n{rules}");
     let files = Files::from_memory([("p.rego".into(), rego.into())]).unwrap();
     let policy = files.compile(&CompileOptions { withholdable: withholdable(false), ..Default::default() }).unwrap();
     let entry = policy.entry(&["p", "allow"]);
-    let options = InputOptions { envoy_sends_bodies, ..InputOptions::default() };
     let mut input = parse(json!({"attributes": {"request": {"http": http}}}).to_string().as_bytes()).unwrap();
     let signs = BodySigns::of_input(&input);
-    Withholding::of(&entry, &options).mark_missing(&signs, &options, input.as_object_mut().unwrap());
+    Withholding::of(&entry, options).mark_missing(&signs, options, input.as_object_mut().unwrap());
     matches!(entry.evaluate_here(&input, &Default::default(), Call::default()), Err(EvalError::Withheld { .. }))
 }
 
@@ -40,6 +43,21 @@ fn a_policy_that_names_one_form_of_the_body_is_stopped_by_the_other() {
     assert!(is_stopped(&format!("{ON_TEXT}\nallow if json.marshal(input) == \"\""), &bytes, true));
     assert!(!is_stopped("allow if http.body == \"a\"\nallow if http.rawBody == \"a\"", &bytes, true));
     assert!(!is_stopped(ON_WHOLE, &bytes, true));
+}
+
+#[test]
+fn a_compressed_grpc_message_cannot_slip_past_a_rule_on_its_fields() {
+    let call = |frame: &[u8]| {
+        let headers = json!({"content-type": "application/grpc"});
+        json!({"method": "POST", "headers": headers, "rawBody": data_encoding::BASE64.encode(frame)})
+    };
+    let plain = call(&[0, 0, 0, 0, 0]);
+    let compressed = call(&[1, 0, 0, 0, 0]);
+    let decoding = InputOptions { descriptors: Some(Default::default()), ..InputOptions::default() };
+    assert!(is_stopped_with(ON_PARSED, &compressed, &decoding));
+    assert!(!is_stopped_with(ON_PARSED, &plain, &decoding));
+    assert!(!is_stopped_with("allow if http.rawBody != \"\"", &compressed, &decoding));
+    assert!(!is_stopped_with(ON_PARSED, &compressed, &InputOptions::default()));
 }
 
 #[test]
