@@ -95,10 +95,10 @@ impl Access {
 }
 
 /// A proxy in the pod may have a route to this port, and would connect to a loopback address.
-pub fn is_from_proxy(headers: &HeaderMap) -> bool {
+pub fn is_from_the_pod(connection: &ConnectionInfo, headers: &HeaderMap) -> bool {
     let is_added_by_proxy =
         |name: &str| name == "forwarded" || name.starts_with("x-forwarded-") || name.starts_with("x-envoy-");
-    headers.keys().any(|name| is_added_by_proxy(name.as_str()))
+    connection.local && !headers.keys().any(|name| is_added_by_proxy(name.as_str()))
 }
 
 pub async fn guard_queries(
@@ -107,11 +107,11 @@ pub async fn guard_queries(
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    if connection.local || api.access.queries == Reach::Everywhere {
+    if is_from_the_pod(&connection, request.headers()) || api.access.queries == Reach::Everywhere {
         return Ok(next.run(request).await);
     }
     Err(ApiError::forbidden(
-        "this is served only at a loopback or Unix address, unless server.allow_remote_queries is set",
+        "this is served only at a loopback or Unix address, and to no proxy, unless server.allow_remote_queries is set",
     ))
 }
 
@@ -127,7 +127,7 @@ pub async fn guard_writes(
     };
     match api.access.writes {
         Reach::Everywhere => Ok(next.run(request).await),
-        Reach::Local if connection.local && !is_from_proxy(request.headers()) => Ok(next.run(request).await),
+        Reach::Local if is_from_the_pod(&connection, request.headers()) => Ok(next.run(request).await),
         Reach::Local => Err(ApiError::forbidden(&format!(
             "server.allow_writes takes writes only at a loopback or Unix address, and from no proxy: \
              for other callers, use {BY_POLICY}, or set server.allow_remote_writes=true"

@@ -10,7 +10,7 @@ use regogate_rego::Environment;
 use regogate_runtime::net::ConnectionInfo;
 use tokio::sync::Semaphore;
 
-use super::access::is_from_proxy;
+use super::access::is_from_the_pod;
 use super::{Api, ApiError, body};
 
 /// Each explanation compiles the policy again.
@@ -23,7 +23,7 @@ pub async fn explain(
     body: Body,
 ) -> Result<String, ApiError> {
     // An explanation quotes the policy and its data.
-    if !connection.local || is_from_proxy(&headers) {
+    if !is_from_the_pod(&connection, &headers) {
         return Err(ApiError::forbidden("an explanation is given only at a loopback or Unix address, and to no proxy"));
     }
     let request = body::read(&headers, body, api.settings.query_limits).await?;

@@ -147,6 +147,7 @@ def test_it_starts_with_no_policy_and_denies_whenever_it_has_none(spawn):
     assert send(sidecar, "GET", "/v1/data/open").json() == {"result": {"/": True}}
     assert not is_allowed(sidecar)
     assert send(sidecar, "PUT", "/v1/policies/authz", BY_PATH, {"x-forwarded-for": "192.0.2.1"}).status == 403
+    assert send(sidecar, "GET", "/v1/data/open", None, {"x-envoy-internal": "true"}).status == 403
     assert send(sidecar, "PUT", "/v1/policies/authz", "").status == 400
     assert send(sidecar, "PUT", "/v1/policies/authz", "\ufeff" + BY_PATH).status == 200
     assert (is_allowed(sidecar), is_allowed(sidecar, "/other")) == (True, False)
