@@ -164,6 +164,14 @@ def test_a_delta_needs_no_snapshot_before_it(start, tmp_path, program):
         assert agent.data("access") == {"revision": "d1", "methods": ["GET"]}
 
 
+def test_a_delta_with_no_operations_erases_nothing(start):
+    manifest = json.dumps({"revision": "d1", "roots": ROOTS})
+    with Queue(snapshot(DATA), tarball_of({".manifest": manifest, "patch.json": '{"data": []}'})) as server:
+        agent = start("regogate", server)
+        eventually(lambda: agent.data("system/bundles/authz/manifest/revision") == "d1", "the delta")
+        assert agent.data("access") == DATA
+
+
 def test_a_delta_is_never_applied_to_other_data_than_it_was_meant_for(start, tmp_path):
     with Queue(delta("d1")) as server:
         start("regogate", server, write(tmp_path / "local", {"p.rego": POLICY})).wait_for_error("send a snapshot first")

@@ -41,7 +41,7 @@ pub struct Bundle {
 #[derive(Debug)]
 pub struct Delta {
     pub manifest: Manifest,
-    /// The array in `patch.json`, which is not empty.
+    /// The array in `patch.json`.
     pub operations: Data,
 }
 
@@ -150,7 +150,7 @@ impl Served {
     }
 }
 
-/// The operations of `patch.json`. As in OPA, a bundle that has none is a snapshot.
+/// The operations of `patch.json`. As in OPA, a bundle that has none is a snapshot, but only if it has Rego or data.
 fn operations(files: &[LoadedFile], allowance: &mut Allowance) -> Result<Option<Data>, BundleError> {
     let Some(file) = only(files.iter().filter(|file| base_name(file) == PATCH))? else { return Ok(None) };
     let refuse = |cause: &dyn Display| BundleError::in_file(&file.path, cause);
@@ -159,10 +159,11 @@ fn operations(files: &[LoadedFile], allowance: &mut Allowance) -> Result<Option<
         PackError::Invalid(invalid) => refuse(&invalid),
         PackError::TooLarge => refuse(&allowance.refusal(text.len())),
     })?;
-    match member(&patch, "data") {
-        Some(operations) if operations.is_array() => Ok(Some(operations).filter(|operations| !operations.is_empty())),
-        _ if patch.is_object() && files.iter().any(is_rego_or_data) => Ok(None),
-        // Taken for a snapshot, it would erase all of the bundle's data.
+    // Taken for a snapshot, a patch with nothing beside it would erase all of the bundle's data.
+    let has_content = files.iter().any(is_rego_or_data);
+    match member(&patch, "data").filter(Data::is_array) {
+        Some(operations) if !operations.is_empty() || !has_content => Ok(Some(operations)),
+        _ if patch.is_object() && has_content => Ok(None),
         _ => Err(refuse(&r#"it must hold {"data": [OPERATIONS]}"#)),
     }
 }
