@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use data_encoding::{BASE64_NOPAD, BASE64URL_NOPAD};
 use foldhash::{HashMap, HashSet};
 use regogate_rego::value::{items, to_rego};
 use regogate_rego::{Place, Printer, Value};
@@ -10,6 +11,7 @@ use regogate_rego::{Place, Printer, Value};
 use super::secrets::hide;
 use super::{EventWriter, SecretDetector};
 
+const BASIC: &str = "basic ";
 const MAX_LINE_BYTES: usize = 64 << 10;
 /// So many bytes in a row that a credential also has are taken to be from it. A policy often prints only a part.
 const RUN: usize = 6;
@@ -31,18 +33,29 @@ pub fn printer(secrets: Arc<SecretDetector>, runtime: Value) -> Printer {
     })
 }
 
-/// Each string and number that a decision log would leave out of `source`.
+/// Each string and number that a decision log would leave out of `source`, and the passwords that they encode.
 pub(super) fn credentials_in(source: &Value, secrets: &SecretDetector) -> Vec<Arc<str>> {
     let mut unread = EventWriter::left_out(source, secrets);
     let mut found = Vec::new();
     while let Some(value) = unread.pop() {
         match value {
-            Value::String(text) => found.push(text),
+            Value::String(text) => {
+                found.extend(basic_password(&text));
+                found.push(text);
+            }
             Value::Number(_) => found.push(to_rego(&value).into()),
             _ => unread.extend(items(&value).map(|(_, inner)| inner.clone())),
         }
     }
     found
+}
+
+/// Policies decode Basic credentials to learn the user's name, and then print what they decoded.
+fn basic_password(header: &str) -> Option<Arc<str>> {
+    let (_, encoded) = header.split_at_checked(BASIC.len()).filter(|(scheme, _)| scheme.eq_ignore_ascii_case(BASIC))?;
+    let encoded = encoded.trim().trim_end_matches('=').as_bytes();
+    let decoded = BASE64_NOPAD.decode(encoded).or_else(|_| BASE64URL_NOPAD.decode(encoded)).ok()?;
+    String::from_utf8_lossy(&decoded).split_once(':').map(|(_, password)| password.into())
 }
 
 pub(super) fn redact(line: &str, credentials: &[Arc<str>], secrets: &SecretDetector) -> String {

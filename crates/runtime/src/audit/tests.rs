@@ -166,3 +166,12 @@ fn a_printed_line_loses_even_part_of_a_credential() {
         "user ana id: REDACTED card: REDACTED at /?token=REDACTED"
     );
 }
+
+#[test]
+fn a_printed_line_loses_the_password_of_basic_credentials_and_keeps_the_user() {
+    for encoding in [data_encoding::BASE64, data_encoding::BASE64URL_NOPAD] {
+        let header = format!("Basic {}", encoding.encode(b"anastasia:hunter2???>>>!"));
+        let credentials = print::credentials_in(&value(&json!({"headers": {"authorization": header}})), &secrets(""));
+        assert_eq!(print::redact("anastasia:hunter2???>>>!", &credentials, &secrets("")), "anastasia:REDACTED");
+    }
+}
