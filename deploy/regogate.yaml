@@ -239,7 +239,7 @@ spec:
               app.kubernetes.io/component: webhook
       containers:
         - name: webhook
-          image: "regogate:0.1.0"
+          image: "regogate:0.2.0"
           imagePullPolicy: IfNotPresent
           resources:
             limits:
@@ -262,7 +262,7 @@ spec:
             - --certificate-lifetime=2160h
             - --mutating-webhook=regogate-webhook
             - --validating-webhook=regogate-webhook
-            - --image=regogate:0.1.0
+            - --image=regogate:0.2.0
             - --image-pull-policy=IfNotPresent
             - --native-sidecar=true
             - --validate-configmaps

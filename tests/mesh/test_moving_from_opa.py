@@ -9,7 +9,7 @@ from rig.node import until
 from workloads import MESHED, stopping_after
 
 PAGE = "moving-from-opa.md"
-IMAGE = "YOUR_REGISTRY/regogate:0.1.0"
+IMAGE = "YOUR_REGISTRY/regogate:0.2.0"
 
 
 def sidecar_image(pod):
