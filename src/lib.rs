@@ -19,10 +19,10 @@ pub use authz::PlatformFiles;
 pub use authz::mistakes::envoy_contract;
 pub use cli::main;
 
-/// The parts of a Check that `tests/sidecar` puts together by itself. They may change in any release.
+/// The parts of a Check that `tests/sidecar` and `fuzz` put together by themselves. They may change in any release.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::authz::input::{InputBuilder, InputOptions};
+    pub use crate::authz::input::{InputBuilder, InputOptions, has_principal, header};
     pub use crate::authz::response::is_allowed;
-    pub use crate::authz::{CheckCounters, CheckHandler, CheckPlanner, GrpcServices, Question};
+    pub use crate::authz::{CheckCounters, CheckHandler, CheckPlanner, DESCRIPTORS, GrpcServices, Question};
 }

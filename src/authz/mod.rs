@@ -30,4 +30,4 @@ pub use record::{CheckRecord, Observer};
 pub use service::GrpcServices;
 
 /// `proto/`, compiled.
-const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

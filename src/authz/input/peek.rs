@@ -13,6 +13,7 @@ fn within<T>(bytes: &[u8], tags: &[usize], read: impl FnOnce(&Message) -> Option
     }
 }
 
+/// Whether the caller has an identity.
 pub fn has_principal(request: &[u8]) -> bool {
     let is_named = |source: &Message| Some(!source.bytes(tag::PRINCIPAL).ok()?.is_empty());
     within(request, &[tag::ATTRIBUTES, tag::SOURCE], is_named) == Some(true)

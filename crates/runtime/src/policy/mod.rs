@@ -8,6 +8,8 @@ mod documents;
 mod error;
 mod feed;
 mod files;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod gate;
 mod holding;
 mod live;
