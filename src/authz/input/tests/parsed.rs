@@ -133,3 +133,38 @@ fn a_grpc_body_is_decoded_with_the_descriptors() {
     assert!(seen(METHOD, &[0, 0, 0, 0, 1, 0xFF]).is_err());
     assert!(seen("/a/b/c", &framed).is_err());
 }
+
+fn field(tag: u32, content: Vec<u8>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    prost::encoding::bytes::encode(tag, &content, &mut bytes);
+    bytes
+}
+
+fn any(name: &str, content: Vec<u8>) -> Vec<u8> {
+    [field(1, format!("type.googleapis.com/google.protobuf.{name}").into()), field(2, content)].concat()
+}
+
+/// A Check about a gRPC call whose message has this `Any` among its typed metadata.
+fn call_with(any: Vec<u8>) -> Vec<u8> {
+    let message = field(1, field(11, field(2, field(2, any))));
+    let framed = [&[0], &(message.len() as u32).to_be_bytes()[..], &message].concat();
+    request("/envoy.service.auth.v3.Authorization/Check", "application/grpc", &framed)
+}
+
+#[test]
+fn an_any_in_a_grpc_body_counts_towards_its_depth() {
+    let nested = |depth| call_with((0..depth).fold(any("Struct", Vec::new()), |inner, _| any("Any", inner)));
+    assert_eq!(read(&["parsed_body"], &nested(20)).unwrap().matches("@type").count(), 21);
+    assert_eq!(
+        read(&["parsed_body"], &nested(101)),
+        Err(CheckError::request("the gRPC body is not the method's message"))
+    );
+}
+
+#[test]
+fn an_any_in_a_grpc_body_counts_towards_its_size() {
+    let builder = InputBuilder::new(&Reads::All, InputOptions { descriptors: Some(pool()), ..InputOptions::default() });
+    let nulls = field(1, vec![0x08, 0]).repeat(10_000);
+    let mut check = |bytes| if bytes > 2 << 20 { Err(CheckError::Oversized) } else { Ok(()) };
+    assert_eq!(builder.build_within(&call_with(any("ListValue", nulls)), &mut check), Err(CheckError::Oversized));
+}
