@@ -36,7 +36,7 @@ impl Response {
         let value = object([
             ("status", from_text(format!("{code} {}", received.reason).trim_end())),
             ("status_code", u64::from(code).into()),
-            ("body", format.parse(&received.body)?),
+            ("body", format.parse(&received.body, &mut room)?),
             ("raw_body", from_bytes(&received.body)),
             ("headers", object(shown_headers(&received.headers))),
         ]);
@@ -116,12 +116,10 @@ impl Format {
     }
 
     /// Null for a body that is of another type, or malformed.
-    fn parse(self, body: &[u8]) -> Result<Value, SendError> {
+    fn parse(self, body: &[u8], room: &mut Reservation) -> Result<Value, SendError> {
         match self {
             Self::Json => parse_first_json(body),
-            Self::Yaml => {
-                Ok(str::from_utf8(body).ok().and_then(|text| yaml::parse_first(text).ok()).unwrap_or(Value::Null))
-            }
+            Self::Yaml => str::from_utf8(body).map_or(Ok(Value::Null), |text| parse_first_yaml(text, room)),
             Self::Other => Ok(Value::Null),
         }
     }
@@ -138,6 +136,24 @@ fn parse_first_json(body: &[u8]) -> Result<Value, SendError> {
             _ => Ok(Value::Null),
         }
     })
+}
+
+/// `room` holds what the text was estimated to take. Merge keys can make it far more.
+fn parse_first_yaml(text: &str, room: &mut Reservation) -> Result<Value, SendError> {
+    let held_before = memory::held_by_thread();
+    let mut reserved = memory::parsed_yaml_bytes(text.as_bytes());
+    let mut check = |more: usize| {
+        let needed = memory::held_by_thread().abs_diff(held_before) + more;
+        if needed > reserved {
+            room.grow(needed).map_err(|_| SendError::no_room())?;
+            reserved += needed;
+        }
+        Ok(())
+    };
+    match yaml::parse_first_within(text, &mut check)? {
+        Err(error) if error.past_limit => Err(SendError::unsupported("a response that is past the limits on YAML")),
+        parsed => Ok(parsed.unwrap_or(Value::Null)),
+    }
 }
 
 fn conditions(headers: &HeaderMap) -> HeaderMap {
@@ -162,5 +178,26 @@ fn expiry(headers: &HeaderMap, caching: Caching, now_ns: i64) -> Option<i64> {
         _ if directives().any(|directive| directive == "no-store") => None,
         (_, Some(age)) => Some(later(date(header::DATE)?, age.parse::<u64>().ok()?.try_into().unwrap_or(i32::MAX))),
         (_, None) => Some(date(header::EXPIRES).unwrap_or(i64::MIN)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn yaml_past_a_limit_is_an_error_where_malformed_yaml_is_null() {
+        let parse = |text: &str| Format::Yaml.parse(text.as_bytes(), &mut Reservation::default()).ok();
+        assert_eq!(parse("a: b: c"), Some(Value::Null));
+        assert_eq!(parse(&("[".repeat(300) + &"]".repeat(300))), None);
+    }
+
+    #[test]
+    fn what_merge_keys_copy_is_reserved() {
+        let keys: String = (0..300).map(|n| format!("k{n}: 0, ")).collect();
+        let text = format!("[&a {{{keys}}}, {}]", "{<<: *a}, ".repeat(300));
+        let mut room = Reservation::default();
+        assert!(parse_first_yaml(&text, &mut room).is_ok());
+        assert!(room.bytes() > 2 << 20, "{}", room.bytes());
     }
 }

@@ -53,6 +53,15 @@ fn a_value_that_grows_from_a_number_stops_at_the_memory_limit() {
 }
 
 #[test]
+fn yaml_that_grows_by_merge_keys_stops_at_the_memory_limit() {
+    let keys: String = (0..500).map(|n| format!("k{n}: 0, ")).collect();
+    for merges in ["{<<: *a}, ".repeat(500), format!("{{<<: [{}]}}", "*a, ".repeat(500))] {
+        let outcome = evaluate(&format!(r#"yaml.is_valid(sprintf("[%d, &a {{{keys}}}, {merges}]", [input.few]))"#));
+        assert!(matches!(outcome, Err(EvalError::MemoryLimit(_))), "{outcome:?}");
+    }
+}
+
+#[test]
 fn what_has_no_bounded_answer_stops_the_evaluation() {
     for expression in [
         "bits.lsh(1, input.n)",

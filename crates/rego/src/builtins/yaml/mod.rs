@@ -15,9 +15,10 @@ pub(super) const TABLE: BuiltinTable = &[
     ("yaml.unmarshal", unmarshal),
 ];
 
-fn unmarshal(_: &Context, args: &[Value]) -> BuiltinResult {
+fn unmarshal(context: &Context, args: &[Value]) -> BuiltinResult {
     let text = strict_text(args.string(0)?).ok_or_else(|| undefined("YAML must be text"))?;
-    yaml::parse_first(&text).map_err(|error| {
+    let mut check = |bytes| context.tick().and_then(|()| context.reserve(bytes));
+    yaml::parse_first_within(&text, &mut check)?.map_err(|error| {
         if error.past_limit { unsupported(format!("yaml.unmarshal: {error}")) } else { undefined(error.to_string()) }
     })
 }

@@ -14,7 +14,7 @@ pub struct YamlError {
     pub line: usize,
     /// Counted from 1.
     pub column: usize,
-    /// The document may be valid, but is past a limit of nesting or alias expansion.
+    /// The document may be valid, but is past a limit of nesting, alias expansion or directives.
     pub past_limit: bool,
 }
 

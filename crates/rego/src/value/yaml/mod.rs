@@ -1,5 +1,6 @@
 //! YAML to values, as OPA reads it: YAML 1.2 with anchors and merge keys, and every key made a string.
 
+mod directives;
 mod error;
 mod events;
 mod reader;
@@ -10,33 +11,34 @@ pub use error::YamlError;
 pub(crate) use scalar::{Scalar, old_boolean};
 
 use self::reader::{Dialect, Reader};
-use self::tree::Values;
+use self::tree::{Tree, Values, unchecked};
 use super::data::{Builder, Reference};
+use super::json::SizeCheck;
 use super::{Data, PackError, Room, Value};
 
 /// A file of one document; `null` if it has none. OPA would drop a second document, so that is an error here.
 pub fn parse(text: &str) -> Result<Value, YamlError> {
-    Ok(Reader::new(text, Dialect::Data, &mut Values).only_document()?.unwrap_or(Value::Null))
+    Ok(Reader::new(text, Dialect::Data, &mut unchecked())?.only_document()?.unwrap_or(Value::Null))
 }
 
 /// As [`parse`], straight to the packed form. An alias takes no more room than a reference to its anchor.
 pub(super) fn pack(text: &str, room: &mut dyn Room) -> Result<Data, PackError<YamlError>> {
     let mut builder = Builder::new(text.len(), room);
-    let root = Reader::new(text, Dialect::Data, &mut builder).only_document()?;
+    let root = Reader::new(text, Dialect::Data, &mut builder)?.only_document()?;
     Ok(builder.finish(root.unwrap_or(Reference::NULL)))
 }
 
 /// As [`parse`], for a configuration file. A repeated key is an error, since it would drop a whole section, and `007`
 /// and `1_000` stay text, since they are more likely a token or a label than a number.
 pub fn parse_settings(text: &str) -> Result<Value, YamlError> {
-    Ok(Reader::new(text, Dialect::Settings, &mut Values).only_document()?.unwrap_or(Value::Null))
+    Ok(Reader::new(text, Dialect::Settings, &mut unchecked())?.only_document()?.unwrap_or(Value::Null))
 }
 
 /// Every document of a file of Kubernetes objects, but for the empty ones that a stray `---` makes. Kubernetes reads
 /// YAML 1.1, so here `privileged: yes` is true, as it would be in a cluster.
 pub fn parse_manifests(text: &str) -> Result<Vec<Value>, YamlError> {
-    let mut values = Values;
-    let mut reader = Reader::new(text, Dialect::Kubernetes, &mut values);
+    let mut values = unchecked();
+    let mut reader = Reader::new(text, Dialect::Kubernetes, &mut values)?;
     let mut documents = Vec::new();
     while let Some((value, _)) = reader.document()? {
         documents.extend((!matches!(value, Value::Null)).then_some(value));
@@ -46,8 +48,19 @@ pub fn parse_manifests(text: &str) -> Result<Vec<Value>, YamlError> {
 
 /// The first document, which is what `yaml.unmarshal` gives. Only the syntax of the others is checked.
 pub fn parse_first(text: &str) -> Result<Value, YamlError> {
-    let mut values = Values;
-    let mut reader = Reader::new(text, Dialect::Data, &mut values);
+    first_document(text, &mut unchecked())
+}
+
+/// As [`parse_first`]. Merge keys can make a value far larger than its text, so `check` may stop building it. The
+/// outer error is the one that `check` gave.
+pub fn parse_first_within<E>(text: &str, check: SizeCheck<E>) -> Result<Result<Value, YamlError>, E> {
+    let mut stopped = None;
+    let parsed = first_document(text, &mut Values(|bytes| check(bytes).map_err(|error| stopped = Some(error)).is_ok()));
+    stopped.map_or(Ok(parsed), Err)
+}
+
+fn first_document(text: &str, values: &mut impl Tree<Item = Value>) -> Result<Value, YamlError> {
+    let mut reader = Reader::new(text, Dialect::Data, values)?;
     let first = reader.document()?;
     reader.skip_to_end()?;
     Ok(first.map_or(Value::Null, |(value, _)| value))
@@ -55,7 +68,7 @@ pub fn parse_first(text: &str) -> Result<Value, YamlError> {
 
 /// The first document of a `# METADATA` block, in which a key may not repeat.
 pub(crate) fn parse_annotations(text: &str) -> Result<Value, YamlError> {
-    Ok(Reader::new(text, Dialect::Annotations, &mut Values).document()?.map_or(Value::Null, |(value, _)| value))
+    Ok(Reader::new(text, Dialect::Annotations, &mut unchecked())?.document()?.map_or(Value::Null, |(value, _)| value))
 }
 
 #[cfg(test)]
@@ -119,6 +132,18 @@ mod tests {
         assert_eq!(read("---\n# note\n---\na: 1\n---\n"), r#"{"a":1}"#);
         assert_eq!(parse_manifests("a: 1\n---\n---\nb: 2\n").unwrap().len(), 2);
         assert_eq!(read(""), "null");
+    }
+
+    #[test]
+    fn tag_directives_are_limited_in_number_and_length() {
+        let directives =
+            |count: usize, end: &str| (0..count).map(|n| format!("%TAG !t{n}! x{end}")).collect::<String>();
+        let within = format!("{}--- 1\n...\n", directives(100, "\n"));
+        assert_eq!(parse_manifests(&within.repeat(2)).unwrap().len(), 2);
+        for past in [directives(101, "\n"), directives(101, "\u{85}"), format!("%TAG ! {}\n", "x".repeat(256))] {
+            let error = parse(&format!("{past}--- 1")).unwrap_err();
+            assert!(error.past_limit && error.message.contains("%TAG"), "{error}");
+        }
     }
 
     #[test]

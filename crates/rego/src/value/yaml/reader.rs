@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::directives;
 use super::error::{ReadError, error_at, past_limit, too_deep};
 use super::events::{Event, Events, Mark};
 use super::scalar::{Scalar, is_old_number, old_boolean};
@@ -12,6 +13,10 @@ use crate::value::json::MAX_DEPTH;
 
 /// How many values and bytes of text aliases may add to a file, beyond ten times its size.
 const MAX_ALIAS_EXPANSION: usize = 10_000_000;
+/// The same for a `# METADATA` block. A policy has many, and the compiler goes through one at each use.
+const MAX_ANNOTATION_EXPANSION: usize = 10_000;
+/// What an anchor takes in the reader's table, beside its name.
+const ANCHOR_BYTES: usize = 256;
 
 /// Scalars keep their YAML type until it is known whether they are a key or a value.
 #[derive(Clone)]
@@ -34,6 +39,12 @@ pub enum Dialect {
     Settings,
 }
 
+impl Dialect {
+    fn max_expansion(self) -> usize {
+        if self == Self::Annotations { MAX_ANNOTATION_EXPANSION } else { MAX_ALIAS_EXPANSION }
+    }
+}
+
 pub struct Reader<'a, T: Tree> {
     events: Events<'a>,
     tree: &'a mut T,
@@ -47,19 +58,22 @@ pub struct Reader<'a, T: Tree> {
 }
 
 impl<'a, T: Tree> Reader<'a, T> {
-    pub fn new(text: &'a str, dialect: Dialect, tree: &'a mut T) -> Self {
-        Self {
-            events: Events::new(without_bom(text)),
+    pub fn new(text: &'a str, dialect: Dialect, tree: &'a mut T) -> Result<Self, ReadError> {
+        let text = without_bom(text);
+        directives::check(text)?;
+        Ok(Self {
+            events: Events::new(text),
             tree,
             dialect,
             anchors: HashMap::new(),
             size: 0,
-            max_size: text.len().saturating_mul(10).saturating_add(MAX_ALIAS_EXPANSION),
+            max_size: text.len().saturating_mul(10).saturating_add(dialect.max_expansion()),
             deepest: 0,
-        }
+        })
     }
 
     fn next(&mut self) -> Result<(Event, Mark), ReadError> {
+        self.tree.charge(0)?;
         self.events.next().map_err(|(message, at)| error_at(&message, at))
     }
 
@@ -144,7 +158,7 @@ impl<'a, T: Tree> Reader<'a, T> {
         if let Some(anchor) = anchor {
             let size = self.size - size_before;
             let height = self.deepest - depth;
-            self.tree.anchor(&anchor)?;
+            self.tree.charge(ANCHOR_BYTES + anchor.len())?;
             self.anchors.insert(anchor, Anchor { node: node.clone(), size, height });
         }
         self.deepest = self.deepest.max(deepest_before);
@@ -160,7 +174,7 @@ impl<'a, T: Tree> Reader<'a, T> {
             return Err(too_deep(at));
         }
         if self.size > self.max_size {
-            let message = format!("aliases expand to more than {MAX_ALIAS_EXPANSION} values and bytes");
+            let message = format!("aliases expand to more than {} values and bytes", self.dialect.max_expansion());
             return Err(past_limit(message, at));
         }
         Ok(anchor.node.clone())
@@ -223,7 +237,9 @@ impl<'a, T: Tree> Reader<'a, T> {
         let not_mapping = || error_at("`<<` takes a mapping or a list of mappings", at);
         let mut members = Vec::new();
         for source in sources.iter().rev() {
-            members.extend(self.tree.members(source).ok_or_else(not_mapping)?);
+            let copied = self.tree.members(source).ok_or_else(not_mapping)?;
+            self.tree.charge(size_of_val(copied.as_slice()))?;
+            members.extend(copied);
         }
         Ok(members)
     }

@@ -3,9 +3,6 @@
 use crate::value::data::{Builder, NoRoomError, Reference};
 use crate::value::{Value, object};
 
-/// What an anchor takes in the reader's table, beside its name.
-const ANCHOR_BYTES: usize = 256;
-
 pub trait Tree {
     type Item: Clone;
 
@@ -16,10 +13,8 @@ pub trait Tree {
     /// Each member is a key and its value. Of two equal keys the later wins.
     fn mapping(&mut self, members: Vec<[Self::Item; 2]>) -> Result<Self::Item, NoRoomError>;
 
-    /// Is told of each anchor that the reader keeps.
-    fn anchor(&mut self, _name: &str) -> Result<(), NoRoomError> {
-        Ok(())
-    }
+    /// Is told of the memory that the reader itself takes, and of each step with 0. An error stops the reading.
+    fn charge(&mut self, bytes: usize) -> Result<(), NoRoomError>;
 
     fn items(&self, sequence: &Self::Item) -> Option<Vec<Self::Item>>;
 
@@ -28,9 +23,15 @@ pub trait Tree {
     fn is_null(item: &Self::Item) -> bool;
 }
 
-pub struct Values;
+/// Holds what is asked, before each step, whether reading may go on and take so many more bytes.
+pub struct Values<F>(pub F);
 
-impl Tree for Values {
+/// Values of any size.
+pub fn unchecked() -> Values<impl FnMut(usize) -> bool> {
+    Values(|_| true)
+}
+
+impl<F: FnMut(usize) -> bool> Tree for Values<F> {
     type Item = Value;
 
     fn scalar(&mut self, value: Value) -> Result<Value, NoRoomError> {
@@ -42,7 +43,12 @@ impl Tree for Values {
     }
 
     fn mapping(&mut self, members: Vec<[Value; 2]>) -> Result<Value, NoRoomError> {
+        self.charge(2 * size_of_val(members.as_slice()))?;
         Ok(object(members.into_iter().map(|[key, value]| (key, value))))
+    }
+
+    fn charge(&mut self, bytes: usize) -> Result<(), NoRoomError> {
+        if (self.0)(bytes) { Ok(()) } else { Err(NoRoomError) }
     }
 
     fn items(&self, sequence: &Value) -> Option<Vec<Value>> {
@@ -73,8 +79,8 @@ impl Tree for Builder<'_> {
         self.object(&mut members)
     }
 
-    fn anchor(&mut self, name: &str) -> Result<(), NoRoomError> {
-        self.charge(ANCHOR_BYTES + name.len())
+    fn charge(&mut self, bytes: usize) -> Result<(), NoRoomError> {
+        Builder::charge(self, bytes)
     }
 
     fn items(&self, sequence: &Reference) -> Option<Vec<Reference>> {
