@@ -108,6 +108,7 @@ impl Parser<'_> {
         let start = self.position.at;
         let default = self.eat_keyword("default");
         let (name, mut path, params) = self.head()?;
+        let without_value = self.since(start);
         let mut contains = params.is_none() && !default && self.eat_keyword("contains");
         let mut value = if contains { Some(self.term()?) } else { self.assigned_value()? };
         let span = self.since(start);
@@ -133,11 +134,13 @@ impl Parser<'_> {
             check_default(&rule, &first.value)?;
         }
         while has_body && self.keyword() == Some("else") {
+            self.repeat_head(without_value)?;
             let branch = self.else_branch(&rule)?;
             rule.branches.push(branch);
         }
         // In `p { a } { b }`, each further body is a rule of its own with the same head.
         while has_body && rule.branches.len() == 1 && self.sees("{") {
+            self.repeat_head(span)?;
             let span = self.next_span();
             self.advance(1);
             let branches = vec![Branch { span, value: first.value.clone(), body: self.body("}")? }];

@@ -5,6 +5,11 @@ use crate::diagnostics::source::{CompileError, RegoVersion, Span};
 
 /// How deep terms, bodies and chains of operators may nest.
 pub const MAX_DEPTH: u32 = 256;
+/// A chain such as `(a + b) + c + d` also sinks the terms that were read before it. That count errs on the high side,
+/// so its limit is looser.
+const MAX_SUNK_DEPTH: u32 = 4 * MAX_DEPTH;
+/// Reading this many bytes takes as much fuel as a term.
+const BYTES_IN_FUEL: usize = 4;
 
 pub const KEYWORDS: [&str; 11] =
     ["as", "default", "else", "false", "import", "not", "null", "package", "some", "true", "with"];
@@ -29,6 +34,10 @@ pub struct Position {
     /// The end of the last token.
     pub end: usize,
     pub depth: u32,
+    /// The height of the tallest term that has been read inside the innermost open one.
+    tallest: u32,
+    /// The greatest depth that anything inside that one may have sunk to.
+    deepest: u32,
     /// The first thing seen that only v1 allows.
     pub v1_only: Option<Span>,
 }
@@ -56,7 +65,7 @@ impl<'a> Parser<'a> {
             text,
             keywords,
             imported: Vec::new(),
-            position: Position { at: 0, end: 0, depth: 0, v1_only: None },
+            position: Position { at: 0, end: 0, depth: 0, tallest: 0, deepest: 0, v1_only: None },
             v0_only: None,
             has_chosen_not: false,
             metadata: Vec::new(),
@@ -86,6 +95,7 @@ impl<'a> Parser<'a> {
 
     /// Takes a token of `bytes`, and the spaces and comments after it.
     pub fn advance(&mut self, bytes: usize) {
+        let start = self.position.at;
         self.position.at += bytes;
         self.position.end = self.position.at;
         loop {
@@ -94,6 +104,7 @@ impl<'a> Parser<'a> {
             let comment = if code.starts_with('#') { code.find('\n').unwrap_or(code.len()) } else { 0 };
             self.position.at += rest.len() - code.len();
             if comment == 0 {
+                self.fuel = self.fuel.saturating_sub((self.position.at - start) / BYTES_IN_FUEL);
                 return;
             }
             self.note_metadata(self.position.at, self.position.at + comment);
@@ -220,7 +231,8 @@ impl<'a> Parser<'a> {
     pub fn deepen(&mut self) -> Parsed<()> {
         self.position.depth += 1;
         self.fuel = self.fuel.saturating_sub(1);
-        if self.position.depth > MAX_DEPTH {
+        self.position.deepest = self.position.deepest.max(self.position.depth + self.position.tallest);
+        if self.position.depth > MAX_DEPTH || self.position.deepest > MAX_SUNK_DEPTH {
             let message = format!("expression is nested more than {MAX_DEPTH} levels deep");
             return Err(self.next_span().error(ErrorCode::Unsupported, message));
         }
@@ -231,10 +243,22 @@ impl<'a> Parser<'a> {
     }
 
     pub fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
-        let depth = self.position.depth;
+        let outer = self.position;
+        self.position.tallest = 0;
+        self.position.deepest = 0;
         self.deepen()?;
         let parsed = parse(self)?;
-        self.position.depth = depth;
+        self.position.depth = outer.depth;
+        self.position.tallest = outer.tallest.max(self.position.deepest - outer.depth);
+        self.position.deepest = outer.deepest.max(self.position.deepest);
         Ok(parsed)
+    }
+
+    /// Each further body of a rule is compiled with its own copy of the head.
+    pub fn repeat_head(&mut self, head: Span) -> Parsed<()> {
+        let message = "the rule's head is too large for so many bodies: move its constants to a rule of their own";
+        let left = self.fuel.checked_sub(self.source(head).len());
+        self.fuel = left.ok_or_else(|| head.error(ErrorCode::Unsupported, message))?;
+        Ok(())
     }
 }

@@ -77,6 +77,42 @@ fn deep_nesting_is_refused() {
 }
 
 #[test]
+fn chains_that_sink_each_other_count_as_nesting() {
+    let sunk =
+        |levels: usize| (0..levels).fold("input".to_owned(), |inner, _| format!("({inner}{})", "+1".repeat(100)));
+    assert!(refusal(&format!("p := {}", sunk(100))).contains("nested more than 256 levels"));
+    assert_eq!(value_of_p(&format!("p := {}", sunk(2)), "0"), "200");
+    let side_by_side = format!("{}, ", sunk(1)).repeat(20);
+    assert_eq!(value_of_p(&format!("p := sum([{side_by_side}])"), "0"), "2000");
+}
+
+#[test]
+fn long_tokens_count_towards_ambiguity() {
+    let ambiguous = |token: &str| format!("p := {}{token}{}", "[a | ".repeat(8), ", 1]".repeat(8));
+    let long = "x".repeat(10_000);
+    for token in [format!("`{long}`"), format!("1 # {long}\n")] {
+        assert!(refusal(&ambiguous(&token)).contains("too ambiguous"));
+    }
+}
+
+#[test]
+fn a_large_head_is_not_copied_for_very_many_bodies() {
+    let large = format!("[{}]", "1,".repeat(1000));
+    for (head, body) in [(format!("p[{large}]"), " { input }"), (format!("f({large}) {{ input }}"), " else { input }")]
+    {
+        assert!(refusal(&(head + &body.repeat(100))).contains("too large for so many bodies"));
+    }
+    assert_eq!(value_of_p(&format!("p = count({large}){}", " { input }".repeat(10)), "1"), "1000");
+}
+
+#[test]
+fn aliases_in_metadata_expand_only_a_little() {
+    let links: String = (1..15).map(|n| format!("#  a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+    let message = refusal(&format!("# METADATA\n# custom:\n#  a0: &a0 x\n{links}p := rego.metadata.rule()"));
+    assert!(message.contains("aliases expand to more than 10000 "), "{message}");
+}
+
+#[test]
 fn huge_things_are_refused() {
     assert!(refusal(&"#".repeat(17 << 20)).contains("larger than 16 MiB"));
     assert!(refusal("p := 1e999999999").contains("number is out of range"));
