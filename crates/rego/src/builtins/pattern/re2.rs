@@ -13,7 +13,13 @@ const MAX_REPEAT: u32 = 1000;
 const MAX_UNICODE_CLASSES: usize = 1000;
 
 pub fn parse(pattern: &str) -> Result<Tree, PatternError> {
-    let mut reader = Reader { rest: pattern, groups: Vec::new(), unicode_classes: 0, stacked_repeats: 0 };
+    parse_part(pattern, &mut 0)
+}
+
+/// For one of several patterns that share the limit on Unicode classes. It adds its own to the count.
+pub fn parse_part(pattern: &str, unicode_classes: &mut usize) -> Result<Tree, PatternError> {
+    let after_posix = pattern.rsplit_once(":]").map_or(pattern, |(_, after)| after).len();
+    let mut reader = Reader { rest: pattern, groups: Vec::new(), unicode_classes, stacked_repeats: 0, after_posix };
     let (root, _) = reader.alternatives(Flags::default(), 0)?;
     if reader.rest.is_empty() { Ok(Tree { root, groups: reader.groups }) } else { Err(Invalid) }
 }
@@ -36,8 +42,10 @@ struct Atom {
 struct Reader<'a> {
     rest: &'a str,
     groups: Vec<Box<str>>,
-    unicode_classes: usize,
+    unicode_classes: &'a mut usize,
     stacked_repeats: usize,
+    /// How many bytes follow the last `:]`. Looking for one there, from each `[:`, would take quadratic time.
+    after_posix: usize,
 }
 
 impl Reader<'_> {
@@ -210,7 +218,8 @@ impl Reader<'_> {
         let negated = self.eat("^");
         let mut set = CharSet::default();
         loop {
-            if let Some((name, rest)) = self.rest.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) {
+            let posix = self.rest.strip_prefix("[:").filter(|rest| rest.len() > self.after_posix);
+            if let Some((name, rest)) = posix.and_then(|rest| rest.split_once(":]")) {
                 self.rest = rest;
                 let named = classes::posix(name.strip_prefix('^').unwrap_or(name)).ok_or(Invalid)?;
                 set.add_all(&finish(named, flags, name.starts_with('^')));
@@ -235,8 +244,8 @@ impl Reader<'_> {
     }
 
     fn count_unicode_class(&mut self) -> Result<(), PatternError> {
-        self.unicode_classes += 1;
-        if self.unicode_classes > MAX_UNICODE_CLASSES { Err(TooLarge) } else { Ok(()) }
+        *self.unicode_classes += 1;
+        if *self.unicode_classes > MAX_UNICODE_CLASSES { Err(TooLarge) } else { Ok(()) }
     }
 
     /// Takes `\d`, `\pL` or the like.

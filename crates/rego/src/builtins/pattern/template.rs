@@ -7,6 +7,7 @@ use super::tree::Tree;
 pub fn parse(template: &str, open: u8, close: u8) -> Result<Tree, PatternError> {
     let mut source = String::from("^");
     let mut inner = String::new();
+    let mut unicode_classes = 0;
     let mut depth = 0usize;
     for letter in template.chars() {
         let outside_before = depth == 0;
@@ -21,7 +22,7 @@ pub fn parse(template: &str, open: u8, close: u8) -> Result<Tree, PatternError> 
             (true, false) => inner.clear(),
             (false, false) => inner.push(letter),
             (false, true) => {
-                re2::parse(&format!("^{inner}$"))?;
+                re2::parse_part(&format!("^{inner}$"), &mut unicode_classes)?;
                 source.extend(["(", &inner, ")"]);
             }
         }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use fastrand::Rng;
 
-use super::{Matches, Pattern, Syntax};
+use super::{Matches, Pattern, PatternError, Syntax};
 use crate::builtins::context::{BlockingScheduler, Environment, Observed};
 use crate::builtins::{BuiltinError, Context};
 
@@ -115,4 +115,19 @@ fn a_long_search_stops_at_the_deadline() {
     let context = Context::scheduled(|| 0, Arc::default(), Observed::default(), Rc::new(scheduler));
     let stopped = regex("[^/]{1,255}[cd]").is_match(&context, &"ab".repeat(1 << 20));
     assert!(matches!(stopped, Err(BuiltinError::Halt(_))));
+}
+
+#[test]
+fn a_posix_class_that_never_ends_is_plain_characters() {
+    let pattern = regex(&format!("^[[:digit:]][{}a]$", "[:".repeat(100_000)));
+    assert!(pattern.is_match(&context(), "1:").unwrap());
+    assert!(!pattern.is_match(&context(), "1b").unwrap());
+}
+
+#[test]
+fn the_parts_of_a_template_share_the_limit_on_unicode_classes() {
+    // The last part is not valid, so the error tells whether it was reached.
+    let template = format!("{}<(>", r"<\p{Yi}>".repeat(1001));
+    let compiled = Pattern::compile(&Syntax::Template { open: b'<', close: b'>' }, &template);
+    assert_eq!(compiled.err(), Some(PatternError::TooLarge));
 }
