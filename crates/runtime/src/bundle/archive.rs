@@ -1,5 +1,6 @@
 //! A gzipped tar, unpacked in memory. Nothing in it is ever written to disk.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 
@@ -16,6 +17,10 @@ const MAX_ENTRIES: usize = 100_000;
 const MAX_RATIO: u64 = 500;
 const ANY_RATIO_UP_TO: u64 = 64 << 20;
 const BLOCK: u64 = 512;
+/// As on a disk. Each folder in a name nests the file's data one level deeper.
+const MAX_NAME_BYTES: usize = 4096;
+/// The tar reader holds an entry's extended headers in memory, whatever size they claim.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 /// What a whole bundle may come to, packed or not, when each of its files may come to `size_limit`.
 pub fn total_limit(size_limit: u64) -> u64 {
@@ -38,13 +43,21 @@ pub fn unpack(tarball: &[u8], size_limit: u64) -> Result<Vec<LoadedFile>, Bundle
 fn read(stream: &mut impl Read, size_limit: u64, limit: u64) -> Result<Vec<LoadedFile>, BundleError> {
     let mut files = BTreeMap::new();
     let mut allowance = Allowance::default();
-    for (count, entry) in Archive::new(&mut *stream).entries().map_err(damaged)?.enumerate() {
-        let mut entry = entry.map_err(damaged)?;
+    let left = Cell::new(MAX_HEADER_BYTES);
+    let unreadable = |cause| match left.get() {
+        0 => BundleError(format!("an entry's headers are larger than {MAX_HEADER_BYTES} bytes")),
+        _ => damaged(cause),
+    };
+    let mut archive = Archive::new(Limited { stream: &mut *stream, left: &left });
+    for (count, entry) in archive.entries().map_err(damaged)?.enumerate() {
+        let mut entry = entry.map_err(unreadable)?;
         let name = clean(&String::from_utf8_lossy(&entry.path_bytes()));
         let size = entry.size();
+        left.set(size.saturating_add(MAX_HEADER_BYTES));
         let refuse = |problem: &str| Err(BundleError(format!("{name:.200?} {problem}")));
         match entry.header().entry_type() {
             _ if count == MAX_ENTRIES => return Err(BundleError(format!("it has more than {MAX_ENTRIES} entries"))),
+            _ if name.len() > MAX_NAME_BYTES => return refuse(&format!("has a name of over {MAX_NAME_BYTES} bytes")),
             _ if name.split(['/', '\\']).any(|part| part == "..") => return refuse("leads out of the bundle"),
             EntryType::Directory | EntryType::XGlobalHeader => continue,
             EntryType::Regular | EntryType::Continuous => {}
@@ -69,6 +82,23 @@ fn read(stream: &mut impl Read, size_limit: u64, limit: u64) -> Result<Vec<Loade
         return Err(damaged(io::ErrorKind::UnexpectedEof.into()));
     }
     Ok(files.into_iter().map(|(name, bytes)| LoadedFile { path: name.into(), bytes }).collect())
+}
+
+/// As `io::Take`, with a limit that can be set while the tar reader has the stream. Reaching it is an error.
+struct Limited<'a, R> {
+    stream: R,
+    left: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Limited<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.left.get() == 0 {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let count = self.stream.by_ref().take(self.left.get()).read(buffer)?;
+        self.left.update(|left| left - count as u64);
+        Ok(count)
+    }
 }
 
 fn too_large(limit: u64) -> BundleError {

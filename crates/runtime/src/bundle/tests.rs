@@ -92,6 +92,18 @@ fn refusals_name_the_cause() {
     }
 }
 
+#[test]
+fn a_name_and_the_headers_that_hold_it_are_limited() {
+    let unpack = |folders: usize| {
+        let name = "a/".repeat(folders) + "data.json";
+        let tarball = pack_as(&[("././@LongLink", &name, EntryType::GNULongName), ("x", "1", EntryType::Regular)]);
+        Bundle::unpack(&tarball, DEFAULT_SIZE_LIMIT, &BundleVerifier::default()).map_err(|error| error.to_string())
+    };
+    assert_eq!(unpack(2000).unwrap().files.len(), 1);
+    assert!(unpack(2100).unwrap_err().contains("has a name of over 4096 bytes"));
+    assert!(unpack(1 << 19).unwrap_err().contains("headers are larger than"));
+}
+
 /// A copy that an earlier release persisted may be laid out like this too.
 #[test]
 fn a_served_bundle_may_have_its_manifest_out_of_place() {

@@ -12,6 +12,8 @@ use crate::watch::{Allowance, LoadedFile};
 /// How many bytes a byte of Rego comes to: at least, once it is parsed, and usually, while it is compiled.
 const PARSED_BYTES: usize = 16;
 const COMPILED_BYTES: usize = 64;
+/// What the object takes that holds a data file under one of its folders' names.
+const FOLDER_BYTES: usize = 640;
 
 /// What a policy is compiled from.
 #[derive(Debug, Clone, Default)]
@@ -75,6 +77,7 @@ impl Files {
         place: Vec<Value>,
         allowance: &mut Allowance,
     ) -> Result<(), String> {
+        allowance.take(place.len() * FOLDER_BYTES, place.len()).map_err(|cause| cause.to_string())?;
         let document = place.into_iter().rfold(document, |inner, key| Data::under(key, inner));
         if !document.is_object() {
             return Err("a data file at the root of `data` must hold an object".into());
