@@ -89,7 +89,7 @@ def test_from_a_git_url(clone, install, tmp_path):
 
 
 def test_from_packages(clone, install, tmp_path):
-    run("cargo", "package", "--frozen", "--workspace", "--no-verify", "--target-dir", tmp_path, cwd=clone)
+    run("cargo", "package", "--frozen", "--no-verify", "--target-dir", tmp_path, cwd=clone)
     packages = {}
     for crate in (tmp_path / "package").glob("*.crate"):
         with tarfile.open(crate) as archive:
