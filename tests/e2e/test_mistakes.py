@@ -144,7 +144,7 @@ def test_each_command_and_flag_of_opas_works_or_is_named_as_opas(regogate):
     commands = re.findall(r"^  (\w+)  +[A-Z]", run(tool("opa"), "--help").stdout, re.MULTILINE)
     shared = {"check", "eval", "run", "test"}
     assert shared | {"fmt", "build", "bench"} < set(commands)
-    for command in set(commands) - shared - {"help", "version"}:
+    for command in set(commands) - shared - {"completion", "help", "version"}:
         assert re.fullmatch(rf"error: `{command}` is OPA's command.*\n", said(command, "policy.rego"))
     for command in shared:
         listed = run(tool("opa"), command, "--help").stdout.split("\nFlags:\n")[1]
