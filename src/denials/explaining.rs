@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use regogate_rego::value::{as_str, items};
-use regogate_rego::{Cause, DenialExplainer, Environment, EvalError, EvalLimits, Observed, Value};
+use regogate_rego::{Cause, DenialExplainer, Environment, EvalError, EvalLimits, Observed, is_allow};
 use regogate_rego_io::memory::{Reservation, release_freed};
 use regogate_rego_io::scheduler::thread_cpu_time;
 use regogate_runtime::policy::Snapshot;
@@ -145,10 +145,6 @@ impl Explainer {
             (Err(_), _) => Err(Unexplained::Failed),
         }
     }
-}
-
-fn is_allow(decision: &Value) -> bool {
-    [decision, &decision["allowed"]].contains(&&Value::Bool(true))
 }
 
 fn reserve(bytes: usize) -> Result<Reservation, Unexplained> {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use envoy_types::pb::envoy::service::auth::v3::authorization_client::AuthorizationClient;
 use envoy_types::pb::envoy::service::auth::v3::{CheckRequest, CheckResponse};
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor};
+use regogate::internals::DESCRIPTORS;
 use regogate::{App, SidecarSettings};
 use regogate_runtime::config::ConfigSource;
 use regogate_runtime::lifecycle::{self, Periods};
@@ -70,7 +71,7 @@ pub async fn start(config: &Path, paths: &[&Path]) -> anyhow::Result<(App, Clien
     })
     .await?;
     let client = AuthorizationClient::connect(format!("http://{}", app.grpc_address)).await.unwrap();
-    let pool = DescriptorPool::decode(&include_bytes!("../../proto/external_auth.binpb")[..]).unwrap();
+    let pool = DescriptorPool::decode(DESCRIPTORS).unwrap();
     Ok((app, Client(client, pool)))
 }
 

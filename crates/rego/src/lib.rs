@@ -37,7 +37,7 @@ pub use plan::{DocumentPlan, RulePlan};
 pub use policy::attempt::{Attempt, Evaluated};
 pub use policy::compile::{CompileOptions, DecidingReads, Entry, Policy, package_of};
 pub use policy::denial::{Cause, DenialExplainer, Finding, MessagePart};
-pub use policy::explain::{Explanation, Reason};
+pub use policy::explain::{Explanation, Reason, is_allow};
 pub use policy::reach::{CallError, Coverage, CoveredRange};
 pub use policy::testing::{TestDependencies, TestOutcome, TestResult};
 pub use value::Value;

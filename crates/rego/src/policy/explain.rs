@@ -117,7 +117,8 @@ impl Linked {
     }
 }
 
-fn is_allow(decision: &Value) -> bool {
+/// Whether a decision is `true`, or an object whose `allowed` is.
+pub fn is_allow(decision: &Value) -> bool {
     *decision == Value::Bool(true) || decision["allowed"] == Value::Bool(true)
 }
 

@@ -47,12 +47,9 @@ pub fn parse_manifests(text: &str) -> Result<Vec<Value>, YamlError> {
 }
 
 /// The first document, which is what `yaml.unmarshal` gives. Only the syntax of the others is checked.
-pub fn parse_first(text: &str) -> Result<Value, YamlError> {
-    first_document(text, &mut unchecked())
-}
-
-/// As [`parse_first`]. Merge keys can make a value far larger than its text, so `check` may stop building it. The
-/// outer error is the one that `check` gave.
+///
+/// Merge keys can make a value far larger than its text, so `check` may stop building it. The outer error is the one
+/// that `check` gave.
 pub fn parse_first_within<E>(text: &str, check: SizeCheck<E>) -> Result<Result<Value, YamlError>, E> {
     let mut stopped = None;
     let parsed = first_document(text, &mut Values(|bytes| check(bytes).map_err(|error| stopped = Some(error)).is_ok()));
@@ -108,6 +105,7 @@ mod tests {
 
     #[test]
     fn what_follows_the_first_document_must_be_yaml() {
+        let parse_first = |text| parse_first_within::<()>(text, &mut |_| Ok(())).unwrap();
         assert!(parse_first("  a:\nb: 1").is_err());
         assert_eq!(parse_first("1\n---\n.inf"), Ok(1.into()));
     }
