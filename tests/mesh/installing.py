@@ -30,13 +30,18 @@ class Release:
 
     def wait(self):
         self.home.kubectl("rollout status deployment --timeout=3m")
-        until(lambda: all(pod.ready for pod in self.mesh.live_pods(HOME, self.name)), "the old pods to go")
+        until(lambda: not self.stopping_pods(), "the old pods to go", pause=0.3)
         trial = Namespace(self.mesh, PROTECTED)
         pod = json.dumps(manifest("Pod", "trial", template("trial")["spec"]))
         create = "create --dry-run=server -ojson -f-"
         until(lambda: "opa-istio" in trial.kubectl(create, pod, check=False).stdout, "injection", pause=0.3)
         until(lambda: trial.policy(ONLY_GET, check=False).returncode == 0, "validation", pause=0.3)
         trial.remove()
+
+    def stopping_pods(self):
+        """Asks the API server: the kubelet may not know yet that a pod was deleted."""
+        pods = json.loads(self.home.kubectl("get pods -ojson").stdout)["items"]
+        return [pod for pod in pods if "deletionTimestamp" in pod["metadata"]]
 
     def remove(self):
         self.mesh.shell(f"helm uninstall {self.name} -n {HOME} --ignore-not-found")
