@@ -16,6 +16,10 @@ pub struct Graph {
     pub order: Vec<RuleId>,
     /// Object rules of which one definition reads another, as `p[k].a if p[k].b` does. That is not in `needs`.
     pub reads_itself: Table<RuleId, bool>,
+    /// `needs`, with the rules that each replaces by `with`. To OPA it depends on those too.
+    mentions: Table<RuleId, Vec<RuleId>>,
+    /// Each rule after those that it mentions.
+    mention_order: Vec<RuleId>,
 }
 
 /// The rules that the step itself can evaluate.
@@ -104,22 +108,21 @@ impl Graph {
             }
             needs
         });
-        // To OPA, a rule that replaces another by `with` also depends on it, though it never evaluates it.
-        let with_replaced = needs.map(|rule, needed| [needed.clone(), replaced_by(tree, &definitions[rule])].concat());
-        Search::order(tree, &with_replaced, &reads_itself)?;
+        let mentions = needs.map(|rule, needed| [needed.clone(), replaced_by(tree, &definitions[rule])].concat());
+        let mention_order = Search::order(tree, &mentions, &reads_itself)?;
         let order = Search::order(tree, &needs, &reads_itself)?;
-        Ok(Self { needs, order, reads_itself })
+        Ok(Self { needs, order, reads_itself, mentions, mention_order })
     }
 
-    /// The rules that can lead to one of `roots`, themselves included.
+    /// The rules that can lead to one of `roots` or replace it, themselves included.
     pub fn dependents(&self, mut roots: Vec<RuleId>) -> Vec<RuleId> {
         if roots.is_empty() {
             return roots;
         }
         let mut depends = self.needs.map(|_, _| false);
         roots.drain(..).for_each(|root| depends[root] = true);
-        for &rule in &self.order {
-            depends[rule] = depends[rule] || self.needs[rule].iter().any(|needed| depends[*needed]);
+        for &rule in &self.mention_order {
+            depends[rule] = depends[rule] || self.mentions[rule].iter().any(|needed| depends[*needed]);
         }
         self.order.iter().copied().filter(|rule| depends[*rule]).collect()
     }

@@ -191,21 +191,22 @@ impl<'a> Inference<'a> {
         steps.iter().try_for_each(|step| self.step(step))
     }
 
-    /// What a comprehension learns about a parameter stays inside it. What a reference in a loose body does, does not.
+    /// What a comprehension learns or forgets stays inside it. What a reference in a loose body does, does not.
     fn closure<T>(
         &mut self,
         steps: &[Step],
         loose: bool,
         then: impl FnOnce(&mut Self) -> T,
     ) -> Result<T, CompileError> {
-        let mut untyped = Vec::new();
-        core::walk(steps, &mut |step| untyped.extend(step.op.operands().into_iter().filter_map(Operand::local)));
-        untyped.retain(|local| !loose && self.locals[*local].is_none());
+        let mut read = Vec::new();
+        core::walk(steps, &mut |step| read.extend(step.op.operands().into_iter().filter_map(Operand::local)));
+        let before: Vec<_> =
+            read.into_iter().filter(|_| !loose).map(|local| (local, self.locals[local].clone())).collect();
         let outer = std::mem::replace(&mut self.loose, loose);
         self.block(steps)?;
         self.loose = outer;
         let result = then(self);
-        untyped.into_iter().for_each(|local| self.locals[local] = None);
+        before.into_iter().for_each(|(local, earlier)| self.locals[local] = earlier);
         Ok(result)
     }
 

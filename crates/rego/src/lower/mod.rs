@@ -7,7 +7,7 @@ mod selection;
 mod statements;
 mod unify;
 
-pub use selection::select_as_opa;
+pub use selection::{is_selected_by_replaced, select_as_opa};
 
 use crate::diagnostics::error::ErrorCode;
 use crate::diagnostics::source::{CompileError, Span};

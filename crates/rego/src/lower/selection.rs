@@ -17,6 +17,16 @@ pub fn select_as_opa(body: &mut Body) {
     body.steps.splice(0..0, first);
 }
 
+/// Whether OPA's index looks at or under one of `targets`. There it finds only what a `with` has put in place, while
+/// a body that reads through a variable can find the stored value too.
+pub fn is_selected_by_replaced(body: &Body, targets: &[Vec<Value>]) -> bool {
+    let is_replaced = |lookup: &Lookup| match lookup {
+        Lookup::Data(path) => targets.iter().any(|target| target.len() > 1 && path.starts_with(target)),
+        _ => false,
+    };
+    !targets.is_empty() && indexed(body).iter().flat_map(Requirements::keys).any(is_replaced)
+}
+
 struct TestWriter<'a> {
     body: &'a mut Body,
 }

@@ -4,7 +4,8 @@ use crate::builtins::{BoundBuiltin, PatternKind};
 use crate::check::program::Program;
 use crate::ir::core::Body;
 use crate::ir::stored::PathPattern;
-use crate::ir::table::{HelperId, LookupId, LoopIndexId, OperationId, RuleId};
+use crate::ir::table::{BuiltinId, HelperId, LookupId, LoopIndexId, OperationId, RuleId};
+use crate::syntax::ast::Collection;
 use crate::value::{Data, Value};
 
 /// A loop over fewer items is as quick as a lookup.
@@ -23,6 +24,61 @@ pub enum Operation {
     Batch(OperationId),
     /// A builtin that has prepared for its constant arguments.
     Builtin(BoundBuiltin),
+    /// Goes over the first argument. The others are the values from outside the loop that its steps read.
+    Loop(FlatLoop),
+    /// The first item of an array, or this if it has none.
+    FirstOr(Value),
+}
+
+pub const MAX_ARGUMENTS: usize = 3;
+
+/// A call that looks up its own arguments.
+pub struct MemberCall {
+    pub function: Function,
+    pub arguments: Vec<Argument>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Function {
+    Builtin(BuiltinId),
+    Planned(OperationId),
+    /// Whether two values unify.
+    Equal,
+    /// Its one argument.
+    Read,
+}
+
+#[derive(Clone)]
+pub enum Argument {
+    Const(Value),
+    /// What lies at this path in the input.
+    Input(Vec<Value>),
+    /// What lies at this path in one of the values that the VM passes.
+    Passed(usize, Vec<Value>),
+}
+
+/// A loop that only reads members and calls builtins.
+///
+/// Its calls find these values by position: those from outside, the `inputs`, the item, and each earlier call's result.
+pub struct FlatLoop {
+    pub gathering: Gathering,
+    /// The paths in the input that it reads.
+    pub inputs: Vec<Vec<Value>>,
+    /// Each call, and whether `false` fails the item as an undefined result does.
+    pub calls: Vec<(MemberCall, bool)>,
+    /// What an item gives if none of its calls fails.
+    pub result: Argument,
+}
+
+/// What a loop makes of its items' results.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Gathering {
+    /// Whether every item gives one.
+    All,
+    /// Whether any does.
+    Any,
+    /// An array or a set of them.
+    Each(Collection),
 }
 
 #[derive(Clone)]
@@ -34,9 +90,11 @@ pub struct StoredPath {
     pub fixed: (usize, Option<Data>),
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub enum Reading {
     Value,
+    /// The value, though an object need have no other members than these.
+    Members(Vec<Value>),
     /// Null, if anything is there. The steps that use the result go to the data themselves.
     Presence,
     /// What `count` gives.
@@ -51,6 +109,8 @@ pub struct LoopPlan {
     pub source: LoopSource,
     /// The loop reads its items' keys.
     pub needs_keys: bool,
+    /// The names that it reads of each item, if it needs no more of them.
+    pub members: Option<Vec<Value>>,
     /// An item that cannot pass all of these is left out.
     pub tests: Vec<LoopTest>,
     /// One evaluation can start the loop many times, so an index can be worth building as it runs.

@@ -14,7 +14,7 @@ use crate::ir::stored::{Unpacked, overlaps};
 use crate::ir::table::RuleId;
 use crate::ir::withheld::Withholdable;
 use crate::lint::Linter;
-use crate::lower::select_as_opa;
+use crate::lower::{is_selected_by_replaced, select_as_opa};
 use crate::plan::reads::Reads;
 use crate::plan::{self, DocumentPlan, Facts, InputReads};
 use crate::syntax;
@@ -116,11 +116,12 @@ fn order_shows(facts: &Facts, body: &core::Body) -> bool {
     behaviour.fallible || behaviour.effect.is_some()
 }
 
-/// Gives each body whose order can be seen the tests of OPA's index, and flattens each `and`.
+/// Gives each body the tests of OPA's index where those can be seen, and flattens each `and`.
 fn select(program: &mut Program) {
     let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
+    let replaced: Vec<_> = program.all_bodies().flat_map(|body| core::replaced_paths(&body.steps)).collect();
     for body in program.definitions.items_mut().flatten().flat_map(|definition| &mut definition.branches) {
-        if order_shows(&facts, body) {
+        if order_shows(&facts, body) || is_selected_by_replaced(body, &replaced) {
             select_as_opa(body);
         }
         plan::inline_conditions(&mut body.steps);

@@ -108,6 +108,14 @@ impl Opa {
         if kind(opas) == REFUSED {
             return refusal_exception(&text, opas);
         }
+        if opas == "eval_internal_error" {
+            // Comparing the variable in a way that binds nothing keeps OPA from grouping, and changes no answer.
+            let comparison = regex::Regex::new(r"(; [^;\n]+ == [^;\n]+?)(;|\]\) >)").unwrap();
+            let ungrouped = comparison
+                .replace_all(&text, |found: &regex::Captures| format!("; true == ({}){}", &found[1][2..], &found[2]));
+            let agrees = same(&self.unindexed(&ungrouped, &policy.path, input), ours);
+            return agrees.then_some("a variable that a grouped comprehension uses before it compares it");
+        }
         if same(&self.unindexed(&text, &policy.path, input), ours) {
             if ours == CONFLICT {
                 return Some("a conflict that OPA's index passes over");
@@ -121,7 +129,9 @@ impl Opa {
         // This makes OPA evaluate what it would skip, and changes no answer.
         let walk = regex::Regex::new(r"walk\(([\w.]+), (\[\w+, \w+\])\)").unwrap();
         let eager = walk.replace_all(&text, "some $2 in [pair | walk($1, pair)]");
-        (self.unindexed(&eager, &policy.path, input) == CONFLICT).then_some("a conflict among the pairs of a walk")
+        let members = regex::Regex::new(r"\br\d\[_\]").unwrap();
+        let eager = members.replace_all(&eager, "[member | member := $0][_]");
+        (self.unindexed(&eager, &policy.path, input) == CONFLICT).then_some("a conflict that OPA leaves early")
     }
 
     fn evaluate(&mut self, policy: String, path: &str, inputs: &[Value]) -> Vec<String> {
@@ -175,6 +185,9 @@ fn refusal_exception(policy: &str, refusal: &str) -> Option<&'static str> {
     if message == "match error" {
         // These are how OPA writes a collection whose members have no type.
         let details = error["details"].to_string();
+        if details == r#"{"a":{"type":"set"},"b":{"type":"set"}}"# {
+            return Some("two references to empty sets");
+        }
         let has_untyped_members = [r#"{"type":"array"}"#, r#""value":null"#].iter().any(|form| details.contains(form));
         let collects_param = has_param(r"(?:\[|: )(v\d+) \| ", policy);
         return (has_untyped_members && collects_param).then_some("an array or object of a parameter");

@@ -10,7 +10,7 @@ use super::narrowing::Candidates;
 use super::run::{Run, internal};
 use crate::builtins::{BuiltinError, BuiltinResult};
 use crate::ir::table::OperationId;
-use crate::plan::operations::{LoopPlan, LoopSource};
+use crate::plan::operations::{LoopPlan, LoopSource, Operation};
 use crate::value::{self, Data, Object, Value, loose};
 
 /// The first is small, since many loops end at their first solution.
@@ -26,7 +26,7 @@ pub struct Cursor {
 }
 
 enum Rest {
-    Items { members: Members, positions: Box<dyn Iterator<Item = u32>>, needs_keys: bool },
+    Items { members: Members, positions: Box<dyn Iterator<Item = u32>> },
     Walk(Walk),
 }
 
@@ -49,21 +49,20 @@ impl Run {
             _ => return Err(internal("a loop has no collection")),
         };
         let candidates = self.candidates(plan, &collection, captured)?;
-        let needs_keys = plan.needs_keys;
         let (count, rest) = match (&plan.source, candidates, collection.as_value()) {
             (LoopSource::Walk { paths }, candidates, Some(root)) => self.start_walk(root, candidates, *paths)?,
             (_, Some(Candidates { members, positions }), _) => {
-                (positions.len(), Rest::Items { members, positions: Box::new(positions.into_iter()), needs_keys })
+                (positions.len(), Rest::Items { members, positions: Box::new(positions.into_iter()) })
             }
             (_, None, Some(whole)) if value::is_collection(whole) => return Ok(vec![whole.clone()].into()),
             (_, None, _) => {
                 let positions = Box::new((0_u32..).take(collection.len()));
-                (collection.len(), Rest::Items { members: Members::of(&collection), positions, needs_keys })
+                (collection.len(), Rest::Items { members: Members::of(&collection), positions })
             }
         };
         let mut cursor = Cursor { has_started: false, rest };
         if count <= FIRST_BATCH {
-            return Ok(vec![self.advance(&mut cursor)?].into());
+            return Ok(vec![self.advance(plan, &mut cursor)?].into());
         }
         self.cursors.borrow_mut().insert((id, self.nesting.get()), cursor);
         Ok(vec![Value::Null; 1 + (count - FIRST_BATCH).div_ceil(LATER_BATCHES)].into())
@@ -74,24 +73,26 @@ impl Run {
         if !matches!(turn, Value::Null) {
             return Ok(turn.clone());
         }
+        let Operation::Open(plan) = &self.linked.operations[id] else { return Err(internal("a batch has no loop")) };
         let slot = (id, self.nesting.get());
         let mut cursor = self.cursors.borrow_mut().remove(&slot).ok_or_else(|| internal("a loop has no cursor"))?;
-        let batch = self.advance(&mut cursor);
+        let batch = self.advance(plan, &mut cursor);
         self.cursors.borrow_mut().insert(slot, cursor);
         batch
     }
 
-    fn advance(&self, cursor: &mut Cursor) -> BuiltinResult {
+    fn advance(&self, plan: &LoopPlan, cursor: &mut Cursor) -> BuiltinResult {
         let size = if std::mem::replace(&mut cursor.has_started, true) { LATER_BATCHES } else { FIRST_BATCH };
         match &mut cursor.rest {
             Rest::Walk(walk) => Ok(walk.take(size).collect::<Vec<_>>().into()),
-            Rest::Items { members, positions, needs_keys } => {
+            Rest::Items { members, positions } => {
+                let unpack = |item: &Data| self.with_members(item, plan.members.as_deref());
                 let entries = positions.take(size).filter_map(|position| members.entry(position));
-                if *needs_keys {
-                    let unpacked = entries.map(|(key, item)| self.value_of(&item).map(|item| (key, item)));
+                if plan.needs_keys {
+                    let unpacked = entries.map(|(key, item)| unpack(&item).map(|item| (key, item)));
                     unpacked.collect::<Result<Object, _>>().map(loose)
                 } else {
-                    entries.map(|(_, item)| self.value_of(&item)).collect::<Result<Vec<_>, _>>().map(Value::from)
+                    entries.map(|(_, item)| unpack(&item)).collect::<Result<Vec<_>, _>>().map(Value::from)
                 }
             }
         }

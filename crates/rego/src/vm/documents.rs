@@ -10,7 +10,7 @@ use crate::value::{self, Data, Object, Value, at};
 impl Run {
     pub fn document(&self, path: &[Value]) -> BuiltinResult {
         if !self.unmodified.get()
-            && let Some(replaced) = self.replaced_document(path)?
+            && let Some(replaced) = self.replaced_document(path)
         {
             return Ok(replaced);
         }
@@ -41,7 +41,12 @@ impl Run {
             other => return Ok(other),
         };
         for key in self.linked.program.tree.nodes[node].children.keys() {
-            if let Some(value) = value::defined(self.document(&[path, std::slice::from_ref(key)].concat())?) {
+            let child = [path, std::slice::from_ref(key)].concat();
+            // Its replacement is among the members already, merged with any data there.
+            if self.frame.borrow().replaces(&child) {
+                continue;
+            }
+            if let Some(value) = value::defined(self.document(&child)?) {
                 members.insert(key.clone(), value);
             }
         }
@@ -55,7 +60,7 @@ impl Run {
     /// Base data's keys, then the other names of packages and rules, as OPA goes through them.
     pub fn keys(&self, path: &[Value]) -> BuiltinResult {
         let tree = &self.linked.program.tree;
-        let is_base = tree.first_rule(path).is_none() && self.replaced_document(path)?.is_none();
+        let is_base = tree.first_rule(path).is_none() && !self.frame.borrow().replaces(path);
         let node = if is_base { self.base(path)? } else { Some(Data::from(self.document(path)?)) };
         let node = node.unwrap_or_default();
         let package = tree.find(path).filter(|_| is_base);

@@ -8,7 +8,6 @@ use regorus::rvm::RegoVM;
 
 use super::assemble::{Unit, Yields};
 use super::loop_index::LoopIndex;
-use super::member_call::MemberCall;
 use super::memo::{Known, Memo};
 use super::needs::Need;
 use crate::builtins::host::Host;
@@ -20,7 +19,7 @@ use crate::ir::stored::Unpacked;
 use crate::ir::table::{HelperId, LookupId, LoopIndexId, OperationId, RuleId, Table, UnitId};
 use crate::ir::withheld::Withholdable;
 use crate::plan::Index;
-use crate::plan::operations::{LoopIndexPlan, MIN_INDEXED, Operation};
+use crate::plan::operations::{LoopIndexPlan, MIN_INDEXED, MemberCall, Operation};
 use crate::trace::Trace;
 use crate::value::{self, Data, Value};
 

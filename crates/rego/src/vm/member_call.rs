@@ -6,31 +6,8 @@ use super::run::{Run, internal};
 use crate::builtins::BuiltinResult;
 use crate::builtins::lookup::same;
 use crate::ir::core::Callee;
-use crate::ir::table::{BuiltinId, OperationId};
+use crate::plan::operations::{Argument, Function, MemberCall};
 use crate::value::{Value, at};
-
-pub const MAX_ARGUMENTS: usize = 3;
-
-pub struct MemberCall {
-    pub function: Function,
-    pub arguments: Vec<Argument>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Function {
-    Builtin(BuiltinId),
-    Planned(OperationId),
-    /// Whether two values unify.
-    Equal,
-}
-
-pub enum Argument {
-    Const(Value),
-    /// What lies at this path in the input.
-    Input(Vec<Value>),
-    /// What lies at this path in one of the values that the VM passes.
-    Passed(usize, Vec<Value>),
-}
 
 impl Run {
     /// The result of the last call. It is undefined if one before it does not hold.
@@ -46,17 +23,22 @@ impl Run {
 
     /// It always ticks, and is undefined if a member is missing.
     #[inline]
-    fn call_with_members(&self, call: &MemberCall, passed: &[Value]) -> BuiltinResult {
-        let value = |argument: &Argument| match argument {
-            Argument::Const(value) => value.clone(),
-            Argument::Input(path) => at(&self.frame.borrow().input, path).clone(),
-            Argument::Passed(position, path) => at(passed.get(*position).unwrap_or(&Value::Undefined), path).clone(),
-        };
+    pub fn call_with_members(&self, call: &MemberCall, passed: &[Value]) -> BuiltinResult {
+        let value = |argument| self.argument(argument, passed);
         match call.arguments.as_slice() {
             [only] => self.apply(call.function, &[value(only)]),
             [first, second] => self.apply(call.function, &[value(first), value(second)]),
             [first, second, third] => self.apply(call.function, &[value(first), value(second), value(third)]),
             _ => Err(internal("a member call has too many arguments")),
+        }
+    }
+
+    #[inline]
+    pub fn argument(&self, argument: &Argument, passed: &[Value]) -> Value {
+        match argument {
+            Argument::Const(value) => value.clone(),
+            Argument::Input(path) => at(&self.frame.borrow().input, path).clone(),
+            Argument::Passed(position, path) => at(passed.get(*position).unwrap_or(&Value::Undefined), path).clone(),
         }
     }
 
@@ -67,6 +49,7 @@ impl Run {
             (Function::Builtin(id), _) if is_defined => self.call(Callee::Builtin(id), args),
             (Function::Planned(id), _) if is_defined => self.context.tick().and_then(|()| self.planned(id, args)),
             (Function::Equal, [left, right]) if is_defined => self.context.tick().map(|()| same(left, right).into()),
+            (Function::Read, [value]) => self.context.tick().map(|()| value.clone()),
             _ => self.context.tick().map(|()| Value::Undefined),
         }
     }

@@ -12,6 +12,7 @@ mod comparison;
 mod documents;
 mod emit;
 mod fingerprint;
+mod flat_loop;
 mod frame;
 mod link;
 mod linked;

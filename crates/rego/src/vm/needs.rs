@@ -80,7 +80,9 @@ impl NeedList {
         match operation {
             Operation::Part(lookup) => self.add(Need::Part(*lookup)),
             Operation::Once(helper) => self.add(Need::Once(*helper)),
-            Operation::Read(path, Reading::Value) => self.add(Need::Stored(path.keys.clone(), Unpacking::Always)),
+            Operation::Read(path, Reading::Value | Reading::Members(_)) => {
+                self.add(Need::Stored(path.keys.clone(), Unpacking::Always))
+            }
             Operation::Read(path, Reading::Member { depth }) => {
                 self.add(Need::Stored(inside(&path.keys, *depth), Unpacking::Always))
             }
@@ -97,7 +99,7 @@ impl NeedList {
                     self.add(Need::Helper(test.probes));
                 }
             }
-            Operation::Batch(_) | Operation::Builtin(_) => {}
+            Operation::Batch(_) | Operation::Builtin(_) | Operation::Loop(_) | Operation::FirstOr(_) => {}
         }
     }
 }

@@ -15,7 +15,7 @@ impl Run {
     pub fn planned(&self, id: OperationId, args: &[Value]) -> BuiltinResult {
         match &self.linked.operations[id] {
             Operation::Builtin(builtin) => self.context.tick().and_then(|()| builtin(&self.context, args)),
-            Operation::Read(path, reading) => self.read(path, *reading, args),
+            Operation::Read(path, reading) => self.read(path, reading, args),
             Operation::Once(helper) if args.is_empty() => self.once(*helper),
             Operation::Once(helper) => {
                 let args = packed(args);
@@ -25,6 +25,11 @@ impl Run {
             }
             Operation::Open(plan) => self.open(id, plan, args),
             Operation::Batch(open) => self.batch(*open, args.first().unwrap_or(&Value::Undefined)),
+            Operation::Loop(flat) => self.flat_loop(flat, args),
+            Operation::FirstOr(empty) => match args {
+                [Value::Array(items)] => Ok(items.as_slice().first().unwrap_or(empty).clone()),
+                _ => Ok(Value::Undefined),
+            },
             Operation::Part(lookup) => self.part_as_value(*lookup, args),
         }
     }

@@ -29,7 +29,7 @@ impl Run {
     #[inline]
     pub fn rule(&self, rule: RuleId) -> BuiltinResult {
         if !self.unmodified.get()
-            && let Some(replaced) = self.replaced_document(&self.linked.program.tree.rules[rule].path)?
+            && let Some(replaced) = self.replaced_document(&self.linked.program.tree.rules[rule].path)
         {
             return Ok(replaced);
         }

@@ -1,17 +1,17 @@
 //! Reading base data, as far as the current frame has not replaced it.
 
 use super::run::{Run, internal};
-use super::with::replace;
+use super::with::merge;
 use crate::builtins::{BuiltinError, BuiltinResult};
 use crate::ir::stored::{SMALL_NODE, stored_at, stored_child, unpacked_size};
 use crate::plan::operations::{Reading, StoredPath};
-use crate::value::{self, Data, Value, at};
+use crate::value::{self, Data, Value, at, loose};
 
 impl Run {
     /// `args` start with the path's computed keys.
     #[inline]
-    pub fn read(&self, path: &StoredPath, reading: Reading, args: &[Value]) -> BuiltinResult {
-        let Some(node) = self.node(path, args, reading == Reading::Presence)? else { return Ok(Value::Undefined) };
+    pub fn read(&self, path: &StoredPath, reading: &Reading, args: &[Value]) -> BuiltinResult {
+        let Some(node) = self.node(path, args, *reading == Reading::Presence)? else { return Ok(Value::Undefined) };
         match (reading, node.as_value()) {
             (Reading::Count, Some(value)) => {
                 let count = self.linked.host.find("count").ok_or_else(|| internal("count"))?;
@@ -21,6 +21,7 @@ impl Run {
             (Reading::Count, None) => Ok(node.len().into()),
             (Reading::Presence, None) => Ok(Value::Null),
             (Reading::Value, None) => self.value_of(&node),
+            (Reading::Members(names), None) => self.with_members(&node, Some(names)),
             (Reading::Member { .. }, None) if !node.is_object() => Ok(Value::new_array()),
             (Reading::Member { .. }, None) => match args.last() {
                 Some(Value::Array(keys)) => self.only_along(&node, keys.as_slice()),
@@ -55,51 +56,49 @@ impl Run {
             return Ok(node);
         }
         let mut computed = args.iter();
-        let keys = path.keys.iter().filter_map(|key| key.as_ref().or_else(|| computed.next()));
-        self.overlay(&keys.cloned().collect::<Vec<_>>(), node, is_only_tested)
+        let keys: Vec<Value> =
+            path.keys.iter().filter_map(|key| key.as_ref().or_else(|| computed.next())).cloned().collect();
+        let (written, rest) = keys.split_at(path.written.min(keys.len()));
+        if !self.frame.borrow().overlaps(written.iter().map(Some)) {
+            return Ok(node);
+        }
+        self.overlay(written, rest, is_only_tested)
     }
 
     /// The base data at a path that starts with `data`.
     pub fn base(&self, path: &[Value]) -> Result<Option<Data>, BuiltinError> {
-        self.overlay(path, stored_at(&self.linked.data, path), false)
+        self.overlay(path, &[], false)
     }
 
     /// What a `with` has put in the place of all that is at `path`, rules too.
-    pub fn replaced_document(&self, path: &[Value]) -> Result<Option<Value>, BuiltinError> {
-        if !self.frame.borrow().replaced.iter().any(|(replaced, _)| path.starts_with(replaced)) {
-            return Ok(None);
-        }
-        self.overlay(path, None, false)?.map_or(Ok(Value::Undefined), |node| self.value_of(&node)).map(Some)
+    pub fn replaced_document(&self, path: &[Value]) -> Option<Value> {
+        let frame = self.frame.borrow();
+        frame.replaces(path).then(|| at(&frame.replacements, path).clone())
     }
 
-    /// `node`, which is stored at `path`, with what is replaced at, above and under it.
-    fn overlay(
-        &self,
-        path: &[Value],
-        mut node: Option<Data>,
-        is_only_tested: bool,
-    ) -> Result<Option<Data>, BuiltinError> {
-        let mut under = Vec::new();
-        for (replaced, value) in &self.frame.borrow().replaced {
-            if let Some(rest) = path.strip_prefix(replaced.as_slice()) {
-                node = value::defined(at(value, rest).clone()).map(Data::from);
-                under.clear();
-            } else if let Some(rest) = replaced.strip_prefix(path) {
-                under.push((rest.to_vec(), value.clone()));
-            }
+    /// What `rest` finds in the value of the reference `written`. As in OPA, a reference that reaches the target of
+    /// a `with` finds only the replacement, and one that ends above it finds that merged into the stored value.
+    fn overlay(&self, written: &[Value], rest: &[Value], is_only_tested: bool) -> Result<Option<Data>, BuiltinError> {
+        let (mut replacement, mut stored) = match self.replaced_document(written) {
+            Some(replacement) => (replacement, None),
+            None => (at(&self.frame.borrow().replacements, written).clone(), stored_at(&self.linked.data, written)),
+        };
+        for key in rest {
+            stored = stored.filter(|node| shows_through(node, &replacement)).and_then(|node| node.get(key));
+            replacement = at(&replacement, std::slice::from_ref(key)).clone();
         }
-        if under.is_empty() {
-            return Ok(node);
+        let Some(node) = stored.filter(|node| shows_through(node, &replacement)) else {
+            return Ok(value::defined(replacement).map(Data::from));
+        };
+        if replacement == Value::Undefined || is_only_tested {
+            return Ok(Some(self.settled(node)));
         }
-        if is_only_tested {
-            return Ok(Some(Data::default()));
-        }
-        if let Some(known) = self.workspace.borrow().memo.overlaid.get(path) {
+        let path = [written, rest].concat();
+        if let Some(known) = self.workspace.borrow().memo.overlaid.get(&path) {
             return Ok(Some(known.clone().into()));
         }
-        let whole = node.map_or(Ok(Value::Undefined), |node| self.value_of(&node))?;
-        let whole = under.iter().fold(whole, |whole, (rest, value)| replace(&whole, rest, value));
-        self.workspace.borrow_mut().memo.overlaid.insert(path.to_vec(), whole.clone());
+        let whole = merge(&replacement, &self.value_of(&node)?);
+        self.workspace.borrow_mut().memo.overlaid.insert(path, whole.clone());
         Ok(Some(whole.into()))
     }
 
@@ -115,9 +114,29 @@ impl Run {
         Ok(node.to_value())
     }
 
+    /// The node's value. Of an object that would have to be unpacked, only the members with these names.
+    pub fn with_members(&self, node: &Data, names: Option<&[Value]>) -> BuiltinResult {
+        match names {
+            Some(names) if node.as_value().is_none() && node.is_object() && node.packed_size() <= SMALL_NODE => {
+                let member = |name: &Value| Some((name.clone(), node.get(name)?.to_value()));
+                Ok(loose(names.iter().filter_map(member).collect()))
+            }
+            _ => self.value_of(node),
+        }
+    }
+
     /// The node as a plain value, if loading has unpacked it.
     pub fn settled(&self, node: Data) -> Data {
         let kept = node.as_value().is_none().then(|| self.linked.unpacked.get(&node)).flatten();
         kept.map_or(node, Data::from)
+    }
+}
+
+/// Whether any of the stored node is left beside what a `with` has at its path.
+fn shows_through(stored: &Data, replacement: &Value) -> bool {
+    match replacement {
+        Value::Undefined => true,
+        Value::Object(_) => stored.is_object(),
+        _ => false,
     }
 }

@@ -7,11 +7,21 @@ use crate::ir::core::{Callee, Target};
 use crate::value::{Object, Value};
 
 /// `document` with `value` at `path`. A value on the way that is not an object is replaced by one.
-pub fn replace(document: &Value, path: &[Value], value: &Value) -> Value {
+fn replace(document: &Value, path: &[Value], value: &Value) -> Value {
     let Some((key, rest)) = path.split_first() else { return value.clone() };
     let mut members = document.as_object().map_or_else(|_| Object::new(), Object::clone);
     let inner = replace(members.get(key).unwrap_or(&Value::Undefined), rest, value);
     members.insert(key.clone(), inner);
+    members.into_value()
+}
+
+/// `replacement`, with the members that only `stored` has added to its objects.
+pub fn merge(replacement: &Value, stored: &Value) -> Value {
+    let (Value::Object(replaced), Value::Object(kept)) = (replacement, stored) else { return replacement.clone() };
+    let mut members = Object::clone(kept);
+    for (key, value) in replaced.iter() {
+        members.insert(key.clone(), merge(value, kept.get(key).unwrap_or(&Value::Undefined)));
+    }
     members.into_value()
 }
 
@@ -27,7 +37,10 @@ impl Run {
                     self.require_path(&frame.input, parents, Some(site.span))?;
                     frame.input = replace(&frame.input, path, value);
                 }
-                Target::Data(path) => frame.replaced.push((path.clone(), value.clone())),
+                Target::Data(path) => {
+                    frame.replaced.push(path.clone());
+                    frame.replacements = replace(&frame.replacements, path, value);
+                }
                 Target::Call(callee) => frame.calls.push((*callee, *function, value.clone())),
             }
         }

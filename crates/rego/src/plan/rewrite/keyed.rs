@@ -8,6 +8,7 @@
 
 use foldhash::HashMap;
 
+use super::references::StoredReferences;
 use super::{Rewriter, reads};
 use crate::check::dependencies;
 use crate::ir::core::{self, Block, Body, Items, Op, Operand, Origin, Step};
@@ -154,7 +155,9 @@ impl KeyedBody {
             let wanted = keyed.body.locals.push(None);
             keyed.body.params.push(wanted);
             if let Some(result) = results.get(*position) {
-                keyed.binds_as_opa = lookup.binds_as_opa && !keyed.has_reference(result);
+                // OPA builds an array or object in a rule's name after the body. Only a set's member is a pattern.
+                let is_built_last = *position < body.keys.len() && keyed.is_collection(result);
+                keyed.binds_as_opa = lookup.binds_as_opa && !is_built_last && !keyed.has_reference(result);
                 keyed.bind(result, path, wanted, 0);
             }
         }
@@ -169,6 +172,10 @@ impl KeyedBody {
             Op::Copy(_, Operand::Local(source)) => self.head_step(*source),
             _ => Some(op),
         }
+    }
+
+    fn is_collection(&self, result: &Operand) -> bool {
+        matches!(result.local().and_then(|local| self.head_step(local)), Some(Op::Array(..) | Op::Object(..)))
     }
 
     /// OPA works out such a key after the body, so it binds none of the variables in it.
@@ -256,16 +263,12 @@ impl KeyedBody {
             _ => None,
         });
         let Some((position, each, items)) = found else { return false };
-        let stored = steps.iter().filter(|_| self.binds_as_opa).find_map(|step| match &step.op {
-            Op::Get(dest, Origin::Data, path) if Operand::Local(*dest) == items.of && step.span == each.span => {
-                Some(path.clone())
-            }
-            _ => None,
-        });
+        let references = StoredReferences::of(steps);
+        let stored = references.path(&items.of, &each).filter(|_| self.binds_as_opa);
         self.reads_stored_key |= stored.is_some();
         let wanted = Operand::Local(wanted);
         let lookup = match stored {
-            Some(path) => Op::Get(items.value, Origin::Data, [path, vec![wanted.clone()]].concat()),
+            Some(path) => Op::Get(items.value, Origin::Data, [path, std::slice::from_ref(&wanted)].concat()),
             None => Op::Get(items.value, Origin::Value(items.of), vec![wanted.clone()]),
         };
         steps.splice(position..=position, [each.with(lookup), each.with(Op::Copy(key, wanted))]);

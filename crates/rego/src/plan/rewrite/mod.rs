@@ -2,16 +2,24 @@
 //!
 //! | Pass | From | To |
 //! |---|---|---|
+//! | `references` | A loop in base data that reaches the target of a `with` | A read by the whole path, as in OPA |
+//! | `groups` | A comprehension that OPA groups | The same, after a search of every group for conflicts |
 //! | `keyed` | `rule[key]` | The rule's bodies, run with the key bound |
 //! | `once` | A step with the same value in every turn, or in every evaluation | A value that is kept |
 //! | `narrow` | A loop that compares each item with one value | A loop over the items that an index finds |
 //! | `walks` | The array of all that `walk` finds | A loop that goes a batch at a time |
 //! | `stored` | A read of base data | One that leaves large data packed |
+//! | `members` | A read of a packed record | One that unpacks only the members that are used |
+//! | `flat_loops` | A loop that only reads members and calls builtins | One host call |
 
 mod closed;
+mod flat_loops;
+mod groups;
 mod keyed;
+mod members;
 mod narrow;
 mod once;
+mod references;
 mod signature;
 mod stored;
 mod walks;
@@ -113,6 +121,8 @@ impl<'a> Rewriter<'a> {
     }
 
     pub fn rewrite(&mut self, mut body: Body, runs: Runs) -> Body {
+        self.reread_replaced(&mut body);
+        self.meet_conflicts_of_all_groups(&mut body);
         drop_unread_copies(&mut body);
         self.ask_by_key(&mut body);
         if self.optimises {
@@ -128,7 +138,9 @@ impl<'a> Rewriter<'a> {
         self.stream_walks(body);
         self.read_stored(body);
         if self.optimises {
+            self.unpack_only_read_members(body);
             self.bind_builtins(&mut body.steps);
+            self.flatten_loops(body);
         }
     }
 
@@ -177,6 +189,16 @@ impl<'a> Rewriter<'a> {
         let helper = self.rewrites.helpers.push(Helper { body, collects, is_constant });
         self.helper_ids.insert(signature, helper);
         helper
+    }
+
+    /// The operation that gives the kept value of a helper.
+    fn once(&mut self, body: Body, prepare: impl FnOnce(&mut Self, &mut Body)) -> OperationId {
+        let behaviour = self.behaviour(&body.steps);
+        let helper = self.helper(body, false, prepare);
+        let operation =
+            *self.once_ids.entry(helper).or_insert_with(|| self.rewrites.operations.push(Operation::Once(helper)));
+        self.behaviours.insert(operation, behaviour);
+        operation
     }
 
     /// The steps that stand for the loop `like`: one over the batches of `plan`, and one over the items of each.

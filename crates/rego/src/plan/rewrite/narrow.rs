@@ -203,6 +203,7 @@ impl Rewriter<'_> {
         let plan = LoopPlan {
             source: if site.walk.is_some() { LoopSource::Walk { paths: true } } else { LoopSource::Value },
             needs_keys: reads.contains_key(&site.items.key),
+            members: None,
             tests,
             repeats: site.repeats,
         };

@@ -15,7 +15,6 @@ use super::{Frame, Rewriter, Runs};
 use crate::builtins::signatures;
 use crate::ir::core::{self, Body, Callee, Op, Operand, Step};
 use crate::ir::table::Local;
-use crate::plan::operations::Operation;
 
 /// Where a block stands in its body.
 #[derive(Clone, Copy)]
@@ -102,21 +101,17 @@ impl Rewriter<'_> {
         let Some(dest) = step.op.dest() else { return };
         let mut steps = closed.steps_for(core::free_locals(std::slice::from_ref(step)));
         steps.push(step.clone());
-        let behaviour = self.behaviour(&steps);
         let args = params.iter().copied().map(Operand::Local).collect();
         let body = frame.helper_body(params, steps, Operand::Local(dest));
-        let helper = self.helper(body, false, |rewriter, body| {
+        let operation = self.once(body, |rewriter, body| {
             rewriter.keep_all_but_last(body, runs);
             rewriter.narrow_loops(body);
         });
-        let operation =
-            *self.once_ids.entry(helper).or_insert_with(|| self.rewrites.operations.push(Operation::Once(helper)));
-        self.behaviours.insert(operation, behaviour);
         step.op = Op::Planned(dest, operation, args);
     }
 
     /// The last step of a helper is the one that is kept already.
-    fn keep_all_but_last(&mut self, body: &mut Body, runs: Runs) {
+    pub(super) fn keep_all_but_last(&mut self, body: &mut Body, runs: Runs) {
         let position = Position::of(body, runs);
         let Some((last, before)) = body.steps.split_last_mut() else { return };
         let frame = Frame { locals: &mut body.locals, span: body.span };

@@ -150,7 +150,13 @@ impl Rewriter<'_> {
             Op::Probe(probe, _) => step.op = Op::Probe(probe, Some(Operand::Const("<too large to show>".into()))),
             Op::Each(items) => {
                 let needs_keys = reader.reads.contains_key(&items.key);
-                let plan = LoopPlan { source: LoopSource::Stored(path), needs_keys, tests: Vec::new(), repeats: false };
+                let plan = LoopPlan {
+                    source: LoopSource::Stored(path),
+                    needs_keys,
+                    members: None,
+                    tests: Vec::new(),
+                    repeats: false,
+                };
                 return self.batched_loop(&mut reader.frame, &step, &items, plan, args);
             }
             Op::Planned(dest, operation, given) => {

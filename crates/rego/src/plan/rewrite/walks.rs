@@ -41,7 +41,7 @@ impl Rewriter<'_> {
         while let Some(rest @ [first, ..]) = steps.get(position..) {
             if let Some((root, items)) = self.walk_at(rest) {
                 let source = LoopSource::Walk { paths: true };
-                let plan = LoopPlan { source, needs_keys: false, tests: Vec::new(), repeats: false };
+                let plan = LoopPlan { source, needs_keys: false, members: None, tests: Vec::new(), repeats: false };
                 let batched = self.batched_loop(frame, first, items, plan, vec![root.clone()]);
                 steps.splice(position..position + 2, batched);
             }

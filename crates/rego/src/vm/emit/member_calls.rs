@@ -4,10 +4,10 @@ use foldhash::{HashMap, HashSet};
 
 use crate::ir::core::{Callee, Op, Operand, Origin, Step};
 use crate::ir::table::Local;
+use crate::plan::operations::{Argument, Function, MAX_ARGUMENTS, MemberCall};
 use crate::value::Value;
 use crate::vm::calls::HostCall;
 use crate::vm::linked::Site;
-use crate::vm::member_call::{Argument, Function, MAX_ARGUMENTS, MemberCall};
 
 /// The host call, by how many values the VM passes.
 const HOST_CALLS: [HostCall; 3] = [HostCall::Members0, HostCall::Members1, HostCall::Members2];
