@@ -191,7 +191,7 @@ impl<'a> Inference<'a> {
         steps.iter().try_for_each(|step| self.step(step))
     }
 
-    /// What a comprehension learns or forgets stays inside it. What a reference in a loose body does, does not.
+    /// What a comprehension learns or forgets about a type stays inside it. In a loose body it holds afterwards too.
     fn closure<T>(
         &mut self,
         steps: &[Step],

@@ -101,6 +101,8 @@ pub enum Op {
         steps: Block,
         key: Option<Operand>,
         value: Operand,
+        /// It stands where OPA may work it out for all values of its outer variables at once.
+        may_group: bool,
     },
     /// The rest of the block runs for each solution of `steps`, with the `outputs` that it bound.
     With {

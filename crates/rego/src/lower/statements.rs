@@ -10,7 +10,7 @@ use crate::syntax::ast::Collection;
 /// An operand of the statement itself. A reference there is evaluated inside a `not`, and after the rest.
 enum Outermost<'a> {
     Reference(super::references::Reference),
-    Comprehension(&'a Term),
+    Comprehension { written: &'a flat::Comprehension, may_group: bool },
     Other(Pattern),
 }
 
@@ -43,7 +43,7 @@ impl<'a> Lowerer<'a> {
         let bound = self.trail.len();
         match &statement.kind {
             StatementKind::Test(term) => {
-                let term = self.outermost(term)?;
+                let term = self.outermost(term, false)?;
                 self.negatable(statement, bound, |lowerer| {
                     let pattern = lowerer.evaluate(term)?;
                     lowerer.value(pattern).map(|value| lowerer.emit(Op::NotFalse(value)))
@@ -52,8 +52,12 @@ impl<'a> Lowerer<'a> {
             StatementKind::Unify(left, right)
             | StatementKind::Assign(left, right)
             | StatementKind::Equal(left, right) => {
-                let left = self.outermost(left)?;
-                let right = self.outermost(right)?;
+                // OPA groups a comprehension only where it is unified with a variable.
+                let is_variable = |other: &Term| matches!(other, Term::Var(_)) && !statement.negated;
+                let left_may_group = is_variable(right);
+                let right_may_group = is_variable(left);
+                let left = self.outermost(left, left_may_group)?;
+                let right = self.outermost(right, right_may_group)?;
                 self.negatable(statement, bound, |lowerer| {
                     let (left, right) = lowerer.sides(left, right)?;
                     match statement.kind {
@@ -140,10 +144,10 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    fn outermost(&mut self, term: &'a Term) -> Lowered<Outermost<'a>> {
+    fn outermost(&mut self, term: &'a Term, may_group: bool) -> Lowered<Outermost<'a>> {
         Ok(match term {
             Term::Ref(root, path, span) => Outermost::Reference(self.reference(*root, path, *span)?),
-            Term::Comprehension(_) => Outermost::Comprehension(term),
+            Term::Comprehension(written) => Outermost::Comprehension { written, may_group },
             other => Outermost::Other(self.pattern(other)?),
         })
     }
@@ -153,10 +157,10 @@ impl<'a> Lowerer<'a> {
     fn sides(&mut self, left: Outermost<'a>, right: Outermost<'a>) -> Lowered<(Pattern, Pattern)> {
         use Outermost::{Comprehension, Reference};
         match (left, right) {
-            (left @ Comprehension(_), right @ Reference(_)) => {
+            (left @ Comprehension { .. }, right @ Reference(_)) => {
                 self.sides(right, left).map(|(right, left)| (left, right))
             }
-            (left, Comprehension(right @ Term::Comprehension(written))) => {
+            (left, right @ Comprehension { written, .. }) => {
                 let is_stored = matches!(&left, Reference(reference) if self.is_stored(reference));
                 let mut left = self.evaluate(left)?;
                 if self.unbound(&left).is_none() && !is_stored {
@@ -164,7 +168,7 @@ impl<'a> Lowerer<'a> {
                     self.is_set_or(&value, written.collection);
                     left = Pattern::Value(value);
                 }
-                Ok((left, self.pattern(right)?))
+                Ok((left, self.evaluate(right)?))
             }
             (left, right) => Ok((self.evaluate(left)?, self.evaluate(right)?)),
         }
@@ -186,7 +190,9 @@ impl<'a> Lowerer<'a> {
     fn evaluate(&mut self, term: Outermost<'a>) -> Lowered<Pattern> {
         match term {
             Outermost::Reference(reference) => self.follow(reference).map(Pattern::Value),
-            Outermost::Comprehension(term) => self.pattern(term),
+            Outermost::Comprehension { written, may_group } => {
+                self.comprehension(written, may_group).map(Pattern::Value)
+            }
             Outermost::Other(pattern) => Ok(pattern),
         }
     }

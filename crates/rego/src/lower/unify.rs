@@ -34,18 +34,24 @@ impl<'a> Lowerer<'a> {
                 let members = members.iter().map(|(key, value)| Ok((self.pattern(key)?, self.pattern(value)?)));
                 Pattern::Object(members.collect::<Lowered<_>>()?)
             }
-            Term::Comprehension(comprehension) => Pattern::Value(self.comprehension(comprehension)?),
+            Term::Comprehension(comprehension) => Pattern::Value(self.comprehension(comprehension, true)?),
         })
     }
 
-    fn comprehension(&mut self, written: &'a Comprehension) -> Lowered<Operand> {
+    pub(super) fn comprehension(&mut self, written: &'a Comprehension, may_group: bool) -> Lowered<Operand> {
         let Comprehension { span, collection, closure, key, value } = written;
         let (steps, mut results) =
             self.closure(closure, |lowerer| lowerer.body(&closure.body, key.iter().chain([value])))?;
         let value = results.pop().unwrap_or(Operand::Const(true.into()));
         let outer = std::mem::replace(&mut self.span, *span);
-        let result =
-            self.compute(|dest| Op::Collect { dest, collection: *collection, steps, key: results.pop(), value });
+        let result = self.compute(|dest| Op::Collect {
+            dest,
+            collection: *collection,
+            steps,
+            key: results.pop(),
+            value,
+            may_group,
+        });
         self.span = outer;
         Ok(result)
     }

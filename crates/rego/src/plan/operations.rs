@@ -64,10 +64,16 @@ pub struct FlatLoop {
     pub gathering: Gathering,
     /// The paths in the input that it reads.
     pub inputs: Vec<Vec<Value>>,
-    /// Each call, and whether `false` fails the item as an undefined result does.
-    pub calls: Vec<(MemberCall, bool)>,
+    pub calls: Vec<TurnCall>,
     /// What an item gives if none of its calls fails.
     pub result: Argument,
+}
+
+/// A call in one turn of a loop. An undefined result fails the item.
+pub struct TurnCall {
+    pub call: MemberCall,
+    /// So does `false`.
+    pub must_hold: bool,
 }
 
 /// What a loop makes of its items' results.

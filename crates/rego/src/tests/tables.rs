@@ -101,6 +101,9 @@ const LOOKUPS: &[&str] = &[
     "RULE[{\"a\": _, \"b\": P}]",
     "P in RULE",
     "count(RULE) > 2",
+    "every row in data.big.groups[input.s] { row.n != P }",
+    "every name in input.xs { count([risky(row.n) | some row in data.big.rows; row.name == name]) > 0 }",
+    "[upper(row.name) | some row in everyone; row.on; row.n > input.n][0] > P",
 ];
 const HEADS: &[&str] = &[
     "NAME contains K",
@@ -120,6 +123,7 @@ const REPLACEMENTS: &[&str] = &[
     "data.big.rows as [{\"name\": \"a\", \"n\": 1}]",
     "data.big.by.a as {\"name\": \"x\", \"n\": 0}",
     "data.big.groups as {\"a\": [{\"name\": \"b\"}]}",
+    "data.big.groups.b.a as {\"n\": 3}",
     "data.d.flag as true",
     "lower as upper",
     "risky as 1",

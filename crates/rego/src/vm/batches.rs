@@ -86,7 +86,7 @@ impl Run {
         match &mut cursor.rest {
             Rest::Walk(walk) => Ok(walk.take(size).collect::<Vec<_>>().into()),
             Rest::Items { members, positions } => {
-                let unpack = |item: &Data| self.with_members(item, plan.members.as_deref());
+                let unpack = |item: &Data| self.unpack_members(item, plan.members.as_deref());
                 let entries = positions.take(size).filter_map(|position| members.entry(position));
                 if plan.needs_keys {
                     let unpacked = entries.map(|(key, item)| unpack(&item).map(|item| (key, item)));

@@ -2,7 +2,7 @@
 
 use super::run::{Run, internal};
 use crate::builtins::{BuiltinError, BuiltinResult};
-use crate::plan::operations::{FlatLoop, Gathering};
+use crate::plan::operations::{FlatLoop, Gathering, TurnCall};
 use crate::syntax::ast::Collection;
 use crate::value::{self, Set, Value, at};
 
@@ -15,7 +15,7 @@ impl Run {
         values.extend(flat.inputs.iter().map(|path| at(&self.frame.borrow().input, path).clone()));
         match collection {
             Value::Array(items) => self.gather_turns(flat, values, items.iter()),
-            // Only an array of the results shows in which order the items came.
+            // An array of the results must be in OPA's order, which can take a sort.
             _ if flat.gathering == Gathering::Each(Collection::Array) => {
                 self.gather_turns(flat, values, value::items(collection).map(|(_, item)| item))
             }
@@ -60,7 +60,7 @@ impl Run {
         if flat.calls.is_empty() {
             self.context.tick()?;
         }
-        for (call, must_hold) in &flat.calls {
+        for TurnCall { call, must_hold } in &flat.calls {
             match self.call_with_members(call, values) {
                 Ok(Value::Undefined) | Err(BuiltinError::Undefined(_)) => return Ok(None),
                 Ok(Value::Bool(false)) if *must_hold => return Ok(None),

@@ -120,6 +120,7 @@ impl Linker<'_> {
             of_rules.entry(lookup.rule).or_default().push(entry);
         }
         for (rule, own) in of_rules {
+            rules[rule].reads_stored_key = own.iter().any(|(_, id)| lookups[**id].reads_stored_key);
             rules[rule].by_first_keys = by_first_keys(own.into_iter());
         }
 
@@ -148,6 +149,7 @@ impl Linker<'_> {
             default_value: default.and_then(|body| body.value.constant().cloned()),
             definitions: self.definitions(rule, &definitions, arity, runs)?,
             by_first_keys: Vec::new(),
+            reads_stored_key: false,
             needs: std::mem::take(&mut self.needs).found,
             constant,
             fixed: Fixed::default(),

@@ -54,6 +54,8 @@ pub struct Rule {
     pub(super) default_value: Option<Value>,
     /// The lookups that take its first keys, each with how many, from the fewest up.
     pub(super) by_first_keys: Vec<(usize, LookupId)>,
+    /// One of its lookups [reads a stored key](LinkedLookup::reads_stored_key).
+    pub(super) reads_stored_key: bool,
     pub(super) needs: Vec<Need>,
     /// Its value is the same in every evaluation, and may be kept in `fixed`.
     pub constant: bool,
@@ -102,12 +104,14 @@ type LastFailure = Mutex<Option<(Duration, EvalError)>>;
 /// Something that may be computed at load.
 pub(super) struct Fixed<T> {
     pub value: OnceLock<T>,
+    /// What computing it added to [`Memo::built_whole`].
+    pub built_whole: OnceLock<Vec<RuleId>>,
     failure: LastFailure,
 }
 
 impl<T> Default for Fixed<T> {
     fn default() -> Self {
-        Self { value: OnceLock::new(), failure: Mutex::default() }
+        Self { value: OnceLock::new(), built_whole: OnceLock::new(), failure: Mutex::default() }
     }
 }
 

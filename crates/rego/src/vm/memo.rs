@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::fingerprint::fingerprint;
 use super::loop_index::Scans;
@@ -47,6 +47,8 @@ pub struct Memo {
     pub rules: HashMap<RuleId, Known>,
     pub helpers: HashMap<HelperId, Value>,
     pub parts: BTreeMap<(LookupId, Value), Known>,
+    /// The rules that OPA has built whole by now, of those in which a lookup can find more than the whole has.
+    pub built_whole: HashSet<RuleId>,
     pub scans: Scans,
     /// Whether what a `with` replaces can change each of these.
     pub affected: BTreeMap<Need, bool>,
@@ -88,6 +90,7 @@ impl Memo {
         self.helpers.clear();
         self.calls.clear();
         self.parts.clear();
+        self.built_whole.clear();
         self.scans = Scans::default();
     }
 }

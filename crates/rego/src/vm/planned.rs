@@ -1,5 +1,6 @@
 //! The operations that planning has put in place of a body's own steps.
 
+use super::linked::Fixed;
 use super::memo::{Called, Known};
 use super::needs::Need;
 use super::run::{Run, packed};
@@ -37,6 +38,7 @@ impl Run {
     fn once(&self, id: HelperId) -> BuiltinResult {
         let helper = &self.linked.helpers[id];
         if let Some(fixed) = helper.fixed.value.get().filter(|_| self.is_as_loaded(&Need::Once(id))) {
+            self.note_use_of(&helper.fixed);
             return Ok(fixed.clone());
         }
         if let Some(known) = self.workspace.borrow().memo.helpers.get(&id) {
@@ -50,10 +52,28 @@ impl Run {
     /// Computes what is the same in every evaluation, and keeps it for all later ones.
     pub fn fix(&self, need: &Need) -> Result<(), BuiltinError> {
         match need {
-            Need::Rule(rule) => self.known(*rule).map(|known| _ = self.linked.rules[*rule].fixed.value.set(known)),
-            Need::Once(id) => self.once(*id).map(|value| _ = self.linked.helpers[*id].fixed.value.set(value)),
+            Need::Rule(rule) => self.known(*rule).map(|known| self.keep(&self.linked.rules[*rule].fixed, known)),
+            Need::Once(id) => self.once(*id).map(|value| self.keep(&self.linked.helpers[*id].fixed, value)),
             Need::Index(id) => self.fix_index(*id),
             _ => Ok(()),
+        }
+    }
+
+    fn keep<T>(&self, fixed: &Fixed<T>, value: T) {
+        fixed.built_whole.get_or_init(|| self.workspace.borrow().memo.built_whole.iter().copied().collect());
+        fixed.value.get_or_init(|| value);
+    }
+
+    /// Where we use a value from the load, OPA computes it, and builds the same rules on the way.
+    #[inline]
+    pub fn note_use_of<T>(&self, fixed: &Fixed<T>) {
+        fixed.built_whole.get().into_iter().flatten().for_each(|rule| self.note_built_whole(*rule));
+    }
+
+    #[inline]
+    pub fn note_built_whole(&self, rule: RuleId) {
+        if self.linked.rules[rule].reads_stored_key {
+            self.workspace.borrow_mut().memo.built_whole.insert(rule);
         }
     }
 
@@ -81,10 +101,17 @@ impl Run {
         let lookup = &self.linked.lookups[id];
         let are_plain = keys.iter().all(is_plain_throughout);
         // Where OPA builds the whole rule, so do we if binding the key could show.
-        if !lookup.binds_as_opa && (!are_plain || self.has_replacement_function()) {
-            return self.known(lookup.rule);
+        if !lookup.binds_as_opa {
+            if !are_plain || self.has_replacement_function() {
+                return self.known(lookup.rule);
+            }
+            self.note_built_whole(lookup.rule);
         }
         let is_same_in_whole = are_plain || !lookup.reads_stored_key;
+        // Once OPA has the whole rule, it looks there.
+        if !is_same_in_whole && self.workspace.borrow().memo.built_whole.contains(&lookup.rule) {
+            return self.known(lookup.rule);
+        }
         if is_same_in_whole && let Some(whole @ Known::Value(_)) = self.fixed(lookup.rule) {
             return Ok(whole.clone());
         }

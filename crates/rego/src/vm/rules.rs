@@ -40,7 +40,9 @@ impl Run {
     }
 
     pub fn known(&self, rule: RuleId) -> Result<Known, BuiltinError> {
+        self.note_built_whole(rule);
         if let Some(fixed) = self.fixed(rule) {
+            self.note_use_of(&self.linked.rules[rule].fixed);
             return Ok(fixed.clone());
         }
         if let Some(known) = self.workspace.borrow().memo.rules.get(&rule) {

@@ -21,7 +21,7 @@ impl Run {
             (Reading::Count, None) => Ok(node.len().into()),
             (Reading::Presence, None) => Ok(Value::Null),
             (Reading::Value, None) => self.value_of(&node),
-            (Reading::Members(names), None) => self.with_members(&node, Some(names)),
+            (Reading::Members(names), None) => self.unpack_members(&node, Some(names)),
             (Reading::Member { .. }, None) if !node.is_object() => Ok(Value::new_array()),
             (Reading::Member { .. }, None) => match args.last() {
                 Some(Value::Array(keys)) => self.only_along(&node, keys.as_slice()),
@@ -115,7 +115,7 @@ impl Run {
     }
 
     /// The node's value. Of an object that would have to be unpacked, only the members with these names.
-    pub fn with_members(&self, node: &Data, names: Option<&[Value]>) -> BuiltinResult {
+    pub fn unpack_members(&self, node: &Data, names: Option<&[Value]>) -> BuiltinResult {
         match names {
             Some(names) if node.as_value().is_none() && node.is_object() && node.packed_size() <= SMALL_NODE => {
                 let member = |name: &Value| Some((name.clone(), node.get(name)?.to_value()));

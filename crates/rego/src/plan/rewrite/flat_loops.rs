@@ -13,7 +13,9 @@ use super::{Frame, Rewriter};
 use crate::builtins::signatures;
 use crate::ir::core::{self, Block, Body, Callee, Items, Op, Operand, Origin, Step};
 use crate::ir::table::Local;
-use crate::plan::operations::{Argument, FlatLoop, Function, Gathering, MAX_ARGUMENTS, MemberCall, Operation};
+use crate::plan::operations::{
+    Argument, FlatLoop, Function, Gathering, MAX_ARGUMENTS, MemberCall, Operation, TurnCall,
+};
 use crate::syntax::ast::Collection;
 use crate::value::Value;
 
@@ -61,7 +63,7 @@ impl Rewriter<'_> {
     /// The steps before the loop can fail, which leaves the comprehension empty. So they stay in one, which then holds
     /// the loop's whole result or nothing.
     fn flat_comprehension(&mut self, frame: &mut Frame, step: &Step) -> Option<Block> {
-        let Op::Collect { dest, collection, steps, key: None, value } = &step.op else { return None };
+        let Op::Collect { dest, collection, steps, key: None, value, .. } = &step.op else { return None };
         let last = last_loop(steps).filter(|last| !core::loops(last.before))?;
         let results = frame.local();
         let run = self.flat_loop(results, last.items, last.inside, Gathering::Each(*collection), value)?;
@@ -72,6 +74,7 @@ impl Rewriter<'_> {
             steps: [last.before, &[last.each.with(run)]].concat(),
             key: None,
             value: Operand::Local(results),
+            may_group: false,
         };
         let empty = if *collection == Collection::Set { Value::new_set() } else { Value::new_array() };
         let first = self.rewrites.operations.push(Operation::FirstOr(empty));
@@ -106,7 +109,7 @@ impl Rewriter<'_> {
         Some(Op::Planned(dest, self.rewrites.operations.push(Operation::Loop(flat)), args))
     }
 
-    /// What the step calls, if it cannot be seen how often that runs.
+    /// The function that the step calls, if that has no effects and no `with` replaces it.
     fn flat_function(&self, op: &Op) -> Option<Function> {
         match op {
             Op::Equal(..) => Some(Function::Equal),
@@ -149,7 +152,7 @@ struct Turn {
     places: HashMap<Local, Argument>,
     /// How many values there are before the first call's result.
     passed: usize,
-    calls: Vec<(MemberCall, bool)>,
+    calls: Vec<TurnCall>,
     /// The members that may be missing, and that no call has read yet.
     unread: Vec<Local>,
 }
@@ -175,16 +178,16 @@ impl Turn {
             Op::Get(dest, Origin::Input, _) => self.unread.push(input_read(step).map(|_| *dest)?),
             Op::Get(dest, Origin::Value(of), keys) => {
                 let Argument::Passed(position, path) = self.argument(of)? else { return None };
-                self.place(*dest, Argument::Passed(position, [path, constant_path(keys)?].concat()), of);
+                self.derive(*dest, Argument::Passed(position, [path, constant_path(keys)?].concat()), of);
                 self.unread.push(*dest);
             }
             Op::Copy(dest, value) => {
                 let is_unread = value.local().is_some_and(|local| self.unread.contains(&local));
-                self.place(*dest, self.argument(value)?, value);
+                self.derive(*dest, self.argument(value)?, value);
                 self.unread.extend(is_unread.then_some(*dest));
             }
             Op::NotFalse(value) => match (self.is_latest_result(value), self.calls.last_mut()) {
-                (true, Some((_, must_hold))) => *must_hold = true,
+                (true, Some(latest)) => latest.must_hold = true,
                 _ => self.call(Function::Read, &[value], true)?,
             },
             op => {
@@ -195,8 +198,8 @@ impl Turn {
         Some(())
     }
 
-    /// Reading `local` will show whether `source` is there too.
-    fn place(&mut self, local: Local, place: Argument, source: &Operand) {
+    /// Places `local`, which lies at or under `source`. Reading it will show whether that is there too.
+    fn derive(&mut self, local: Local, place: Argument, source: &Operand) {
         self.places.insert(local, place);
         self.unread.retain(|unread| Some(*unread) != source.local());
     }
@@ -213,7 +216,7 @@ impl Turn {
         let arguments = operands.iter().map(|operand| self.argument(operand)).collect::<Option<Vec<_>>>()?;
         self.test_unread_members(operands);
         let fits = (1..=MAX_ARGUMENTS).contains(&arguments.len());
-        fits.then(|| self.calls.push((MemberCall { function, arguments }, must_hold)))
+        fits.then(|| self.calls.push(TurnCall { call: MemberCall { function, arguments }, must_hold }))
     }
 
     /// A missing member ends the turn before the next call, even if that call does not read it.
@@ -221,7 +224,8 @@ impl Turn {
         let unread = std::mem::take(&mut self.unread).into_iter();
         let places = unread.filter(|local| !read_next.contains(&&Operand::Local(*local)));
         for place in places.filter_map(|local| self.places.get(&local)) {
-            self.calls.push((MemberCall { function: Function::Read, arguments: vec![place.clone()] }, false));
+            let call = MemberCall { function: Function::Read, arguments: vec![place.clone()] };
+            self.calls.push(TurnCall { call, must_hold: false });
         }
     }
 }

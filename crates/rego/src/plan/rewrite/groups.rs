@@ -1,4 +1,4 @@
-//! Conflicts in the groups of a comprehension that nobody asks for.
+//! Finds the conflicts in those groups of a comprehension that the policy does not ask for.
 //!
 //! ```rego
 //! team := input.team
@@ -10,40 +10,53 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::keyed::literal_members;
 use super::{Frame, Rewriter, Runs, drop_unread_copies};
-use crate::ir::core::{self, Block, Body, Negation, Op, Operand, Origin, Step};
+use crate::ir::core::{self, Block, Body, Op, Operand, Origin, Step};
 use crate::ir::table::Local;
 use crate::syntax::ast::Collection;
+use crate::value::Value;
 
 impl Rewriter<'_> {
-    pub(super) fn meet_conflicts_of_all_groups(&mut self, body: &mut Body) {
+    pub(super) fn find_conflicts_in_all_groups(&mut self, body: &mut Body) {
         let mut frame = Frame { locals: &mut body.locals, span: body.span };
-        self.groups_in_block(&mut frame, &mut body.steps, true);
+        self.groups_in_block(&mut frame, &mut body.steps, true, HashSet::default());
     }
 
-    fn groups_in_block(&mut self, frame: &mut Frame, steps: &mut Block, can_group: bool) {
-        let mut written = std::mem::take(steps).into_iter().peekable();
-        while let Some(mut step) = written.next() {
-            let can_group_inside = !matches!(step.op, Op::With { .. } | Op::Not(Negation::Test, _));
-            step.op.inner_mut().into_iter().for_each(|inner| self.groups_in_block(frame, inner, can_group_inside));
-            if let Op::Collect { dest, steps: own, .. } = &step.op
-                && can_group
-                && !written.peek().is_some_and(|next| unifies_with_other_than_variable(frame, next, *dest))
-                && let Some(ungrouped) = self.ungrouped(frame, own)
-            {
-                let run = self.run_once(frame, &step, ungrouped);
-                steps.push(run);
+    /// OPA cannot group by the variables of an `every` until an expression has used them. Those are `unused`.
+    fn groups_in_block(&mut self, frame: &mut Frame, steps: &mut Block, may_group: bool, mut unused: HashSet<Local>) {
+        for mut step in std::mem::take(steps) {
+            let mut unused_inside = unused.clone();
+            if let Op::Every(items, _) = &step.op {
+                unused_inside.extend([items.key, items.value]);
+            }
+            let may_group_inside = !matches!(step.op, Op::With { .. });
+            if let Some(inner) = step.op.inner_mut() {
+                self.groups_in_block(frame, inner, may_group_inside, unused_inside);
+            }
+            match &step.op {
+                Op::Collect { steps: own, may_group: true, .. } if may_group && !reads_any(&step, &unused) => {
+                    let all = self.steps_for_all_groups(frame, own);
+                    steps.extend(all.map(|all| self.run_once(frame, &step, all)));
+                }
+                Op::Collect { .. } => {}
+                other => {
+                    other.operands().into_iter().filter_map(Operand::local).for_each(|used| _ = unused.remove(&used))
+                }
             }
             steps.push(step);
         }
     }
 
     /// The comprehension's steps with its outer variables bound where it compares them, if that can show a conflict.
-    fn ungrouped(&self, frame: &mut Frame, steps: &[Step]) -> Option<Block> {
+    fn steps_for_all_groups(&self, frame: &mut Frame, steps: &[Step]) -> Option<Block> {
         let keys: HashSet<Local> = core::free_locals(steps).into_iter().collect();
         let first_use = steps.iter().position(|step| reads_any(step, &keys))?;
-        let skipped_for_other_groups = self.behaviour(steps.get(first_use..)?);
-        if !skipped_for_other_groups.fallible || self.behaviour(steps).is_visible {
+        if !self.behaviour(steps.get(first_use..)?).fallible {
+            return None;
+        }
+        // An explanation is to show only the group that was asked for.
+        if steps.iter().any(|step| matches!(step.op, Op::Probe(..))) {
             return None;
         }
         let mut has_nested_use = false;
@@ -62,7 +75,8 @@ impl Rewriter<'_> {
     fn run_once(&mut self, frame: &mut Frame, like: &Step, steps: Block) -> Step {
         let dest = frame.local();
         let value = Operand::Const(true.into());
-        let all = like.with(Op::Collect { dest, collection: Collection::Set, steps, key: None, value });
+        let all =
+            like.with(Op::Collect { dest, collection: Collection::Set, steps, key: None, value, may_group: false });
         let body = frame.helper_body(Vec::new(), vec![all], Operand::Local(dest));
         let operation = self.once(body, |rewriter, body| {
             drop_unread_copies(body);
@@ -80,20 +94,11 @@ fn reads_any(step: &Step, locals: &HashSet<Local>) -> bool {
     core::free_locals(std::slice::from_ref(step)).iter().any(|local| locals.contains(local))
 }
 
-/// OPA does not group a comprehension that is compared with a reference, a constant or a pattern.
-fn unifies_with_other_than_variable(frame: &Frame, next: &Step, comprehension: Local) -> bool {
-    let operands = next.op.operands();
-    let is_variable = |operand: &&Operand| operand.local().is_some_and(|local| frame.locals[local].is_some());
-    matches!(next.op, Op::Equal(..) | Op::Shape(..))
-        && operands.contains(&&Operand::Local(comprehension))
-        && !operands.iter().any(is_variable)
-}
-
 /// Copies steps, and makes the first comparison of each unbound variable bind it.
 struct Binder {
     unbound: HashSet<Local>,
-    /// The arrays that have an unbound variable in them, such as `[team, role]`.
-    patterns: HashMap<Local, Vec<Operand>>,
+    /// The arrays and objects that have an unbound variable in them, such as `[team, role]`.
+    patterns: HashMap<Local, (Collection, Vec<(Value, Operand)>)>,
     steps: Block,
 }
 
@@ -102,9 +107,9 @@ impl Binder {
     fn add(&mut self, frame: &mut Frame, step: &Step) -> Option<()> {
         match &step.op {
             _ if !reads_any(step, &self.unbound) => self.steps.push(step.clone()),
-            Op::Array(dest, items) => {
+            Op::Array(dest, _) | Op::Object(dest, _) => {
                 self.unbound.insert(*dest);
-                self.patterns.insert(*dest, items.clone());
+                self.patterns.insert(*dest, literal_members(&step.op)?);
             }
             Op::Equal(pattern, value) | Op::Equal(value, pattern) if !self.is_unbound(value) => {
                 self.unify(frame, step, pattern, value.clone());
@@ -122,15 +127,14 @@ impl Binder {
         let Some(local) = pattern.local().filter(|local| self.unbound.remove(local)) else {
             return self.steps.push(like.with(Op::Equal(pattern.clone(), value)));
         };
-        let Some(items) = self.patterns.remove(&local) else {
+        let Some((collection, members)) = self.patterns.remove(&local) else {
             return self.steps.push(like.with(Op::Copy(local, value)));
         };
-        self.steps.push(like.with(Op::Shape(value.clone(), Collection::Array, Some(items.len()))));
-        for (position, item) in (0_u64..).zip(&items) {
+        self.steps.push(like.with(Op::Shape(value.clone(), collection, Some(members.len()))));
+        for (key, member) in members {
             let part = frame.local();
-            let key = Operand::Const(position.into());
-            self.steps.push(like.with(Op::Get(part, Origin::Value(value.clone()), vec![key])));
-            self.unify(frame, like, item, Operand::Local(part));
+            self.steps.push(like.with(Op::Get(part, Origin::Value(value.clone()), vec![Operand::Const(key)])));
+            self.unify(frame, like, &member, Operand::Local(part));
         }
     }
 }

@@ -151,6 +151,7 @@ impl KeyedBody {
         let is_silent = facts.of(&body.steps).is_silent();
         let mut keyed = Self { body: body.clone(), reads_stored_key: false, binds_as_opa: false, is_silent };
         let results: Vec<Operand> = body.keys.iter().chain(contains.then_some(&body.value)).cloned().collect();
+        let repeats = keyed.repeats(&results, lookup);
         for (position, path) in &lookup.places {
             let wanted = keyed.body.locals.push(None);
             keyed.body.params.push(wanted);
@@ -161,7 +162,38 @@ impl KeyedBody {
                 keyed.bind(result, path, wanted, 0);
             }
         }
+        for (earlier, later) in repeats {
+            let param = |place: usize| keyed.body.params.get(place).copied().map(Operand::Local);
+            let test = param(earlier).zip(param(later)).map(|(earlier, later)| Op::Equal(earlier, later));
+            keyed.insert(0, test);
+        }
         keyed
+    }
+
+    /// The pairs of the lookup's places that are one variable to OPA, which compares their keys before the body runs.
+    /// Those are a variable that the head has twice, and the last key and the member in `p[x.id] contains x.id`.
+    fn repeats(&self, results: &[Operand], lookup: &Lookup) -> Vec<(usize, usize)> {
+        let whole_keys = lookup.places.iter().enumerate().filter(|(_, (_, path))| path.is_empty());
+        let places: Vec<_> =
+            whole_keys.filter_map(|(place, (position, _))| Some((place, *position, results.get(*position)?))).collect();
+        let mut pairs = Vec::new();
+        for (later, position, result) in &places {
+            let is_member = *position == self.body.keys.len();
+            let same = places.iter().find(|(earlier, own_position, own)| {
+                earlier < later
+                    && (own == result || is_member && own_position + 1 == *position && self.are_same_read(own, result))
+            });
+            pairs.extend(same.map(|(earlier, ..)| (*earlier, *later)));
+        }
+        pairs
+    }
+
+    fn are_same_read(&self, one: &Operand, other: &Operand) -> bool {
+        let read = |result: &Operand| match self.head_step(result.local()?)? {
+            Op::Get(_, origin, keys) => Some((origin, keys)),
+            _ => None,
+        };
+        read(one).is_some() && read(one) == read(other)
     }
 
     /// The step that computes a part of the head. `None` for one of the user's variables.
@@ -276,7 +308,7 @@ impl KeyedBody {
     }
 }
 
-fn literal_members(op: &Op) -> Option<(Collection, Vec<(Value, Operand)>)> {
+pub(super) fn literal_members(op: &Op) -> Option<(Collection, Vec<(Value, Operand)>)> {
     match op {
         Op::Array(_, items) => {
             Some((Collection::Array, (0_u64..).map(Value::from).zip(items.iter().cloned()).collect()))

@@ -122,7 +122,7 @@ impl<'a> Rewriter<'a> {
 
     pub fn rewrite(&mut self, mut body: Body, runs: Runs) -> Body {
         self.reread_replaced(&mut body);
-        self.meet_conflicts_of_all_groups(&mut body);
+        self.find_conflicts_in_all_groups(&mut body);
         drop_unread_copies(&mut body);
         self.ask_by_key(&mut body);
         if self.optimises {
