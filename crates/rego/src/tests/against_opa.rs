@@ -109,12 +109,11 @@ impl Opa {
             return refusal_exception(&text, opas);
         }
         if opas == "eval_internal_error" {
-            // Comparing the variable in a way that binds nothing keeps OPA from grouping, and changes no answer.
-            let comparison = regex::Regex::new(r"(; [^;\n]+ == [^;\n]+?)(;|\]\) >)").unwrap();
-            let ungrouped = comparison
-                .replace_all(&text, |found: &regex::Captures| format!("; true == ({}){}", &found[1][2..], &found[2]));
+            // A `with` keeps OPA from grouping, and this one changes no answer.
+            let counted = regex::Regex::new(r"\]\) > \d").unwrap();
+            let ungrouped = counted.replace_all(&text, "$0 with input.unread as 1");
             let agrees = same(&self.unindexed(&ungrouped, &policy.path, input), ours);
-            return agrees.then_some("a variable that a grouped comprehension uses before it compares it");
+            return agrees.then_some("a variable that a grouped comprehension uses before it binds it");
         }
         if same(&self.unindexed(&text, &policy.path, input), ours) {
             if ours == CONFLICT {
@@ -307,7 +306,7 @@ fn compare_with_opa(generate_policy: fn(u64) -> Generated) {
         opas.iter().for_each(|answer| *counts.entry(kind(answer).into()).or_default() += 1);
         pairs += opas.iter().filter(|answer| ![REFUSED, CRASHED].contains(&kind(answer))).count() as u64;
         if opas.iter().any(|answer| answer == CRASHED) {
-            exceptions.entry("OPA panics").or_default().push(seed);
+            exceptions.entry("OPA panics, or takes over a minute").or_default().push(seed);
         }
         for difference in differences(&inputs, opas, ours(&policy, &inputs)) {
             let Some(name) = opa.exception(&policy, &difference) else {
