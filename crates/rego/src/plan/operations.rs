@@ -26,8 +26,8 @@ pub enum Operation {
     Builtin(BoundBuiltin),
     /// Goes over the first argument. The others are the values from outside the loop that its steps read.
     Loop(FlatLoop),
-    /// The first item of an array, or this if it has none.
-    FirstOr(Value),
+    /// One array or set from an array of them.
+    Join(Collection),
 }
 
 pub const MAX_ARGUMENTS: usize = 3;

@@ -25,6 +25,17 @@ impl Run {
         }
     }
 
+    /// Puts together what a loop gave for each of its batches.
+    pub fn join(&self, collection: Collection, args: &[Value]) -> BuiltinResult {
+        let [Value::Array(parts)] = args else { return Err(internal("a loop's results are not an array")) };
+        if let [only] = parts.as_slice() {
+            return Ok(only.clone());
+        }
+        self.context.reserve(parts.iter().map(value::len).sum::<usize>() * size_of::<Value>())?;
+        let items = parts.iter().flat_map(value::items).map(|(_, item)| item.clone());
+        Ok(if collection == Collection::Set { value::set(items) } else { items.collect::<Vec<_>>().into() })
+    }
+
     fn gather_turns<'a>(
         &self,
         flat: &FlatLoop,

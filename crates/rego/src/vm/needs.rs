@@ -99,7 +99,7 @@ impl NeedList {
                     self.add(Need::Helper(test.probes));
                 }
             }
-            Operation::Batch(_) | Operation::Builtin(_) | Operation::Loop(_) | Operation::FirstOr(_) => {}
+            Operation::Batch(_) | Operation::Builtin(_) | Operation::Loop(_) | Operation::Join(_) => {}
         }
     }
 }

@@ -27,10 +27,7 @@ impl Run {
             Operation::Open(plan) => self.open(id, plan, args),
             Operation::Batch(open) => self.batch(*open, args.first().unwrap_or(&Value::Undefined)),
             Operation::Loop(flat) => self.flat_loop(flat, args),
-            Operation::FirstOr(empty) => match args {
-                [Value::Array(items)] => Ok(items.as_slice().first().unwrap_or(empty).clone()),
-                _ => Ok(Value::Undefined),
-            },
+            Operation::Join(collection) => self.join(*collection, args),
             Operation::Part(lookup) => self.part_as_value(*lookup, args),
         }
     }

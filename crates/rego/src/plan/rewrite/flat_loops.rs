@@ -60,25 +60,36 @@ impl Rewriter<'_> {
         Some(vec![like.with(run), like.with(Op::NotFalse(Operand::Local(held)))])
     }
 
-    /// The steps before the loop can fail, which leaves the comprehension empty. So they stay in one, which then holds
-    /// the loop's whole result or nothing.
+    /// The steps before the loop can fail, or give it a batch at a time. So they stay in a comprehension, which
+    /// collects what each run of the loop gives.
     fn flat_comprehension(&mut self, frame: &mut Frame, step: &Step) -> Option<Block> {
         let Op::Collect { dest, collection, steps, key: None, value, .. } = &step.op else { return None };
-        let last = last_loop(steps).filter(|last| !core::loops(last.before))?;
+        let last = last_loop(steps).filter(|last| !core::loops(self.without_batches(last.before)))?;
         let results = frame.local();
         let run = self.flat_loop(results, last.items, last.inside, Gathering::Each(*collection), value)?;
-        let at_most_one = frame.local();
+        let parts = frame.local();
         let outer = Op::Collect {
-            dest: at_most_one,
+            dest: parts,
             collection: Collection::Array,
             steps: [last.before, &[last.each.with(run)]].concat(),
             key: None,
             value: Operand::Local(results),
             may_group: false,
         };
-        let empty = if *collection == Collection::Set { Value::new_set() } else { Value::new_array() };
-        let first = self.rewrites.operations.push(Operation::FirstOr(empty));
-        Some(vec![step.with(outer), step.with(Op::Planned(*dest, first, vec![Operand::Local(at_most_one)]))])
+        let join = self.rewrites.operations.push(Operation::Join(*collection));
+        Some(vec![step.with(outer), step.with(Op::Planned(*dest, join, vec![Operand::Local(parts)]))])
+    }
+
+    /// The steps, but for a loop over batches at their end.
+    fn without_batches<'s>(&self, steps: &'s [Step]) -> &'s [Step] {
+        match steps {
+            [before @ .., Step { op: Op::Each(_), .. }, Step { op: Op::Planned(_, next, _), .. }]
+                if matches!(self.rewrites.operations[*next], Operation::Batch(_)) =>
+            {
+                before
+            }
+            _ => steps,
+        }
     }
 
     fn flat_loop(
