@@ -23,6 +23,7 @@ CAREFUL_SECONDS = 0.06
 SLOWEST_SECONDS = 0.5
 """A policy gets no more data once the first server would take this long over a Check."""
 FASTER_GROWTH = 2
+"""A cost grows faster than another, or than the data, if it grows this many times as much."""
 LEAST_GROWTH = 3
 """Below this, growth is lost in the fixed cost of a Check."""
 ANSWER = re.compile(rb"<<(.*)>>", re.DOTALL)
@@ -56,11 +57,18 @@ class Case:
             return "answers otherwise"
         if any(theirs.seconds < ratio * ours.seconds for theirs, ours in pairs):
             return "costs more"
-        if len(pairs) > 1:
-            their_growth, our_growth = (last.seconds / before.seconds for before, last in zip(*pairs[-2:], strict=True))
-            if our_growth > max(LEAST_GROWTH, FASTER_GROWTH * their_growth):
-                return "grows faster"
-        return None
+        return "grows faster" if len(pairs) > 1 and self.grows_faster() else None
+
+    def grows_faster(self) -> bool:
+        """Whether the second server would overtake the first, going by the last two sizes that the first answered."""
+        small, large = [size for size, pair in self.costs.items() if pair[0].responses is not None][-2:]
+        theirs_before, ours_before = (one.seconds for one in self.costs[small])
+        theirs, ours = (one.seconds for one in self.costs[large])
+        if ours / ours_before <= max(LEAST_GROWTH, FASTER_GROWTH * theirs / theirs_before):
+            return False
+        # A cost that is in proportion to the data, and adds less for each item, stays the lower one.
+        outgrows_data = ours / ours_before > FASTER_GROWTH * large / small
+        return outgrows_data or ours - ours_before > theirs - theirs_before
 
     def can_grow(self) -> bool:
         """Whether the first server, at the rate that its cost has grown, would answer in time with more data."""

@@ -1,8 +1,10 @@
 """The load tests still run, and their workloads get the verdicts that they expect. Nothing here is timed."""
 
+import importlib
 import subprocess
 import sys
 
+import pytest
 from processes import ROOT
 
 
@@ -64,3 +66,20 @@ def test_growth_is_measured(regogate):
     done = loadtest("growth", f"a={regogate}", "--measures=users", "--scale=0.001", "--seconds=0.05")
     assert done.returncode == 0, done
     assert len(rows(done, "ratio")) == 1
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "finding"),
+    [
+        ((5, 5.5), (0.2, 2), "grows faster"),
+        ((50, 500), (0.1, 10), "grows faster"),
+        ((10, 48), (1, 11), None),
+        ((5, 5), (0.04, 0.1), None),
+    ],
+    ids=["a scan beside a lookup", "quadratic beside linear", "both linear", "within a Check's fixed cost"],
+)
+def test_growth_is_a_finding_if_it_would_overtake(monkeypatch, theirs, ours, finding):
+    monkeypatch.syspath_prepend(ROOT / "loadtest")
+    search = importlib.import_module("search")
+    pairs = [(search.Cost(one, []), search.Cost(other, [])) for one, other in zip(theirs, ours, strict=True)]
+    assert search.Case(0, dict(zip((1000, 10_000), pairs, strict=True))).finding(1) == finding
