@@ -52,16 +52,16 @@ class Case:
         if self.refusal:
             return "is refused"
         # Where the first server was given up on, there is nothing to hold the second to.
-        pairs = [pair for pair in self.costs.values() if pair[0].responses is not None]
+        answered = {size: pair for size, pair in self.costs.items() if pair[0].responses is not None}
+        pairs = answered.values()
         if any(ours.responses is not None and answers(ours) != answers(theirs) for theirs, ours in pairs):
             return "answers otherwise"
         if any(theirs.seconds < ratio * ours.seconds for theirs, ours in pairs):
             return "costs more"
-        return "grows faster" if len(pairs) > 1 and self.grows_faster() else None
+        return "grows faster" if len(pairs) > 1 and self.grows_faster(*list(answered)[-2:]) else None
 
-    def grows_faster(self) -> bool:
-        """Whether the second server would overtake the first, going by the last two sizes that the first answered."""
-        small, large = [size for size, pair in self.costs.items() if pair[0].responses is not None][-2:]
+    def grows_faster(self, small: int, large: int) -> bool:
+        """Whether the second server would overtake the first, going by these two sizes."""
         theirs_before, ours_before = (one.seconds for one in self.costs[small])
         theirs, ours = (one.seconds for one in self.costs[large])
         if ours / ours_before <= max(LEAST_GROWTH, FASTER_GROWTH * theirs / theirs_before):

@@ -10,7 +10,7 @@
 
 use crate::builtins::signatures;
 use crate::diagnostics::source::Span;
-use crate::ir::core::{Body, Callee, Definitions, Negation, Op, Operand, Origin, Step};
+use crate::ir::core::{self, Body, Callee, Definitions, Negation, Op, Operand, Origin, Step};
 use crate::ir::table::RuleId;
 use crate::ir::tree::{RuleKind, Tree};
 
@@ -92,7 +92,7 @@ impl<'a> NegationFinder<'a> {
 
     /// A package, or a rule that builds an object.
     fn is_whole_object(&self, path: &[Operand]) -> bool {
-        let keys: Option<Vec<_>> = path.iter().map(|key| key.constant().cloned()).collect();
+        let keys = core::constant_path(path);
         keys.is_some_and(|keys| {
             self.tree.find(&keys).is_some() && self.tree.first_rule(&keys).is_none_or(|(_, rest)| rest.is_empty())
         })

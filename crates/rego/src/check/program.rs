@@ -74,6 +74,11 @@ impl Program {
         self.tree.rules.iter().flat_map(|(rule, _)| self.bodies(rule)).chain(&self.query)
     }
 
+    /// The paths under `data` that any `with` replaces.
+    pub fn replaced_paths(&self) -> Vec<Vec<Value>> {
+        self.all_bodies().flat_map(|body| core::replaced_paths(&body.steps)).collect()
+    }
+
     /// Whether the rule's own definitions make all of its document, and none of them reads it.
     pub fn stands_alone(&self, rule: RuleId) -> bool {
         let head = &self.tree.rules[rule];

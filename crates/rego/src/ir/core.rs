@@ -352,6 +352,16 @@ pub fn free_locals(steps: &[Step]) -> Vec<Local> {
     read
 }
 
+/// Whether the step, or one inside it, reads a local from outside for which `is_wanted` holds.
+pub fn reads_any(step: &Step, is_wanted: impl Fn(&Local) -> bool) -> bool {
+    free_locals(std::slice::from_ref(step)).iter().any(is_wanted)
+}
+
+/// The keys, if all of them are constants.
+pub fn constant_path(keys: &[Operand]) -> Option<Vec<Value>> {
+    keys.iter().map(|key| key.constant().cloned()).collect()
+}
+
 /// The locals that hold the arguments of `print`. Each is computed by one step, for that `print` alone.
 pub fn printed(steps: &[Step]) -> HashSet<Local> {
     let mut printed = HashSet::default();

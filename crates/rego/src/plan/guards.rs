@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::Facts;
 use crate::builtins::signatures;
 use crate::diagnostics::source::Span;
-use crate::ir::core::{Callee, Definition, Op, Operand, Origin, Step};
+use crate::ir::core::{self, Callee, Definition, Op, Operand, Origin, Step};
 use crate::ir::table::{Local, RuleId};
 use crate::value::{self, Value, as_str};
 
@@ -115,7 +115,7 @@ impl GuardFinder<'_> {
                 if subject.root == SubjectRoot::Data && !keys.iter().all(Operand::is_plain_key) {
                     return None;
                 }
-                subject.path.extend(keys.iter().map(|key| key.constant().cloned()).collect::<Option<Vec<_>>>()?);
+                subject.path.extend(core::constant_path(keys)?);
                 Some(subject)
             }
             _ => None,

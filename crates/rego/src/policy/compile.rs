@@ -119,7 +119,7 @@ fn order_shows(facts: &Facts, body: &core::Body) -> bool {
 /// Gives each body the tests of OPA's index where those can be seen, and flattens each `and`.
 fn select(program: &mut Program) {
     let facts = Facts::new(&program.tree, &program.definitions, &program.graph);
-    let replaced: Vec<_> = program.all_bodies().flat_map(|body| core::replaced_paths(&body.steps)).collect();
+    let replaced = program.replaced_paths();
     for body in program.definitions.items_mut().flatten().flat_map(|definition| &mut definition.branches) {
         if order_shows(&facts, body) || is_selected_by_replaced(body, &replaced) {
             select_as_opa(body);

@@ -148,13 +148,9 @@ fn last_loop(steps: &[Step]) -> Option<LastLoop<'_>> {
     Some(LastLoop { before, each, items, inside })
 }
 
-fn constant_path(keys: &[Operand]) -> Option<Vec<Value>> {
-    keys.iter().map(|key| key.constant().cloned()).collect()
-}
-
 fn input_read(step: &Step) -> Option<(Local, Vec<Value>)> {
     let Op::Get(dest, Origin::Input, keys) = &step.op else { return None };
-    Some((*dest, constant_path(keys)?))
+    Some((*dest, core::constant_path(keys)?))
 }
 
 /// The calls of one turn, as they are written.
@@ -189,7 +185,7 @@ impl Turn {
             Op::Get(dest, Origin::Input, _) => self.unread.push(input_read(step).map(|_| *dest)?),
             Op::Get(dest, Origin::Value(of), keys) => {
                 let Argument::Passed(position, path) = self.argument(of)? else { return None };
-                self.derive(*dest, Argument::Passed(position, [path, constant_path(keys)?].concat()), of);
+                self.derive(*dest, Argument::Passed(position, [path, core::constant_path(keys)?].concat()), of);
                 self.unread.push(*dest);
             }
             Op::Copy(dest, value) => {

@@ -35,7 +35,9 @@ impl Rewriter<'_> {
                 self.groups_in_block(frame, inner, may_group_inside, unused_inside);
             }
             match &step.op {
-                Op::Collect { steps: own, may_group: true, .. } if may_group && !reads_any(&step, &unused) => {
+                Op::Collect { steps: own, may_group: true, .. }
+                    if may_group && !core::reads_any(&step, |read| unused.contains(read)) =>
+                {
                     let all = self.steps_for_all_groups(frame, own);
                     steps.extend(all.map(|all| self.run_once(frame, &step, all)));
                 }
@@ -51,7 +53,8 @@ impl Rewriter<'_> {
     /// The comprehension's steps with its outer variables bound where it compares them, if that can show a conflict.
     fn steps_for_all_groups(&self, frame: &mut Frame, steps: &[Step]) -> Option<Block> {
         let keys: HashSet<Local> = core::free_locals(steps).into_iter().collect();
-        let first_use = steps.iter().position(|step| reads_any(step, &keys))?;
+        let reads_key = |step: &Step| core::reads_any(step, |read| keys.contains(read));
+        let first_use = steps.iter().position(reads_key)?;
         if !self.behaviour(steps.get(first_use..)?).fallible {
             return None;
         }
@@ -61,7 +64,7 @@ impl Rewriter<'_> {
         }
         let mut has_nested_use = false;
         core::walk(steps, &mut |step| {
-            has_nested_use |= matches!(step.op, Op::Collect { .. }) && reads_any(step, &keys);
+            has_nested_use |= matches!(step.op, Op::Collect { .. }) && reads_key(step);
         });
         if has_nested_use {
             return None;
@@ -90,10 +93,6 @@ impl Rewriter<'_> {
     }
 }
 
-fn reads_any(step: &Step, locals: &HashSet<Local>) -> bool {
-    core::free_locals(std::slice::from_ref(step)).iter().any(|local| locals.contains(local))
-}
-
 /// Copies steps, and makes the first comparison of each unbound variable bind it.
 struct Binder {
     unbound: HashSet<Local>,
@@ -106,7 +105,7 @@ impl Binder {
     /// `None` if the step needs a variable that nothing has bound yet.
     fn add(&mut self, frame: &mut Frame, step: &Step) -> Option<()> {
         match &step.op {
-            _ if !reads_any(step, &self.unbound) => self.steps.push(step.clone()),
+            _ if !core::reads_any(step, |read| self.unbound.contains(read)) => self.steps.push(step.clone()),
             Op::Array(dest, _) | Op::Object(dest, _) => {
                 self.unbound.insert(*dest);
                 self.patterns.insert(*dest, literal_members(&step.op)?);

@@ -72,7 +72,7 @@ impl Rewriter<'_> {
         match op {
             Op::Rule(dest, rule) => (tree.rules[*rule].kind == RuleKind::Set).then_some((*dest, *rule)),
             Op::Document(dest, path) => {
-                let path: Vec<Value> = path.iter().map(|key| key.constant().cloned()).collect::<Option<_>>()?;
+                let path = core::constant_path(path)?;
                 let (rule, rest) = tree.first_rule(&path)?;
                 (rest.is_empty() && self.program.stands_alone(rule)).then_some((*dest, rule))
             }

@@ -109,7 +109,7 @@ impl<'a> Rewriter<'a> {
             data,
             unpacked,
             replaced,
-            replaced_paths: program.all_bodies().flat_map(|body| core::replaced_paths(&body.steps)).collect(),
+            replaced_paths: program.replaced_paths(),
             optimises,
             rewrites: Rewrites::default(),
             behaviours: HashMap::default(),

@@ -88,8 +88,7 @@ impl Rewriter<'_> {
         let own = std::slice::from_ref(step);
         let mut keys = core::free_locals(own);
         keys.retain(|local| !closed.contains(*local));
-        let reads_key =
-            |step: &Step| core::free_locals(std::slice::from_ref(step)).iter().any(|read| keys.contains(read));
+        let reads_key = |step: &Step| core::reads_any(step, |read| keys.contains(read));
         let is_result = |result: &Operand| result.local().is_some_and(|local| keys.contains(&local));
         let is_only_compared = steps.iter().all(|step| matches!(step.op, Op::Equal(..)) || !reads_key(step))
             && !step.op.operands().into_iter().any(is_result);

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::ir::core::{Callee, Op, Operand, Origin, Step};
+use crate::ir::core::{self, Callee, Op, Operand, Origin, Step};
 use crate::ir::table::Local;
 use crate::plan::operations::{Argument, Function, MAX_ARGUMENTS, MemberCall};
 use crate::value::Value;
@@ -170,8 +170,7 @@ fn as_member_call(
 /// Where `local` is read from, if one of `reads` finds it by constant keys.
 fn member_read(reads: &[Step], local: Local) -> Option<(&Origin, Vec<Value>)> {
     let Op::Get(_, origin, keys) = &reads.iter().rfind(|step| step.op.dest() == Some(local))?.op else { return None };
-    let path = keys.iter().map(|key| key.constant().cloned()).collect::<Option<_>>()?;
-    Some((origin, path))
+    Some((origin, core::constant_path(keys)?))
 }
 
 /// Adds the operand if it is not there.

@@ -300,7 +300,7 @@ impl<'a> Emitter<'a, '_> {
         let selector = if let Extent::Selected(selector, _) = extent { Some(*selector) } else { None };
         let site = self.site(Site { span, selector, ..Site::default() });
         let path = match extent {
-            Extent::Path(keys) => match keys.iter().map(|key| key.constant().cloned()).collect::<Option<Vec<_>>>() {
+            Extent::Path(keys) => match core::constant_path(keys) {
                 Some(constants) => self.code.read(&Operand::Const(constants.into()), 0),
                 None => self.temporary_array(keys, 1),
             },

@@ -4,7 +4,7 @@ use regorus::rvm::Instruction;
 use regorus::rvm::instructions::{ChainedIndexParams, LiteralOrRegister};
 
 use super::Emitter;
-use crate::ir::core::{Callee, Op, Operand, Origin, Step};
+use crate::ir::core::{self, Callee, Op, Operand, Origin, Step};
 use crate::ir::table::{Id, Local, OperationId};
 use crate::syntax::ast::Collection;
 use crate::value::Value;
@@ -107,7 +107,7 @@ impl<'a> Emitter<'a, '_> {
 
     pub(super) fn get(&mut self, dest: u8, origin: &Origin, path: &[Operand]) {
         if let (Origin::Input, DEEP_PATH..) = (origin, path.len())
-            && let Some(keys) = path.iter().map(|key| key.constant().cloned()).collect::<Option<Vec<_>>>()
+            && let Some(keys) = core::constant_path(path)
         {
             let keys = self.code.read(&Operand::Const(keys.into()), 0);
             return self.code.call(dest, HostCall::Input.index(), &[keys]);
